@@ -1,0 +1,3 @@
+//! Runs cargo with tokio replaced by the async-sim simulator.
+
+fn main() {}

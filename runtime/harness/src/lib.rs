@@ -1,0 +1,1 @@
+//! Seeds, process isolation, replay and reports for the async-sim simulator.

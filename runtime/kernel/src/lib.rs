@@ -1,0 +1,1 @@
+//! Events, clock, executor, threads and hosts of the async-sim simulator.

@@ -1,0 +1,1 @@
+//! The test attributes of the async-sim simulator.

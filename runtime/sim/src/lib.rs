@@ -1,0 +1,1 @@
+//! Runs unmodified tokio services in a deterministic simulation.

@@ -1,0 +1,1 @@
+//! The C library's API on the async-sim simulator.

@@ -1,0 +1,1 @@
+//! Tokio's runtime API on the async-sim simulator.
