@@ -1,0 +1,192 @@
+//! How a function of the C library is taken over, and how the real one is reached.
+//!
+//! A *door* is our definition of such a function. The linker prefers it to glibc's, so the whole
+//! process comes through it: before `main`, while a thread exits, and outside any simulation.
+//! The way out to the real function therefore takes no lock and needs nothing set up.
+//!
+//! A variadic function is declared with its longest list of arguments. On x86-64 and aarch64
+//! Linux, integers and pointers travel the same way whether or not they are variadic; those that
+//! the caller left out hold garbage, which is handed on and ignored.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+/// Defines doors.
+///
+/// ```text
+/// door! {
+///     fn close(fd: c_int) -> c_int where (fd::is_simulated(fd)) {
+///         answer(fd::close(fd).map(|()| 0))
+///     }
+/// }
+/// ```
+///
+/// The body runs inside a simulation, if the optional `where` condition holds, and is not charged
+/// as the user's CPU time. Otherwise the call goes to glibc, which `close::real(fd)` also reaches.
+macro_rules! door {
+    ($(
+        $(#[$attribute:meta])*
+        fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?
+        $(where ($condition:expr))? $body:block
+    )*) => {$(
+        $crate::real::real! { fn $name($($arg: $type),*) $(-> $result)?; }
+
+        $(#[$attribute])*
+        #[unsafe(no_mangle)]
+        pub(crate) unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
+            if sim_kernel::inside() $(&& $condition)? {
+                sim_kernel::cpu::uncharged(|| $body)
+            } else {
+                // SAFETY: the caller meant to call this very function.
+                unsafe { $name::real($($arg),*) }
+            }
+        }
+    )*};
+}
+pub(crate) use door;
+
+/// Declares `name::real(..)`, glibc's own `name`, for a door that is written by hand.
+macro_rules! real {
+    ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*) => {$(
+        pub(crate) mod $name {
+            #[allow(unused_imports)]
+            use super::*;
+
+            #[allow(clippy::too_many_arguments)]
+            pub(crate) unsafe fn real($($arg: $type),*) $(-> $result)? {
+                type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+                static SYMBOL: $crate::real::Symbol =
+                    $crate::real::Symbol::new(concat!(stringify!($name), "\0"));
+                // SAFETY: the declaration repeats glibc's, and the caller keeps its contract.
+                unsafe {
+                    std::mem::transmute::<*mut std::ffi::c_void, Function>(SYMBOL.address())($($arg),*)
+                }
+            }
+        }
+    )*};
+}
+pub(crate) use real;
+
+/// A function of glibc, looked up on first use.
+pub(crate) struct Symbol {
+    name: &'static CStr,
+    address: AtomicPtr<c_void>,
+}
+
+impl Symbol {
+    pub(crate) const fn new(name: &'static str) -> Self {
+        let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else {
+            panic!("a symbol's name ends with its only NUL")
+        };
+        Self { name, address: AtomicPtr::new(ptr::null_mut()) }
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> *mut c_void {
+        let address = self.address.load(Relaxed);
+        if address.is_null() { self.look_up() } else { address }
+    }
+
+    /// Threads that race here store the same value. `dlsym` reaches glibc's functions directly,
+    /// never through a door, so this does not recurse.
+    #[cold]
+    fn look_up(&self) -> *mut c_void {
+        let saved = errno();
+        // SAFETY: the name and the version are C strings.
+        let address = sim_kernel::outside(|| unsafe {
+            match current_version(self.name) {
+                Some(version) => {
+                    libc::dlvsym(libc::RTLD_NEXT, self.name.as_ptr(), version.as_ptr())
+                }
+                None => libc::dlsym(libc::RTLD_NEXT, self.name.as_ptr()),
+            }
+        });
+        if address.is_null() {
+            self.missing();
+        }
+        set_errno(saved);
+        self.address.store(address, Relaxed);
+        address
+    }
+
+    /// Goes through C's stdio, because Rust's would need doors that may be missing too.
+    fn missing(&self) -> ! {
+        unsafe extern "C" {
+            fn dprintf(fd: c_int, format: *const std::ffi::c_char, ...) -> c_int;
+        }
+        let format = c"sim: the C library has no `%s`; a dynamically linked glibc is needed\n";
+        // SAFETY: the format takes one C string.
+        unsafe { dprintf(libc::STDERR_FILENO, format.as_ptr(), self.name.as_ptr()) };
+        std::process::abort()
+    }
+}
+
+/// Before glibc 2.36, `dlsym(RTLD_NEXT)` picks the *oldest* of a function's versions.
+fn current_version(name: &CStr) -> Option<&'static CStr> {
+    if cfg!(not(target_arch = "x86_64")) {
+        return None;
+    }
+    match name.to_bytes() {
+        b"pthread_cond_broadcast"
+        | b"pthread_cond_signal"
+        | b"pthread_cond_timedwait"
+        | b"pthread_cond_wait" => Some(c"GLIBC_2.3.2"),
+        b"pthread_getaffinity_np"
+        | b"pthread_setaffinity_np"
+        | b"sched_getaffinity"
+        | b"sched_setaffinity" => Some(c"GLIBC_2.3.4"),
+        b"posix_spawn" | b"posix_spawnp" => Some(c"GLIBC_2.15"),
+        b"realpath" => Some(c"GLIBC_2.3"),
+        b"timer_create" => Some(c"GLIBC_2.3.3"),
+        _ => None,
+    }
+}
+
+pub(crate) fn errno() -> c_int {
+    // SAFETY: every thread has an `errno`.
+    unsafe { *libc::__errno_location() }
+}
+
+pub(crate) fn set_errno(code: impl Into<c_int>) {
+    // SAFETY: every thread has an `errno`.
+    unsafe { *libc::__errno_location() = code.into() }
+}
+
+/// A C return type with a value that means "failed, see `errno`".
+pub(crate) trait Fallible {
+    const FAILED: Self;
+}
+
+impl Fallible for i32 {
+    const FAILED: Self = -1;
+}
+
+impl Fallible for i64 {
+    const FAILED: Self = -1;
+}
+
+impl Fallible for isize {
+    const FAILED: Self = -1;
+}
+
+impl<T> Fallible for *mut T {
+    const FAILED: Self = ptr::null_mut();
+}
+
+/// Sets `errno` and gives -1 or null.
+pub(crate) fn refuse<T: Fallible>(code: impl Into<c_int>) -> T {
+    set_errno(code);
+    T::FAILED
+}
+
+/// A result the way C reports it.
+pub(crate) fn answer<T: Fallible>(result: Result<T, impl Into<c_int>>) -> T {
+    result.unwrap_or_else(refuse)
+}
+
+/// Fails the run, naming `call`, and answers `ENOSYS`.
+pub(crate) fn unsupported<T: Fallible>(call: &str) -> T {
+    sim_kernel::fail(format!("`{call}` is not supported in a simulation"));
+    refuse(libc::ENOSYS)
+}
