@@ -1,0 +1,226 @@
+//! Splits a cargo command line into options, so that a few can be read and all passed on.
+//!
+//! Nothing is validated here: an option that we do not know is cargo's to accept or refuse.
+
+use std::ffi::OsString;
+
+use crate::error::{Error, Result};
+
+/// The cargo subcommand that the arguments are meant for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Test,
+    Run,
+    Nextest,
+    Bench,
+    Build,
+    Check,
+}
+
+impl Verb {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Test => "test",
+            Self::Run => "run",
+            Self::Nextest => "nextest",
+            Self::Bench => "bench",
+            Self::Build => "build",
+            Self::Check => "check",
+        }
+    }
+}
+
+/// The options whose value may be the next word.
+const TAKES_VALUE: &[&str] = &[
+    "--bench",
+    "--bin",
+    "--cargo-profile",
+    "--color",
+    "--config",
+    "--example",
+    "--exclude",
+    "--features",
+    "--jobs",
+    "--manifest-path",
+    "--message-format",
+    "--package",
+    "--profile",
+    "--target",
+    "--target-dir",
+    "--test",
+    "-Z",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Arg {
+    /// An option under its long name, or a word that is no option.
+    name: String,
+    value: Option<String>,
+    /// As typed. Letters that share a word (`-rq`) leave it with the first of them.
+    words: Vec<String>,
+}
+
+/// The arguments of one cargo subcommand.
+#[derive(Clone, Debug)]
+pub struct CargoArgs {
+    pub verb: Verb,
+    args: Vec<Arg>,
+    /// What belongs to the program or the test binaries, with its `--` if it had one.
+    tail: Vec<OsString>,
+}
+
+impl CargoArgs {
+    pub fn parse(verb: Verb, mut words: &[OsString]) -> Result<Self> {
+        let mut args = Vec::new();
+        while let [word, rest @ ..] = words {
+            let is_option = word.as_encoded_bytes().starts_with(b"-") && word != "-";
+            if word == "--" || (verb == Verb::Run && !is_option) {
+                break;
+            }
+            words = rest;
+            let word = text(word)?;
+            let mut found = split(word);
+            found[0].words.push(word.to_owned());
+            if let Some(last) = found.last_mut().filter(|arg| arg.lacks_value())
+                && let [next, rest @ ..] = words
+                && !next.as_encoded_bytes().starts_with(b"-")
+            {
+                words = rest;
+                last.value = Some(text(next)?.to_owned());
+                last.words.extend(last.value.clone());
+            }
+            args.extend(found);
+        }
+        // These two are not passed on as typed, so cargo could not complain of them.
+        let ours = |arg: &&Arg| ["--manifest-path", "--target-dir"].contains(&arg.name.as_str());
+        match args.iter().filter(ours).find(|arg| arg.value.as_deref().is_none_or(str::is_empty)) {
+            Some(arg) => Err(Error::MissingValue(arg.name.clone())),
+            None => Ok(Self { verb, args, tail: words.to_vec() }),
+        }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.args.iter().any(|arg| arg.name == name)
+    }
+
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.args.iter().filter(move |arg| arg.name == name).filter_map(|arg| arg.value.as_deref())
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.values(name).last()
+    }
+
+    /// Only the named options, in their long form.
+    pub fn only(&self, names: &[&str]) -> Vec<String> {
+        let chosen = self.args.iter().filter(|arg| names.contains(&arg.name.as_str()));
+        chosen.flat_map(|arg| [Some(arg.name.clone()), arg.value.clone()]).flatten().collect()
+    }
+
+    /// Everything as it was typed, but for the named long options.
+    pub fn except(&self, names: &[&str]) -> Vec<OsString> {
+        let kept = self.args.iter().filter(|arg| !names.contains(&arg.name.as_str()));
+        kept.flat_map(|arg| &arg.words).map(OsString::from).chain(self.tail.clone()).collect()
+    }
+}
+
+impl Arg {
+    fn new(name: &str, value: Option<&str>) -> Self {
+        Self { name: name.to_owned(), value: value.map(str::to_owned), words: Vec::new() }
+    }
+
+    fn lacks_value(&self) -> bool {
+        self.value.is_none() && TAKES_VALUE.contains(&self.name.as_str())
+    }
+}
+
+fn text(word: &OsString) -> Result<&str> {
+    word.to_str().ok_or_else(|| Error::NotUnicode(word.clone()))
+}
+
+/// The options in one word: at least one.
+fn split(word: &str) -> Vec<Arg> {
+    match word.strip_prefix('-') {
+        None | Some("") => vec![Arg::new(word, None)],
+        Some(long) if long.starts_with('-') => match word.split_once('=') {
+            Some((name, value)) => vec![Arg::new(name, Some(value))],
+            None => vec![Arg::new(word, None)],
+        },
+        Some(letters) => split_letters(letters),
+    }
+}
+
+fn split_letters(letters: &str) -> Vec<Arg> {
+    let mut found = Vec::new();
+    let mut letters = letters.chars();
+    while let Some(letter) = letters.next() {
+        let name = long_name(letter).map_or_else(|| format!("-{letter}"), str::to_owned);
+        // `-E` and `-P` are nextest's; what follows them is not more letters.
+        if TAKES_VALUE.contains(&name.as_str()) || matches!(letter, 'E' | 'P') {
+            let rest = letters.as_str();
+            let value = (!rest.is_empty()).then(|| rest.strip_prefix('=').unwrap_or(rest));
+            found.push(Arg::new(&name, value));
+            break;
+        }
+        found.push(Arg::new(&name, None));
+    }
+    found
+}
+
+fn long_name(letter: char) -> Option<&'static str> {
+    Some(match letter {
+        'F' => "--features",
+        'h' => "--help",
+        'j' => "--jobs",
+        'p' => "--package",
+        'q' => "--quiet",
+        'r' => "--release",
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(verb: Verb, line: &str) -> CargoArgs {
+        let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
+        CargoArgs::parse(verb, &words).unwrap()
+    }
+
+    #[test]
+    fn every_spelling_of_an_option_reads_the_same() {
+        for line in ["-r -F a", "-rFa", "-rF a", "-r -F=a", "--release --features=a"] {
+            let found = parse(Verb::Test, line).only(&["--release", "--features"]);
+            assert_eq!(found, ["--release", "--features", "a"], "{line}");
+        }
+    }
+
+    #[test]
+    fn a_programs_arguments_are_not_ours() {
+        assert!(!parse(Verb::Run, "--bin x serve --release").has("--release"));
+        assert!(!parse(Verb::Test, "name -- --release").has("--release"));
+        assert!(parse(Verb::Test, "name --release").has("--release"));
+    }
+
+    #[test]
+    fn an_option_is_removed_with_its_value() {
+        let args = parse(Verb::Test, "--target-dir out name --target-dir=b -- --target-dir c");
+        assert_eq!(args.except(&["--target-dir"]), ["name", "--", "--target-dir", "c"]);
+    }
+
+    #[test]
+    fn any_command_line_is_passed_on_as_typed() {
+        let pieces = ["-", "--", "p", "r", "é", "=", "test", "features", "Z", " ", " ", " -"];
+        let mut state = 1_u64;
+        let mut next_piece = || {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            pieces[(state >> 33) as usize % pieces.len()]
+        };
+        for verb in [Verb::Test, Verb::Run].repeat(2_000) {
+            let line: String = (0..12).map(|_| next_piece()).collect();
+            let words: Vec<&str> = line.split(' ').collect();
+            assert_eq!(parse(verb, &line).except(&[]), words, "{line}");
+        }
+    }
+}

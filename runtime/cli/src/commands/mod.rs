@@ -1,0 +1,4 @@
+//! The subcommands, one to a file.
+
+pub mod forward;
+pub mod nextest;

@@ -1,0 +1,104 @@
+//! Everything that can stop `cargo sim` before cargo takes over.
+
+use std::io;
+use std::path::PathBuf;
+
+use cargo_metadata::camino::Utf8PathBuf;
+use cargo_metadata::semver::Version;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "the simulator needs Linux with glibc\n\
+         help: run it in a container, such as the `rust` image"
+    )]
+    UnsupportedPlatform,
+
+    #[error("the argument {0:?} is not valid UTF-8")]
+    NotUnicode(std::ffi::OsString),
+
+    #[error("`{0}` needs a value")]
+    MissingValue(String),
+
+    #[error(
+        "the project at `{root}` does not depend on `async-sim`\n\
+         help: add it under [dev-dependencies], as `cargo add --dev async-sim` does"
+    )]
+    NoSimulator { root: Utf8PathBuf },
+
+    #[error(
+        "the project holds more than one copy of the simulator: {}\n\
+         help: take `async-sim` from one source, at one version, in the whole workspace",
+        .0.join(", ")
+    )]
+    SeveralSimulators(Vec<String>),
+
+    #[error(
+        "this `cargo sim` ({}) cannot work with async-sim {simulator}\n\
+         help: install the cargo-sim that was released with it",
+        env!("CARGO_PKG_VERSION")
+    )]
+    MismatchedSimulator { simulator: Version },
+
+    #[error(
+        "tokio {found} is not supported: the simulator needs tokio 1, from {oldest} on\n\
+         help: `cargo update tokio@{found}` moves to a newer one, if the requirements allow it; \
+         `cargo tree --invert tokio@{found}` shows who asks for it"
+    )]
+    UnsupportedTokio { found: Version, oldest: Version },
+
+    #[error(
+        "the project holds more than one tokio 1, and only one can be replaced: {}\n\
+         help: take tokio from crates.io everywhere, and name a fork under [patch.crates-io]",
+        .0.join(", ")
+    )]
+    SeveralTokios(Vec<String>),
+
+    #[error(
+        "`{dependent}` depends on tokio by path, which cargo cannot replace\n\
+         help: depend on tokio by version, and name the path under [patch.crates-io]"
+    )]
+    TokioByPath { dependent: String },
+
+    #[error(
+        "cargo kept the real tokio ({0}), so nothing would be simulated\n\
+         help: remove the [replace] entry or `paths` override that names tokio"
+    )]
+    SwapUnused(String),
+
+    #[error(
+        "`{0}` does not depend on tokio outside its tests, so it would run on the real system\n\
+         help: `cargo sim run` simulates a program that starts a tokio runtime"
+    )]
+    NothingToSimulate(String),
+
+    #[error("invalid [{table}.metadata.sim] in `{manifest}`: {cause}")]
+    Settings { table: &'static str, manifest: Utf8PathBuf, cause: serde_json::Error },
+
+    #[error("cannot parse `{path}`: {cause}")]
+    Parse { path: Utf8PathBuf, cause: String },
+
+    #[error("cannot {action} `{}`: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+
+    /// Cargo has already said why.
+    #[error("`cargo {0}` failed")]
+    Cargo(&'static str),
+
+    #[error("cannot understand the output of `cargo {command}`: {cause}")]
+    CargoOutput { command: &'static str, cause: String },
+}
+
+impl Error {
+    /// 101 where cargo failed, as cargo itself exits, and 2 for a refusal of ours.
+    pub fn exit_code(&self) -> u8 {
+        if matches!(self, Self::Cargo(_)) { 101 } else { 2 }
+    }
+
+    /// For `map_err`: says what was being done, and to which path.
+    pub fn io(action: &'static str, path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { action, path: path.into(), cause }
+    }
+}

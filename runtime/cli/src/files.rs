@@ -1,0 +1,71 @@
+//! Reads and writes files, with errors that name them.
+//!
+//! Cargo rebuilds what has a newer date, so a file that would not change is never written.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::ErrorKind;
+
+use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
+
+use crate::error::{Error, Result};
+
+/// The contents of a folder, by relative path.
+pub type Tree = BTreeMap<Utf8PathBuf, Vec<u8>>;
+
+/// The text of a file, if it exists.
+pub fn read(path: &Utf8Path) -> Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        result => result.map(Some).map_err(Error::io("read", path)),
+    }
+}
+
+/// Replaces a file in one step, for a cargo that another `cargo sim` started may be reading it.
+pub fn write(path: &Utf8Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == contents.as_ref()) {
+        return Ok(());
+    }
+    let draft = format!("{path}.draft");
+    path.parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| fs::write(&draft, contents))
+        .and_then(|()| fs::rename(&draft, path))
+        .map_err(Error::io("write", path))
+}
+
+/// Everything under `folder`, which need not exist.
+pub fn read_tree(folder: &Utf8Path) -> Result<Tree> {
+    let mut tree = Tree::new();
+    if !folder.exists() {
+        return Ok(tree);
+    }
+    for entry in folder.read_dir_utf8().map_err(Error::io("list", folder))? {
+        let entry = entry.map_err(Error::io("list", folder))?;
+        let (name, path) = (Utf8Path::new(entry.file_name()), entry.path());
+        if path.is_dir() {
+            tree.extend(read_tree(path)?.into_iter().map(|(path, file)| (name.join(path), file)));
+        } else {
+            tree.insert(name.to_owned(), fs::read(path).map_err(Error::io("read", path))?);
+        }
+    }
+    Ok(tree)
+}
+
+/// Makes `folder` hold `tree` and no other file.
+pub fn write_tree(folder: &Utf8Path, tree: &Tree) -> Result<()> {
+    for stale in read_tree(folder)?.keys().filter(|path| !tree.contains_key(*path)) {
+        let path = folder.join(stale);
+        fs::remove_file(&path).map_err(Error::io("remove", &path))?;
+    }
+    tree.iter().try_for_each(|(path, contents)| write(&folder.join(path), contents))
+}
+
+/// Waits until no other `cargo sim` is writing to `folder`. Dropping the result lets them in.
+pub fn lock(folder: &Utf8Path) -> Result<File> {
+    let path = folder.join(".lock");
+    fs::create_dir_all(folder)
+        .and_then(|()| File::create(&path))
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(Error::io("lock", &path))
+}

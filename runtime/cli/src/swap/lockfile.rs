@@ -1,0 +1,107 @@
+//! The lockfile of a swapped build: the project's own, with tokio's entry changed.
+//!
+//! It is derived afresh on every run, so it cannot fall behind, and it is complete, so cargo
+//! neither asks the network nor moves any other crate to another version.
+
+use std::env;
+
+use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
+use tempfile::TempDir;
+use toml::{Table, Value};
+
+use super::manifest::PLAIN;
+use super::package::Replacement;
+use crate::error::{Error, Result};
+use crate::files;
+
+/// The name that cargo insists on.
+const LOCKFILE: &str = "Cargo.lock";
+/// The project's lockfile when we last saw it.
+const SEEN: &str = "seen.lock";
+/// That one as cargo completed it. They differ if the project's is missing or out of date.
+const RESOLVED: &str = "resolved.lock";
+
+pub struct Lockfiles {
+    /// The text of the project's own; empty if there is none.
+    project: String,
+    folder: Utf8PathBuf,
+}
+
+/// A lockfile that cargo may change at will, and that is gone when this is dropped.
+pub struct Scratch {
+    path: Utf8PathBuf,
+    _folder: TempDir,
+}
+
+impl Lockfiles {
+    pub fn new(workspace_root: &Utf8Path, folder: &Utf8Path) -> Result<Self> {
+        let project = files::read(&workspace_root.join(LOCKFILE))?.unwrap_or_default();
+        Ok(Self { project, folder: folder.to_owned() })
+    }
+
+    pub fn swapped(&self) -> Utf8PathBuf {
+        self.folder.join(LOCKFILE)
+    }
+
+    /// The project's lockfile, with what cargo added to it last time if it has not changed since.
+    pub fn scratch(&self, with_additions: bool) -> Result<Scratch> {
+        let unchanged = files::read(&self.folder.join(SEEN))?.as_ref() == Some(&self.project);
+        let resolved = files::read(&self.folder.join(RESOLVED))?;
+        let text = resolved.as_ref().filter(|_| unchanged && with_additions);
+        let text = text.unwrap_or(&self.project);
+
+        let folder = TempDir::new().map_err(Error::io("make a folder in", env::temp_dir()))?;
+        let path = Utf8PathBuf::from_path_buf(folder.path().join(LOCKFILE))
+            .map_err(|path| Error::NotUnicode(path.into()))?;
+        if !text.is_empty() {
+            files::write(&path, text)?;
+        }
+        Ok(Scratch { path, _folder: folder })
+    }
+
+    pub fn save(&self, resolved: &str, replacement: Option<&Replacement>) -> Result<()> {
+        let path = self.folder.join(RESOLVED);
+        files::write(&path, resolved)?;
+        files::write(&self.folder.join(SEEN), &self.project)?;
+        let mut lockfile: Table = resolved
+            .parse()
+            .map_err(|cause: toml::de::Error| Error::Parse { path, cause: cause.to_string() })?;
+        if let (Some(Value::Array(entries)), Some(with)) =
+            (lockfile.get_mut("package"), replacement)
+        {
+            replace_tokio(entries, with);
+        }
+        files::write(&self.swapped(), lockfile.to_string())
+    }
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Utf8Path {
+        &self.path
+    }
+
+    pub fn read(&self) -> Result<String> {
+        Ok(files::read(&self.path)?.unwrap_or_default())
+    }
+}
+
+fn replace_tokio(entries: &mut Vec<Value>, replacement: &Replacement) {
+    let version = Value::from(replacement.tokio.version.to_string());
+    let is_tokio = |entry: &&mut Table| {
+        entry.get("name") == Some(&"tokio".into()) && entry.get("version") == Some(&version)
+    };
+    let Some(tokio) = entries.iter_mut().filter_map(Value::as_table_mut).find(is_tokio) else {
+        return;
+    };
+    // A package on a path has neither.
+    tokio.remove("source");
+    tokio.remove("checksum");
+    let mut plain = tokio.clone();
+    plain.insert("name".into(), PLAIN.into());
+
+    if let Some(Value::Array(dependencies)) = tokio.get_mut("dependencies") {
+        dependencies.push(replacement.simulator.shim.name.as_str().into());
+        dependencies.extend(replacement.plain_at_build_time.then(|| PLAIN.into()));
+    }
+    entries.extend(replacement.plain_at_build_time.then(|| plain.into()));
+}

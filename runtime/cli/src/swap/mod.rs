@@ -1,0 +1,138 @@
+//! Replaces tokio in a project's whole dependency graph, without touching the project.
+//!
+//! The replacement is the project's own tokio with `sim-tokio`'s overlay laid over its runtime.
+//! It is generated under the target folder, and cargo is told of it by `--config`:
+//!
+//! ```text
+//! target/sim/                           the target folder of every swapped build
+//! target/sim/swap/tokio-<version>-<id>  the generated package
+//! target/sim/swap/project-<id>          the patch, and lockfiles that follow the project's
+//! ```
+//!
+//! The ids keep apart the projects that share a target folder.
+
+mod config;
+mod graph;
+mod lockfile;
+mod manifest;
+mod package;
+mod settings;
+mod simulator;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+
+use cargo_metadata::Metadata;
+use cargo_metadata::camino::{self, Utf8Path, Utf8PathBuf};
+
+use self::graph::Graph;
+use self::lockfile::Lockfiles;
+use self::package::Replacement;
+use self::settings::Settings;
+use self::simulator::Simulator;
+use crate::args::{CargoArgs, Verb};
+use crate::cargo::{self, Cargo};
+use crate::error::{Error, Result};
+use crate::{files, replay};
+
+/// A project made ready to build with tokio replaced.
+pub struct Swap<'a> {
+    args: &'a CargoArgs,
+    cargo: Cargo,
+    workspace: Metadata,
+    target_dir: Utf8PathBuf,
+    config: Utf8PathBuf,
+    lockfiles: Lockfiles,
+}
+
+impl<'a> Swap<'a> {
+    /// Generates what the build needs. A project that is refused is left as it was.
+    pub fn prepare(args: &'a CargoArgs) -> Result<Self> {
+        let cargo = Cargo::new(args)?;
+        let workspace = cargo.workspace()?;
+        let settings = Settings::of(&workspace)?;
+        let target_dir = match args.value("--target-dir") {
+            Some(folder) => camino::absolute_utf8(folder).map_err(Error::io("find", folder))?,
+            None => workspace.target_directory.clone(),
+        }
+        .join("sim");
+        let folder = target_dir.join("swap");
+        let project = folder.join(format!("project-{}", id(&workspace.workspace_root)));
+        let lockfiles = Lockfiles::new(&workspace.workspace_root, &project)?;
+        let config = project.join("config.toml");
+        let swap = Self { args, cargo, workspace, target_dir, config, lockfiles };
+        swap.generate(&folder, &settings)?;
+        Ok(swap)
+    }
+
+    /// Completes a cargo subcommand with the swap and the user's arguments.
+    pub fn apply(&self, command: &mut Command) {
+        self.patch(command);
+        command.arg("--target-dir").arg(&self.target_dir);
+        command.args(self.args.except(&["--target-dir"]));
+        command.env(replay::VARIABLE, replay::command(self.args, &self.workspace));
+    }
+
+    fn generate(&self, folder: &Utf8Path, settings: &Settings) -> Result<()> {
+        let (stock, resolved) = self.resolve_stock()?;
+        let simulator = Simulator::find(&stock)?;
+        let tokio = simulator.supported_tokio(&stock)?;
+        // An example links the dev-dependencies, and so the simulator, in any case.
+        if self.args.verb == Verb::Run && !self.args.has("--example") {
+            stock.check_program_uses_tokio(self.args.value("--package"))?;
+        }
+        let replacement = tokio.map(|tokio| Replacement::new(folder, &stock, tokio, &simulator));
+        let config = config::render(self, &stock, &simulator, replacement.as_ref(), settings)?;
+
+        let _alone = files::lock(folder)?;
+        replacement.as_ref().map_or(Ok(()), Replacement::write)?;
+        files::write(&self.config, config)?;
+        self.lockfiles.save(&resolved, replacement.as_ref())?;
+        replacement.as_ref().map_or(Ok(()), |replacement| self.check_in_use(replacement))
+    }
+
+    /// The project as plain cargo sees it, and the lockfile that cargo would leave.
+    fn resolve_stock(&self) -> Result<(Graph, String)> {
+        let may_write = !self.args.has("--locked") && !self.args.has("--frozen");
+        let scratch = self.lockfiles.scratch(may_write)?;
+        let mut command = self.resolve_command();
+        // When it may not write, cargo can have the real lockfile, and name it in its errors.
+        if may_write {
+            self.cargo.redirect_lockfile(&mut command, scratch.path());
+        }
+        Ok((Graph::new(cargo::metadata(&mut command)?), scratch.read()?))
+    }
+
+    /// Cargo only warns of a patch that it does not use, and the tests would pass unsimulated.
+    fn check_in_use(&self, replacement: &Replacement) -> Result<()> {
+        let mut command = self.resolve_command();
+        self.patch(&mut command);
+        let swapped = Graph::new(cargo::metadata(&mut command)?);
+        match swapped.tokios().find(|tokio| !replacement.is(tokio)) {
+            Some(real) => Err(Error::SwapUnused(real.id.to_string())),
+            None => Ok(()),
+        }
+    }
+
+    fn resolve_command(&self) -> Command {
+        let mut command = self.cargo.metadata_command();
+        // Unfiltered, cargo would download the dependencies of every other platform.
+        command.args(["--filter-platform", self.cargo.host()]);
+        if graph::hides_simulation_behind_a_feature(&self.workspace) {
+            command.arg("--all-features");
+        }
+        command
+    }
+
+    fn patch(&self, command: &mut Command) {
+        command.arg("--config").arg(&self.config);
+        self.cargo.redirect_lockfile(command, &self.lockfiles.swapped());
+    }
+}
+
+/// A short name for `value`, to put in a path.
+fn id(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:012x}", hasher.finish() >> 16)
+}

@@ -1,0 +1,142 @@
+//! The generated package that stands in for tokio.
+//!
+//! Its sources are those of the project's tokio under `sim-tokio`'s overlay:
+//!
+//! - `overlay/<path>.rs` replaces or adds `src/<path>.rs`.
+//! - `overlay/<path>.append.rs` is appended to `src/<path>.rs`, or becomes it if there is none.
+
+use cargo_metadata::Package;
+use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
+use quote::ToTokens;
+
+use super::graph::Graph;
+use super::manifest::{Manifest, PLAIN};
+use super::simulator::Simulator;
+use crate::error::{Error, Result};
+use crate::files::{self, Tree};
+
+/// Cargo silences the lints of a downloaded crate, but not those of a crate on a path.
+const NO_LINTS: &str = "#![allow(warnings, unused, unexpected_cfgs, unsafe_code)] ";
+
+/// With `--target`, cargo builds in `<triple>/<profile>/` what will run on the target, and in
+/// `<profile>/` what runs during the build.
+const BUILD_SCRIPT: &str = r#"#![allow(warnings)]
+fn main() {
+    println!("cargo:rerun-if-changed=build.rs");
+    let out_dir = std::path::PathBuf::from(std::env::var_os("OUT_DIR").unwrap());
+    let build = out_dir.ancestors().find(|folder| folder.ends_with("build")).unwrap();
+    if !build.ancestors().nth(2).unwrap().ends_with(std::env::var("TARGET").unwrap()) {
+        println!("cargo:rustc-cfg=build_time");
+    }
+}
+"#;
+
+pub struct Replacement<'a> {
+    pub tokio: &'a Package,
+    pub simulator: &'a Simulator<'a>,
+    pub folder: Utf8PathBuf,
+    /// A patch reaches build scripts and procedural macros too, which need the real thing.
+    pub plain_at_build_time: bool,
+}
+
+impl<'a> Replacement<'a> {
+    pub fn new(
+        parent: &Utf8Path,
+        graph: &Graph,
+        tokio: &'a Package,
+        simulator: &'a Simulator<'a>,
+    ) -> Self {
+        let plain_at_build_time = graph.runs_at_build_time(tokio);
+        let id = super::id((&tokio.id, &simulator.shim.id, plain_at_build_time));
+        let folder = parent.join(format!("tokio-{}-{id}", tokio.version));
+        Self { tokio, simulator, folder, plain_at_build_time }
+    }
+
+    pub fn is(&self, package: &Package) -> bool {
+        let folder = package.manifest_path.parent();
+        folder.and_then(Utf8Path::file_name) == self.folder.file_name()
+    }
+
+    pub fn write(&self) -> Result<()> {
+        let stock = files::read_tree(&self.tokio.manifest_path.with_file_name("src"))?;
+        let mut sources = overlaid(stock.clone(), files::read_tree(&self.simulator.overlay())?);
+        let mut manifest = Manifest::like(self.tokio, "tokio");
+        manifest.depend_on(self.simulator.shim);
+        let mut package = Tree::new();
+        if self.plain_at_build_time {
+            manifest.depend_on_plain();
+            let root = sources.entry("lib.rs".into()).or_default();
+            *root = self.plain_or_simulated(root)?;
+            let plain = with_sources(Manifest::like(self.tokio, PLAIN), stock);
+            package.extend(under(PLAIN, plain));
+            package.insert("build.rs".into(), BUILD_SCRIPT.into());
+        }
+        package.extend(with_sources(manifest, sources));
+        files::write_tree(&self.folder, &package)
+    }
+
+    /// A crate root that is `simulated` for the target, and unchanged tokio during the build.
+    fn plain_or_simulated(&self, simulated: &[u8]) -> Result<Vec<u8>> {
+        let root = syn::parse_file(&String::from_utf8_lossy(simulated)).map_err(|cause| {
+            let path = self.tokio.manifest_path.with_file_name("src/lib.rs");
+            Error::Parse { path, cause: cause.to_string() }
+        })?;
+        let attributes = root.attrs.iter().map(|it| format!("{}\n", it.to_token_stream()));
+        let items = root
+            .items
+            .iter()
+            .map(|it| format!("#[cfg(not(build_time))] {}\n", it.to_token_stream()));
+        let plain = format!("#[cfg(build_time)] pub use {}::*;\n", PLAIN.replace('-', "_"));
+        Ok(attributes.chain(items).chain([plain]).collect::<String>().into_bytes())
+    }
+}
+
+fn overlaid(mut sources: Tree, overlay: Tree) -> Tree {
+    let mut additions = Vec::new();
+    for (path, contents) in overlay {
+        match path.as_str().strip_suffix(".append.rs") {
+            Some(stem) => additions.push((Utf8PathBuf::from(format!("{stem}.rs")), contents)),
+            None => _ = sources.insert(path, contents),
+        }
+    }
+    for (path, contents) in additions {
+        let file = sources.entry(path).or_default();
+        file.push(b'\n');
+        file.extend(contents);
+    }
+    sources
+}
+
+fn with_sources(manifest: Manifest, mut sources: Tree) -> Tree {
+    // On the first line, so that every other keeps its number.
+    sources.entry("lib.rs".into()).or_default().splice(..0, NO_LINTS.bytes());
+    under("src", sources).chain([("Cargo.toml".into(), manifest.into_bytes())]).collect()
+}
+
+fn under(folder: &str, tree: Tree) -> impl Iterator<Item = (Utf8PathBuf, Vec<u8>)> {
+    tree.into_iter().map(move |(path, file)| (Utf8Path::new(folder).join(path), file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn tree(files: &[(&str, &str)]) -> Tree {
+        files.iter().map(|(path, text)| (path.into(), text.as_bytes().to_vec())).collect()
+    }
+
+    #[test]
+    fn an_overlay_replaces_adds_and_appends() {
+        let stock = tree(&[("a.rs", "a"), ("b/c.rs", "c"), ("d.rs", "d")]);
+        let overlay =
+            tree(&[("a.rs", "A"), ("b/c.append.rs", "+"), ("e.rs", "E"), ("f.append.rs", "+")]);
+        let expected = tree(&[
+            ("a.rs", "A"),
+            ("b/c.rs", "c\n+"),
+            ("d.rs", "d"),
+            ("e.rs", "E"),
+            ("f.rs", "\n+"),
+        ]);
+        assert_eq!(overlaid(stock, overlay), expected);
+    }
+}

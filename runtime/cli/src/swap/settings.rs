@@ -1,0 +1,36 @@
+//! `[workspace.metadata.sim]`, or `[package.metadata.sim]` of the root package.
+
+use cargo_metadata::Metadata;
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Settings {
+    /// Whether the simulator is optimised even in a debug build.
+    pub optimize: bool,
+    /// Whether to keep intermediate files with those of plain cargo, so that the crates which
+    /// do not depend on tokio are compiled once for both.
+    pub share_build_dir: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { optimize: true, share_build_dir: false }
+    }
+}
+
+impl Settings {
+    pub fn of(workspace: &Metadata) -> Result<Self> {
+        let manifest = workspace.workspace_root.join("Cargo.toml");
+        let root = workspace.packages.iter().find(|package| package.manifest_path == manifest);
+        let of_package = root.and_then(|package| package.metadata.get("sim"));
+        let (table, value) = match (workspace.workspace_metadata.get("sim"), of_package) {
+            (Some(value), _) => ("workspace", value),
+            (None, Some(value)) => ("package", value),
+            (None, None) => return Ok(Self::default()),
+        };
+        Self::deserialize(value).map_err(|cause| Error::Settings { table, manifest, cause })
+    }
+}
