@@ -1,0 +1,122 @@
+//! Runs a test program in a network of its own, and reads the verdicts.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+
+use crate::build::{Side, Target};
+use crate::checkout::Checkout;
+
+/// For each test that ran, by `file::name`: that it passed, or what it said.
+pub type Verdicts = BTreeMap<String, std::result::Result<(), String>>;
+
+const SECONDS_FOR_A_FILE: u32 = 90;
+const SECONDS_FOR_A_TEST: u32 = 15;
+
+/// Runs the program whole, as `cargo test` would. If it hangs or dies, the tests that were left
+/// without a verdict run one by one.
+pub fn all(program: &Path, target: &Target, checkout: &Checkout, side: Side) -> Result<Verdicts> {
+    let logs = checkout.folder.join("logs").join(format!("{side:?}").to_lowercase());
+    fs::create_dir_all(&logs)?;
+    let run = |args: &[&str], seconds, log: &str| {
+        isolated(program, args, seconds, &checkout.folder, &logs.join(format!("{log}.log")))
+    };
+    let file = target.label();
+    let ignored = listed(&run(&["--list", "--ignored"], SECONDS_FOR_A_TEST, file)?);
+    let mut names = listed(&run(&["--list"], SECONDS_FOR_A_TEST, file)?);
+    names.retain(|name| !ignored.contains(name));
+
+    let whole = run(&["--test-threads=4"], SECONDS_FOR_A_FILE, file)?;
+    let finished = whole.contains("\ntest result: ");
+    let mut verdicts = Verdicts::new();
+    for name in &names {
+        let verdict = match verdict(&whole, name) {
+            Some(found) if found.is_ok() || finished => found,
+            _ => {
+                let log = format!("{file}-{}", name.replace('/', "_"));
+                let alone = run(&["--exact", name], SECONDS_FOR_A_TEST, &log)?;
+                verdict(&alone, name).unwrap_or_else(|| Err("hung or died".to_owned()))
+            }
+        };
+        verdicts.insert(format!("{file}::{name}"), verdict);
+    }
+    let passed = verdicts.values().filter(|verdict| verdict.is_ok()).count();
+    let note = if finished { "" } else { " (it hung or died when run whole)" };
+    eprintln!("{side:?} {file}: {passed} of {}{note}", names.len());
+    Ok(verdicts)
+}
+
+/// What the program wrote. Its network has loopback and nothing else.
+fn isolated(
+    program: &Path,
+    args: &[&str],
+    seconds: u32,
+    folder: &Path,
+    log: &Path,
+) -> Result<String> {
+    const NO_NAMESPACE: i32 = 125;
+    let script = format!("ip link set lo up || exit {NO_NAMESPACE}; exec \"$@\"");
+    let output = File::create(log)?;
+    let status = Command::new("unshare")
+        .args(["--net", "--map-root-user", "sh", "-c", &script, "sh"])
+        .args(["timeout", "--signal=KILL", &seconds.to_string()])
+        .arg(program)
+        .args(args)
+        .current_dir(folder)
+        .envs([("CARGO_MANIFEST_DIR", folder.as_os_str()), ("RUST_BACKTRACE", "0".as_ref())])
+        .stdin(Stdio::null())
+        .stdout(output.try_clone()?)
+        .stderr(output)
+        .status()?;
+    let text = String::from_utf8_lossy(&fs::read(log)?).into_owned();
+    let refused = status.code() == Some(NO_NAMESPACE) || text.starts_with("unshare: ");
+    ensure!(!refused, "cannot make a network namespace: {text}");
+    Ok(text)
+}
+
+fn listed(output: &str) -> Vec<String> {
+    output.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
+}
+
+fn verdict(output: &str, name: &str) -> Option<std::result::Result<(), String>> {
+    let says = |word| {
+        ["", " - should panic"]
+            .iter()
+            .any(|note| output.contains(&format!("test {name}{note} ... {word}")))
+    };
+    if says("FAILED") {
+        return Some(Err(reason(output, name)));
+    }
+    // What a test writes past libtest's capture can come between its name and its `ok`.
+    let passed_alone = output.contains("\nrunning 1 test\n") && output.contains("ok. 1 passed");
+    (says("ok") || passed_alone).then_some(Ok(()))
+}
+
+/// The first lines that a failed test printed, from its panic on.
+fn reason(output: &str, name: &str) -> String {
+    let (_, printed) = output.split_once(&format!("---- {name} stdout ----")).unwrap_or_default();
+    let printed = printed.split("\n---- ").next().unwrap_or_default();
+    let from_panic = printed.find("panicked").map_or(printed, |start| &printed[start..]);
+    let lines = from_panic.lines().map(str::trim).filter(|line| !line.is_empty());
+    lines.take(2).collect::<Vec<_>>().join(" ").chars().take(240).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OUTPUT: &str = "\nrunning 4 tests\ntest a ... ok\ntest b - should panic ... ok\n\
+        test a::c ... FAILED\n\nfailures:\n\n---- a::c stdout ----\nnoise\n\
+        thread 'a::c' panicked at t.rs:1:1:\nno luck\nnote: more\n";
+
+    #[test]
+    fn each_test_gets_its_own_verdict() {
+        assert_eq!(verdict(OUTPUT, "a"), Some(Ok(())));
+        assert_eq!(verdict(OUTPUT, "b"), Some(Ok(())));
+        assert_eq!(verdict(OUTPUT, "a::c"), Some(Err("panicked at t.rs:1:1: no luck".to_owned())));
+        assert_eq!(verdict(OUTPUT, "c"), None);
+    }
+}
