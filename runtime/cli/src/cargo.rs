@@ -68,7 +68,8 @@ impl Cargo {
         if (self.version.major, self.version.minor) < STABLE_LOCKFILE_PATH {
             // Unlike RUSTC_BOOTSTRAP, this unlocks cargo alone and leaves rustc stable.
             command.env("__CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS", "nightly");
-            command.arg("-Zlockfile-path");
+            // Not `-Z`, which nextest does not pass on to its `cargo metadata`.
+            command.args(["--config", "unstable.lockfile-path=true"]);
         }
     }
 }

@@ -98,12 +98,6 @@ impl Graph {
     }
 }
 
-/// Whether the default features may leave out of the graph what the swap looks for.
-pub fn hides_simulation_behind_a_feature(workspace: &Metadata) -> bool {
-    let mut declared = workspace.packages.iter().flat_map(|package| &package.dependencies);
-    declared.any(|it| it.optional && ["async-sim", "tokio"].contains(&it.name.as_str()))
-}
-
 fn is_macro(package: &Package) -> bool {
     package.targets.iter().any(|target| target.is_proc_macro())
 }

@@ -35,6 +35,9 @@ use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
 use crate::{files, replay};
 
+/// They decide which optional dependencies the build has, and so what there is to swap.
+const FEATURE_OPTIONS: &[&str] = &["--features", "--all-features", "--no-default-features"];
+
 /// A project made ready to build with tokio replaced.
 pub struct Swap<'a> {
     args: &'a CargoArgs,
@@ -57,7 +60,8 @@ impl<'a> Swap<'a> {
         }
         .join("sim");
         let folder = target_dir.join("swap");
-        let project = folder.join(format!("project-{}", id(&workspace.workspace_root)));
+        let project = id((&workspace.workspace_root, args.only(FEATURE_OPTIONS)));
+        let project = folder.join(format!("project-{project}"));
         let lockfiles = Lockfiles::new(&workspace.workspace_root, &project)?;
         let config = project.join("config.toml");
         let swap = Self { args, cargo, workspace, target_dir, config, lockfiles };
@@ -118,9 +122,7 @@ impl<'a> Swap<'a> {
         let mut command = self.cargo.metadata_command();
         // Unfiltered, cargo would download the dependencies of every other platform.
         command.args(["--filter-platform", self.cargo.host()]);
-        if graph::hides_simulation_behind_a_feature(&self.workspace) {
-            command.arg("--all-features");
-        }
+        command.args(self.args.only(FEATURE_OPTIONS));
         command
     }
 
