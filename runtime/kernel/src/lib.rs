@@ -1,1 +1,57 @@
-//! Events, clock, executor, threads and hosts of the async-sim simulator.
+//! The kernel of the `async-sim` simulator: events, clock, executor, threads, CPUs and hosts.
+//!
+//! It knows nothing of sockets, disks or tokio; those are [`Subsystem`]s and shims built on
+//! it. Users depend on `async-sim`, whose API is the stable one.
+//!
+//! Start reading at `scheduler.rs`, which takes every poll through wake, start, run, stop and
+//! catch up. Calls panic outside a simulation unless they say otherwise.
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
+compile_error!(
+    "async-sim needs 64-bit Linux with glibc. Elsewhere, run your tests in a container, \
+     such as the official `rust` image."
+);
+
+pub mod ambient;
+pub mod clock;
+mod config;
+mod context;
+pub mod cpu;
+mod digest;
+mod dispatch;
+pub mod event;
+mod failure;
+mod fiber;
+pub mod heap;
+pub mod host;
+mod inbox;
+mod pool;
+pub mod process;
+mod queue;
+mod rng;
+mod run;
+mod scheduler;
+mod slab;
+mod subsystem;
+pub mod task;
+pub mod thread;
+mod time;
+pub mod timer;
+mod waker;
+mod world;
+
+pub use config::{Config, Observer, Step};
+pub use context::{inside, is_isolated, outside, require, seed};
+pub use cpu::{Costs, Cpu};
+pub use digest::{digest, fold};
+pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts, fail, whereabouts};
+pub use host::HostId;
+pub use pool::{Entered, Order, Pool};
+pub use process::{End, ProcessId};
+pub use rng::Rng;
+pub use run::{Outcome, run};
+pub use subsystem::{Subsystem, wake_later, with};
+pub use time::Time;
+
+/// A place in the source, such as where a task was spawned.
+pub type Site = &'static std::panic::Location<'static>;

@@ -1,0 +1,39 @@
+//! The virtual clock, as the running poll sees it.
+
+use crate::context::sim;
+use crate::{Time, cpu};
+
+/// What reading the clock costs, so that a loop which spins on it ends.
+const READ_NANOS: u64 = 25;
+/// A poll that reads the clock this often is spinning, and lets the world catch up.
+const SPINNING: u32 = 2048;
+
+/// The local clock: when the running poll started, plus its cost so far. Free of charge.
+#[inline]
+#[track_caller]
+pub fn now() -> Time {
+    let sim = sim();
+    cpu::uncharged(|| sim.world().read_meter())
+}
+
+/// The local clock as the user's code reads it, which costs a little.
+#[inline]
+#[track_caller]
+pub fn read() -> Time {
+    let sim = sim();
+    cpu::uncharged(|| {
+        let mut world = sim.world();
+        world.read_meter();
+        let spinning = world.charge_modelled(READ_NANOS)
+            && world.running_thread().is_some_and(|thread| {
+                thread.clock_reads = thread.clock_reads.wrapping_add(1);
+                thread.clock_reads % SPINNING == 0
+            });
+        if !spinning || sim.subsystems.are_in_use() {
+            return world.local;
+        }
+        drop(world);
+        cpu::catch_up();
+        sim.world().local
+    })
+}

@@ -1,0 +1,107 @@
+//! The settings that decide what work costs.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use crate::time::nanos;
+
+/// Where the cost of a poll comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cpu {
+    /// 1 to 10 µs, drawn from the seed. The seed alone names the run.
+    #[default]
+    Seeded,
+    /// The real CPU time that it took. Replay needs the recorded costs.
+    Measured,
+    /// Nothing, for exact assertions about time.
+    Free,
+}
+
+impl Cpu {
+    /// The name that settings use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Cpu::Seeded => "seeded",
+            Cpu::Measured => "measured",
+            Cpu::Free => "free",
+        }
+    }
+}
+
+impl fmt::Display for Cpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Cpu {
+    type Err = UnknownCpu;
+
+    fn from_str(text: &str) -> Result<Cpu, UnknownCpu> {
+        [Cpu::Seeded, Cpu::Measured, Cpu::Free]
+            .into_iter()
+            .find(|cpu| cpu.name().eq_ignore_ascii_case(text.trim()))
+            .ok_or(UnknownCpu)
+    }
+}
+
+/// The text names no [`Cpu`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnknownCpu;
+
+impl fmt::Display for UnknownCpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("expected `seeded`, `measured` or `free`")
+    }
+}
+
+impl std::error::Error for UnknownCpu {}
+
+/// The costs that are modelled because they cannot be measured in a simulation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Costs {
+    /// What the stopwatch reads when nothing ran. It is taken off every reading.
+    pub timer_overhead: Duration,
+    /// The CPU time of one send on a socket.
+    pub send: Duration,
+    /// The same for each KiB sent.
+    pub send_per_kib: Duration,
+    /// The CPU time of one receive.
+    pub receive: Duration,
+    /// The same for each KiB received.
+    pub receive_per_kib: Duration,
+    /// From a send on loopback until the receiver can run.
+    pub loopback_latency: Duration,
+}
+
+impl Default for Costs {
+    fn default() -> Costs {
+        Costs {
+            timer_overhead: Duration::from_nanos(20),
+            send: Duration::from_micros(4),
+            send_per_kib: Duration::from_nanos(100),
+            receive: Duration::from_micros(1),
+            receive_per_kib: Duration::from_nanos(60),
+            loopback_latency: Duration::from_micros(10),
+        }
+    }
+}
+
+impl Costs {
+    #[inline]
+    pub(crate) fn of_send(&self, bytes: usize) -> u64 {
+        transfer_nanos(self.send, self.send_per_kib, bytes)
+    }
+
+    #[inline]
+    pub(crate) fn of_receive(&self, bytes: usize) -> u64 {
+        transfer_nanos(self.receive, self.receive_per_kib, bytes)
+    }
+}
+
+#[inline]
+fn transfer_nanos(fixed: Duration, per_kib: Duration, bytes: usize) -> u64 {
+    nanos(fixed).saturating_add(nanos(per_kib).saturating_mul(bytes as u64) / 1024)
+}

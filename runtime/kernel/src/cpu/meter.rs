@@ -1,0 +1,183 @@
+//! The source of costs, and how they reach the local clock.
+
+use super::stopwatch::Stopwatch;
+use super::tape::{Entry, Reader};
+use crate::thread::ThreadKey;
+use crate::time::nanos;
+use crate::world::World;
+use crate::{Cause, Config, Cpu, Rng, Step, Time, outside};
+
+const SEEDED_MIN_NANOS: u64 = 1_000;
+const SEEDED_MAX_NANOS: u64 = 10_000;
+
+enum Source {
+    Free,
+    Seeded(Box<Rng>),
+    Measured(Stopwatch),
+    Replayed(Reader),
+}
+
+pub(crate) struct Meter {
+    source: Source,
+    /// The user's code has run under the stopwatch since the last reading. Only readings go on
+    /// the tape, so a replay survives edits that do not look at the time, such as a `println!`.
+    unread: bool,
+}
+
+impl Meter {
+    pub(crate) fn new(config: &mut Config, real_threads: bool) -> Meter {
+        let source = match (config.cpu, config.replay.take()) {
+            (Cpu::Free, _) => Source::Free,
+            (Cpu::Seeded, _) => Source::Seeded(Box::new(Rng::from_seed(config.seed, "cpu", 0))),
+            (Cpu::Measured, Some(tape)) => Source::Replayed(Reader::new(tape)),
+            (Cpu::Measured, None) => {
+                Source::Measured(Stopwatch::new(nanos(config.costs.timer_overhead), real_threads))
+            }
+        };
+        Meter { source, unread: false }
+    }
+
+    #[inline]
+    pub(super) fn start(&mut self) {
+        self.unread = true;
+        if let Source::Measured(stopwatch) = &mut self.source {
+            stopwatch.start();
+        }
+    }
+
+    #[inline]
+    pub(super) fn pause(&mut self) {
+        if let Source::Measured(stopwatch) = &mut self.source {
+            stopwatch.pause();
+        }
+    }
+
+    /// The run is over, and what is dropped now is neither timed nor recorded.
+    pub(crate) fn switch_off(&mut self) {
+        self.source = Source::Free;
+    }
+}
+
+impl World {
+    /// Brings the local clock up to date with what has been measured, and returns it. The
+    /// stopwatch must be paused.
+    #[inline]
+    pub(crate) fn read_meter(&mut self) -> Time {
+        if self.meter.unread {
+            let work = self.take_reading();
+            self.charge_running(work);
+        }
+        self.local
+    }
+
+    fn take_reading(&mut self) -> u64 {
+        self.meter.unread = false;
+        match &mut self.meter.source {
+            Source::Free | Source::Seeded(_) => 0,
+            Source::Measured(stopwatch) => {
+                let work = stopwatch.take_nanos();
+                self.record(Entry::Work(work));
+                work
+            }
+            Source::Replayed(tape) => match tape.next() {
+                Some(Entry::Work(work)) => work,
+                _ => {
+                    self.depart(self.steps + 1);
+                    0
+                }
+            },
+        }
+    }
+
+    /// Charges a cost that is not measured. Returns whether it counted.
+    #[inline]
+    pub(crate) fn charge_modelled(&mut self, work: u64) -> bool {
+        let counts = !matches!(self.meter.source, Source::Free)
+            && self.running_thread().is_some_and(|thread| !thread.untimed);
+        if counts {
+            self.charge_running(work);
+        }
+        counts
+    }
+
+    #[inline]
+    pub(super) fn charge_running(&mut self, work: u64) {
+        if let Some(thread) = self.running {
+            self.charge(thread, work);
+        }
+    }
+
+    #[inline]
+    fn charge(&mut self, thread: ThreadKey, work: u64) {
+        let host = &self.hosts[self.threads[thread].host];
+        // The dead take no time over their destructors.
+        if host.up {
+            self.local = self.local.plus_nanos(host.speed.time_for(work));
+        }
+    }
+
+    /// A poll, or a thread's stretch, has stopped: charge it and write it down.
+    #[inline]
+    pub(crate) fn end_step(&mut self, key: ThreadKey) {
+        let work = match &mut self.meter.source {
+            Source::Seeded(rng) => {
+                SEEDED_MIN_NANOS + rng.below(SEEDED_MAX_NANOS - SEEDED_MIN_NANOS + 1)
+            }
+            _ if self.meter.unread => self.take_reading(),
+            _ => 0,
+        };
+        self.charge(key, work);
+        self.steps += 1;
+
+        let thread = &mut self.threads[key];
+        let (start, end) = (std::mem::replace(&mut thread.step_start, self.local), self.local);
+        let task = thread.task.and_then(|task| self.tasks.get(task));
+        self.digest.fold(end.as_nanos());
+        self.digest.fold(u64::from(thread.host.0) << 40 ^ task.map_or(0, |task| task.id.get()));
+        if let Some(task) = task {
+            self.sites.add_poll(task.site, end.nanos_since(start));
+        }
+        if let Some(observer) = &mut self.observer {
+            let step = Step {
+                number: self.steps,
+                start,
+                end,
+                host: thread.host,
+                host_name: &self.hosts[thread.host].name,
+                task: task.map(|task| (task.id, self.sites.location(task.site))),
+                digest: self.digest.0,
+            };
+            outside(|| observer.stepped(&step));
+        }
+        self.check_tape();
+    }
+
+    /// Each step leaves a few bits of the digest on the tape, for a replay to compare.
+    #[inline]
+    fn check_tape(&mut self) {
+        let mark = Entry::end_of_step(self.digest.0);
+        match &mut self.meter.source {
+            Source::Free | Source::Seeded(_) => {}
+            Source::Measured(_) => self.record(mark),
+            Source::Replayed(tape) => {
+                if tape.next() != Some(mark) {
+                    self.depart(self.steps);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, entry: Entry) {
+        if let Some(observer) = &mut self.observer {
+            let mut buffer = [0; 10];
+            outside(|| observer.recorded(entry.encode(&mut buffer)));
+        }
+    }
+
+    #[cold]
+    fn depart(&mut self, step: u64) {
+        self.meter.switch_off();
+        self.verdict.fail(Cause::Departed { step });
+    }
+}

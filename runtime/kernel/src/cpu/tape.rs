@@ -1,0 +1,84 @@
+//! The record of a measured run's costs.
+//!
+//! A tape is a sequence of LEB128 numbers. An even one is twice a reading of the stopwatch in
+//! nanoseconds. An odd one ends a step: twice the low 13 bits of the digest, plus one.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Entry {
+    Work(u64),
+    EndOfStep(u64),
+}
+
+impl Entry {
+    #[inline]
+    pub(super) fn end_of_step(digest: u64) -> Entry {
+        Entry::EndOfStep(digest & 0x1fff)
+    }
+
+    #[inline]
+    pub(super) fn encode(self, buffer: &mut [u8; 10]) -> &[u8] {
+        let mut number = match self {
+            Entry::Work(nanos) => nanos << 1,
+            Entry::EndOfStep(check) => check << 1 | 1,
+        };
+        let mut last = 0;
+        while number >= 0x80 {
+            buffer[last] = number as u8 | 0x80;
+            number >>= 7;
+            last += 1;
+        }
+        buffer[last] = number as u8;
+        &buffer[..=last]
+    }
+}
+
+pub(super) struct Reader(std::vec::IntoIter<u8>);
+
+impl Reader {
+    pub(super) fn new(tape: Vec<u8>) -> Reader {
+        Reader(tape.into_iter())
+    }
+
+    /// `None` at the end of the tape, or if a number is malformed.
+    pub(super) fn next(&mut self) -> Option<Entry> {
+        let mut number = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.0.next()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                let kind = if number & 1 == 0 { Entry::Work } else { Entry::EndOfStep };
+                return Some(kind(number >> 1));
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Rng;
+
+    #[test]
+    fn entries_read_back() {
+        let mut rng = Rng::from_seed(0, "test", 0);
+        let entries: Vec<_> = (1..64)
+            .flat_map(|shift| [Entry::Work(rng.next_u64() >> shift), Entry::end_of_step(shift)])
+            .collect();
+        let tape = entries.iter().flat_map(|entry| entry.encode(&mut [0; 10]).to_vec()).collect();
+        let mut reader = Reader::new(tape);
+        assert_eq!(std::iter::from_fn(|| reader.next()).collect::<Vec<_>>(), entries);
+    }
+
+    #[test]
+    fn any_bytes_are_read_to_an_end() {
+        let mut rng = Rng::from_seed(0, "test", 1);
+        for length in 0..2_000 {
+            let mut tape = vec![0; length % 40];
+            rng.fill(&mut tape);
+            tape.iter_mut().take(length % 13).for_each(|byte| *byte |= 0x80);
+            let mut reader = Reader::new(tape);
+            assert!(std::iter::from_fn(|| reader.next()).count() <= length % 40);
+        }
+    }
+}

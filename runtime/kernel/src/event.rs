@@ -1,0 +1,86 @@
+//! Things that happen at a virtual time.
+
+use std::cell::RefMut;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+use std::time::Duration;
+
+use crate::context::{Sim, sim};
+use crate::slab::Key;
+use crate::waker::{Effect, Target};
+use crate::world::World;
+use crate::{Time, clock, cpu};
+
+/// Something to do at a virtual time.
+///
+/// An event runs to completion while the clock stands still. It belongs to no host, costs no
+/// CPU time and must not block. Events due at one instant fire in the order they were scheduled.
+pub trait Event: 'static {
+    /// Called once, when the time comes.
+    fn fire(self: Box<Self>);
+}
+
+impl<F: FnOnce() + 'static> Event for F {
+    fn fire(self: Box<Self>) {
+        self();
+    }
+}
+
+/// Names a scheduled event, to [`cancel`] it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct EventId(Key<Action>);
+
+pub(crate) enum Action {
+    Effect(Effect),
+    Wake(Waker),
+    Event(Box<dyn Event>),
+}
+
+/// Fires `event` after `delay`.
+#[inline]
+pub fn schedule(delay: Duration, event: impl Event) -> EventId {
+    schedule_at(clock::now() + delay, event)
+}
+
+/// Fires `event` at `time`, or at the caller's local clock if that is later.
+#[inline]
+pub fn schedule_at(time: Time, event: impl Event) -> EventId {
+    cpu::uncharged(|| {
+        let mut world = sim().world();
+        let time = time.max(world.read_meter());
+        EventId(world.events.push(time, Action::Event(Box::new(event))))
+    })
+}
+
+/// Drops an event that has not fired. Does nothing if it has.
+pub fn cancel(event: EventId) {
+    let action = sim().world().events.cancel(event.0);
+    drop(action);
+}
+
+#[inline]
+pub(crate) fn fire(sim: &Sim, mut world: RefMut<'_, World>, action: Action) {
+    match action {
+        Action::Effect(effect) => world.apply(effect),
+        Action::Wake(waker) => match Target::of(&waker, sim.id) {
+            Some(target) => world.wake(target),
+            None => world.to_wake.push_back(waker),
+        },
+        Action::Event(event) => {
+            let now = world.now;
+            world.digest.fold(now.as_nanos());
+            drop(world);
+            guarded(sim, || event.fire());
+        }
+    }
+}
+
+/// Runs the user's code on the kernel's own stack, where a panic fails the run.
+#[inline]
+pub(crate) fn guarded(sim: &Sim, f: impl FnOnce()) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(f)) {
+        let mut world = sim.world();
+        let panic = world.describe_panic(&*payload);
+        world.verdict.fail(crate::Cause::Panic(panic));
+    }
+}

@@ -1,0 +1,153 @@
+//! What the kernel keeps about hosts.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::{HostId, NameTaken};
+use crate::cpu::{Speed, Usage};
+use crate::dispatch::Ready;
+use crate::pool::PoolKey;
+use crate::task::TaskKey;
+use crate::thread::ThreadKey;
+use crate::world::World;
+use crate::{ProcessId, Site};
+
+pub(super) type BootFuture = Pin<Box<dyn Future<Output = Result<(), String>>>>;
+
+#[derive(Clone)]
+pub(crate) struct Boot {
+    pub(super) make: Rc<RefCell<dyn FnMut() -> BootFuture>>,
+    pub(super) site: Site,
+}
+
+pub(crate) struct Host {
+    pub(crate) name: Rc<str>,
+    pub(crate) cores: u32,
+    pub(crate) free_cores: u32,
+    pub(crate) speed: Speed,
+    pub(crate) usage: Usage,
+
+    pub(crate) up: bool,
+    pub(crate) paused: bool,
+    /// How often it has been started.
+    pub(crate) incarnation: u32,
+    pub(crate) boot: Option<Boot>,
+    /// How long after an exit or a panic it is started again.
+    pub(crate) restart_delay: Option<Duration>,
+
+    pub(crate) ready: Vec<Ready>,
+    /// It is in [`World::startable`].
+    pub(crate) listed: bool,
+    pub(crate) default_pool: Option<PoolKey>,
+    pub(crate) pools: Vec<PoolKey>,
+    pub(crate) tasks: Vec<TaskKey>,
+    pub(crate) threads: Vec<ThreadKey>,
+}
+
+impl Host {
+    #[inline]
+    pub(crate) fn can_start(&self) -> bool {
+        self.free_cores > 0 && !self.ready.is_empty() && !self.paused
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Hosts {
+    all: Vec<Host>,
+    /// By name in lower case, as DNS compares them.
+    by_name: BTreeMap<Rc<str>, HostId>,
+}
+
+impl Hosts {
+    pub(crate) fn add(&mut self, name: &str, cores: u32) -> Result<HostId, NameTaken> {
+        if self.find(name).is_some() {
+            return Err(NameTaken(name.to_owned()));
+        }
+        let id = HostId(self.all.len() as u32);
+        let (name, lower) = (Rc::<str>::from(name), name.to_ascii_lowercase());
+        self.by_name.insert(if *name == lower { name.clone() } else { lower.into() }, id);
+        self.all.push(Host {
+            name,
+            cores,
+            free_cores: cores,
+            speed: Speed::NORMAL,
+            usage: Usage::default(),
+            up: false,
+            paused: false,
+            incarnation: 0,
+            boot: None,
+            restart_delay: None,
+            ready: Vec::new(),
+            listed: false,
+            default_pool: None,
+            pools: Vec::new(),
+            tasks: Vec::new(),
+            threads: Vec::new(),
+        });
+        Ok(id)
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Option<HostId> {
+        self.by_name.get(&*name.to_ascii_lowercase()).copied()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = HostId> + use<> {
+        (0..self.all.len() as u32).map(HostId)
+    }
+
+    /// All but the hidden one.
+    pub(crate) fn named(&self) -> impl Iterator<Item = HostId> + use<> {
+        self.ids().filter(|&id| id != HostId::SHARED)
+    }
+
+    /// The process that runs on `host`, or ran there last.
+    #[inline]
+    pub(crate) fn process(&self, host: HostId) -> ProcessId {
+        ProcessId { host, incarnation: self[host].incarnation }
+    }
+
+    #[inline]
+    pub(crate) fn is_alive(&self, process: ProcessId) -> bool {
+        let host = &self[process.host];
+        host.up && host.incarnation == process.incarnation
+    }
+}
+
+impl Index<HostId> for Hosts {
+    type Output = Host;
+
+    #[inline]
+    fn index(&self, id: HostId) -> &Host {
+        &self.all[id.index()]
+    }
+}
+
+impl IndexMut<HostId> for Hosts {
+    #[inline]
+    fn index_mut(&mut self, id: HostId) -> &mut Host {
+        &mut self.all[id.index()]
+    }
+}
+
+impl World {
+    /// Where the caller runs.
+    #[inline]
+    pub(crate) fn current_host(&self) -> HostId {
+        self.running.map_or(HostId::SHARED, |key| self.threads[key].host)
+    }
+
+    /// Whose is what the caller makes.
+    #[inline]
+    pub(crate) fn current_owner(&self) -> HostId {
+        let thread = self.running.map(|key| &self.threads[key]).filter(|thread| !thread.sharing);
+        thread.map_or(HostId::SHARED, |thread| thread.host)
+    }
+}

@@ -1,0 +1,75 @@
+//! The process that runs on a host, from one start to the next crash.
+
+use crate::context::{OnDrop, sim};
+use crate::{HostId, host};
+
+/// One life of a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ProcessId {
+    /// Where it runs.
+    pub host: HostId,
+    /// Counts the host's starts from 1.
+    pub incarnation: u32,
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// It was killed, and the machine goes on.
+    Crash,
+    /// The machine lost power.
+    PowerCut,
+    /// It exited with this code.
+    Exit(i32),
+}
+
+/// The process that owns what the caller makes. That is the hidden host's in an event and
+/// within [`shared`].
+#[inline]
+#[track_caller]
+pub fn current() -> ProcessId {
+    let world = sim().world();
+    world.hosts.process(world.current_owner())
+}
+
+/// The process that runs on `host`, if it is up.
+#[inline]
+pub fn of(host: HostId) -> Option<ProcessId> {
+    let world = sim().world();
+    world.hosts[host].up.then(|| world.hosts.process(host))
+}
+
+/// Whether `process` still runs.
+#[inline]
+pub fn is_alive(process: ProcessId) -> bool {
+    sim().world().hosts.is_alive(process)
+}
+
+/// Whether the caller's process has died, and only its destructors are running.
+#[inline]
+pub fn is_dead() -> bool {
+    let world = sim().world();
+    !world.hosts[world.current_host()].up
+}
+
+/// Ends the caller's process. On the `test` host that ends the run.
+pub fn exit(code: i32) -> ! {
+    host::stop(host::current(), End::Exit(code));
+    // Only the dead, and events, come back from that.
+    crate::thread::block_on("the process to exit", None, std::future::pending::<()>());
+    unreachable!("the wait has no deadline")
+}
+
+/// Runs `f`. The threads, tasks and descriptors that it makes belong to no host.
+#[track_caller]
+pub fn shared<R>(f: impl FnOnce() -> R) -> R {
+    let sim = sim();
+    let swap = |(sharing, pool)| {
+        let mut world = sim.world();
+        let Some(thread) = world.running_thread() else { return (false, None) };
+        (std::mem::replace(&mut thread.sharing, sharing), std::mem::replace(&mut thread.spawns_into, pool))
+    };
+    let outer = swap((true, None));
+    let _restore = OnDrop(|| _ = swap(outer));
+    f()
+}

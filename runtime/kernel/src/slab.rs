@@ -1,0 +1,127 @@
+//! Storage whose keys go stale when their value is removed.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+/// Names one value of a [`Slab`], and never a later value in the same slot.
+pub(crate) struct Key<T> {
+    index: u32,
+    generation: u32,
+    of: PhantomData<fn() -> T>,
+}
+
+/// A packed key has this many bits of index, and as many of generation.
+const HALF_BITS: u32 = 24;
+const HALF_MASK: u32 = (1 << HALF_BITS) - 1;
+pub(crate) const PACKED_BITS: u32 = 2 * HALF_BITS;
+
+impl<T> Key<T> {
+    /// The key in [`PACKED_BITS`] bits, for [`Slab::unpack`].
+    pub(crate) fn pack(self) -> u64 {
+        u64::from(self.generation & HALF_MASK) << HALF_BITS | u64::from(self.index)
+    }
+}
+
+impl<T> Clone for Key<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Key<T> {}
+
+impl<T> PartialEq for Key<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index && self.generation == other.generation
+    }
+}
+
+impl<T> Eq for Key<T> {}
+
+impl<T> std::fmt::Debug for Key<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}v{}", self.index, self.generation)
+    }
+}
+
+struct Slot<T> {
+    generation: u32,
+    value: Option<T>,
+}
+
+pub(crate) struct Slab<T> {
+    slots: Vec<Slot<T>>,
+    vacant: Vec<u32>,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Slab { slots: Vec::new(), vacant: Vec::new() }
+    }
+}
+
+impl<T> Slab<T> {
+    #[inline]
+    pub(crate) fn insert(&mut self, value: T) -> Key<T> {
+        let index = self.vacant.pop().unwrap_or_else(|| {
+            let index = self.slots.len() as u32;
+            assert!(index <= HALF_MASK, "a simulation holds at most {HALF_MASK} tasks or timers");
+            self.slots.push(Slot { generation: 0, value: None });
+            index
+        });
+        let slot = &mut self.slots[index as usize];
+        slot.value = Some(value);
+        Key { index, generation: slot.generation, of: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn remove(&mut self, key: Key<T>) -> Option<T> {
+        self.get(key)?;
+        let slot = &mut self.slots[key.index as usize];
+        slot.generation = slot.generation.wrapping_add(1);
+        self.vacant.push(key.index);
+        slot.value.take()
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, key: Key<T>) -> Option<&T> {
+        let slot = self.slots.get(key.index as usize)?;
+        if slot.generation == key.generation { slot.value.as_ref() } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
+        let slot = self.slots.get_mut(key.index as usize)?;
+        if slot.generation == key.generation { slot.value.as_mut() } else { None }
+    }
+
+    /// The live key that `packed` was made from. One in 16 million stale keys is mistaken
+    /// for a live one, so use this only where that is harmless.
+    #[inline]
+    pub(crate) fn unpack(&self, packed: u64) -> Option<Key<T>> {
+        let index = packed as u32 & HALF_MASK;
+        let slot = self.slots.get(index as usize)?;
+        let key = Key { index, generation: slot.generation, of: PhantomData };
+        (key.pack() == packed && slot.value.is_some()).then_some(key)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.slots.len() - self.vacant.len()
+    }
+}
+
+impl<T> Index<Key<T>> for Slab<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, key: Key<T>) -> &T {
+        self.get(key).expect("stale key")
+    }
+}
+
+impl<T> IndexMut<Key<T>> for Slab<T> {
+    #[inline]
+    fn index_mut(&mut self, key: Key<T>) -> &mut T {
+        self.get_mut(key).expect("stale key")
+    }
+}

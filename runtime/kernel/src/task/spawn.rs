@@ -1,0 +1,196 @@
+//! Starting tasks.
+
+use std::num::NonZeroU64;
+use std::panic::Location;
+
+use super::body::{self, Body, Rules, Storage};
+use super::{AbortHandle, JoinHandle, State, Task, TaskId, TaskKey};
+use crate::context::{Sim, sim};
+use crate::pool::PoolKey;
+use crate::thread::Options;
+use crate::waker::Effect;
+use crate::world::World;
+use crate::{HostId, Pool, Site, Time, cpu};
+
+/// Spawns `future` in the current [`Pool`].
+///
+/// It need not be `Send`: simulated threads run one at a time.
+#[inline]
+#[track_caller]
+pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
+    Spawn::new().spawn(future)
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Place {
+    Current,
+    Pool(Pool),
+    Host(HostId),
+    /// As `main` runs: on the only worker of a host with one core, otherwise beside the workers.
+    Main(HostId),
+    Thread(Options),
+}
+
+/// Options for a task.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Spawn {
+    site: Site,
+    name: Option<&'static str>,
+    place: Place,
+    pinned: bool,
+    lenient: bool,
+}
+
+impl Default for Spawn {
+    #[inline]
+    #[track_caller]
+    fn default() -> Spawn {
+        Spawn::new()
+    }
+}
+
+impl Spawn {
+    /// A task in the current pool, which reports attribute to the caller.
+    #[inline]
+    #[track_caller]
+    pub fn new() -> Spawn {
+        let site = Location::caller();
+        Spawn { site, name: None, place: Place::Current, pinned: false, lenient: false }
+    }
+
+    /// Where reports say that it was spawned.
+    #[inline]
+    pub fn site(self, site: Site) -> Spawn {
+        Spawn { site, ..self }
+    }
+
+    /// What reports call it.
+    pub fn name(self, name: &'static str) -> Spawn {
+        Spawn { name: Some(name), ..self }
+    }
+
+    /// Spawn in `pool`. If that has shut down, the task is cancelled at once.
+    #[inline]
+    pub fn pool(self, pool: &Pool) -> Spawn {
+        self.place(Place::Pool(pool.clone()))
+    }
+
+    /// Spawn in the default pool of `host`. If that is down, the task is cancelled at once.
+    pub fn host(self, host: HostId) -> Spawn {
+        self.place(Place::Host(host))
+    }
+
+    #[inline]
+    pub(crate) fn place(self, place: Place) -> Spawn {
+        Spawn { place, ..self }
+    }
+
+    /// Keep the task on the worker that first polls it.
+    pub fn pinned(self) -> Spawn {
+        Spawn { pinned: true, ..self }
+    }
+
+    /// A panic that nobody collects does not fail the run.
+    #[inline]
+    pub fn lenient(self) -> Spawn {
+        Spawn { lenient: true, ..self }
+    }
+
+    /// Starts the task.
+    #[inline]
+    #[track_caller]
+    pub fn spawn<F: Future + 'static>(self, future: F) -> JoinHandle<F::Output> {
+        // SAFETY: a `'static` future borrows nothing.
+        unsafe { self.spawn_borrowing(future) }
+    }
+
+    /// Runs `f` on a thread of its own. The options for a place do not apply.
+    #[track_caller]
+    pub fn thread<T: 'static>(
+        self,
+        options: Options,
+        f: impl FnOnce() -> T + 'static,
+    ) -> JoinHandle<T> {
+        self.place(Place::Thread(options)).spawn(async move { f() })
+    }
+
+    /// # Safety
+    /// What `future` and its output borrow must outlive the run.
+    #[inline]
+    #[track_caller]
+    pub(crate) unsafe fn spawn_borrowing<F: Future>(self, future: F) -> JoinHandle<F::Output> {
+        let sim = sim();
+        cpu::uncharged(|| {
+            let rules =
+                Rules { lenient: self.lenient, is_thread: matches!(self.place, Place::Thread(_)) };
+            let (id, key) = sim.world().add_task(sim, self);
+            let task = AbortHandle { sim: sim.id, key, id };
+            let Some(key) = key else { return JoinHandle { task, storage: None } };
+            let body = Body { future: Some(future), key, rules };
+            // SAFETY: only this run's fibers poll or drop the future, one at a time, and none
+            // after the run. The output goes to the handle, which is `Send` only if it is.
+            let (runnable, storage) = unsafe { async_task::spawn_unchecked(body, body::schedule) };
+            sim.update(|world| world.begin_task(key, runnable));
+            JoinHandle { task, storage: Some(storage) }
+        })
+    }
+}
+
+impl World {
+    /// The host and pool for a task, or `None` if that place is gone.
+    fn resolve(&mut self, sim: &Sim, place: &Place) -> Option<(HostId, Option<PoolKey>)> {
+        let pool = match *place {
+            Place::Current => self.current_pool()?,
+            Place::Pool(ref pool) => pool.key_in(sim)?,
+            Place::Main(host) if self.hosts[host].cores > 1 => return Some((host, None)),
+            Place::Host(host) | Place::Main(host) => self.hosts[host].default_pool?,
+            Place::Thread(_) => return Some((self.current_owner(), None)),
+        };
+        let state = self.pools.get(pool).filter(|pool| !pool.closed)?;
+        Some((state.host, Some(pool)))
+    }
+
+    fn add_task(&mut self, sim: &Sim, spawn: Spawn) -> (TaskId, Option<TaskKey>) {
+        let id = TaskId(NonZeroU64::MIN.saturating_add(self.tasks_spawned));
+        self.tasks_spawned += 1;
+        let place = self.resolve(sim, &spawn.place);
+        let Some((host, pool)) = place.filter(|(host, _)| self.hosts[*host].up) else {
+            return (id, None);
+        };
+        let pinned = spawn.pinned || matches!(spawn.place, Place::Main(_));
+        let thread = match spawn.place {
+            Place::Thread(options) => Some(self.add_spawned_thread(sim, host, options)),
+            _ => None,
+        };
+        let key = self.tasks.insert(Task {
+            id,
+            state: State::Waiting,
+            host,
+            position: self.hosts[host].tasks.len() as u32,
+            site: self.sites.index_of(spawn.site),
+            name: spawn.name,
+            pool,
+            thread,
+            pinned,
+            aborted: false,
+            finished: false,
+            ready_at: Time::ZERO,
+            wake_ahead: Time::ZERO,
+            storage: None,
+            joiner: None,
+        });
+        self.hosts[host].tasks.push(key);
+        if let Some(pool) = pool {
+            self.pools[pool].tasks += 1;
+        }
+        (id, Some(key))
+    }
+
+    fn begin_task(&mut self, key: TaskKey, runnable: async_task::Runnable) {
+        let task = &mut self.tasks[key];
+        task.storage = Some(Storage::New(runnable));
+        let (host, parent) = (task.host, self.hosts.process(self.current_host()));
+        self.stamp(host, Effect::Begin(key, parent));
+    }
+}

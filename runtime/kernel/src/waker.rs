@@ -1,0 +1,126 @@
+//! Wakers that stamp a wake with the time at which it was made.
+//!
+//! `async-task` merges two wakes into one, so a late stamp would swallow an early one; tasks
+//! are polled with these wakers instead. One is a single word, with nothing to allocate or count.
+
+use std::task::{RawWaker, RawWakerVTable, Waker};
+
+use crate::context::try_sim;
+use crate::event::Action;
+use crate::inbox::{self, Message, SimId};
+use crate::slab::PACKED_BITS;
+use crate::task::TaskKey;
+use crate::thread::ThreadKey;
+use crate::world::World;
+use crate::{HostId, ProcessId, cpu};
+
+/// A task or a thread: the low bits of its simulation's id, which kind it is, and its key.
+#[derive(Clone, Copy)]
+pub(crate) struct Target(u64);
+
+const IS_THREAD: u64 = 1 << PACKED_BITS;
+const SIM_SHIFT: u32 = PACKED_BITS + 1;
+
+static VTABLE: RawWakerVTable = RawWakerVTable::new(raw, wake, wake, |_| {});
+
+fn raw(data: *const ()) -> RawWaker {
+    RawWaker::new(data, &VTABLE)
+}
+
+fn wake(data: *const ()) {
+    let target = Target(data.addr() as u64);
+    match try_sim().filter(|sim| target.is_in(sim.id)) {
+        Some(sim) => cpu::uncharged(|| sim.update(|world| world.wake(target))),
+        None => inbox::post(|id| target.is_in(id), Message::Wake(target)),
+    }
+}
+
+impl Target {
+    #[inline]
+    pub(crate) fn task(sim: SimId, key: TaskKey) -> Target {
+        Target(sim.0 << SIM_SHIFT | key.pack())
+    }
+
+    #[inline]
+    pub(crate) fn thread(sim: SimId, key: ThreadKey) -> Target {
+        Target(sim.0 << SIM_SHIFT | IS_THREAD | key.pack())
+    }
+
+    /// What `waker` wakes, if it is one of `sim`'s own.
+    #[inline]
+    pub(crate) fn of(waker: &Waker, sim: SimId) -> Option<Target> {
+        let target = Target(waker.data().addr() as u64);
+        (std::ptr::eq(waker.vtable(), &VTABLE) && target.is_in(sim)).then_some(target)
+    }
+
+    #[inline]
+    pub(crate) fn waker(self) -> Waker {
+        // SAFETY: the vtable treats the data as a plain number, and works on any thread.
+        unsafe { Waker::from_raw(raw(std::ptr::without_provenance(self.0 as usize))) }
+    }
+
+    #[inline]
+    fn is_in(self, sim: SimId) -> bool {
+        (self.0 ^ sim.0 << SIM_SHIFT) >> SIM_SHIFT == 0
+    }
+}
+
+/// Something that a poll does to a task or a thread.
+#[derive(Clone, Copy)]
+pub(crate) enum Effect {
+    /// Delivered even if the waker's host dies first. Channels wake once and rely on it.
+    Wake(TaskKey),
+    Unpark(ThreadKey),
+    Abort(TaskKey),
+    /// The first wake of a task, which is cancelled if the process that spawned it dies first.
+    Begin(TaskKey, ProcessId),
+}
+
+impl World {
+    #[inline]
+    pub(crate) fn wake(&mut self, target: Target) {
+        let packed = target.0 & (IS_THREAD - 1);
+        if target.0 & IS_THREAD == 0 {
+            let Some(key) = self.tasks.unpack(packed) else { return };
+            if self.running_thread().is_some_and(|thread| thread.task == Some(key)) {
+                self.wake_task(key);
+            } else if self.stamp(self.tasks[key].host, Effect::Wake(key)) {
+                let task = &mut self.tasks[key];
+                task.wake_ahead = task.wake_ahead.max(self.local);
+            }
+        } else {
+            let Some(key) = self.threads.unpack(packed) else { return };
+            if self.running == Some(key) {
+                self.unpark(key);
+            } else if self.stamp(self.threads[key].host, Effect::Unpark(key)) {
+                let thread = &mut self.threads[key];
+                thread.wake_ahead = thread.wake_ahead.max(self.local);
+            }
+        }
+    }
+
+    /// Applies `effect` to something on `host` at the local clock. Returns whether that is
+    /// still to come.
+    #[inline]
+    pub(crate) fn stamp(&mut self, host: HostId, effect: Effect) -> bool {
+        // Nothing can start on a host whose only core is ours, so there the time cannot matter.
+        let ours = self.running_thread().is_some_and(|thread| thread.host == host);
+        let now = (ours && self.hosts[host].cores == 1) || self.read_meter() == self.now;
+        if now {
+            self.apply(effect);
+        } else {
+            self.events.push(self.local, Action::Effect(effect));
+        }
+        !now
+    }
+
+    #[inline]
+    pub(crate) fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::Wake(task) => self.wake_task(task),
+            Effect::Unpark(thread) => self.unpark(thread),
+            Effect::Begin(task, parent) if self.hosts.is_alive(parent) => self.wake_task(task),
+            Effect::Begin(task, _) | Effect::Abort(task) => self.abort_task(task),
+        }
+    }
+}
