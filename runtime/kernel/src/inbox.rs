@@ -106,7 +106,10 @@ impl Sim {
         };
         let Inbox { messages, asleep, arrived, .. } = &*self.inbox;
         outside(|| {
-            drop(arrived.wait_timeout_while(asleep.lock().unwrap(), patience, |()| messages.is_empty()));
+            drop(
+                arrived
+                    .wait_timeout_while(asleep.lock().unwrap(), patience, |()| messages.is_empty()),
+            );
         });
         self.read_inbox()
     }

@@ -281,21 +281,28 @@ impl World {
 
     /// Pairs a ready task with a worker: the one that polled it last, if that is free.
     #[inline]
-    pub(crate) fn assign_worker(&mut self, sim: &Sim, key: PoolKey) -> Option<(TaskKey, ThreadKey)> {
+    pub(crate) fn assign_worker(
+        &mut self,
+        sim: &Sim,
+        key: PoolKey,
+    ) -> Option<(TaskKey, ThreadKey)> {
         self.pools.get_mut(key)?.listed = false;
         let task_key = self.pop_ready(key)?;
         let (pool, task) = (&mut self.pools[key], &self.tasks[task_key]);
         let host = pool.host;
-        let worker = match (pool.idle.iter().rposition(|&idle| Some(idle) == task.thread), task.thread) {
-            (Some(position), _) => Some(pool.idle.swap_remove(position)),
-            (None, Some(away)) if task.pinned => {
-                self.threads[away].awaited_by.push(task_key);
-                None
-            }
-            (None, _) => {
-                Some(pool.idle.pop().unwrap_or_else(|| self.add_worker(sim, host, Role::Worker(key))))
-            }
-        };
+        let worker =
+            match (pool.idle.iter().rposition(|&idle| Some(idle) == task.thread), task.thread) {
+                (Some(position), _) => Some(pool.idle.swap_remove(position)),
+                (None, Some(away)) if task.pinned => {
+                    self.threads[away].awaited_by.push(task_key);
+                    None
+                }
+                (None, _) => Some(
+                    pool.idle
+                        .pop()
+                        .unwrap_or_else(|| self.add_worker(sim, host, Role::Worker(key))),
+                ),
+            };
         if let Some(worker) = worker {
             self.threads[worker].holds_slot = true;
             self.pools[key].free_workers -= 1;

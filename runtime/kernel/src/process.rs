@@ -67,7 +67,10 @@ pub fn shared<R>(f: impl FnOnce() -> R) -> R {
     let swap = |(sharing, pool)| {
         let mut world = sim.world();
         let Some(thread) = world.running_thread() else { return (false, None) };
-        (std::mem::replace(&mut thread.sharing, sharing), std::mem::replace(&mut thread.spawns_into, pool))
+        (
+            std::mem::replace(&mut thread.sharing, sharing),
+            std::mem::replace(&mut thread.spawns_into, pool),
+        )
     };
     let outer = swap((true, None));
     let _restore = OnDrop(|| _ = swap(outer));

@@ -15,7 +15,8 @@ pub trait Subsystem: Any {
     /// A host has booted.
     fn process_started(&mut self, _process: ProcessId) {}
 
-    /// A process has died. None of its destructors has run yet.
+    /// A process has died. None of its destructors has run yet. A power cut on a host whose
+    /// process has already died is reported too, for that same process.
     fn process_ended(&mut self, _process: ProcessId, _how: End) {}
 
     /// Lines to add to the report of a failure.

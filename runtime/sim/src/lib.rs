@@ -1,1 +1,107 @@
-//! Runs unmodified tokio services in a deterministic simulation.
+//! Runs an unmodified tokio service on many simulated hosts, under a faulty network, so that a
+//! failing seed replays exactly.
+//!
+//! ```
+//! use std::time::Duration;
+//!
+//! let busy = sim::Builder::new().seed(7).cpu(sim::Cpu::Free).run(|| async {
+//!     let worker = sim::host("worker").cores(2).start();
+//!     let job = || worker.spawn(async { sim::cpu::spend(Duration::from_millis(100)) });
+//!     for job in [job(), job(), job(), job()] {
+//!         job.await.unwrap();
+//!     }
+//!     sim::elapsed()
+//! });
+//! assert_eq!(busy.unwrap(), Duration::from_millis(200));
+//! ```
+//!
+//! **Statics are shared by all hosts, and survive a restart**: the hosts are one process.
+
+// The shim takes over libc's functions just by being linked.
+use sim_libc as _;
+
+mod builder;
+pub mod cpu;
+mod host;
+
+use std::time::Duration;
+
+pub use builder::Builder;
+pub use host::{BootOutput, Host, HostBuilder, host};
+pub use sim_kernel::event::Event;
+pub use sim_kernel::task::{AbortHandle, JoinError, JoinHandle, TaskId};
+pub use sim_kernel::{Cause, Cpu, Failure};
+
+use sim_kernel::require;
+
+/// Starts a task on the caller's host.
+///
+/// The future need not be `Send`, because simulated threads run one at a time. On a host with
+/// several cores it moves to another worker when its own is busy.
+#[track_caller]
+pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
+    require("`sim::spawn`");
+    sim_kernel::task::spawn(future)
+}
+
+/// Waits for exactly `duration` of virtual time, counted from this call.
+#[track_caller]
+pub fn sleep(duration: Duration) -> impl Future<Output = ()> + Send + Sync + Unpin {
+    require("`sim::sleep`");
+    sim_kernel::timer::Timer::after(duration)
+}
+
+/// Lets other tasks run.
+pub async fn yield_now() {
+    sim_kernel::task::yield_now().await;
+}
+
+/// The virtual time since the run began.
+#[track_caller]
+pub fn elapsed() -> Duration {
+    require("`sim::elapsed`");
+    sim_kernel::clock::read().since_start()
+}
+
+/// The seed of this run.
+#[track_caller]
+pub fn seed() -> u64 {
+    require("`sim::seed`");
+    sim_kernel::seed()
+}
+
+/// A fingerprint of all that has happened so far. The same seed gives the same digest.
+#[track_caller]
+pub fn digest() -> u64 {
+    require("`sim::digest`");
+    sim_kernel::digest()
+}
+
+/// Fires a raw kernel event after `delay`: an [`Event`], or a closure.
+///
+/// ```
+/// # use std::time::Duration;
+/// # sim::Builder::new().run(|| async {
+/// let db = sim::host("db").start();
+/// let victim = db.clone();
+/// sim::schedule(Duration::from_secs(1), move || victim.crash());
+/// sim::sleep(Duration::from_secs(2)).await;
+/// assert!(!db.is_up());
+/// # }).unwrap();
+/// ```
+#[track_caller]
+pub fn schedule(delay: Duration, event: impl Event) {
+    require("`sim::schedule`");
+    sim_kernel::cpu::catch_up();
+    sim_kernel::event::schedule(delay, event);
+}
+
+/// Runs `f`. The threads and descriptors that it makes belong to no host, and survive crashes.
+///
+/// Use it for what lives in a static, such as rayon's global pool, which would otherwise die
+/// with the host that touched it first.
+#[track_caller]
+pub fn shared<R>(f: impl FnOnce() -> R) -> R {
+    require("`sim::shared`");
+    sim_kernel::process::shared(f)
+}

@@ -30,7 +30,9 @@ impl Then {
 pub(crate) enum Held {
     Until(Time, Key<ThreadKey>),
     /// The host is paused.
-    Frozen { nanos_left: u64 },
+    Frozen {
+        nanos_left: u64,
+    },
 }
 
 /// How long a unit of work takes, with 20 binary places.

@@ -14,8 +14,8 @@ use std::time::Duration;
 pub(crate) use cores::{Held, Speed, Then};
 pub use costs::{Costs, Cpu, UnknownCpu};
 pub(crate) use meter::Meter;
-pub(crate) use profile::{SiteIndex, Sites};
 pub use profile::{HostProfile, Profile, SiteProfile, profile};
+pub(crate) use profile::{SiteIndex, Sites};
 pub use stopwatch::measure_timer_overhead;
 pub(crate) use usage::Usage;
 

@@ -166,7 +166,11 @@ impl fmt::Display for Profile {
         };
         let width = self.hosts.iter().take(ROWS).map(|host| host.name.len()).fold(4, usize::max);
         let elapsed = self.elapsed;
-        writeln!(f, "{:width$}  cores       cpu  used    queued   longest  over {elapsed:.1?}", "host")?;
+        writeln!(
+            f,
+            "{:width$}  cores       cpu  used    queued   longest  over {elapsed:.1?}",
+            "host"
+        )?;
         for host in self.hosts.iter().take(ROWS) {
             let HostProfile { name, cores, cpu_time, queued, longest_queued, .. } = host;
             let used = host.utilisation * 100.0;

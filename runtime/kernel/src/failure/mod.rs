@@ -27,7 +27,7 @@ pub struct Failure {
     /// What ended the run.
     pub cause: Cause,
     /// The run's first panic, which may have been caught and need not be the cause.
-    pub first_panic: Option<Panic>,
+    pub first_panic: Option<Box<Panic>>,
     /// When the run ended.
     pub time: Time,
     /// The run's digest.
@@ -41,7 +41,7 @@ pub struct Failure {
 #[non_exhaustive]
 pub enum Cause {
     /// A panic in the body, in a boot future, or in a task whose result nobody collected.
-    Panic(Panic),
+    Panic(Box<Panic>),
     /// An error from a boot future, or something that cannot be simulated.
     Error(String),
     /// Nothing can ever happen again, and these are waiting.
@@ -165,7 +165,8 @@ fn list(f: &mut fmt::Formatter<'_>, waiters: &[Waiter]) -> fmt::Result {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_cause = |first: &&Panic| matches!(&self.cause, Cause::Panic(cause) if cause == *first);
+        let is_cause =
+            |first: &&Box<Panic>| matches!(&self.cause, Cause::Panic(cause) if cause == *first);
         if let Some(first) = self.first_panic.as_ref().filter(|first| !is_cause(first)) {
             write!(f, "first {first}\nthen ")?;
         }
@@ -178,7 +179,10 @@ impl fmt::Display for Failure {
                 list(f, waiting)?;
             }
             Cause::TimeLimit { limit, waiting } => {
-                write!(f, "the time limit of {limit:?} of virtual time passed, with these waiting:")?;
+                write!(
+                    f,
+                    "the time limit of {limit:?} of virtual time passed, with these waiting:"
+                )?;
                 list(f, waiting)?;
             }
             Cause::Departed { step } => write!(

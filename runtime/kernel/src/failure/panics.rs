@@ -47,20 +47,25 @@ fn record(info: &PanicHookInfo<'_>) -> bool {
 }
 
 impl World {
-    fn panic(&self, payload: &(dyn Any + Send), location: Option<String>) -> Panic {
+    fn panic(&self, payload: &(dyn Any + Send), location: Option<String>) -> Box<Panic> {
         let message = panic_message(payload).unwrap_or("a value that is not text").to_owned();
-        Panic { message, location, at: self.whereabouts() }
+        Box::new(Panic { message, location, at: self.whereabouts() })
     }
 
     /// What the hook saw of the panic that was just caught. It sees nothing of `resume_unwind`,
     /// or if the user has replaced it.
-    pub(crate) fn describe_panic(&mut self, payload: &(dyn Any + Send)) -> Panic {
+    pub(crate) fn describe_panic(&mut self, payload: &(dyn Any + Send)) -> Box<Panic> {
         let caught = self.panic(payload, None);
         let seen = self.verdict.in_flight.take().filter(|seen| seen.message == caught.message);
         seen.unwrap_or(caught)
     }
 
-    pub(crate) fn task_panicked(&mut self, task: TaskId, payload: &(dyn Any + Send), lenient: bool) {
+    pub(crate) fn task_panicked(
+        &mut self,
+        task: TaskId,
+        payload: &(dyn Any + Send),
+        lenient: bool,
+    ) {
         let process = self.hosts.process(self.current_host());
         if !lenient && self.hosts.is_alive(process) {
             let panic = self.describe_panic(payload);

@@ -19,11 +19,11 @@ pub(crate) struct Verdict {
     /// The run is being torn down, and nothing counts any more.
     closed: bool,
     cause: Option<Cause>,
-    pub(super) first_panic: Option<Panic>,
+    pub(super) first_panic: Option<Box<Panic>>,
     /// The latest panic, until whoever catches it asks.
-    pub(super) in_flight: Option<Panic>,
+    pub(super) in_flight: Option<Box<Panic>>,
     /// Panics of tasks whose handles are still held.
-    pub(super) uncollected: Vec<(TaskId, ProcessId, Panic)>,
+    pub(super) uncollected: Vec<(TaskId, ProcessId, Box<Panic>)>,
     lost: BTreeSet<TaskId>,
     pub(super) killed: VecDeque<String>,
     /// While blocked threads are asked where they are: the latest answer.
@@ -54,7 +54,7 @@ impl Verdict {
         }
     }
 
-    pub(crate) fn take_uncollected(&mut self, task: TaskId) -> Option<(ProcessId, Panic)> {
+    pub(crate) fn take_uncollected(&mut self, task: TaskId) -> Option<(ProcessId, Box<Panic>)> {
         let index = self.uncollected.iter().position(|(other, ..)| *other == task)?;
         let (_, process, panic) = self.uncollected.remove(index);
         Some((process, panic))

@@ -66,7 +66,9 @@ impl Glibc {
             let (mut static_size, mut align) = (0, 0);
             static_info(&mut static_size, &mut align);
             Some(Glibc {
-                allocate: std::mem::transmute::<*mut c_void, Allocate>(symbol(c"_dl_allocate_tls")?),
+                allocate: std::mem::transmute::<*mut c_void, Allocate>(symbol(
+                    c"_dl_allocate_tls",
+                )?),
                 descriptor_size: *symbol(c"_thread_db_sizeof_pthread")?.cast::<u32>() as usize,
                 tid_offset: *symbol(c"_thread_db_pthread_tid")?.cast::<u32>().add(2) as usize,
                 segments: segments().into_iter().filter(|s| s.below_block <= static_size).collect(),

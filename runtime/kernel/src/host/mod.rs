@@ -12,8 +12,8 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
-use state::{Boot, BootFuture};
 pub(crate) use state::Hosts;
+use state::{Boot, BootFuture};
 
 use crate::context::{Sim, sim};
 use crate::cpu::{self, Speed, Then};
@@ -93,6 +93,12 @@ pub fn cores(host: HostId) -> usize {
 #[inline]
 pub fn is_up(host: HostId) -> bool {
     sim().world().hosts[host].up
+}
+
+/// False from a power cut until the next start.
+#[inline]
+pub fn is_powered(host: HostId) -> bool {
+    sim().world().hosts[host].powered
 }
 
 /// Whether the host is paused.
@@ -198,7 +204,7 @@ impl Sim {
         if host.up {
             return;
         }
-        host.up = true;
+        (host.up, host.powered) = (true, true);
         host.incarnation += 1;
         let (cores, boot) = (host.cores, host.boot.clone());
         world.hosts[id].default_pool = Some(world.add_pool(id, cores, Order::Seeded));

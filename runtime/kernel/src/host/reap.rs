@@ -16,10 +16,12 @@ impl Sim {
     /// Never returns if the process is the caller's.
     pub(crate) fn end_process(&'static self, id: HostId, how: End) {
         let mut world = self.world();
-        if !world.hosts[id].up {
+        let process = world.hosts.process(id);
+        let own = world.running_thread().is_some_and(|thread| thread.host == id);
+        let loses_power = how == End::PowerCut && std::mem::take(&mut world.hosts[id].powered);
+        if !world.hosts[id].up && !loses_power {
             return;
         }
-        let (process, own) = (world.hosts.process(id), world.current_host() == id);
         let restart_delay = world.hosts[id].restart_delay.filter(|_| matches!(how, End::Exit(_)));
         let unfinished = world.halt(self, id);
         drop(world);
@@ -138,7 +140,9 @@ impl World {
     fn undertaker(&mut self, sim: &Sim, task: TaskKey) -> ThreadKey {
         let task = &self.tasks[task];
         let (host, role) = (task.host, task.pool.map_or(Role::Own, Role::Worker));
-        let fits = |key: &ThreadKey| self.threads.get(*key).is_some_and(|t| t.role == role && t.host == host);
+        let fits = |key: &ThreadKey| {
+            self.threads.get(*key).is_some_and(|t| t.role == role && t.host == host)
+        };
         let newest = self.hosts[host].threads.last().copied().filter(|_| role != Role::Own);
         let existing = task.thread.filter(fits).or(newest.filter(fits));
         existing.unwrap_or_else(|| self.add_worker(sim, host, role))

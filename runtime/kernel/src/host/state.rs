@@ -32,6 +32,8 @@ pub(crate) struct Host {
     pub(crate) usage: Usage,
 
     pub(crate) up: bool,
+    /// False from a power cut until the next start.
+    pub(crate) powered: bool,
     pub(crate) paused: bool,
     /// How often it has been started.
     pub(crate) incarnation: u32,
@@ -77,6 +79,7 @@ impl Hosts {
             speed: Speed::NORMAL,
             usage: Usage::default(),
             up: false,
+            powered: true,
             paused: false,
             incarnation: 0,
             boot: None,

@@ -77,7 +77,8 @@ pub fn block_on<F: Future>(
 ) -> Option<F::Output> {
     let sim = sim();
     let running = sim.world().running;
-    let waker = running.map_or(std::task::Waker::noop().clone(), |key| Target::thread(sim.id, key).waker());
+    let waker =
+        running.map_or(std::task::Waker::noop().clone(), |key| Target::thread(sim.id, key).waker());
     let mut future = pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {

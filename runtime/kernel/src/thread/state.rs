@@ -119,7 +119,12 @@ impl World {
         self.add_thread(host, role, fiber)
     }
 
-    pub(crate) fn add_spawned_thread(&mut self, sim: &Sim, host: HostId, options: Options) -> ThreadKey {
+    pub(crate) fn add_spawned_thread(
+        &mut self,
+        sim: &Sim,
+        host: HostId,
+        options: Options,
+    ) -> ThreadKey {
         let fiber = sim.fibers.make(options.stack_size.unwrap_or(0));
         let key = self.add_thread(host, Role::Own, Some(fiber));
         self.threads[key].name = options.name.map(String::into_boxed_str);
@@ -156,7 +161,11 @@ impl World {
 
     /// The thread's fiber, whether that is in the middle of a job, and the task for a new one.
     #[inline]
-    pub(crate) fn take_fiber(&mut self, sim: &Sim, key: ThreadKey) -> (Box<Fiber>, bool, Option<TaskKey>) {
+    pub(crate) fn take_fiber(
+        &mut self,
+        sim: &Sim,
+        key: ThreadKey,
+    ) -> (Box<Fiber>, bool, Option<TaskKey>) {
         let thread = &mut self.threads[key];
         let fiber = (thread.fiber.take().or_else(|| self.common_fibers.pop()))
             .unwrap_or_else(|| Box::new(sim.fibers.make(0)));
@@ -164,7 +173,13 @@ impl World {
     }
 
     #[inline]
-    pub(crate) fn return_fiber(&mut self, sim: &Sim, key: ThreadKey, fiber: Box<Fiber>, pause: Pause) {
+    pub(crate) fn return_fiber(
+        &mut self,
+        sim: &Sim,
+        key: ThreadKey,
+        fiber: Box<Fiber>,
+        pause: Pause,
+    ) {
         let Some(thread) = self.threads.get_mut(key) else { return sim.fibers.recycle(*fiber) };
         thread.mid_job = pause == Pause::Suspended;
         if thread.resident || thread.mid_job {

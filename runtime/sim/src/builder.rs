@@ -1,0 +1,57 @@
+//! Running a simulation in this process.
+
+use std::time::Duration;
+
+use sim_kernel::Config;
+
+use crate::{Cpu, Failure};
+
+/// Runs one seed in this process, without the test harness.
+///
+/// That is faster than `#[sim::test]` and returns the failure as a value. But statics and heap
+/// addresses carry over from earlier runs, so code that depends on them replays exactly only
+/// under `#[sim::test]`. The `SIM_*` variables do not apply.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    seed: u64,
+    cpu: Cpu,
+    time_limit: Duration,
+}
+
+impl Default for Builder {
+    fn default() -> Builder {
+        let Config { seed, cpu, time_limit, .. } = Config::default();
+        Builder { seed, cpu, time_limit }
+    }
+}
+
+impl Builder {
+    /// Seed 0, seeded costs, and a limit of one virtual hour.
+    pub fn new() -> Builder {
+        Builder::default()
+    }
+
+    /// Where every random decision comes from.
+    pub fn seed(self, seed: u64) -> Builder {
+        Builder { seed, ..self }
+    }
+
+    /// What a poll costs.
+    pub fn cpu(self, cpu: Cpu) -> Builder {
+        Builder { cpu, ..self }
+    }
+
+    /// The virtual time after which the run fails.
+    pub fn time_limit(self, time_limit: Duration) -> Builder {
+        Builder { time_limit, ..self }
+    }
+
+    /// Runs `body` on a host named `test`, until it returns or the run fails. Several threads
+    /// may do so at once.
+    #[track_caller]
+    pub fn run<F: Future>(&self, body: impl FnOnce() -> F) -> Result<F::Output, Failure> {
+        let Builder { seed, cpu, time_limit, .. } = *self;
+        sim_kernel::run(Config { seed, cpu, time_limit, ..Config::default() }, body).result
+    }
+}
