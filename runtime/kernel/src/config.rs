@@ -1,5 +1,6 @@
 //! What a run is told before it starts.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::task::TaskId;
@@ -18,7 +19,7 @@ pub struct Config {
     /// The cores of the `test` host.
     pub cores: usize,
     /// A recorded tape, which `measured` then reads in place of the stopwatch.
-    pub replay: Option<Vec<u8>>,
+    pub replay: Option<Cow<'static, [u8]>>,
     /// Told of what happens.
     pub observer: Option<Box<dyn Observer>>,
     /// The run has its process to itself, so no real thread can wake its tasks.

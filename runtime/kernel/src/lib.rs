@@ -38,13 +38,14 @@ pub mod thread;
 mod time;
 pub mod timer;
 mod waker;
+mod watch;
 mod world;
 
 pub use config::{Config, Observer, Step};
 pub use context::{inside, is_isolated, outside, require, seed};
 pub use cpu::{Costs, Cpu};
 pub use digest::{digest, fold};
-pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts, fail, whereabouts};
+pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts, fail};
 pub use host::HostId;
 pub use pool::{Entered, Order, Pool};
 pub use process::{End, ProcessId};
@@ -52,6 +53,7 @@ pub use rng::Rng;
 pub use run::{Outcome, run};
 pub use subsystem::{Subsystem, wake_later, with};
 pub use time::Time;
+pub use watch::{Progress, progress, whereabouts};
 
 /// A place in the source, such as where a task was spawned.
 pub type Site = &'static std::panic::Location<'static>;

@@ -85,6 +85,7 @@ fn simulate<F: Future>(
     // SAFETY: only this run's fibers and events get the reference, and none outlasts this call.
     let sim: &'static Sim = unsafe { &*std::ptr::from_ref(&sim) };
     context::set(Some(sim));
+    let _exposed = crate::watch::expose(sim);
 
     for (name, cores) in [("<shared>", usize::MAX), ("test", cores)] {
         sim.start_process(crate::host::add(name, cores).expect("these are the first hosts"));

@@ -3,6 +3,8 @@
 //! A tape is a sequence of LEB128 numbers. An even one is twice a reading of the stopwatch in
 //! nanoseconds. An odd one ends a step: twice the low 13 bits of the digest, plus one.
 
+use std::borrow::Cow;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Entry {
     Work(u64),
@@ -32,18 +34,22 @@ impl Entry {
     }
 }
 
-pub(super) struct Reader(std::vec::IntoIter<u8>);
+pub(super) struct Reader {
+    tape: Cow<'static, [u8]>,
+    position: usize,
+}
 
 impl Reader {
-    pub(super) fn new(tape: Vec<u8>) -> Reader {
-        Reader(tape.into_iter())
+    pub(super) fn new(tape: Cow<'static, [u8]>) -> Reader {
+        Reader { tape, position: 0 }
     }
 
     /// `None` at the end of the tape, or if a number is malformed.
     pub(super) fn next(&mut self) -> Option<Entry> {
         let mut number = 0;
         for shift in (0..u64::BITS).step_by(7) {
-            let byte = self.0.next()?;
+            let byte = *self.tape.get(self.position)?;
+            self.position += 1;
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 let kind = if number & 1 == 0 { Entry::Work } else { Entry::EndOfStep };
@@ -77,7 +83,7 @@ mod tests {
             let mut tape = vec![0; length % 40];
             rng.fill(&mut tape);
             tape.iter_mut().take(length % 13).for_each(|byte| *byte |= 0x80);
-            let mut reader = Reader::new(tape);
+            let mut reader = Reader::new(tape.into());
             assert!(std::iter::from_fn(|| reader.next()).count() <= length % 40);
         }
     }

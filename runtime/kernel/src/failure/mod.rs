@@ -10,7 +10,7 @@ use std::time::Duration;
 pub(crate) use panics::{install_panic_hook, panic_message};
 pub(crate) use stuck::note_blocking_site;
 pub(crate) use verdict::Verdict;
-pub use verdict::{fail, whereabouts};
+pub use verdict::fail;
 
 use crate::task::TaskId;
 use crate::{End, Site, Time};

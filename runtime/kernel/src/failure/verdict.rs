@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::{Cause, Failure, Panic, Whereabouts};
-use crate::context::{Sim, sim, try_sim};
+use crate::context::{Sim, sim};
 use crate::cpu::{self, Then};
 use crate::task::TaskId;
 use crate::thread::ThreadKey;
 use crate::world::World;
-use crate::{ProcessId, outside, thread};
+use crate::{ProcessId, thread};
 
 /// A report names this many of the threads that died in crashes, the latest ones.
 const MAX_KILLED: usize = 8;
@@ -165,11 +165,4 @@ pub fn fail(reason: String) {
         let message = format!("{reason}\n  {}", world.whereabouts());
         world.verdict.fail(Cause::Error(message));
     });
-}
-
-/// Where the run is, or `None` outside one or in the middle of the kernel's own work. It can be
-/// asked from a signal handler that interrupted the simulation, and allocates on libc's heap.
-pub fn whereabouts() -> Option<Whereabouts> {
-    let world = try_sim()?.world.try_borrow().ok()?;
-    Some(outside(|| world.whereabouts()))
 }

@@ -1,0 +1,55 @@
+//! Looking in on a run from a signal handler, which may have interrupted anything.
+
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use crate::context::{Company, OnDrop, Sim, try_sim};
+use crate::{Time, Whereabouts, outside};
+
+/// The run that has the process to itself. Unlike the thread-local, it is also set `outside`.
+static ISOLATED: AtomicPtr<Sim> = AtomicPtr::new(null_mut());
+
+/// How far a run has got.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// How many steps have stopped.
+    pub steps: u64,
+    /// The world's clock.
+    pub now: Time,
+    /// Whether a step is under way.
+    pub in_step: bool,
+}
+
+/// Lets an isolated run be watched until the result is dropped.
+pub(crate) fn expose(sim: &'static Sim) -> Option<impl Sized> {
+    (sim.company == Company::Isolated).then(|| {
+        ISOLATED.store(std::ptr::from_ref(sim).cast_mut(), Relaxed);
+        OnDrop(|| ISOLATED.store(null_mut(), Relaxed))
+    })
+}
+
+fn watched() -> Option<&'static Sim> {
+    // SAFETY: the pointer is cleared before the run ends.
+    try_sim().or_else(|| unsafe { ISOLATED.load(Relaxed).as_ref() })
+}
+
+/// How far the run has got, even in the middle of the kernel's own work. Allocates nothing.
+pub fn progress() -> Option<Progress> {
+    let world = watched()?.world.as_ptr();
+    // SAFETY: the fields are plain numbers, read without a reference. One that is being written
+    // reads as its old value or its new one.
+    unsafe {
+        Some(Progress {
+            steps: (&raw const (*world).steps).read_volatile(),
+            now: (&raw const (*world).now).read_volatile(),
+            in_step: (&raw const (*world).running).read_volatile().is_some(),
+        })
+    }
+}
+
+/// Where the run is, or `None` if there is none or the kernel is in the middle of its own work.
+/// It allocates, on libc's heap.
+pub fn whereabouts() -> Option<Whereabouts> {
+    let world = watched()?.world.try_borrow().ok()?;
+    Some(outside(|| world.whereabouts()))
+}
