@@ -1,0 +1,131 @@
+//! The `malloc` family.
+//!
+//! Addresses leak into behaviour, through hash seeds and the order of pointers. A simulation that
+//! has a process to itself therefore allocates from the kernel's heap, which starts the same for
+//! every run, while the harness and the recording stay on glibc's. A block may be freed or resized
+//! on either side: its address says where it came from.
+//!
+//! `dlsym` itself allocates, so the way out is glibc's `__libc_` aliases.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use sim_kernel::heap;
+
+use crate::real::{real, refuse};
+
+/// What `malloc` promises: the alignment of `max_align_t`.
+const ALIGN: usize = 16;
+
+unsafe extern "C" {
+    safe fn __libc_malloc(size: usize) -> *mut c_void;
+    safe fn __libc_calloc(count: usize, size: usize) -> *mut c_void;
+    safe fn __libc_memalign(align: usize, size: usize) -> *mut c_void;
+    fn __libc_realloc(block: *mut c_void, size: usize) -> *mut c_void;
+    fn __libc_free(block: *mut c_void);
+}
+
+real! {
+    fn malloc_usable_size(block: *mut c_void) -> usize;
+}
+
+#[inline]
+fn or_out_of_memory(block: *mut u8) -> *mut c_void {
+    if block.is_null() { refuse(libc::ENOMEM) } else { block.cast() }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn malloc(size: usize) -> *mut c_void {
+    if !heap::is_active() {
+        return __libc_malloc(size);
+    }
+    // SAFETY: the heap is active.
+    or_out_of_memory(unsafe { heap::allocate(size, ALIGN) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
+    if !heap::is_active() {
+        return __libc_calloc(count, size);
+    }
+    let Some(size) = count.checked_mul(size) else { return refuse(libc::ENOMEM) };
+    // SAFETY: the heap is active.
+    or_out_of_memory(unsafe { heap::allocate_zeroed(size) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
+    if !heap::is_active() {
+        return __libc_memalign(align, size);
+    }
+    let Some(align) = align.checked_next_power_of_two() else { return refuse(libc::EINVAL) };
+    // SAFETY: the heap is active, and the alignment is a power of two.
+    or_out_of_memory(unsafe { heap::allocate(size, align) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
+    memalign(align, size)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, align: usize, size: usize) -> c_int {
+    if !align.is_power_of_two() || align < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    let block = memalign(align, size);
+    if block.is_null() {
+        return libc::ENOMEM;
+    }
+    // SAFETY: the caller passes a place for the result.
+    unsafe { result.write(block) };
+    0
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn free(block: *mut c_void) {
+    // SAFETY: the caller gives up a block, and it goes back to the heap that it came from.
+    unsafe {
+        if heap::owns(block.cast()) { heap::release(block.cast()) } else { __libc_free(block) }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+    // SAFETY: the caller passes a live block, and the heap that it came from is asked.
+    unsafe {
+        if heap::owns(block.cast()) {
+            heap::usable_size(block.cast())
+        } else {
+            malloc_usable_size::real(block)
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    if block.is_null() {
+        return malloc(size);
+    }
+    // SAFETY: the caller passes a live block. It is used no more once it has been freed, and
+    // neither block is shorter than the copy.
+    unsafe {
+        if !heap::is_active() && !heap::owns(block.cast()) {
+            return __libc_realloc(block, size);
+        }
+        if size == 0 {
+            free(block);
+            return ptr::null_mut();
+        }
+        let capacity = malloc_usable_size(block);
+        if heap::owns(block.cast()) && (capacity / 2..=capacity).contains(&size) {
+            return block;
+        }
+        let moved = malloc(size);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(block, size.min(capacity));
+            free(block);
+        }
+        moved
+    }
+}
