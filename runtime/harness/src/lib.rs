@@ -1,1 +1,30 @@
 //! Seeds, process isolation, replay and reports for the async-sim simulator.
+//!
+//! The attribute macros expand to a call of [`test`] or [`main`]. From there a `Plan` is made of
+//! the attribute and the `SIM_` variables, a sweep hands its seeds to processes, and the lowest
+//! seed that fails is reported with a line that replays it.
+
+mod check;
+mod command;
+mod error;
+#[cfg(test)]
+mod fuzz;
+mod job;
+mod libtest;
+mod output;
+mod plan;
+mod process;
+pub mod profile;
+mod program;
+mod replay;
+mod report;
+mod run;
+mod settings;
+mod spec;
+mod sweep;
+mod test;
+
+pub use program::main;
+pub use sim_kernel::Cpu;
+pub use spec::{Origin, Spec};
+pub use test::test;

@@ -1,1 +1,36 @@
 //! The test attributes of the async-sim simulator.
+
+mod options;
+mod test;
+
+use proc_macro::TokenStream;
+
+/// Runs an `async fn` as a test, in a simulation, once for each of several seeds.
+///
+/// ```ignore
+/// #[sim::test(seeds = 200, cpu = "measured")]
+/// async fn orders_survive_a_partition() {
+///     // ...
+/// }
+/// ```
+///
+/// Each seed gets a fresh process. The function may return anything that a `#[test]` may, and
+/// `#[should_panic]` and `#[ignore]` work as usual. A failure prints a line that replays it.
+///
+/// | Option | Default | Meaning |
+/// |---|---|---|
+/// | `seeds = 200` | 16 | How many seeds to run. |
+/// | `seed = 7` | 0 | The first seed; without `seeds`, the only one. |
+/// | `cpu = "measured"` | `"seeded"` | What a poll costs: `"seeded"`, `"measured"` or `"free"`. |
+/// | `cores = 4` | 1 | The cores of the host `test`, on which the function runs. |
+/// | `time_limit = "10m"` | `"1h"` | The virtual time after which the run fails, or `"off"`. |
+/// | `watchdog = "2m"` | `"30s"` | The real time for which a run may stand still, or `"off"`. |
+/// | `profile = "sim.toml"` | none | Costs from `cargo sim calibrate`, relative to the package. |
+/// | `crate = "simulator"` | `"sim"` | The dependency's name, if it was renamed. |
+///
+/// The variables `SIM_SEED`, `SIM_SEEDS`, `SIM_CPU`, `SIM_TIME_LIMIT`, `SIM_WATCHDOG` and
+/// `SIM_PROFILE` override the options.
+#[proc_macro_attribute]
+pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
+    test::expand(options.into(), item.into()).into()
+}

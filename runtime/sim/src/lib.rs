@@ -31,8 +31,15 @@ pub use host::{BootOutput, Host, HostBuilder, host};
 pub use sim_kernel::event::Event;
 pub use sim_kernel::task::{AbortHandle, JoinError, JoinHandle, TaskId};
 pub use sim_kernel::{Cause, Cpu, Failure};
+pub use sim_macros::test;
 
 use sim_kernel::require;
+
+/// What the macros expand to. Not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use sim_harness::{Cpu, spec, test};
+}
 
 /// Starts a task on the caller's host.
 ///

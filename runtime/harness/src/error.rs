@@ -1,0 +1,42 @@
+//! Why a test could not be run.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+
+use crate::{profile, replay};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("{name}={value:?} is not valid: expected {expected}")]
+    Setting { name: &'static str, value: OsString, expected: &'static str },
+
+    #[error("cannot load the profile {path:?} ({setting}): {source}")]
+    Profile { setting: &'static str, path: PathBuf, source: profile::Error },
+
+    #[error("cannot replay {path:?} (SIM_REPLAY): {source}")]
+    Replay { path: PathBuf, source: replay::Error },
+
+    #[error("cannot replay {path:?} (SIM_REPLAY): it is a recording of {recorded}, not of {this}")]
+    OtherTest { path: PathBuf, recorded: replay::Identity, this: replay::Identity },
+
+    #[error("SIM_DEBUG and SIM_BREAK run one seed: choose it with SIM_SEED or SIM_REPLAY")]
+    DebugSweep,
+
+    #[error(
+        "SIM_DEBUG and SIM_BREAK give the whole process to one test: choose it with `--exact {0}`"
+    )]
+    DebugSuite(String),
+
+    #[error("the process that runs the seeds ended unexpectedly. It printed:\n{output}")]
+    WorkerGone { output: String },
+
+    #[error(
+        "the binary was executed again to run the seeds, but did not get as far as the test. \
+         Does an attribute around it wait for a lock on a file? It printed:\n{output}"
+    )]
+    WorkerStuck { output: String },
+
+    #[error("cannot run a process for each seed: {0}")]
+    System(#[from] io::Error),
+}

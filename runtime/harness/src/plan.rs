@@ -1,0 +1,154 @@
+//! What to run: the attribute, overridden by the variables, overridden by a replay file.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::Once;
+use std::time::Duration;
+
+use sim_kernel::{Costs, Cpu};
+
+use crate::error::Error;
+use crate::process::{Order, Shared, Steps};
+use crate::profile;
+use crate::replay::{Identity, Replay};
+use crate::report::warn;
+use crate::settings::Settings;
+use crate::spec::Spec;
+
+const DEFAULT_SEEDS: u64 = 16;
+
+/// The settings that, with the seed, decide a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Conditions {
+    pub(crate) cpu: Cpu,
+    pub(crate) time_limit: Duration,
+    pub(crate) costs: Costs,
+}
+
+impl Conditions {
+    pub(crate) fn is_measured(&self) -> bool {
+        self.cpu == Cpu::Measured
+    }
+}
+
+pub(crate) struct Plan {
+    pub(crate) identity: Identity,
+    pub(crate) seeds: RangeInclusive<u64>,
+    pub(crate) conditions: Conditions,
+    cores: usize,
+    pub(crate) watchdog: Duration,
+    /// The recording in `SIM_REPLAY`, if it is of this test.
+    pub(crate) replay: Option<Replay>,
+    pub(crate) settings: Settings,
+}
+
+impl Plan {
+    /// The plan for the test called `name`. `by_name` says that the user asked for it alone.
+    pub(crate) fn new(spec: &Spec, name: &str, by_name: bool) -> Result<Self, Error> {
+        let settings = Settings::from_env()?;
+        let identity = Identity::new(&spec.origin, name);
+        let replay = match &settings.replay {
+            Some(path) => load_replay(path, &identity, by_name)?,
+            None => None,
+        };
+        let (seeds, conditions) = match &replay {
+            Some(replay) => (replay.seed..=replay.seed, replay.conditions),
+            None => (seeds(spec, &settings), conditions(spec, &settings)?),
+        };
+        let watchdog = settings.watchdog.unwrap_or(spec.watchdog);
+        let plan =
+            Self { identity, seeds, conditions, cores: spec.cores, watchdog, replay, settings };
+        if plan.settings.debug && !plan.is_one_seed() {
+            return Err(Error::DebugSweep);
+        }
+        if plan.is_recording() && !spec.origin.is_optimised() {
+            warn_of_slow_build();
+        }
+        Ok(plan)
+    }
+
+    pub(crate) fn is_one_seed(&self) -> bool {
+        self.seeds.start() == self.seeds.end()
+    }
+
+    /// Whether costs come from the stopwatch.
+    pub(crate) fn is_recording(&self) -> bool {
+        self.conditions.is_measured() && self.replay.is_none()
+    }
+
+    /// The order for `seed`. The tape that it needs is put on `board`.
+    pub(crate) fn order(&self, seed: u64, board: &Shared) -> Order {
+        if let Some(replay) = &self.replay {
+            board.tape.push(&replay.tape);
+        }
+        let steps = match self.settings.break_at {
+            Some(step) => Steps::Break(step),
+            None if self.settings.check && !self.settings.debug => Steps::Log,
+            None => Steps::Ignore,
+        };
+        let watchdog = if self.settings.debug { Duration::MAX } else { self.watchdog };
+        Order {
+            seed,
+            conditions: self.conditions,
+            cores: self.cores,
+            watchdog,
+            replay: self.replay.is_some(),
+            steps,
+        }
+    }
+}
+
+fn seeds(spec: &Spec, settings: &Settings) -> RangeInclusive<u64> {
+    settings.seeds.clone().unwrap_or_else(|| {
+        let count = spec.seeds.unwrap_or(if spec.seed.is_some() { 1 } else { DEFAULT_SEEDS });
+        let first = spec.seed.unwrap_or(0);
+        first..=first.saturating_add(count.saturating_sub(1))
+    })
+}
+
+fn conditions(spec: &Spec, settings: &Settings) -> Result<Conditions, Error> {
+    let package = Path::new(spec.origin.package_dir.unwrap_or_default());
+    let from_variable = settings.profile.clone().map(|path| ("SIM_PROFILE", path));
+    let from_option = spec.profile.map(|path| ("the option `profile`", package.join(path)));
+    let costs = match from_variable.or(from_option) {
+        Some((setting, path)) => {
+            profile::load(&path).map_err(|source| Error::Profile { setting, path, source })?
+        }
+        None => Costs::default(),
+    };
+    Ok(Conditions {
+        cpu: settings.cpu.unwrap_or(spec.cpu),
+        time_limit: settings.time_limit.unwrap_or(spec.time_limit),
+        costs,
+    })
+}
+
+/// The variable reaches every test in a suite, and those that it is not for run as usual. That is
+/// said aloud, lest a renamed test seem to have passed its replay.
+fn load_replay(path: &Path, this: &Identity, by_name: bool) -> Result<Option<Replay>, Error> {
+    let replay =
+        Replay::load(path).map_err(|source| Error::Replay { path: path.into(), source })?;
+    let recorded = &replay.identity;
+    if recorded == this {
+        return Ok(Some(replay));
+    }
+    if by_name && recorded.name != this.name {
+        let (recorded, this) = (replay.identity, this.clone());
+        return Err(Error::OtherTest { path: path.into(), recorded, this });
+    }
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        warn(format_args!("SIM_REPLAY is a recording of {recorded}; other tests run as usual"));
+    });
+    Ok(None)
+}
+
+fn warn_of_slow_build() {
+    static WARNED: Once = Once::new();
+    WARNED.call_once(|| {
+        warn(format_args!(
+            "cpu = \"measured\" is timing an unoptimised build, in which work takes many times \
+             longer than in production. Pass --release, or set opt-level in [profile.test]."
+        ));
+    });
+}

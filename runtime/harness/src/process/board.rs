@@ -1,0 +1,221 @@
+//! The memory that a launcher, one worker and its children share.
+//!
+//! They take turns. The launcher touches the board only while its worker has no child, and a
+//! child only between its fork and its exit. All are the same binary, so types agree.
+
+use std::cell::UnsafeCell;
+use std::fs::File;
+use std::mem::MaybeUninit;
+use std::ops::Deref;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::time::Duration;
+use std::{fmt, io, ptr, slice};
+
+use super::checked;
+use crate::plan::Conditions;
+use crate::replay::MAX_TAPE_BYTES;
+
+/// One run, as the launcher asks for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Order {
+    pub(crate) seed: u64,
+    pub(crate) conditions: Conditions,
+    pub(crate) cores: usize,
+    pub(crate) watchdog: Duration,
+    /// Whether the costs are read from the tape, or written to it.
+    pub(crate) replay: bool,
+    pub(crate) steps: Steps,
+}
+
+/// What a child does after each step.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Steps {
+    Ignore,
+    Log,
+    /// Compare it with the log that the previous run left.
+    Compare,
+    /// Stop in the debugger at the step with this number.
+    Break(u64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Verdict {
+    /// The child ended without a word.
+    Missing,
+    Passed,
+    Failed,
+    /// A signal or the watchdog ended the run, so there is no digest.
+    Stopped,
+    /// A replay left its tape.
+    Departed,
+    /// The run left the log of steps.
+    Differed,
+}
+
+/// The board's contents. All zeroes is a valid value, and pages cost nothing until they are used.
+#[repr(C)]
+pub(crate) struct Shared {
+    order: UnsafeCell<MaybeUninit<Order>>,
+    verdict: AtomicU8,
+    pub(crate) digest: AtomicU64,
+    pub(crate) step_count: AtomicU64,
+    /// Why the run did not pass.
+    reason: Log<{ 1 << 20 }>,
+    pub(crate) tape: Log<MAX_TAPE_BYTES>,
+    pub(crate) steps: Log<{ 512 << 20 }>,
+}
+
+impl Shared {
+    /// Readies the board for a run.
+    pub(crate) fn post(&self, order: Order) {
+        // SAFETY: it is the launcher's turn, and no reference to the order is ever handed out.
+        unsafe { self.order.get().write(MaybeUninit::new(order)) };
+        self.verdict.store(Verdict::Missing as u8, Relaxed);
+        if !order.replay {
+            self.tape.clear();
+        }
+        if order.steps == Steps::Log {
+            self.steps.clear();
+        }
+    }
+
+    pub(crate) fn order(&self) -> Order {
+        // SAFETY: a child exists only once an order has been posted.
+        unsafe { self.order.get().read().assume_init() }
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        use Verdict::*;
+        let stored = self.verdict.load(Relaxed);
+        let verdicts = [Passed, Failed, Stopped, Departed, Differed];
+        verdicts.into_iter().find(|&verdict| verdict as u8 == stored).unwrap_or(Missing)
+    }
+
+    /// Gives a verdict and its reason, unless there is one. Allocates nothing.
+    pub(crate) fn conclude(&self, verdict: Verdict, reason: fmt::Arguments) {
+        if self.verdict() == Verdict::Missing {
+            self.reason.clear();
+            self.elaborate(reason);
+            self.verdict.store(verdict as u8, Relaxed);
+        }
+    }
+
+    /// Adds to the reason, as far as there is room.
+    pub(crate) fn elaborate(&self, detail: fmt::Arguments) {
+        let _ = fmt::write(&mut &self.reason, detail);
+    }
+
+    pub(crate) fn reason(&self) -> String {
+        String::from_utf8_lossy(self.reason.bytes()).into_owned()
+    }
+}
+
+/// Up to `N` bytes that are only ever appended to.
+#[repr(C)]
+pub(crate) struct Log<const N: usize> {
+    len: AtomicUsize,
+    overflowed: AtomicBool,
+    bytes: UnsafeCell<[u8; N]>,
+}
+
+impl<const N: usize> Log<N> {
+    /// Appends as much as fits.
+    pub(crate) fn push(&self, bytes: &[u8]) {
+        let len = self.bytes().len();
+        let fitting = bytes.len().min(N - len);
+        // SAFETY: the range is within the array, and past any slice that has been handed out.
+        unsafe { self.start().add(len).copy_from_nonoverlapping(bytes.as_ptr(), fitting) };
+        self.len.store(len + fitting, Relaxed);
+        if fitting < bytes.len() {
+            self.overflowed.store(true, Relaxed);
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        // SAFETY: the range is within the array, and is rewritten only in a later turn.
+        unsafe { slice::from_raw_parts(self.start(), self.len.load(Relaxed).min(N)) }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        !self.overflowed.load(Relaxed)
+    }
+
+    fn clear(&self) {
+        self.len.store(0, Relaxed);
+        self.overflowed.store(false, Relaxed);
+    }
+
+    fn start(&self) -> *mut u8 {
+        self.bytes.get().cast()
+    }
+}
+
+impl<const N: usize> fmt::Write for &Log<N> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes());
+        Ok(())
+    }
+}
+
+/// The launcher's mapping of a board.
+pub(crate) struct Board(*mut Shared);
+
+impl Board {
+    /// A new board, and the file by which a worker attaches to it.
+    pub(crate) fn new() -> io::Result<(Self, File)> {
+        let file = memory_file()?;
+        file.set_len(size_of::<Shared>() as u64)?;
+        let board = Self(map(&file)?);
+        // One job's board must not move the mappings of the next job's worker.
+        board.advise(libc::MADV_DONTFORK);
+        Ok((board, file))
+    }
+
+    /// Maps a board for the rest of this process's life.
+    pub(super) fn attach(file: File) -> io::Result<&'static Shared> {
+        let board = std::mem::ManuallyDrop::new(Self(map(&file)?));
+        // A core dump would otherwise fill in every unused page.
+        board.advise(libc::MADV_DONTDUMP);
+        // SAFETY: the mapping is never removed, and its bytes are a valid `Shared`.
+        Ok(unsafe { &*board.0 })
+    }
+
+    fn advise(&self, advice: libc::c_int) {
+        // SAFETY: the range is this value's own mapping, and no advice given alters its contents.
+        unsafe { libc::madvise(self.0.cast(), size_of::<Shared>(), advice) };
+    }
+}
+
+impl Deref for Board {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        // SAFETY: the mapping lasts as long as `self`, and its bytes are a valid `Shared`.
+        unsafe { &*self.0 }
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is this value's own, and nothing borrows from it any more.
+        unsafe { libc::munmap(self.0.cast(), size_of::<Shared>()) };
+    }
+}
+
+fn map(file: &File) -> io::Result<*mut Shared> {
+    let (size, access) = (size_of::<Shared>(), libc::PROT_READ | libc::PROT_WRITE);
+    // SAFETY: a new mapping, at an address of the system's choice, disturbs no other memory.
+    let address =
+        unsafe { libc::mmap(ptr::null_mut(), size, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
+    if address == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(address.cast()) }
+}
+
+/// An empty file that lives in memory and has no name.
+pub(super) fn memory_file() -> io::Result<File> {
+    // SAFETY: the name is a C string.
+    let descriptor = checked(unsafe { libc::memfd_create(c"sim".as_ptr(), libc::MFD_CLOEXEC) })?;
+    // SAFETY: the descriptor is new, and has no other owner.
+    Ok(unsafe { File::from_raw_fd(descriptor) })
+}

@@ -1,0 +1,74 @@
+//! The file that stands in for a worker's stdout and stderr.
+//!
+//! Unlike a pipe it never blocks the writer and does not wake the launcher for every line, so
+//! printing disturbs neither the watchdog nor the measurement of a poll.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::process::Stdio;
+
+use super::board::memory_file;
+use super::checked;
+use crate::output::Output;
+
+pub(super) struct Capture {
+    file: File,
+    collected: u64,
+}
+
+impl Capture {
+    pub(super) fn new() -> io::Result<Self> {
+        let file = memory_file()?;
+        // SAFETY: the command takes flags and touches no memory.
+        checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) })?;
+        Ok(Self { file, collected: 0 })
+    }
+
+    pub(super) fn stdio(&self) -> io::Result<Stdio> {
+        Ok(self.file.try_clone()?.into())
+    }
+
+    /// Sends this process's own output here.
+    pub(super) fn redirect(self) -> io::Result<()> {
+        for stream in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+            // SAFETY: nothing owns the standard streams' descriptors.
+            checked(unsafe { libc::dup2(self.file.as_raw_fd(), stream) })?;
+        }
+        Ok(())
+    }
+
+    /// Moves what has been written since the last call to `output`, and frees its memory.
+    pub(super) fn collect(&mut self, output: &mut Output) -> io::Result<()> {
+        let end = self.file.metadata()?.len();
+        if end == self.collected {
+            return Ok(());
+        }
+        // Creating `/dev/stdout` truncates the file.
+        let mut position = if end < self.collected { 0 } else { self.collected };
+        let mut buffer = [0; 16 << 10];
+        while position < end {
+            let count = self.file.read_at(&mut buffer, position)?;
+            if count == 0 {
+                break;
+            }
+            output.push(&buffer[..count]);
+            position += count as u64;
+        }
+        self.collected = position;
+        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+        // SAFETY: the call touches no memory. Should it fail, `rewind` frees the pages later.
+        unsafe { libc::fallocate(self.file.as_raw_fd(), mode, 0, position as libc::off_t) };
+        Ok(())
+    }
+
+    /// Empties the file, while nobody writes to it.
+    pub(super) fn rewind(&mut self) -> io::Result<()> {
+        if self.collected > 0 {
+            self.collected = 0;
+            self.file.set_len(0)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,132 @@
+//! Running one seed, and leaving the result on the board.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
+
+use sim_kernel::{Cause, Config, Observer, Step};
+
+use super::server::or_leave;
+use super::watchdog::{Clock, Watchdog};
+use super::{Order, Shared, Steps, Verdict};
+use crate::check;
+use crate::run::PANIC_STATUS;
+
+/// The kind of process that a run takes place in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Venue {
+    /// One that ends with the run.
+    Test,
+    /// One that has nothing else going on, and carries on afterwards.
+    Program,
+    /// One with other threads, or an earlier simulation.
+    Crowded,
+}
+
+/// Carries out the order on `board`. Returns the body's value if the run passed.
+///
+/// Whatever the order, this allocates the same, for the user may have an allocator of their own.
+#[track_caller]
+pub(crate) fn run<F: Future>(
+    board: &Shared,
+    venue: Venue,
+    body: impl FnOnce() -> F,
+) -> Option<F::Output> {
+    let order = board.order();
+    let _watchdog = or_leave(|| match venue {
+        Venue::Test => Watchdog::start(order.watchdog, Clock::Real),
+        Venue::Program => Watchdog::start(order.watchdog, Clock::Cpu),
+        Venue::Crowded => Ok(None),
+    });
+    if venue != Venue::Crowded {
+        // SAFETY: no other thread runs in this process, and no other simulation will.
+        unsafe { sim_kernel::heap::activate() };
+    }
+    // SAFETY: the configuration, which is all that keeps the reference, ends with the run.
+    let config = configure(unsafe { &*ptr::from_ref(board) }, order, venue);
+    if matches!(order.steps, Steps::Break(0 | 1)) {
+        trap();
+    }
+    let outcome = sim_kernel::run(config, body);
+
+    board.digest.store(outcome.digest, Relaxed);
+    board.step_count.store(outcome.steps, Relaxed);
+    if order.steps == Steps::Compare {
+        check::differs(board, outcome.steps + 1, None);
+    }
+    match &outcome.result {
+        Ok(_) => board.conclude(Verdict::Passed, format_args!("")),
+        Err(failure) => {
+            let departed = matches!(failure.cause, Cause::Departed { .. });
+            let verdict = if departed { Verdict::Departed } else { Verdict::Failed };
+            board.conclude(verdict, format_args!("{failure}"));
+        }
+    }
+    outcome.result.ok()
+}
+
+fn configure(board: &'static Shared, order: Order, venue: Venue) -> Config {
+    let mut observer = Some(Box::new(Scribe { board, steps: order.steps }) as Box<dyn Observer>);
+    if order.steps == Steps::Ignore && (order.replay || !order.conditions.is_measured()) {
+        mem::forget(observer.take());
+    }
+    Config {
+        seed: order.seed,
+        cpu: order.conditions.cpu,
+        time_limit: order.conditions.time_limit,
+        costs: order.conditions.costs,
+        cores: order.cores,
+        replay: order.replay.then(|| Cow::Borrowed(board.tape.bytes())),
+        observer,
+        isolated: venue != Venue::Crowded,
+        ..Config::default()
+    }
+}
+
+/// Writes to the board as the run goes, so that a crash loses nothing.
+struct Scribe {
+    board: &'static Shared,
+    steps: Steps,
+}
+
+impl Observer for Scribe {
+    fn recorded(&mut self, bytes: &[u8]) {
+        self.board.tape.push(bytes);
+    }
+
+    fn stepped(&mut self, step: &Step) {
+        match self.steps {
+            Steps::Log => check::log(self.board, step),
+            Steps::Compare if check::differs(self.board, step.number, Some(step)) => leave(0),
+            Steps::Break(number) if step.number + 1 == number => trap(),
+            _ => {}
+        }
+    }
+}
+
+/// Stops in the debugger, which can then continue.
+fn trap() {
+    // SAFETY: the call touches no memory.
+    unsafe { libc::syscall(libc::SYS_kill, libc::getpid(), libc::SIGTRAP) };
+}
+
+/// Tells the result in a process that has no launcher to, and ends it.
+pub(crate) fn report_and_leave(board: &Shared) -> ! {
+    let (seed, digest) = (board.order().seed, board.digest.load(Relaxed));
+    if board.verdict() == Verdict::Passed {
+        eprintln!("\nsim: seed {seed} passed (digest {digest:016x})");
+        leave(0)
+    }
+    eprintln!("\nsim: seed {seed} failed (digest {digest:016x}): {}", board.reason());
+    leave(PANIC_STATUS)
+}
+
+/// Ends a child, after writing out what `exit` would have.
+pub(crate) fn leave(status: i32) -> ! {
+    let _ = io::stdout().flush();
+    // SAFETY: null stands for every stream.
+    unsafe { libc::fflush(ptr::null_mut()) };
+    super::coverage::write();
+    super::leave(status)
+}

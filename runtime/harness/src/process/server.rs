@@ -1,0 +1,155 @@
+//! A worker's own side: it forks a child for each order.
+
+use std::fs::{self, File};
+use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::parent_id;
+use std::time::Duration;
+use std::{env, mem, process, thread};
+
+use super::{Board, Shared, checked, die_with_parent, leave, reap, signals, uninterrupted};
+use crate::spec::Origin;
+
+/// The descriptors that a launcher leaves to the process it executes.
+#[derive(Clone, Copy)]
+pub(crate) struct Summons {
+    pub(super) board: RawFd,
+    /// Without one, the order is already on the board and is run in place, for a debugger.
+    pub(super) socket: Option<RawFd>,
+}
+
+/// What this process is, for one test.
+pub(crate) enum Role {
+    Launcher,
+    Worker(Summons),
+    /// A worker on its way to another simulated test, which the same `#[test]` calls later.
+    Passing,
+}
+
+impl Role {
+    pub(crate) fn of(origin: &Origin) -> Self {
+        let Ok(text) = env::var(Summons::VARIABLE) else { return Self::Launcher };
+        let mut words = text.splitn(3, ' ');
+        let mut descriptor = || words.next()?.parse::<RawFd>().ok();
+        let (Some(board), Some(socket)) = (descriptor(), descriptor()) else {
+            return Self::Launcher;
+        };
+        if words.next() != Some(origin.path()) {
+            return Self::Passing;
+        }
+        Self::Worker(Summons { board, socket: (socket >= 0).then_some(socket) })
+    }
+}
+
+impl Summons {
+    pub(super) const VARIABLE: &str = "SIM_WORKER";
+
+    /// Always of the same length for a test, since the environment's size moves the main stack.
+    pub(super) fn text(self, origin: &Origin) -> String {
+        format!("{:010} {:010} {}", self.board, self.socket.unwrap_or(-1), origin.path())
+    }
+
+    pub(crate) fn is_in_place(self) -> bool {
+        self.socket.is_none()
+    }
+
+    /// Returns in each process that is to run a seed, with the board that holds its order.
+    pub(crate) fn answer(self) -> &'static Shared {
+        or_leave(|| {
+            await_quiet()?;
+            // SAFETY: the other threads are asleep until this test ends. The launcher left the
+            // descriptors open for this very purpose, and nothing else knows of them.
+            let (board, socket) = unsafe {
+                env::remove_var(Self::VARIABLE);
+                (File::from_raw_fd(self.board), self.socket.map(|fd| UnixStream::from_raw_fd(fd)))
+            };
+            let board = Board::attach(board)?;
+            match socket {
+                Some(socket) => serve(board, socket),
+                None => Ok(board),
+            }
+        })
+    }
+}
+
+/// A worker has nobody to return an error to. The launcher shows what it printed.
+pub(super) fn or_leave<T>(work: impl FnOnce() -> io::Result<T>) -> T {
+    work().unwrap_or_else(|error| {
+        eprintln!("{error}");
+        leave(1)
+    })
+}
+
+/// Forks a child whenever the launcher asks. Returns `Ok` only in the children.
+pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Result<&'static Shared> {
+    signals::install(board)?;
+    io::stdout().flush()?;
+    let worker = process::id();
+    let mut status = 0_i32;
+    while socket.write_all(&status.to_ne_bytes()).is_ok() && socket.read_exact(&mut [0]).is_ok() {
+        // Only the child keeps the writing end, so its death can be polled for.
+        let (death, life) = io::pipe()?;
+        // SAFETY: any other thread is asleep and holds no lock.
+        let child = checked(unsafe { libc::fork() })?;
+        if child == 0 {
+            die_with_parent();
+            if parent_id() != worker {
+                leave(1);
+            }
+            mem::forget(life);
+            return Ok(board);
+        }
+        drop(life);
+        status = supervise(child, &death, &socket)?;
+    }
+    leave(0)
+}
+
+/// Waits for the child's status, and kills it first if the launcher hangs up.
+fn supervise(child: libc::pid_t, death: &PipeReader, socket: &UnixStream) -> io::Result<i32> {
+    let mut events = [readable(death), readable(socket)];
+    // SAFETY: the pointer and the count describe the array.
+    uninterrupted(|| unsafe { libc::poll(events.as_mut_ptr(), 2, -1) })?;
+    if events[1].revents != 0 {
+        // SAFETY: the process is a child that has not been reaped, so the number is still its.
+        unsafe { libc::kill(child, libc::SIGKILL) };
+    }
+    reap(child)
+}
+
+pub(super) fn readable(descriptor: &impl AsRawFd) -> libc::pollfd {
+    libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 }
+}
+
+/// Gives the other threads time to fall asleep. libtest's main thread still allocates after it
+/// has started the test's, and a child must inherit neither a held lock nor half of that work.
+/// How long this takes does not change what it allocates.
+fn await_quiet() -> io::Result<()> {
+    const PAUSE: Duration = Duration::from_micros(100);
+    const ATTEMPTS: usize = 20_000;
+    // SAFETY: the call only returns a number.
+    let this_thread = unsafe { libc::gettid() };
+    for entry in fs::read_dir("/proc/self/task")? {
+        let Some(thread) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) else {
+            continue;
+        };
+        for _ in 0..ATTEMPTS {
+            if thread == this_thread || is_asleep(thread).unwrap_or(true) {
+                break;
+            }
+            thread::sleep(PAUSE);
+        }
+    }
+    Ok(())
+}
+
+fn is_asleep(thread: libc::pid_t) -> Option<bool> {
+    let (mut path, mut stat) = (io::Cursor::new([0; 48]), [0; 64]);
+    write!(path, "/proc/self/task/{thread}/stat").ok()?;
+    let path = str::from_utf8(&path.get_ref()[..path.position() as usize]).ok()?;
+    let length = File::open(path).ok()?.read(&mut stat).ok()?;
+    // The state follows the thread's name, which is in brackets.
+    let name_end = stat[..length].iter().rposition(|&byte| byte == b')')?;
+    Some(*stat.get(name_end + 2)? == b'S')
+}

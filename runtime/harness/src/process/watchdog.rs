@@ -1,0 +1,115 @@
+//! Stops a run that stands still.
+//!
+//! Nothing preempts simulated code, so a loop that never yields would hold the simulation for
+//! ever, and virtual time limits nothing while it does not pass. A real timer therefore interrupts
+//! the child now and then. Ticks are counted rather than time read, so that a suspended process
+//! is not blamed for the pause.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use super::{Shared, checked, signals};
+
+/// Debuggers pass this one on without stopping.
+pub(super) const SIGNAL: libc::c_int = libc::SIGALRM;
+
+/// How many ticks the watchdog's length is divided into.
+const TICKS: u32 = 8;
+
+/// What the watchdog's length is measured in.
+#[derive(Clone, Copy)]
+pub(super) enum Clock {
+    Real,
+    /// For a program, which may rightly wait for its user.
+    Cpu,
+}
+
+/// Ticks until it is dropped.
+pub(super) struct Watchdog(libc::timer_t);
+
+impl Watchdog {
+    pub(super) fn start(length: Duration, clock: Clock) -> io::Result<Option<Self>> {
+        if length == Duration::MAX {
+            return Ok(None);
+        }
+        let clock = match clock {
+            Clock::Real => libc::CLOCK_MONOTONIC,
+            Clock::Cpu => libc::CLOCK_PROCESS_CPUTIME_ID,
+        };
+        let tick = (length / TICKS).max(Duration::from_millis(1));
+        let tick =
+            libc::timespec { tv_sec: tick.as_secs() as _, tv_nsec: tick.subsec_nanos().into() };
+        let period = libc::itimerspec { it_interval: tick, it_value: tick };
+        // SAFETY: all zeroes is a valid `sigevent`, and each pointer is to a live local.
+        unsafe {
+            let (mut event, mut timer): (libc::sigevent, _) = (mem::zeroed(), ptr::null_mut());
+            event.sigev_notify = libc::SIGEV_SIGNAL;
+            event.sigev_signo = SIGNAL;
+            checked(libc::timer_create(clock, &mut event, &mut timer))?;
+            checked(libc::timer_settime(timer, 0, &period, ptr::null_mut()))?;
+            Ok(Some(Self(timer)))
+        }
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        // SAFETY: the timer is this value's own.
+        unsafe { libc::timer_delete(self.0) };
+    }
+}
+
+/// A number that should keep changing.
+struct Gauge {
+    last: AtomicU64,
+    still_ticks: AtomicU64,
+}
+
+impl Gauge {
+    const fn new() -> Self {
+        Self { last: AtomicU64::new(u64::MAX), still_ticks: AtomicU64::new(0) }
+    }
+
+    /// Takes a reading, and says for how many ticks it has been the same.
+    fn read(&self, value: u64) -> u64 {
+        let is_still = self.last.swap(value, Relaxed) == value;
+        let ticks = if is_still { self.still_ticks.load(Relaxed) + 1 } else { 0 };
+        self.still_ticks.store(ticks, Relaxed);
+        ticks
+    }
+}
+
+/// Runs in the signal handler, and allocates nothing unless it ends the run.
+pub(super) fn tick(board: &Shared) {
+    static STEPS: Gauge = Gauge::new();
+    static TIME: Gauge = Gauge::new();
+    let Some(progress) = sim_kernel::progress() else { return };
+    let (step_ticks, time_ticks) = (STEPS.read(progress.steps), TIME.read(progress.now.as_nanos()));
+    // Events take no steps, and one poll may carry the clock along.
+    let still_ticks = if progress.in_step { step_ticks.max(time_ticks) } else { time_ticks };
+    if still_ticks < TICKS.into() || is_debugged() {
+        return;
+    }
+    let (what, cause) = if step_ticks >= (TICKS / 2).into() {
+        ("code ran without yielding", "a loop that never awaits")
+    } else {
+        ("virtual time stood still", "tasks that keep yielding and never sleep")
+    };
+    let length = humantime::format_duration(board.order().watchdog);
+    let reason = format_args!(
+        "the watchdog stopped the run: {what} for {length} of real time. Look for {cause}, or \
+         allow more with SIM_WATCHDOG."
+    );
+    signals::stop(board, SIGNAL, reason)
+}
+
+fn is_debugged() -> bool {
+    const FIELD: &[u8] = b"TracerPid:\t";
+    let mut status = [0; 512];
+    let _ = File::open("/proc/self/status").and_then(|mut file| file.read(&mut status));
+    let mut lines = status.split(|&byte| byte == b'\n');
+    lines.find_map(|line| line.strip_prefix(FIELD)).is_some_and(|tracer| tracer != b"0")
+}

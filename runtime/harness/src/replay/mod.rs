@@ -1,0 +1,104 @@
+//! Replay files: all that a `measured` run depends on besides the code.
+
+mod format;
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+use std::{fmt, process};
+
+use crate::plan::Conditions;
+use crate::spec::Origin;
+
+/// The longest tape that is recorded, and so the longest that is read.
+pub(crate) const MAX_TAPE_BYTES: usize = 256 << 20;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Replay {
+    pub(crate) identity: Identity,
+    pub(crate) seed: u64,
+    pub(crate) conditions: Conditions,
+    /// A run that a signal or the watchdog stopped has none.
+    pub(crate) digest: Option<u64>,
+    /// The measured costs, as the kernel wrote them.
+    pub(crate) tape: Vec<u8>,
+}
+
+/// Which test a recording is of. It holds no path, so that it is the same on every machine.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Identity {
+    pub(crate) package: String,
+    pub(crate) target: String,
+    pub(crate) name: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error("it is not a replay file")]
+    Foreign,
+    #[error("it is an archive; unpack it first")]
+    Archive,
+    #[error("its line ends were converted, as if it were text; have git treat it as binary")]
+    Converted,
+    #[error(
+        "it has format {0}, and this version of async-sim reads format {known}; upgrade async-sim",
+        known = format::VERSION
+    )]
+    Newer(u32),
+    #[error("it is too large: {0} bytes, and the limit is {limit} MiB", limit = MAX_TAPE_BYTES >> 20)]
+    Oversized(u64),
+    #[error("it is truncated: it ends after {0} bytes")]
+    Truncated(u64),
+    #[error("it is corrupt: {0}")]
+    Corrupt(&'static str),
+}
+
+impl Replay {
+    pub(crate) fn load(path: &Path) -> Result<Self, Error> {
+        // Before opening, which would wait for ever on a pipe.
+        let metadata = fs::metadata(path)?;
+        if !metadata.is_file() {
+            return Err(Error::NotAFile);
+        }
+        format::decode(BufReader::new(File::open(path)?), metadata.len())
+    }
+
+    /// Writes the file into `folder`. Its name tells recordings apart, so that a line printed
+    /// earlier goes on replaying the run that it was printed for.
+    pub(crate) fn save(&self, folder: &Path) -> io::Result<PathBuf> {
+        let (bytes, checksum) = format::encode(self);
+        let name = format!("{}-{}-{checksum:08x}.replay", self.identity.file_stem(), self.seed);
+        let path = folder.join(name);
+        let unfinished = path.with_extension(format!("{}.part", process::id()));
+        fs::create_dir_all(folder)?;
+        let written = fs::write(&unfinished, bytes).and_then(|()| fs::rename(&unfinished, &path));
+        if written.is_err() {
+            let _ = fs::remove_file(&unfinished);
+        }
+        written.map(|()| path)
+    }
+}
+
+impl Identity {
+    pub(crate) fn new(origin: &Origin, name: &str) -> Self {
+        let package = origin.package.unwrap_or_default().to_owned();
+        Self { package, target: origin.crate_name().to_owned(), name: name.to_owned() }
+    }
+
+    /// Short and plain enough for any file system and any store of artifacts.
+    fn file_stem(&self) -> String {
+        let stem = format!("{}.{}", self.target, self.name.replace("::", "."));
+        let plain = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c } else { '_' };
+        stem.chars().map(plain).take(160).collect()
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?} (target {:?}, package {:?})", self.name, self.target, self.package)
+    }
+}

@@ -1,0 +1,85 @@
+//! What the user reads when a seed fails.
+
+use std::env;
+use std::fmt::{self, Write as _};
+use std::io::{self, Write as _};
+use std::path::{Path, PathBuf};
+
+use crate::command::{executable, quote};
+use crate::plan::Plan;
+use crate::replay::{MAX_TAPE_BYTES, Replay};
+use crate::run::Run;
+use crate::settings::limit_text;
+
+/// Prints past libtest's capture, which would hide a warning from a test that passes.
+pub(crate) fn warn(message: fmt::Arguments) {
+    let _ = io::stderr().write_all(format!("sim: warning: {message}\n").as_bytes());
+}
+
+/// Prints the seed's output, its failure and the way to replay it, and returns the failure.
+pub(crate) fn failure(plan: &Plan, mut run: Run, command: &str) -> String {
+    let advice = match replay_variables(plan, &mut run) {
+        Ok(variables) => format!("To replay it:\n{variables}{command}"),
+        Err(obstacle) => format!("It cannot be replayed: {obstacle}"),
+    };
+    let failure = format!("{}: {}", headline(&run), run.failure.unwrap_or_default().trim_end());
+    run.output.print();
+    eprintln!("\nsim: {failure}\n\n{advice}\n");
+    failure
+}
+
+fn headline(run: &Run) -> String {
+    let Run { seed, steps, .. } = run;
+    match run.digest {
+        Some(digest) => format!("seed {seed} failed (step {steps}, digest {digest:016x})"),
+        None => format!("seed {seed} failed"),
+    }
+}
+
+/// The variables that select `run`, each followed by a space.
+fn replay_variables(plan: &Plan, run: &mut Run) -> Result<String, String> {
+    let settings = &plan.settings;
+    let mut line = String::new();
+    let mut set = |name: &str, value: Option<String>| {
+        if let Some(value) = value {
+            let _ = write!(line, "{name}={value} ");
+        }
+    };
+    if plan.replay.is_some() {
+        set("SIM_REPLAY", settings.replay.as_ref().map(quote));
+    } else if plan.is_recording() {
+        set("SIM_REPLAY", Some(quote(save(plan, run)?)));
+    } else {
+        set("SIM_SEED", Some(run.seed.to_string()));
+        set("SIM_CPU", settings.cpu.map(|cpu| cpu.to_string()));
+        set("SIM_TIME_LIMIT", settings.time_limit.map(limit_text));
+        set("SIM_PROFILE", settings.profile.as_ref().map(quote));
+    }
+    set("SIM_WATCHDOG", settings.watchdog.map(limit_text));
+    set("SIM_CHECK", settings.check.then(|| "1".to_owned()));
+    Ok(line)
+}
+
+fn save(plan: &Plan, run: &mut Run) -> Result<PathBuf, String> {
+    let tape = run
+        .tape
+        .take()
+        .ok_or_else(|| format!("its measured costs take more than {} MiB", MAX_TAPE_BYTES >> 20))?;
+    let (identity, conditions) = (plan.identity.clone(), plan.conditions);
+    let replay = Replay { identity, seed: run.seed, conditions, digest: run.digest, tape };
+    let folder = replay_folder();
+    replay.save(&folder).map_err(|error| format!("writing to {folder:?} failed: {error}"))
+}
+
+/// `sim/replays` in the target directory that the binary is in. Cargo tags that as a cache, and
+/// the folder of a `--target` within it too.
+fn replay_folder() -> PathBuf {
+    let executable = executable();
+    let is_target = |folder: &&Path| folder.join(".rustc_info.json").exists();
+    let is_cache = |folder: &&Path| folder.join("CACHEDIR.TAG").exists();
+    let folders = || executable.ancestors();
+    match folders().filter(is_target).last().or_else(|| folders().find(is_cache)) {
+        Some(target) => target.join("sim/replays"),
+        None => env::temp_dir().join("sim-replays"),
+    }
+}

@@ -1,0 +1,230 @@
+//! The `SIM_` variables.
+
+use std::ffi::OsString;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, path};
+
+use sim_kernel::Cpu;
+
+use crate::error::Error;
+
+/// Every variable that the harness reads. A run never sees them, so they cannot change it by
+/// any way but the intended one.
+pub(crate) const VARIABLES: [&str; 12] = [
+    "SIM_BREAK",
+    "SIM_CHECK",
+    "SIM_COMMAND",
+    "SIM_CPU",
+    "SIM_DEBUG",
+    "SIM_JOBS",
+    "SIM_PROFILE",
+    "SIM_REPLAY",
+    "SIM_SEED",
+    "SIM_SEEDS",
+    "SIM_TIME_LIMIT",
+    "SIM_WATCHDOG",
+];
+
+/// Each job holds two descriptors, and a process often has only 1,024.
+const MAX_JOBS: usize = 256;
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Settings {
+    pub(crate) seeds: Option<RangeInclusive<u64>>,
+    pub(crate) jobs: Option<usize>,
+    pub(crate) cpu: Option<Cpu>,
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) watchdog: Option<Duration>,
+    pub(crate) profile: Option<PathBuf>,
+    pub(crate) replay: Option<PathBuf>,
+    pub(crate) check: bool,
+    pub(crate) debug: bool,
+    pub(crate) break_at: Option<u64>,
+    /// How `cargo sim` was called, quoted for a shell.
+    pub(crate) command: Option<String>,
+}
+
+impl Settings {
+    pub(crate) fn from_env() -> Result<Self, Error> {
+        Self::read(&|name| env::var_os(name))
+    }
+
+    fn read(lookup: &dyn Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
+        let variables = Variables(lookup);
+        let seed = variables.parse("SIM_SEED", number, "a seed such as 7")?;
+        let seeds = variables.parse("SIM_SEEDS", seeds, SEEDS)?;
+        let break_at = variables.parse("SIM_BREAK", number, "the number of a step, such as 120")?;
+        let debug = variables.parse("SIM_DEBUG", switch, "1 or 0")?;
+        Ok(Self {
+            // A pasted replay line must work in a shell that has exported a sweep.
+            seeds: seed.map(|seed| seed..=seed).or(seeds),
+            jobs: variables.parse("SIM_JOBS", jobs, "a number from 1 to 256")?,
+            cpu: variables.parse(
+                "SIM_CPU",
+                |text| text.parse().ok(),
+                "seeded, measured or free",
+            )?,
+            time_limit: variables.parse("SIM_TIME_LIMIT", limit, LIMIT)?,
+            watchdog: variables.parse("SIM_WATCHDOG", limit, LIMIT)?,
+            profile: variables.path("SIM_PROFILE"),
+            replay: variables.path("SIM_REPLAY"),
+            check: variables.parse("SIM_CHECK", switch, "1 or 0")?.unwrap_or(false),
+            debug: debug.unwrap_or(false) || break_at.is_some(),
+            break_at,
+            command: variables.get("SIM_COMMAND").map(|text| text.to_string_lossy().into_owned()),
+        })
+    }
+}
+
+const SEEDS: &str = "a positive count such as 1000, or a range such as 500..1000 that is not empty";
+const LIMIT: &str = "a positive duration such as 90s or 1h30m, or off";
+
+struct Variables<'a>(&'a dyn Fn(&str) -> Option<OsString>);
+
+impl Variables<'_> {
+    /// CI systems turn an input that was left out into an empty variable, so that is no setting.
+    fn get(&self, name: &str) -> Option<OsString> {
+        (self.0)(name).filter(|value| !value.as_encoded_bytes().trim_ascii().is_empty())
+    }
+
+    fn parse<T>(
+        &self,
+        name: &'static str,
+        parse: fn(&str) -> Option<T>,
+        expected: &'static str,
+    ) -> Result<Option<T>, Error> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        let parsed = value.to_str().and_then(|text| parse(text.trim()));
+        parsed.map(Some).ok_or(Error::Setting { name, value, expected })
+    }
+
+    /// Cargo runs a test in its package's directory, but a relative path was typed in the shell's.
+    fn path(&self, name: &str) -> Option<PathBuf> {
+        let value = self.get(name)?;
+        let typed = value.to_str().map_or(Path::new(&value), |text| Path::new(text.trim()));
+        let from_shell = self.get("PWD").map(|shell| Path::new(&shell).join(typed));
+        let path = from_shell.filter(|path| path.exists()).unwrap_or_else(|| typed.to_owned());
+        Some(path::absolute(&path).unwrap_or(path))
+    }
+}
+
+fn number(text: &str) -> Option<u64> {
+    text.trim().replace('_', "").parse().ok()
+}
+
+fn seeds(text: &str) -> Option<RangeInclusive<u64>> {
+    let (first, end) = text.split_once("..").unwrap_or(("0", text));
+    let last = match end.strip_prefix('=') {
+        Some(last) if text.contains("..") => number(last)?,
+        _ => number(end)?.checked_sub(1)?,
+    };
+    Some(number(first)?..=last).filter(|seeds| !seeds.is_empty())
+}
+
+fn jobs(text: &str) -> Option<usize> {
+    text.parse().ok().filter(|jobs| (1..=MAX_JOBS).contains(jobs))
+}
+
+fn limit(text: &str) -> Option<Duration> {
+    if text.eq_ignore_ascii_case("off") {
+        return Some(Duration::MAX);
+    }
+    humantime::parse_duration(text).ok().filter(|limit| !limit.is_zero())
+}
+
+/// A limit the way that a variable takes it.
+pub(crate) fn limit_text(limit: Duration) -> String {
+    match limit {
+        Duration::MAX => "off".to_owned(),
+        _ => humantime::format_duration(limit).to_string().replace(' ', ""),
+    }
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(variables: &[(&str, &str)]) -> Result<Settings, Error> {
+        Settings::read(&|name| {
+            variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.into())
+        })
+    }
+
+    #[test]
+    fn seeds_are_a_count_or_a_range() {
+        for (text, expected) in [
+            ("1", 0..=0),
+            (" 1_000\r", 0..=999),
+            ("500..1000", 500..=999),
+            ("5 .. 7", 5..=6),
+            ("5..=5", 5..=5),
+            ("0..=18446744073709551615", 0..=u64::MAX),
+        ] {
+            assert_eq!(read(&[("SIM_SEEDS", text)]).unwrap().seeds, Some(expected), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn one_seed_beats_a_sweep() {
+        let settings = read(&[("SIM_SEEDS", "100"), ("SIM_SEED", "7")]).unwrap();
+        assert_eq!(settings.seeds, Some(7..=7));
+    }
+
+    #[test]
+    fn an_empty_variable_is_no_setting() {
+        assert_eq!(read(&VARIABLES.map(|name| (name, " "))).unwrap(), Settings::default());
+    }
+
+    #[test]
+    fn case_does_not_matter() {
+        let settings =
+            read(&[("SIM_CPU", "Free "), ("SIM_WATCHDOG", "OFF"), ("SIM_CHECK", "True")]);
+        let Settings { cpu, watchdog, check, .. } = settings.unwrap();
+        assert_eq!((cpu, watchdog, check), (Some(Cpu::Free), Some(Duration::MAX), true));
+    }
+
+    #[test]
+    fn a_bad_value_is_named_with_its_variable() {
+        for (name, values) in [
+            ("SIM_SEED", &["-1", "seven", "1.0", "18446744073709551616"][..]),
+            ("SIM_SEEDS", &["0", "5..5", "9..3", "1..", "=4", "1,000", "1..2..3"]),
+            ("SIM_JOBS", &["0", "257", "two"]),
+            ("SIM_CPU", &["fast"]),
+            ("SIM_TIME_LIMIT", &["5", "0s", "-1s"]),
+            ("SIM_CHECK", &["2"]),
+        ] {
+            for value in values {
+                let error = read(&[(name, value)]).unwrap_err().to_string();
+                assert!(error.starts_with(&format!("{name}={value:?}")), "{error}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_limit_survives_a_replay_line() {
+        for length in [Duration::new(5400, 1500), Duration::from_secs(1 << 30), Duration::MAX] {
+            assert_eq!(limit(&limit_text(length)), Some(length));
+        }
+    }
+
+    #[test]
+    fn no_text_panics() {
+        let pieces = ["0", "9", "18446744073709551615", "..", "=", "_", " ", "s", "y", "é", "."];
+        let mut random = crate::fuzz::Random::new(1);
+        for _ in 0..5_000 {
+            let text: String = (0..random.below(6)).map(|_| *random.pick(&pieces)).collect();
+            assert!(seeds(&text).is_none_or(|seeds| !seeds.is_empty()), "{text:?}");
+            assert!(limit(&text).is_none_or(|limit| !limit.is_zero()), "{text:?}");
+        }
+    }
+}

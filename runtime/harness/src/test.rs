@@ -1,0 +1,81 @@
+//! The entry point of a simulated test.
+
+use std::process::{ExitCode, Termination};
+use std::{env, panic};
+
+use sim_kernel::{ambient, inside, outside};
+
+use crate::error::Error;
+use crate::libtest::Test;
+use crate::output::Transcript;
+use crate::plan::Plan;
+use crate::process::child::{self, Venue};
+use crate::process::{Board, Role, Worker, become_child};
+use crate::spec::Spec;
+use crate::sweep::sweep;
+use crate::{command, report};
+
+/// Runs `body` in a fresh process for each seed. To be called from a `#[test]`.
+///
+/// # Panics
+///
+/// With the failure of the lowest seed that fails, or if a setting is not valid.
+#[track_caller]
+pub fn test<F: Future<Output: Termination>>(spec: Spec, body: impl FnOnce() -> F) {
+    assert!(
+        !inside() || ambient::is_current(),
+        "a simulated test cannot be called inside a simulation"
+    );
+    let summons = match outside(|| Role::of(&spec.origin)) {
+        Role::Launcher => return outside(|| launch(&spec)),
+        Role::Passing => return,
+        Role::Worker(summons) => summons,
+    };
+    let board = outside(|| summons.answer());
+    child::run(board, Venue::Test, || async { judge(body().await) });
+    outside(|| if summons.is_in_place() { child::report_and_leave(board) } else { child::leave(0) })
+}
+
+/// `report` prints an `Err` the way that libtest would.
+fn judge(returned: impl Termination) {
+    if returned.report() != ExitCode::SUCCESS {
+        sim_kernel::fail("the test returned an error".to_owned());
+    }
+}
+
+fn launch(spec: &Spec) {
+    let failure = match try_launch(spec) {
+        Ok(None) => return,
+        Ok(Some(failure)) => failure,
+        Err(error) => {
+            eprintln!("sim: {error}");
+            if spec.should_panic {
+                return;
+            }
+            error.to_string()
+        }
+    };
+    // The report has been printed. A `panic!` would add a second, pointing into the harness.
+    panic::resume_unwind(Box::new(failure))
+}
+
+/// Returns the failure, if there is one.
+fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
+    let test = Test::current(&spec.origin);
+    let plan = Plan::new(spec, &test.name, test.arguments.by_name)?;
+    let arguments = test.alone(&spec.origin);
+    if plan.settings.debug {
+        if !env::args_os().any(|argument| argument == *test.name) {
+            return Err(Error::DebugSuite(command::quote(&test.name)));
+        }
+        let (board, file) = Board::new()?;
+        board.post(plan.order(*plan.seeds.start(), &board));
+        return Err(become_child(&spec.origin, &arguments, &file).into());
+    }
+    let transcript = Transcript::new(test.arguments.live_output);
+    let failed = sweep(&plan, transcript, &mut || Worker::spawn(&spec.origin, &arguments))?;
+    Ok(failed.map(|run| {
+        let command = command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
+        report::failure(&plan, run, &command)
+    }))
+}

@@ -1,0 +1,3 @@
+//! `#[sim::test]`, as its user meets it.
+
+mod attribute;
