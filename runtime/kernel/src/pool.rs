@@ -13,7 +13,7 @@ use crate::slab::Key;
 use crate::task::{self, TaskKey};
 use crate::thread::{self, Role, ThreadKey};
 use crate::world::World;
-use crate::{HostId, cpu};
+use crate::{HostId, ProcessId, cpu, process};
 
 pub(crate) type PoolKey = Key<PoolState>;
 type Data = Arc<dyn Any + Send + Sync>;
@@ -43,6 +43,8 @@ pub(crate) struct PoolState {
     listed: bool,
     /// The driver, or whoever waits for a closed pool to empty.
     waiter: Option<Waker>,
+    /// Whoever finds a driver for each task that becomes ready.
+    dispatcher: Option<Waker>,
 }
 
 /// A set of tasks on one host. Each process has a default pool with a worker for each core.
@@ -79,25 +81,41 @@ impl Pool {
         Pool { sim: sim.id, key: sim.world().current_pool() }
     }
 
+    /// The default pool of `process`.
+    #[inline]
+    #[track_caller]
+    pub fn of(process: ProcessId) -> Pool {
+        let sim = sim();
+        let world = sim.world();
+        let key = world.hosts[process.host].default_pool;
+        Pool { sim: sim.id, key: key.filter(|_| world.hosts.is_alive(process)) }
+    }
+
     /// A new pool in the current process, with `count` workers.
     #[track_caller]
     pub fn workers(count: usize, order: Order) -> Pool {
         assert!(count > 0, "a pool needs at least one worker");
-        Pool::new(u32::try_from(count).unwrap_or(u32::MAX), order)
+        Pool::new(process::current(), u32::try_from(count).unwrap_or(u32::MAX), order)
     }
 
     /// A new pool without workers, whose tasks run only within [`Pool::poll_next`].
     #[track_caller]
     pub fn driven(order: Order) -> Pool {
-        Pool::new(0, order)
+        Pool::driven_on(process::current(), order)
+    }
+
+    /// Like [`Pool::driven`], in `process`.
+    #[track_caller]
+    pub fn driven_on(process: ProcessId, order: Order) -> Pool {
+        Pool::new(process, 0, order)
     }
 
     #[track_caller]
-    fn new(workers: u32, order: Order) -> Pool {
+    fn new(process: ProcessId, workers: u32, order: Order) -> Pool {
         let sim = sim();
         let mut world = sim.world();
-        let host = world.current_owner();
-        let key = world.hosts[host].up.then(|| world.add_pool(host, workers, order));
+        let key =
+            world.hosts.is_alive(process).then(|| world.add_pool(process.host, workers, order));
         Pool { sim: sim.id, key }
     }
 
@@ -159,6 +177,12 @@ impl Pool {
         if self.ready() > 0 {
             waker.wake_by_ref();
         }
+    }
+
+    /// Wakes `waker` for every task of this driven pool that becomes ready, in place of
+    /// [`Pool::on_ready`]. Dropping `waker` must not call the kernel.
+    pub fn on_each_ready(&self, waker: &Waker) {
+        self.with_state(|pool| pool.dispatcher = Some(waker.clone()));
     }
 
     /// Polls one ready task on the calling thread. Returns false if there was none.
@@ -235,6 +259,7 @@ impl World {
             idle: Vec::new(),
             listed: false,
             waiter: None,
+            dispatcher: None,
         });
         self.hosts[host].pools.push(key);
         key
@@ -255,7 +280,7 @@ impl World {
         let pool = &mut self.pools[key];
         pool.ready.push_back(task);
         if pool.is_driven {
-            self.to_wake.extend(pool.waiter.take());
+            self.to_wake.extend(pool.waiter.take().or_else(|| pool.dispatcher.clone()));
         }
         self.list_pool(key);
     }

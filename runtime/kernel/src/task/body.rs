@@ -106,16 +106,13 @@ impl<F: Future> Future for Body<F> {
             }
             this.future.set(None);
         };
-        let polled = catch_unwind(AssertUnwindSafe(|| match POLL_HOOK.get() {
-            Some(hook) if !rules.is_thread => hook(&mut step),
-            _ => step(),
-        }));
+        let polled = catch_unwind(AssertUnwindSafe(|| hooked(rules, &mut step)));
 
         let result = match polled {
             Ok(()) if this.future.is_some() => return Poll::Pending,
             Ok(()) => value.ok_or(JoinError::cancelled(id)),
             Err(payload) => {
-                drop_quietly(|| this.future.set(None));
+                drop_quietly(|| hooked(rules, &mut || this.future.set(None)));
                 drop_quietly(|| drop(value));
                 crate::cpu::uncharged(|| sim.world().task_panicked(id, &*payload, rules.lenient));
                 Err(JoinError::panicked(id, payload))
@@ -123,6 +120,14 @@ impl<F: Future> Future for Body<F> {
         };
         sim.world().tasks[key].finished = true;
         Poll::Ready(Output { result: Some(result), sim: sim.id, id })
+    }
+}
+
+#[inline]
+fn hooked(rules: Rules, step: &mut impl FnMut()) {
+    match POLL_HOOK.get() {
+        Some(hook) if !rules.is_thread => hook(step),
+        _ => step(),
     }
 }
 
