@@ -1,1 +1,3 @@
 //! The simulated operating system of the async-sim simulator.
+
+pub mod fd;

@@ -1,0 +1,192 @@
+//! What a descriptor refers to.
+
+use std::any::Any;
+use std::cell::Cell;
+use std::io::{IoSlice, IoSliceMut};
+use std::rc::Rc;
+
+use libc::{c_int, c_ulong, c_void};
+use sim_kernel::{End, cpu, process};
+
+use super::{Errno, Readiness, Ready, Result, Wait};
+
+/// One kind of open file: a socket, a pipe, a file on a disk.
+///
+/// By the time `read` or `write` is called, the world has caught up with the caller, and the
+/// caller is alive.
+pub trait Description: Any {
+    /// The `S_IF*` bits that `fstat` reports.
+    fn file_type(&self) -> libc::mode_t;
+
+    /// Reads as `readv` does, blocking unless `status` forbids it.
+    fn read(&self, _buffers: &mut [IoSliceMut<'_>], _status: Status) -> Result<usize> {
+        Err(Errno::INVAL)
+    }
+
+    /// Writes as `writev` does, blocking unless `status` forbids it.
+    fn write(&self, _buffers: &[IoSlice<'_>], _status: Status) -> Result<usize> {
+        Err(Errno::INVAL)
+    }
+
+    /// `None` for what is always ready and cannot be added to an epoll set: regular files.
+    fn readiness(&self) -> Option<&Readiness> {
+        None
+    }
+
+    /// The answer to `FIONREAD`.
+    fn bytes_to_read(&self) -> Result<usize> {
+        Err(Errno(libc::ENOTTY))
+    }
+
+    /// Handles the `fcntl` commands that are not about descriptors or status flags.
+    ///
+    /// # Safety
+    ///
+    /// `argument` must be what `fcntl(2)` requires for `command`.
+    unsafe fn fcntl(&self, _command: c_int, _argument: usize) -> Result<c_int> {
+        Err(Errno::INVAL)
+    }
+
+    /// Handles the `ioctl` requests that are particular to this kind.
+    ///
+    /// # Safety
+    ///
+    /// `argument` must be what `ioctl(2)` requires for `request`.
+    unsafe fn ioctl(&self, _request: c_ulong, _argument: *mut c_void) -> Result<c_int> {
+        Err(Errno(libc::ENOTTY))
+    }
+
+    /// A living process closed one of the descriptors, which need not be the last.
+    fn descriptor_closed(&self) {}
+
+    /// The last descriptor is gone. With [`Closing::Ended`] this must not block or use the table.
+    fn close(&self, _why: Closing) {}
+}
+
+/// Why a description is being closed.
+#[derive(Clone, Copy, Debug)]
+pub enum Closing {
+    /// Its process closed it.
+    Asked,
+    /// Its process ended.
+    Ended(End),
+}
+
+/// The access mode and status flags of an open file, as `F_GETFL` reports them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status(pub c_int);
+
+impl Status {
+    /// Whether `O_NONBLOCK` is set.
+    pub fn nonblocking(self) -> bool {
+        self.0 & libc::O_NONBLOCK != 0
+    }
+
+    /// Whether `O_APPEND` is set.
+    pub fn append(self) -> bool {
+        self.0 & libc::O_APPEND != 0
+    }
+
+    /// How long a call with no timeout of its own may wait.
+    pub fn wait(self) -> Wait {
+        if self.nonblocking() { Wait::Never } else { Wait::Forever }
+    }
+}
+
+/// An open file description, shared by a descriptor and its duplicates.
+pub struct OpenFile {
+    description: Rc<dyn Description>,
+    status: Cell<Status>,
+    descriptors: Cell<u32>,
+}
+
+impl OpenFile {
+    pub(super) fn new(description: Rc<dyn Description>, status: Status) -> Self {
+        Self { description, status: Cell::new(status), descriptors: Cell::new(0) }
+    }
+
+    /// The socket, pipe or file.
+    pub fn description(&self) -> &dyn Description {
+        &*self.description
+    }
+
+    /// The description, if it is a `T`.
+    pub fn downcast<T: Description>(&self) -> Option<&T> {
+        (self.description() as &dyn Any).downcast_ref()
+    }
+
+    /// The access mode and status flags.
+    pub fn status(&self) -> Status {
+        self.status.get()
+    }
+
+    /// Changes the flags that `F_SETFL` can change, and ignores the rest.
+    pub fn set_status(&self, flags: c_int) {
+        const SETTABLE: c_int =
+            libc::O_APPEND | libc::O_ASYNC | libc::O_DIRECT | libc::O_NOATIME | libc::O_NONBLOCK;
+        self.status.set(Status(self.status().0 & !SETTABLE | flags & SETTABLE));
+    }
+
+    /// Whether every descriptor for it has been closed, by its process or by that process's end.
+    pub fn is_closed(&self) -> bool {
+        self.descriptors.get() == 0
+    }
+
+    /// What `poll` would report now.
+    pub fn level(&self) -> Ready {
+        self.description.readiness().map_or(Ready::IN | Ready::OUT, Readiness::level)
+    }
+
+    /// Begins an I/O call: waits for the world to catch up with the caller, and refuses a caller
+    /// that has died or a file that has been closed.
+    pub fn enter(&self) -> Result<Status> {
+        let status = self.status();
+        // Nothing ever answers EAGAIN for a regular file, whatever its flags.
+        if status.nonblocking() && self.description.readiness().is_some() {
+            if cpu::try_catch_up().is_err() || process::is_dead() {
+                return Err(Errno::AGAIN);
+            }
+        } else {
+            cpu::catch_up();
+            if process::is_dead() {
+                return Err(Errno(libc::EIO));
+            }
+        }
+        if self.is_closed() { Err(Errno::BADF) } else { Ok(status) }
+    }
+
+    /// `readv`.
+    pub fn read(&self, buffers: &mut [IoSliceMut<'_>]) -> Result<usize> {
+        let status = self.enter()?;
+        if status.0 & libc::O_ACCMODE == libc::O_WRONLY {
+            return Err(Errno::BADF);
+        }
+        self.description.read(buffers, status)
+    }
+
+    /// `writev`.
+    pub fn write(&self, buffers: &[IoSlice<'_>]) -> Result<usize> {
+        let status = self.enter()?;
+        if status.0 & libc::O_ACCMODE == libc::O_RDONLY {
+            return Err(Errno::BADF);
+        }
+        self.description.write(buffers, status)
+    }
+
+    pub(super) fn retain(&self) {
+        self.descriptors.set(self.descriptors.get() + 1);
+    }
+
+    pub(super) fn release(&self, why: Closing) {
+        self.descriptors.set(self.descriptors.get() - 1);
+        if matches!(why, Closing::Asked) {
+            self.description.descriptor_closed();
+        }
+        if self.is_closed() {
+            self.description.close(why);
+            if let Some(readiness) = self.description.readiness() {
+                readiness.retire();
+            }
+        }
+    }
+}

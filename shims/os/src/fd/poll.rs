@@ -1,0 +1,58 @@
+//! Waiting on several descriptors at once.
+
+use std::future::poll_fn;
+use std::os::fd::RawFd;
+use std::task::Poll;
+
+use sim_kernel::{cpu, thread};
+
+use super::{Ready, Wait, WatchKey, get};
+
+/// One descriptor in a call to [`poll`], laid out as C's `struct pollfd`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct PollEntry {
+    /// The descriptor. Entries that are not simulated are left alone.
+    pub fd: RawFd,
+    /// What the caller waits for.
+    pub interest: Ready,
+    /// What holds.
+    pub ready: Ready,
+}
+
+/// Waits until some entry is ready, as `poll(2)` does, and returns how many are.
+pub fn poll(entries: &mut [PollEntry], wait: Wait) -> usize {
+    cpu::catch_up();
+    let ready = scan(entries);
+    if ready > 0 || wait == Wait::Never {
+        return ready;
+    }
+    let files: Vec<_> =
+        entries.iter().filter_map(|entry| Some((get(entry.fd).ok()?, entry.interest))).collect();
+    // A descriptor may be listed twice, so each listing has a key of its own.
+    let watched = || {
+        files.iter().filter_map(|listing| {
+            Some((listing.0.description().readiness()?, WatchKey::of(listing), listing.1))
+        })
+    };
+    let some_ready = poll_fn(|context| match scan(entries) {
+        0 => {
+            watched().for_each(|(of, key, interest)| of.watch(key, interest, context.waker()));
+            Poll::Pending
+        }
+        ready => Poll::Ready(ready),
+    });
+    let ready = thread::block_on("poll", wait.deadline(), some_ready);
+    watched().for_each(|(of, key, _)| of.unwatch(key));
+    ready.unwrap_or(0)
+}
+
+fn scan(entries: &mut [PollEntry]) -> usize {
+    let mut ready = 0;
+    for entry in entries.iter_mut().filter(|entry| super::is_simulated(entry.fd)) {
+        let level = get(entry.fd).map_or(Ready::NVAL, |file| file.level());
+        entry.ready = level.reported_to(entry.interest);
+        ready += usize::from(!entry.ready.is_empty());
+    }
+    ready
+}

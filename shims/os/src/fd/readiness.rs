@@ -1,0 +1,280 @@
+//! What a description is ready for, and who wants to know.
+//!
+//! The model keeps the level up to date and announces edges. `poll` reads the level; edge-triggered
+//! epoll and tokio compare edge counts.
+
+use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
+use std::ops::{BitAnd, BitOr, BitOrAssign};
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use sim_kernel::{Time, clock, thread, wake_later};
+
+use super::{Errno, Result};
+
+/// A set of `poll` events. `EPOLL*` and `POLL*` use the same bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ready(pub u16);
+
+impl Ready {
+    /// No event.
+    pub const NONE: Self = Self(0);
+    /// A read would not block.
+    pub const IN: Self = Self((libc::POLLIN | libc::POLLRDNORM) as u16);
+    /// A write would not block.
+    pub const OUT: Self = Self((libc::POLLOUT | libc::POLLWRNORM) as u16);
+    /// There is urgent data.
+    pub const PRI: Self = Self(libc::POLLPRI as u16);
+    /// An error is pending. Reported whatever the interest.
+    pub const ERR: Self = Self(libc::POLLERR as u16);
+    /// Both directions are closed. Reported whatever the interest.
+    pub const HUP: Self = Self(libc::POLLHUP as u16);
+    /// The peer will send no more.
+    pub const RDHUP: Self = Self(libc::POLLRDHUP as u16);
+    /// The descriptor is not open.
+    pub const NVAL: Self = Self(libc::POLLNVAL as u16);
+
+    const ALWAYS: Self = Self(Self::ERR.0 | Self::HUP.0 | Self::NVAL.0);
+    const READING: Self = Self(Self::IN.0 | Self::PRI.0 | Self::RDHUP.0);
+
+    /// Whether no event is in the set.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether the sets share an event.
+    pub fn intersects(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    /// The set if `condition` holds, else nothing.
+    pub fn when(self, condition: bool) -> Self {
+        if condition { self } else { Self::NONE }
+    }
+
+    /// The events that someone with this `interest` is told of.
+    pub fn reported_to(self, interest: Self) -> Self {
+        self & (interest | Self::ALWAYS)
+    }
+}
+
+impl BitOr for Ready {
+    type Output = Self;
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Ready {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl BitAnd for Ready {
+    type Output = Self;
+    fn bitand(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+}
+
+/// How long a call may block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wait {
+    /// Not at all.
+    Never,
+    /// Until this moment.
+    Until(Time),
+    /// As long as it takes.
+    Forever,
+}
+
+impl Wait {
+    /// A wait of `timeout` from now, or for ever if there is none.
+    pub fn at_most(timeout: Option<Duration>) -> Self {
+        match timeout {
+            None => Self::Forever,
+            Some(Duration::ZERO) => Self::Never,
+            Some(timeout) => Self::Until(clock::now() + timeout),
+        }
+    }
+
+    /// The moment at which a blocked call gives up.
+    pub fn deadline(self) -> Option<Time> {
+        match self {
+            Self::Never => Some(Time::ZERO),
+            Self::Until(deadline) => Some(deadline),
+            Self::Forever => None,
+        }
+    }
+}
+
+/// Tells one watcher of a description from another. Keys are only compared for equality, so the
+/// address of something that the watcher owns will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WatchKey(pub usize);
+
+impl WatchKey {
+    /// The key made of the address of `owner`, which must not be zero-sized.
+    pub fn of<T>(owner: &T) -> Self {
+        Self(std::ptr::from_ref(owner).addr())
+    }
+}
+
+struct Watcher {
+    key: WatchKey,
+    interest: Ready,
+    lasting: bool,
+    waker: Waker,
+}
+
+/// The readiness of one description.
+#[derive(Default)]
+pub struct Readiness {
+    level: Cell<Ready>,
+    read_edges: Cell<u32>,
+    write_edges: Cell<u32>,
+    fault_edges: Cell<u32>,
+    watchers: RefCell<Vec<Watcher>>,
+}
+
+impl Readiness {
+    /// Starts at `level`.
+    pub fn new(level: Ready) -> Self {
+        Self { level: Cell::new(level), ..Self::default() }
+    }
+
+    /// What holds now. [`Ready::NVAL`] once the description is closed.
+    pub fn level(&self) -> Ready {
+        self.level.get()
+    }
+
+    /// A number that changes with every edge that concerns `interest`.
+    pub fn edges(&self, interest: Ready) -> u32 {
+        let count = |edges: &Cell<u32>, kind| edges.get() * u32::from(interest.intersects(kind));
+        (self.fault_edges.get())
+            .wrapping_add(count(&self.read_edges, Ready::READING))
+            .wrapping_add(count(&self.write_edges, Ready::OUT))
+    }
+
+    /// Sets the level. Events that were not there before are edges, and so are those of `renewed`
+    /// that hold: more data for a reader who had some already, say.
+    ///
+    /// Call it inside `sim_kernel::with`, which puts off the wakes until it returns.
+    pub fn set(&self, level: Ready, renewed: Ready) {
+        self.set_and_wake(level, renewed, wake_later);
+    }
+
+    /// Like [`set`](Self::set), but hands each watcher's waker to `wake`, which must put it off.
+    pub fn set_and_wake(&self, level: Ready, renewed: Ready, wake: impl Fn(Waker)) {
+        let before = self.level.replace(level);
+        let edges = Ready(level.0 & (!before.0 | renewed.0));
+        if !edges.is_empty() {
+            self.announce(edges, wake);
+        }
+    }
+
+    /// Wakes `waker` once, at the next edge that concerns `interest`. Replaces what `key` asked
+    /// for before.
+    pub fn watch(&self, key: WatchKey, interest: Ready, waker: &Waker) {
+        self.add(key, interest, false, waker);
+    }
+
+    /// Like [`watch`](Self::watch), but for every edge until [`unwatch`](Self::unwatch).
+    pub fn subscribe(&self, key: WatchKey, interest: Ready, waker: &Waker) {
+        self.add(key, interest, true, waker);
+    }
+
+    /// Forgets what `key` asked for.
+    pub fn unwatch(&self, key: WatchKey) {
+        let mut watchers = self.watchers.borrow_mut();
+        let removed = watchers.iter().position(|w| w.key == key).map(|at| watchers.remove(at));
+        // Dropping a waker may drop its task, and with it a watcher of this very description.
+        drop(watchers);
+        drop(removed);
+    }
+
+    /// Repeats `attempt` until it gives something other than `EAGAIN`, blocking the thread between
+    /// attempts until the next edge. `what` names the call in a deadlock report.
+    pub fn retry<T>(
+        &self,
+        what: &'static str,
+        interest: Ready,
+        wait: Wait,
+        mut attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            // The attempt itself may set off the edge, as a handshake over loopback does.
+            let seen = self.edges(interest);
+            match attempt() {
+                Err(Errno::AGAIN) if wait != Wait::Never => {}
+                outcome => return outcome,
+            }
+            if !self.block_until_edge(what, interest, seen, wait) {
+                return Err(Errno::AGAIN);
+            }
+            if self.level().intersects(Ready::NVAL) {
+                return Err(Errno::BADF);
+            }
+        }
+    }
+
+    /// Returns false if the time ran out first.
+    fn block_until_edge(&self, what: &'static str, interest: Ready, seen: u32, wait: Wait) -> bool {
+        let key = WatchKey::of(&seen);
+        let edge = poll_fn(|context| {
+            if self.edges(interest) != seen {
+                return Poll::Ready(());
+            }
+            self.watch(key, interest, context.waker());
+            Poll::Pending
+        });
+        let came = thread::block_on(what, wait.deadline(), edge).is_some();
+        self.unwatch(key);
+        came
+    }
+
+    /// Tells every watcher that the description has been closed, and lets go of them.
+    pub(super) fn retire(&self) {
+        self.set(Ready::NVAL, Ready::NONE);
+        self.watchers.take();
+    }
+
+    fn add(&self, key: WatchKey, interest: Ready, lasting: bool, waker: &Waker) {
+        let watcher = Watcher { key, interest, lasting, waker: waker.clone() };
+        let mut watchers = self.watchers.borrow_mut();
+        if let Some(known) = watchers.iter_mut().find(|known| known.key == key) {
+            let _replaced = std::mem::replace(known, watcher);
+            drop(watchers);
+        } else {
+            // Most descriptions only ever have one watcher, and there may be very many of them.
+            if watchers.capacity() == 0 {
+                watchers.reserve_exact(1);
+            }
+            watchers.push(watcher);
+        }
+    }
+
+    fn announce(&self, edges: Ready, wake: impl Fn(Waker)) {
+        let count = |counter: &Cell<u32>, kind| {
+            counter.set(counter.get().wrapping_add(edges.intersects(kind).into()));
+        };
+        count(&self.read_edges, Ready::READING);
+        count(&self.write_edges, Ready::OUT);
+        count(&self.fault_edges, Ready::ALWAYS);
+
+        let mut watchers = self.watchers.borrow_mut();
+        let mut at = 0;
+        while let Some(watcher) = watchers.get(at) {
+            if edges.reported_to(watcher.interest).is_empty() {
+                at += 1;
+            } else if watcher.lasting {
+                wake(watcher.waker.clone());
+                at += 1;
+            } else {
+                wake(watchers.remove(at).waker);
+            }
+        }
+    }
+}
