@@ -165,9 +165,9 @@ fn list(f: &mut fmt::Formatter<'_>, waiters: &[Waiter]) -> fmt::Result {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let is_cause =
-            |first: &&Box<Panic>| matches!(&self.cause, Cause::Panic(cause) if cause == *first);
-        if let Some(first) = self.first_panic.as_ref().filter(|first| !is_cause(first)) {
+        if let Some(first) = &self.first_panic
+            && !matches!(&self.cause, Cause::Panic(cause) if cause == first)
+        {
             write!(f, "first {first}\nthen ")?;
         }
         let time = self.time;

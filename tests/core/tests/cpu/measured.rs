@@ -1,0 +1,107 @@
+use std::time::Duration;
+
+use sim::Cpu;
+use tokio::sync::oneshot;
+
+use crate::{MS, assert_within, four_jobs, run};
+
+/// The real thread's CPU clock, which the simulator does not see being read.
+fn real_cpu_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writes.
+    sim_kernel::outside(|| unsafe {
+        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time)
+    });
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Takes this much CPU time, however busy the machine is.
+fn compute(duration: Duration) {
+    let end = real_cpu_time() + duration;
+    while real_cpu_time() < end {}
+}
+
+#[test]
+fn real_work_shares_the_cores() {
+    for (cores, expected) in [(1, 400 * MS), (2, 200 * MS), (4, 100 * MS)] {
+        assert_within(10.0, four_jobs(Cpu::Measured, cores, compute), expected);
+    }
+}
+
+#[test]
+fn only_measured_sees_real_work_and_not_when_untimed() {
+    let cost = |cpu, job: fn()| {
+        run(cpu, || async {
+            job();
+            sim::elapsed()
+        })
+    };
+    assert!(cost(Cpu::Measured, || compute(20 * MS)) >= 19 * MS);
+    assert!(cost(Cpu::Measured, || sim::cpu::untimed(|| compute(20 * MS))) < 10 * MS);
+    assert!(cost(Cpu::Seeded, || compute(20 * MS)) < MS);
+    assert_eq!(cost(Cpu::Free, || compute(20 * MS)), Duration::ZERO);
+}
+
+#[test]
+fn time_off_the_real_cpu_is_not_charged() {
+    let elapsed = run(Cpu::Measured, || async {
+        sim_kernel::outside(|| std::thread::sleep(100 * MS));
+        sim::elapsed()
+    });
+    assert!(elapsed < 10 * MS, "{elapsed:?}");
+}
+
+#[test]
+fn a_wake_lands_at_its_moment_inside_the_poll() {
+    run(Cpu::Measured, || async {
+        let (sender, receiver) = oneshot::channel();
+        let job = sim::host("worker").start().spawn(async move {
+            sim::sleep(20 * MS).await;
+            compute(30 * MS);
+            sender.send(sim::elapsed()).unwrap();
+            compute(30 * MS);
+        });
+        let sent = receiver.await.unwrap();
+        assert!((sent..sent + 10 * MS).contains(&sim::elapsed()));
+        assert!(!job.is_finished());
+        job.await.unwrap();
+        assert!(sim::elapsed() >= sent + 29 * MS);
+    });
+}
+
+#[test]
+fn a_poll_cut_short_by_a_crash_has_no_result_and_spawns_nothing() {
+    run(Cpu::Measured, || async {
+        let (worker, other) = (sim::host("worker").start(), sim::host("other").start());
+        let job = worker.spawn(async move {
+            compute(50 * MS);
+            other.spawn(async { panic!("spawned after the crash") });
+        });
+        sim::sleep(10 * MS).await;
+        worker.crash();
+        assert!(job.await.unwrap_err().is_cancelled());
+        sim::sleep(100 * MS).await;
+    });
+}
+
+#[test]
+fn a_timeout_expires_on_a_result_that_is_still_being_computed() {
+    run(Cpu::Measured, || async {
+        let worker = sim::host("worker").cores(2).start();
+        let job = worker.spawn(async { compute(100 * MS) });
+        assert!(tokio::time::timeout(10 * MS, job).await.is_err());
+        assert!(sim::elapsed() < 50 * MS);
+    });
+}
+
+#[test]
+fn a_timeout_expires_on_a_message_that_is_still_being_computed() {
+    run(Cpu::Measured, || async {
+        let (sender, receiver) = oneshot::channel();
+        sim::host("worker").start().spawn(async move {
+            compute(100 * MS);
+            let _ = sender.send(());
+        });
+        assert!(tokio::time::timeout(10 * MS, receiver).await.is_err());
+    });
+}
