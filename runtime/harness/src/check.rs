@@ -111,15 +111,19 @@ fn difference(first: &Run, second: &Run) -> Option<String> {
     if first.digest != second.digest {
         return Some(format!("have different digests by step {}, their last", first.steps));
     }
-    // A panic's message holds the real thread's number, so failures' output always differs.
-    let is_comparable =
-        first.failure.is_none() && first.output.is_whole() && second.output.is_whole();
-    let (first, second) = is_comparable.then(|| (first.output.text(), second.output.text()))?;
-    let [first, second] = [&first, &second].map(|text| text.lines().chain(["(the end)"]));
-    let (index, (first, second)) = first.zip(second).enumerate().find(|(_, (a, b))| a != b)?;
-    Some(format!(
-        "take the same steps, but differ in line {} of their output{}",
-        index + 1,
-        sides(&first, &second)
-    ))
+    if !first.output.is_whole() || !second.output.is_whole() {
+        return None;
+    }
+    let (first, second) = (first.output.text(), second.output.text());
+    let mut pairs = (1..).zip(lines(&first).zip(lines(&second)));
+    let (line, (first, second)) = pairs.find(|(_, (first, second))| first != second)?;
+    let sides = sides(&first, &second);
+    Some(format!("take the same steps, but differ in line {line} of their output{sides}"))
+}
+
+/// The lines of `output`, less the number of the real thread that std puts before a panic.
+fn lines(output: &str) -> impl Iterator<Item = &str> {
+    let lines =
+        output.lines().map(|line| line.find(") panicked at ").map_or(line, |at| &line[at + 2..]));
+    lines.chain(["(the end)"])
 }

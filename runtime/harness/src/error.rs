@@ -18,7 +18,7 @@ pub(crate) enum Error {
     Replay { path: PathBuf, source: replay::Error },
 
     #[error("cannot replay {path:?} (SIM_REPLAY): it is a recording of {recorded}, not of {this}")]
-    OtherTest { path: PathBuf, recorded: replay::Identity, this: replay::Identity },
+    OtherTest { path: PathBuf, recorded: Box<replay::Identity>, this: Box<replay::Identity> },
 
     #[error("SIM_DEBUG and SIM_BREAK run one seed: choose it with SIM_SEED or SIM_REPLAY")]
     DebugSweep,

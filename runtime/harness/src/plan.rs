@@ -133,7 +133,7 @@ fn load_replay(path: &Path, this: &Identity, by_name: bool) -> Result<Option<Rep
         return Ok(Some(replay));
     }
     if by_name && recorded.name != this.name {
-        let (recorded, this) = (replay.identity, this.clone());
+        let (recorded, this) = (Box::new(replay.identity), Box::new(this.clone()));
         return Err(Error::OtherTest { path: path.into(), recorded, this });
     }
     static WARNED: Once = Once::new();

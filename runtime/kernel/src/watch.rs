@@ -18,6 +18,8 @@ pub struct Progress {
     pub now: Time,
     /// Whether a step is under way.
     pub in_step: bool,
+    /// Whether the kernel is in the middle of its own work, so that there are no [`whereabouts`].
+    pub in_kernel: bool,
 }
 
 /// Lets an isolated run be watched until the result is dropped.
@@ -35,7 +37,8 @@ fn watched() -> Option<&'static Sim> {
 
 /// How far the run has got, even in the middle of the kernel's own work. Allocates nothing.
 pub fn progress() -> Option<Progress> {
-    let world = watched()?.world.as_ptr();
+    let cell = &watched()?.world;
+    let (world, in_kernel) = (cell.as_ptr(), cell.try_borrow().is_err());
     // SAFETY: the fields are plain numbers, read without a reference. One that is being written
     // reads as its old value or its new one.
     unsafe {
@@ -43,6 +46,7 @@ pub fn progress() -> Option<Progress> {
             steps: (&raw const (*world).steps).read_volatile(),
             now: (&raw const (*world).now).read_volatile(),
             in_step: (&raw const (*world).running).read_volatile().is_some(),
+            in_kernel,
         })
     }
 }

@@ -31,7 +31,11 @@ impl Options {
         if self.seen.contains(&name) {
             return Err(option.error(format!("`{name}` is given twice")));
         }
-        let value = || option.value()?.parse::<Lit>();
+        let value = || {
+            let literal = option.value().and_then(|value| value.parse::<Lit>());
+            let message = format!("`{name}` takes a literal: a number, or a string in quotes");
+            literal.map_err(|error| Error::new(error.span(), message))
+        };
         let argument = match name.as_str() {
             "seeds" | "cores" => count(&value()?, &name)?,
             "seed" => integer(&value()?, "seed")?.to_token_stream(),

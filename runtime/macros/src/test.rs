@@ -66,3 +66,40 @@ pub(crate) fn test_attribute(attributes: &[Attribute]) -> Option<TokenStream> {
     };
     (!attributes.iter().any(is_test)).then(|| quote!(#[::core::prelude::v1::test]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::try_expand;
+
+    /// The error's message, and the token that it points at.
+    fn error(options: &str, item: &str) -> (String, String) {
+        let error = try_expand(options.parse().unwrap(), item.parse().unwrap()).unwrap_err();
+        (error.to_string(), error.span().source_text().unwrap())
+    }
+
+    #[test]
+    fn a_bad_option_is_an_error_at_its_token() {
+        for (options, token, expected) in [
+            ("seed = 1, sedes = 3", "sedes", "unknown option `sedes`; the options are `seeds`"),
+            ("seed = 1, seed = 2", "seed", "`seed` is given twice"),
+            ("seeds = 0", "0", "`seeds` must be at least 1"),
+            ("seeds = \"9\"", "\"9\"", "`seeds` takes a `u64`"),
+            ("seed = 18446744073709551616", "18446744073709551616", "`seed` takes a `u64`"),
+            ("cpu = \"fast\"", "\"fast\"", "`cpu` is \"seeded\", \"measured\" or \"free\""),
+            ("cpu = free", "free", "`cpu` takes a literal"),
+            ("time_limit = 60", "60", "`time_limit` takes a string"),
+            ("watchdog = \"60\"", "\"60\"", "`watchdog` is a positive duration"),
+        ] {
+            let (message, at) = error(options, "async fn f() {}");
+            assert!(message.starts_with(expected), "{message}");
+            assert_eq!(at, token);
+        }
+    }
+
+    #[test]
+    fn a_function_that_cannot_be_a_test_is_an_error_at_the_cause() {
+        assert_eq!(error("", "fn f() {}").1, "fn");
+        assert_eq!(error("", "async fn f(n: u8) {}").1, "n: u8");
+        assert_eq!(error("", "async fn f<T>() {}").1, "<T>");
+    }
+}

@@ -1,1 +1,3 @@
 //! Helpers for the tests that span crates.
+
+pub mod rerun;

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
-use sim_kernel::{Cause, Config, Observer, Step};
+use sim_kernel::{Cause, Config, End, Failure, Observer, Step};
 
 use super::server::or_leave;
 use super::watchdog::{Clock, Watchdog};
@@ -56,6 +56,11 @@ pub(crate) fn run<F: Future>(
         check::differs(board, outcome.steps + 1, None);
     }
     match &outcome.result {
+        // A program is entitled to exit.
+        Err(Failure { cause: Cause::Ended(End::Exit(status)), .. }) if venue != Venue::Test => {
+            board.conclude(Verdict::Passed, format_args!(""));
+            leave(*status)
+        }
         Ok(_) => board.conclude(Verdict::Passed, format_args!("")),
         Err(failure) => {
             let departed = matches!(failure.cause, Cause::Departed { .. });

@@ -93,6 +93,10 @@ pub(super) fn tick(board: &Shared) {
     if still_ticks < TICKS.into() || is_debugged() {
         return;
     }
+    let can_name_task = progress.in_step && !progress.in_kernel;
+    if !can_name_task && look_again_soon() {
+        return;
+    }
     let (what, cause) = if step_ticks >= (TICKS / 2).into() {
         ("code ran without yielding", "a loop that never awaits")
     } else {
@@ -104,6 +108,17 @@ pub(super) fn tick(board: &Shared) {
          allow more with SIM_WATCHDOG."
     );
     signals::stop(board, SIGNAL, reason)
+}
+
+/// Asks for an early tick, unless that has been tried often enough.
+fn look_again_soon() -> bool {
+    const ATTEMPTS: u64 = 1_000;
+    static MADE: AtomicU64 = AtomicU64::new(0);
+    let after = |tv_usec| libc::timeval { tv_sec: 0, tv_usec };
+    let once = libc::itimerval { it_interval: after(0), it_value: after(100) };
+    // SAFETY: the pointer is to a live local.
+    MADE.fetch_add(1, Relaxed) < ATTEMPTS
+        && unsafe { libc::setitimer(libc::ITIMER_REAL, &once, ptr::null_mut()) } == 0
 }
 
 fn is_debugged() -> bool {

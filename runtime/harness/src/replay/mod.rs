@@ -102,3 +102,28 @@ impl fmt::Display for Identity {
         write!(f, "{:?} (target {:?}, package {:?})", self.name, self.target, self.package)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use sim_kernel::Cpu;
+
+    use super::*;
+
+    /// Users keep these files, so this one is never to be written again.
+    #[test]
+    fn a_file_of_format_1_opens() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1.replay");
+        let Replay { identity, seed, conditions, digest, tape } =
+            Replay::load(path.as_ref()).unwrap();
+        assert_eq!(
+            identity.to_string(),
+            r#""subject" (target "determinism", package "sim-tests")"#
+        );
+        assert_eq!((seed, digest, tape.len()), (0, Some(0xbc11_632a_78ff_a900), 341));
+        assert_eq!(conditions.cpu, Cpu::Measured);
+        assert_eq!(conditions.time_limit, Duration::from_secs(3600));
+        assert_eq!(conditions.costs.send, Duration::from_micros(4));
+    }
+}

@@ -1,0 +1,75 @@
+//! The report of a failing seed.
+
+use std::future::pending;
+use std::time::Duration;
+
+use sim_tests::rerun::{Rerun, scenario};
+
+#[sim::test(time_limit = "1m")]
+#[ignore = "run by the tests below"]
+async fn subject() -> Result<(), String> {
+    let db = sim::host("db").start();
+    match scenario().as_str() {
+        "panic" => drop(db.spawn(async {
+            sim::sleep(Duration::from_secs(2)).await;
+            assert!(sim::seed() < 4, "planted");
+        })),
+        "error" => return Err("out of stock".into()),
+        "deadlock" => db.spawn(pending()).await.unwrap(),
+        "slow" => sim::sleep(Duration::from_secs(90)).await,
+        _ => {}
+    }
+    sim::sleep(Duration::from_secs(3)).await;
+    Ok(())
+}
+
+fn rerun(scenario: &str) -> Rerun {
+    Rerun::new("failures::subject", scenario)
+}
+
+#[test]
+fn a_panic_comes_with_its_host_task_and_time() {
+    let report = rerun("panic").fails();
+    report.has("sim: seed 4 failed").has("planted\n  on host \"db\", in task ");
+    report.has(&format!("spawned at {}:13:", file!())).has("at virtual time 2.");
+}
+
+#[test]
+fn the_line_replays_the_failure() {
+    for cpu in ["", "free", "measured"] {
+        let first = rerun("panic").env("SIM_CPU", cpu).fails();
+        let again = Rerun::paste(first.replay_line(), "panic").env("SIM_SEEDS", "2").fails();
+        assert_eq!(again.failure(), first.failure());
+        assert_eq!(again.replay_line(), first.replay_line());
+    }
+}
+
+#[test]
+fn the_line_names_the_command_of_the_swap() {
+    let report = rerun("error").env("SIM_COMMAND", "cargo sim test -F 'a b'").fails();
+    assert_eq!(
+        report.replay_line(),
+        "SIM_SEED=0 cargo sim test -F 'a b' --test harness -- \
+         --exact failures::subject --include-ignored"
+    );
+}
+
+#[test]
+fn an_error_fails_the_test() {
+    rerun("error").fails().has("Error: \"out of stock\"").has("the test returned an error");
+}
+
+#[test]
+fn a_deadlock_lists_who_waits() {
+    let report = rerun("deadlock").fails();
+    report.has("deadlock").has("host \"db\": task ").has(&format!("at {}:18:", file!()));
+    report.has("host \"test\": task ").has(&format!("(test body) spawned at {}:8:", file!()));
+}
+
+#[test]
+fn the_time_limit_is_the_options_or_the_variables() {
+    rerun("slow").fails().has("time limit of 60s");
+    rerun("slow").env("SIM_TIME_LIMIT", "2m").passes();
+    let report = rerun("").env("SIM_TIME_LIMIT", "1s").fails();
+    assert!(report.replay_line().starts_with("SIM_SEED=0 SIM_TIME_LIMIT=1s "));
+}

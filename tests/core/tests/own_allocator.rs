@@ -1,0 +1,62 @@
+//! Addresses repeat even if the user's allocator remembers every allocation ever made.
+
+use std::alloc::{GlobalAlloc, Layout};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use sim_tests::rerun::{Rerun, scenario};
+
+const ARENA_BYTES: usize = 1 << 29;
+
+static mut ARENA: [u8; ARENA_BYTES] = [0; ARENA_BYTES];
+
+struct Bump(AtomicUsize);
+
+#[global_allocator]
+static BUMP: Bump = Bump(AtomicUsize::new(0));
+
+// SAFETY: each call gets an aligned range of the arena that no other gets.
+unsafe impl GlobalAlloc for Bump {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let padded = layout.size() + layout.align();
+        let offset = self.0.fetch_add(padded, Relaxed);
+        if offset + padded > ARENA_BYTES {
+            return std::ptr::null_mut();
+        }
+        let start = (&raw mut ARENA).cast::<u8>().wrapping_add(offset);
+        start.wrapping_add(start.align_offset(layout.align()))
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+
+#[sim::test(seeds = 6)]
+#[ignore = "run by the tests below"]
+async fn subject() {
+    for _ in 0..100 {
+        sim::yield_now().await;
+    }
+    println!("address {:p}", Box::new(0));
+    assert!(scenario() != "fail");
+}
+
+fn rerun(scenario: &str) -> Rerun {
+    Rerun::new("subject", scenario).args(["--nocapture"])
+}
+
+#[test]
+fn a_seed_has_the_same_addresses_however_it_is_run() {
+    let alone = rerun("").env("SIM_SEED", "5").passes();
+    for (name, value) in [("SIM_JOBS", "1"), ("SIM_JOBS", "4"), ("SIM_CHECK", "1")] {
+        let sweep = rerun("").env(name, value).passes();
+        assert_eq!(sweep.after("address ")[5], alone.after("address ")[0], "{name}={value}");
+    }
+    let in_place = rerun("").env("SIM_SEED", "5").env("SIM_DEBUG", "1").passes();
+    assert_eq!(in_place.after("address "), alone.after("address "));
+}
+
+#[test]
+fn a_replay_has_the_addresses_of_its_recording() {
+    let recorded = rerun("fail").env("SIM_CPU", "measured").fails();
+    let replayed = Rerun::paste(recorded.replay_line(), "fail").fails();
+    assert_eq!(replayed.after("address ")[0], recorded.after("address ")[0]);
+}
