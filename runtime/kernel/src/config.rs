@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::task::TaskId;
+use crate::trace::Mark;
 use crate::{Costs, Cpu, HostId, Site, Time};
 
 /// The settings of one run.
@@ -51,6 +52,14 @@ pub trait Observer {
 
     /// A poll, or a thread's stretch between blocking calls, has stopped.
     fn stepped(&mut self, _step: &Step<'_>) {}
+
+    /// Whether to call [`marked`](Self::marked). Asked once, before the run.
+    fn wants_marks(&self) -> bool {
+        false
+    }
+
+    /// Something has happened that belongs on a timeline.
+    fn marked(&mut self, _time: Time, _mark: &Mark<'_>) {}
 }
 
 /// One poll of a task, or one stretch of a thread.

@@ -46,6 +46,7 @@ pub(crate) fn run_with<F: Future>(
     body: impl FnOnce() -> F,
 ) -> Outcome<F::Output> {
     failure::install_panic_hook();
+    crate::probes::install();
     let fibers = Fibers::new(config.real_threads);
     let mut outcome = None;
     // The loop gets a fiber too, so that events find fresh thread-locals and leave ours alone.
@@ -119,6 +120,7 @@ impl Sim {
         let hosts = {
             let mut world = self.world();
             world.meter.switch_off();
+            world.traced = false;
             world.hosts.ids()
         };
         for host in hosts.rev() {

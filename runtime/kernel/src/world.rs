@@ -52,6 +52,8 @@ pub(crate) struct World {
     pub(crate) steps: u64,
     pub(crate) digest: Digest,
     pub(crate) observer: Option<Box<dyn Observer>>,
+    /// Whether the observer is given marks.
+    pub(crate) traced: bool,
     pub(crate) verdict: Verdict,
 }
 
@@ -78,6 +80,7 @@ impl World {
             sites: Sites::default(),
             steps: 0,
             digest: Digest::START,
+            traced: config.observer.as_ref().is_some_and(|observer| observer.wants_marks()),
             observer: config.observer,
             verdict: Verdict::default(),
         }

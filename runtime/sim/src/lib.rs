@@ -32,6 +32,7 @@ pub use sim_kernel::event::Event;
 pub use sim_kernel::task::{AbortHandle, JoinError, JoinHandle, TaskId};
 pub use sim_kernel::{Cause, Cpu, Failure};
 pub use sim_macros::test;
+pub use sim_probes::{always, buggify, sometimes};
 
 use sim_kernel::require;
 
@@ -82,6 +83,13 @@ pub fn seed() -> u64 {
 pub fn digest() -> u64 {
     require("`sim::digest`");
     sim_kernel::digest()
+}
+
+/// Switches every [`buggify!`] off, or on again, as when checking that a system recovers.
+#[track_caller]
+pub fn set_buggify(on: bool) {
+    require("`sim::set_buggify`");
+    sim_kernel::probes::set_buggify(on);
 }
 
 /// Fires a raw kernel event after `delay`: an [`Event`], or a closure.

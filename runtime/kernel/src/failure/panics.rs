@@ -7,6 +7,7 @@ use std::sync::Once;
 use super::{Cause, Panic};
 use crate::context::try_sim;
 use crate::task::TaskId;
+use crate::trace::Mark;
 use crate::world::World;
 use crate::{cpu, outside};
 
@@ -41,6 +42,8 @@ fn record(info: &PanicHookInfo<'_>) -> bool {
     }
     world.read_meter();
     let panic = world.panic(info.payload(), info.location().map(ToString::to_string));
+    let (host, place) = (world.current_host(), panic.location.as_deref().unwrap_or("?"));
+    world.mark(&Mark::Alarm { host, text: format_args!("panicked at {place}: {}", panic.message) });
     world.verdict.first_panic.get_or_insert_with(|| panic.clone());
     world.verdict.in_flight = Some(panic);
     true

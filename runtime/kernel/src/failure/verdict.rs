@@ -7,6 +7,7 @@ use crate::context::{Sim, sim};
 use crate::cpu::{self, Then};
 use crate::task::TaskId;
 use crate::thread::ThreadKey;
+use crate::trace::Mark;
 use crate::world::World;
 use crate::{ProcessId, thread};
 
@@ -162,6 +163,8 @@ impl Sim {
 pub fn fail(reason: String) {
     cpu::uncharged(|| {
         let mut world = sim().world();
+        let host = world.current_host();
+        world.mark(&Mark::Alarm { host, text: format_args!("{reason}") });
         let message = format!("{reason}\n  {}", world.whereabouts());
         world.verdict.fail(Cause::Error(message));
     });

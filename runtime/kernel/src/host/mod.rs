@@ -18,6 +18,7 @@ use state::{Boot, BootFuture};
 use crate::context::{Sim, sim};
 use crate::cpu::{self, Speed, Then};
 use crate::task::{Place, Spawn};
+use crate::trace::{self, Mark};
 use crate::{Cause, End, Order, process, thread};
 
 /// Numbers the hosts of a run from 0, in the order in which they were added.
@@ -58,7 +59,9 @@ impl std::error::Error for NameTaken {}
 /// Adds a host, which is down until it is [`start`]ed. It has at least one core.
 pub fn add(name: &str, cores: usize) -> Result<HostId, NameTaken> {
     let cores = u32::try_from(cores.max(1)).unwrap_or(u32::MAX);
-    cpu::uncharged(|| sim().world().hosts.add(name, cores))
+    let host = cpu::uncharged(|| sim().world().hosts.add(name, cores))?;
+    trace::mark(&Mark::Added { name, cores });
+    Ok(host)
 }
 
 /// The host that the caller runs on.
@@ -186,6 +189,8 @@ pub fn set_speed(host: HostId, factor: f64) {
         let mut world = sim.world();
         let old = std::mem::replace(&mut world.hosts[host].speed, Speed::from_factor(factor));
         world.retime(host, old);
+        let speed = format_args!("CPU at {factor:.3} times its speed");
+        world.mark(&Mark::Fault { host, kind: "speed", state: (factor != 1.0).then_some(speed) });
     });
 }
 
@@ -194,8 +199,9 @@ impl Sim {
         let mut world = self.world();
         let host = &mut world.hosts[id];
         host.paused = paused && host.up;
-        let speed = host.speed;
+        let (speed, state) = (host.speed, host.paused.then_some(format_args!("paused")));
         world.retime(id, speed);
+        world.mark(&Mark::Fault { host: id, kind: "pause", state });
     }
 
     pub(crate) fn start_process(&self, id: HostId) {
@@ -209,6 +215,7 @@ impl Sim {
         let (cores, boot) = (host.cores, host.boot.clone());
         world.hosts[id].default_pool = Some(world.add_pool(id, cores, Order::Seeded));
         let process = world.hosts.process(id);
+        world.mark(&Mark::Fault { host: id, kind: "down", state: None });
         drop(world);
 
         self.subsystems.each(|subsystem| subsystem.process_started(process));

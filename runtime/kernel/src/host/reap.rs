@@ -24,6 +24,7 @@ impl Sim {
         }
         let restart_delay = world.hosts[id].restart_delay.filter(|_| matches!(how, End::Exit(_)));
         let unfinished = world.halt(self, id);
+        world.mark_end(id, how);
         drop(world);
         self.subsystems.each(|subsystem| subsystem.process_ended(process, how));
 
