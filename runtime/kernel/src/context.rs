@@ -108,6 +108,13 @@ pub fn inside() -> bool {
     try_sim().is_some()
 }
 
+/// Whether the caller is [`inside`], and not the allocator in the middle of the kernel's own work.
+/// Some allocators read the clock and take locks. Works anywhere.
+#[inline]
+pub fn is_callable() -> bool {
+    try_sim().is_some_and(|sim| sim.world.try_borrow_mut().is_ok())
+}
+
 /// Runs `f` as if there were no simulation: libc calls are real, and so is the heap. Works
 /// anywhere.
 #[inline]

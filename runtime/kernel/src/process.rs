@@ -1,6 +1,7 @@
 //! The process that runs on a host, from one start to the next crash.
 
 use crate::context::{OnDrop, sim};
+use crate::inbox::{self, SimId};
 use crate::{HostId, host};
 
 /// One life of a host.
@@ -21,6 +22,28 @@ pub enum End {
     PowerCut,
     /// It exited with this code.
     Exit(i32),
+}
+
+/// A process together with its run, for what is kept in statics and so outlasts both.
+#[derive(Clone, Copy, Debug)]
+pub struct Life {
+    sim: SimId,
+    process: ProcessId,
+}
+
+impl Life {
+    /// That of the process on which the caller runs.
+    #[inline]
+    pub fn current() -> Life {
+        let sim = sim();
+        let world = sim.world();
+        Life { sim: sim.id, process: world.hosts.process(world.current_host()) }
+    }
+
+    /// A process of another run counts as alive until that run is over.
+    pub fn has_ended(self) -> bool {
+        if self.sim == sim().id { !is_alive(self.process) } else { !inbox::is_open(self.sim) }
+    }
 }
 
 /// The process that owns what the caller makes. That is the hidden host's in an event and

@@ -74,7 +74,11 @@ impl Sim {
         let mut world = self.world();
         let outer = world.running.replace(key);
         let (mut fiber, suspended, task) = world.take_fiber(self, key);
+        let hook = world.switch_hook.map(|hook| (hook, world.current_host()));
         drop(world);
+        if let Some((hook, host)) = hook {
+            hook(host);
+        }
         let pause = if suspended {
             fiber.resume(self.fibers)
         } else {
@@ -83,6 +87,10 @@ impl Sim {
         let mut world = self.world();
         world.running = outer;
         world.return_fiber(self, key, fiber, pause);
+        if let Some((hook, host)) = world.switch_hook.map(|hook| (hook, world.current_host())) {
+            drop(world);
+            hook(host);
+        }
         pause
     }
 

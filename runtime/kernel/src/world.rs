@@ -55,6 +55,7 @@ pub(crate) struct World {
     /// Whether the observer is given marks.
     pub(crate) traced: bool,
     pub(crate) verdict: Verdict,
+    pub(crate) switch_hook: Option<fn(HostId)>,
 }
 
 impl World {
@@ -83,6 +84,7 @@ impl World {
             traced: config.observer.as_ref().is_some_and(|observer| observer.wants_marks()),
             observer: config.observer,
             verdict: Verdict::default(),
+            switch_hook: None,
         }
     }
 

@@ -134,6 +134,11 @@ pub fn supervise(host: HostId, delay: Duration) {
     sim().world().hosts[host].restart_delay = Some(delay);
 }
 
+/// Has `hook` told whenever control passes to a host, or back to the hidden one.
+pub fn set_switch_hook(hook: fn(HostId)) {
+    sim().world().switch_hook = Some(hook);
+}
+
 fn change(host: HostId, kind: u64, f: impl FnOnce(&'static Sim)) {
     let sim = sim();
     cpu::uncharged(|| {

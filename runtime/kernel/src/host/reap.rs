@@ -8,7 +8,7 @@ use crate::context::Sim;
 use crate::cpu::Then;
 use crate::fiber::{self, Pause};
 use crate::task::TaskKey;
-use crate::thread::{Role, State, ThreadKey};
+use crate::thread::{Fate, Role, State, ThreadKey};
 use crate::world::World;
 use crate::{End, HostId, event, host};
 
@@ -122,7 +122,12 @@ impl World {
                 self.release_core(key);
             }
             let thread = &self.threads[key];
-            if busy && thread.then == Then::ResumeEvenIfDead {
+            let runs_on = match thread.fate {
+                Fate::EndPoll => busy && thread.then == Then::ResumeEvenIfDead,
+                Fate::Stop => false,
+                Fate::RunOn => thread.mid_job && thread.state != State::Running,
+            };
+            if runs_on {
                 unfinished.push(key);
             } else if thread.mid_job {
                 self.note_killed(key);

@@ -42,6 +42,24 @@ pub struct Options {
     pub stack_size: Option<usize>,
 }
 
+/// What becomes of a thread that is in the middle of a job when its process dies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    /// It runs on if it waits in [`cpu::try_catch_up`], so that its poll can end. The default.
+    EndPoll,
+    /// It never runs again.
+    Stop,
+    /// It is woken from whatever it waits for, and runs until it ends or waits again.
+    RunOn,
+}
+
+/// Sets the fate of the calling thread.
+pub fn set_fate(fate: Fate) {
+    if let Some(thread) = sim().world().running_thread() {
+        thread.fate = fate;
+    }
+}
+
 /// Runs `f` on a new thread of the current process.
 #[track_caller]
 pub fn spawn<T: 'static>(options: Options, f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
@@ -166,7 +184,8 @@ pub fn at_exit(hook: impl FnOnce() + 'static) {
     AT_EXIT.with_borrow_mut(|hooks| hooks.push(hook));
 }
 
-pub(crate) fn run_exit_hooks() {
+/// Runs the calling thread's exit hooks now. It must do nothing but block afterwards.
+pub fn run_exit_hooks() {
     while let Some(hook) = AT_EXIT.with_borrow_mut(|hooks| hooks.pop()) {
         // The panic hook has printed it, and the thread is ending anyway.
         let _ = catch_unwind(AssertUnwindSafe(hook));
