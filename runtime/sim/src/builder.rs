@@ -1,6 +1,6 @@
 //! Running a simulation in this process.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use sim_kernel::Config;
 
@@ -17,12 +17,14 @@ pub struct Builder {
     seed: u64,
     cpu: Cpu,
     time_limit: Duration,
+    /// Since the Unix epoch.
+    date: Option<Duration>,
 }
 
 impl Default for Builder {
     fn default() -> Builder {
         let Config { seed, cpu, time_limit, .. } = Config::default();
-        Builder { seed, cpu, time_limit }
+        Builder { seed, cpu, time_limit, date: None }
     }
 }
 
@@ -47,11 +49,21 @@ impl Builder {
         Builder { time_limit, ..self }
     }
 
+    /// The date at which the run starts. See [`set_wall_clock`](crate::set_wall_clock).
+    #[track_caller]
+    pub fn wall_clock(self, date: SystemTime) -> Builder {
+        Builder { date: Some(crate::process::since_epoch(date)), ..self }
+    }
+
     /// Runs `body` on a host named `test`, until it returns or the run fails. Several threads
     /// may do so at once.
     #[track_caller]
     pub fn run<F: Future>(&self, body: impl FnOnce() -> F) -> Result<F::Output, Failure> {
-        let Builder { seed, cpu, time_limit, .. } = *self;
+        let Builder { seed, cpu, time_limit, date } = *self;
+        let body = || {
+            date.into_iter().for_each(sim_os::clock::set_date);
+            body()
+        };
         sim_kernel::run(Config { seed, cpu, time_limit, ..Config::default() }, body).result
     }
 }

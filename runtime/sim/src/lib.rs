@@ -23,11 +23,13 @@ use sim_libc as _;
 mod builder;
 pub mod cpu;
 mod host;
+mod process;
 
 use std::time::Duration;
 
 pub use builder::Builder;
 pub use host::{BootOutput, Host, HostBuilder, host};
+pub use process::{Signal, log_prefix, set_wall_clock};
 pub use sim_kernel::event::Event;
 pub use sim_kernel::task::{AbortHandle, JoinError, JoinHandle, TaskId};
 pub use sim_kernel::{Cause, Cpu, Failure};

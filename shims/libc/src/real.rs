@@ -35,7 +35,7 @@ macro_rules! door {
         $(#[$attribute])*
         #[unsafe(no_mangle)]
         pub(crate) unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
-            if sim_kernel::inside() $(&& $condition)? {
+            if sim_kernel::is_callable() $(&& $condition)? {
                 sim_kernel::cpu::uncharged(|| $body)
             } else {
                 // SAFETY: the caller meant to call this very function.
@@ -49,6 +49,7 @@ pub(crate) use door;
 /// Declares `name::real(..)`, glibc's own `name`, for a door that is written by hand.
 macro_rules! real {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*) => {$(
+        #[allow(non_snake_case)]
         pub(crate) mod $name {
             #[allow(unused_imports)]
             use super::*;

@@ -1,3 +1,10 @@
 //! The simulated operating system of the async-sim simulator.
 
+pub mod clock;
+pub mod entropy;
+pub mod env;
 pub mod fd;
+pub mod futex;
+pub mod ipc;
+pub mod pid;
+pub mod signal;

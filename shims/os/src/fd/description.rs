@@ -28,6 +28,12 @@ pub trait Description: Any {
         Err(Errno::INVAL)
     }
 
+    /// Whether a write only wakes a thread, as a waker does. Like a wake it then works for anybody,
+    /// dead or alive, without waiting for the world, and even if the file's owner has died.
+    fn writes_are_wakes(&self) -> bool {
+        false
+    }
+
     /// `None` for what is always ready and cannot be added to an epoll set: regular files.
     fn readiness(&self) -> Option<&Readiness> {
         None
@@ -166,7 +172,8 @@ impl OpenFile {
 
     /// `writev`.
     pub fn write(&self, buffers: &[IoSlice<'_>]) -> Result<usize> {
-        let status = self.enter()?;
+        let status =
+            if self.description.writes_are_wakes() { self.status() } else { self.enter()? };
         if status.0 & libc::O_ACCMODE == libc::O_RDONLY {
             return Err(Errno::BADF);
         }

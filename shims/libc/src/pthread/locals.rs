@@ -1,0 +1,102 @@
+//! The destructors of thread-locals.
+//!
+//! The values stay in glibc's hands, since each simulated thread has a thread block of its own.
+//! But glibc never sees such a thread exit, so the destructors are run from here.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use libc::pthread_key_t;
+use sim_kernel::{inside, thread};
+
+use crate::first_use;
+use crate::real::{door, real};
+
+type Destructor = unsafe extern "C" fn(*mut c_void);
+
+/// `PTHREAD_KEYS_MAX`.
+const MAX_KEYS: usize = 1024;
+/// `PTHREAD_DESTRUCTOR_ITERATIONS`.
+const MAX_ROUNDS: usize = 4;
+
+/// Keys belong to the real process, whoever made them.
+static KEY_DESTRUCTORS: [AtomicUsize; MAX_KEYS] = [const { AtomicUsize::new(0) }; MAX_KEYS];
+static KEYS_IN_USE: AtomicUsize = AtomicUsize::new(0);
+
+real! {
+    fn __cxa_thread_atexit_impl(destructor: Destructor, value: *mut c_void, dso: *mut c_void) -> c_int;
+    fn pthread_key_create(out: *mut pthread_key_t, destructor: Option<Destructor>) -> c_int;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __cxa_thread_atexit_impl(
+    destructor: Destructor,
+    value: *mut c_void,
+    dso: *mut c_void,
+) -> c_int {
+    if !first_use::announce(value) {
+        return 0;
+    }
+    if !inside() {
+        // SAFETY: the caller meant to call this very function.
+        return unsafe { __cxa_thread_atexit_impl::real(destructor, value, dso) };
+    }
+    destroy_keys_at_exit();
+    // SAFETY: the caller asked for this call at the thread's exit.
+    thread::at_exit(move || unsafe { destructor(value) });
+    0
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_key_create(
+    out: *mut pthread_key_t,
+    destructor: Option<Destructor>,
+) -> c_int {
+    // SAFETY: the caller meant to call this very function.
+    let code = unsafe { pthread_key_create::real(out, destructor) };
+    if code == 0 {
+        // SAFETY: the key has just been written.
+        let key = unsafe { *out } as usize;
+        KEY_DESTRUCTORS[key].store(destructor.map_or(0, |function| function as usize), Relaxed);
+        KEYS_IN_USE.fetch_max(key + 1, Relaxed);
+    }
+    code
+}
+
+door! {
+    fn pthread_setspecific(key: pthread_key_t, value: *const c_void) -> c_int {
+        // SAFETY: the caller meant to call this very function.
+        let code = unsafe { pthread_setspecific::real(key, value) };
+        destroy_keys_at_exit();
+        code
+    }
+}
+
+/// Exit hooks run last to first, so this one, which comes before those of any thread-local,
+/// runs after them all. That is glibc's order, and `std::thread::current` depends on it.
+fn destroy_keys_at_exit() {
+    thread_local!(static ARRANGED: Cell<bool> = const { Cell::new(false) });
+    if !ARRANGED.replace(true) {
+        thread::at_exit(|| (0..MAX_ROUNDS).take_while(|_| destroy_keys()).for_each(drop));
+    }
+}
+
+/// Returns whether any destructor ran, and so may have set a key again.
+fn destroy_keys() -> bool {
+    let mut any = false;
+    for (key, destructor) in (0..).zip(&KEY_DESTRUCTORS[..KEYS_IN_USE.load(Relaxed)]) {
+        // SAFETY: a deleted key reads as null. The number is a `Destructor` for that key, or zero.
+        unsafe {
+            let value = libc::pthread_getspecific(key);
+            let destructor =
+                std::mem::transmute::<usize, Option<Destructor>>(destructor.load(Relaxed));
+            if let Some(destructor) = destructor.filter(|_| !value.is_null()) {
+                pthread_setspecific::real(key, std::ptr::null());
+                destructor(value);
+                any = true;
+            }
+        }
+    }
+    any
+}

@@ -1,0 +1,164 @@
+//! Read-write locks, spin locks, semaphores and `pthread_once`.
+//!
+//! glibc blocks by inline system calls, which no door sees. So a simulated thread only ever *tries*
+//! the real lock, and between tries waits on the lock's address. That keeps every kind of lock as
+//! glibc defines it, and lets real threads share it: any release wakes those who wait here.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicI32, Ordering::Acquire};
+
+use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT, clockid_t, pthread_once_t, sem_t, timespec};
+use libc::{pthread_rwlock_t as RwLock, pthread_spinlock_t as SpinLock};
+use sim_kernel::{cpu, inside};
+use sim_os::futex::{Futex, Waited};
+
+use crate::real::{door, errno, real, refuse};
+use crate::time;
+
+pub(super) const NEVER: *const timespec = std::ptr::null();
+
+door! {
+    fn pthread_rwlock_rdlock(lock: *mut RwLock) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, NEVER) }
+    }
+
+    fn pthread_rwlock_timedrdlock(lock: *mut RwLock, at: *const timespec) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, at) }
+    }
+
+    fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: clockid_t, at: *const timespec) -> c_int {
+        // SAFETY: the caller gives a lock and a deadline.
+        unsafe {
+            acquire("a pthread rwlock, to read", lock, clock, at, || {
+                libc::pthread_rwlock_tryrdlock(lock)
+            })
+        }
+    }
+
+    fn pthread_rwlock_wrlock(lock: *mut RwLock) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, NEVER) }
+    }
+
+    fn pthread_rwlock_timedwrlock(lock: *mut RwLock, at: *const timespec) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, at) }
+    }
+
+    fn pthread_rwlock_clockwrlock(lock: *mut RwLock, clock: clockid_t, at: *const timespec) -> c_int {
+        // SAFETY: the caller gives a lock and a deadline.
+        unsafe {
+            acquire("a pthread rwlock, to write", lock, clock, at, || {
+                libc::pthread_rwlock_trywrlock(lock)
+            })
+        }
+    }
+
+    fn pthread_spin_lock(lock: *mut SpinLock) -> c_int {
+        // SAFETY: the caller gives a lock.
+        unsafe {
+            acquire("a pthread spin lock", lock, CLOCK_REALTIME, NEVER, || {
+                libc::pthread_spin_trylock(lock)
+            })
+        }
+    }
+
+    fn sem_wait(semaphore: *mut sem_t) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { sem_clockwait(semaphore, CLOCK_REALTIME, NEVER) }
+    }
+
+    fn sem_timedwait(semaphore: *mut sem_t, at: *const timespec) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { sem_clockwait(semaphore, CLOCK_REALTIME, at) }
+    }
+
+    fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, at: *const timespec) -> c_int {
+        // SAFETY: the caller gives a semaphore and a deadline.
+        let code = unsafe {
+            acquire("a semaphore", semaphore, clock, at, || match libc::sem_trywait(semaphore) {
+                0 => 0,
+                _ if errno() == libc::EAGAIN => EBUSY,
+                _ => errno(),
+            })
+        };
+        if code == 0 { 0 } else { refuse(code) }
+    }
+}
+
+/// Repeats `attempt` while it finds the lock busy, until `clock` shows `at` if that is not null.
+pub(super) unsafe fn acquire<T>(
+    what: &'static str,
+    lock: *const T,
+    clock: clockid_t,
+    at: *const timespec,
+    attempt: impl Fn() -> c_int,
+) -> c_int {
+    let mut code = attempt();
+    while code == EBUSY {
+        // SAFETY: the caller gives a deadline or null.
+        let Ok(deadline) = (unsafe { time::deadline(clock, at) }) else { return libc::EINVAL };
+        let still_busy = || {
+            code = attempt();
+            code == EBUSY
+        };
+        match Futex::at(lock).wait(what, deadline, still_busy) {
+            Waited::Not => {}
+            Waited::Woken => code = attempt(),
+            Waited::TimedOut => return ETIMEDOUT,
+        }
+    }
+    code
+}
+
+/// Defines the doors that release a lock, for real and simulated threads alike.
+macro_rules! releases {
+    ($(fn $name:ident($type:ty) wakes $limit:expr;)*) => {$(
+        real! { fn $name(lock: *mut $type) -> c_int; }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(lock: *mut $type) -> c_int {
+            // SAFETY: the caller meant to call this very function.
+            let code = unsafe { $name::real(lock) };
+            Futex::at(lock).wake($limit);
+            code
+        }
+    )*};
+}
+
+releases! {
+    fn pthread_rwlock_unlock(RwLock) wakes usize::MAX;
+    fn pthread_spin_unlock(SpinLock) wakes 1;
+    fn sem_post(sem_t) wakes 1;
+}
+
+/// glibc sets this bit of a `pthread_once_t` while its routine runs.
+const ONCE_RUNNING: c_int = 1;
+
+/// May unwind: C++ retries a `std::call_once` whose routine threw.
+#[unsafe(no_mangle)]
+unsafe extern "C-unwind" fn pthread_once(
+    once: *mut pthread_once_t,
+    routine: *const c_void,
+) -> c_int {
+    type Real = unsafe extern "C-unwind" fn(*mut pthread_once_t, *const c_void) -> c_int;
+    static REAL: crate::real::Symbol = crate::real::Symbol::new("pthread_once\0");
+
+    struct WakeAll(Futex);
+    impl Drop for WakeAll {
+        fn drop(&mut self) {
+            self.0.wake(usize::MAX);
+        }
+    }
+
+    // SAFETY: the caller gives a once-control, which is an integer that is accessed atomically.
+    let running = || unsafe { AtomicI32::from_ptr(once) }.load(Acquire) & ONCE_RUNNING != 0;
+    while inside() && running() {
+        cpu::uncharged(|| Futex::at(once).wait("a pthread_once", None, running));
+    }
+    let _wake_all = WakeAll(Futex::at(once));
+    // SAFETY: that is its signature, and the caller meant to call it.
+    unsafe { std::mem::transmute::<*mut c_void, Real>(REAL.address())(once, routine) }
+}

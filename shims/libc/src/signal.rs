@@ -1,0 +1,89 @@
+//! Sending and ignoring signals. No simulated program can signal a real process.
+
+use std::ffi::{c_int, c_uint};
+use std::future::pending;
+
+use libc::{pid_t, sighandler_t};
+use sim_kernel::{host, process, thread};
+use sim_os::{pid, signal as model};
+
+use crate::ipc::real_file_type;
+use crate::real::{door, refuse, unsupported};
+
+door! {
+    fn kill(target: pid_t, signal: c_int) -> c_int {
+        if !(0..=libc::SIGRTMAX()).contains(&signal) {
+            return refuse(libc::EINVAL);
+        }
+        // A host has one process, which is also the whole of its process group.
+        if target != 0 && target.saturating_abs() != pid::of(process::current()) {
+            return refuse(libc::ESRCH);
+        }
+        if signal != 0 {
+            model::send(host::current(), signal);
+        }
+        0
+    }
+
+    fn killpg(group: pid_t, signal: c_int) -> c_int {
+        // SAFETY: it has no preconditions.
+        unsafe { kill(group, signal) }
+    }
+
+    fn raise(signal: c_int) -> c_int where (!is_fault(signal)) {
+        // SAFETY: it has no preconditions.
+        unsafe { kill(0, signal) }
+    }
+
+    fn signal(number: c_int, handler: sighandler_t) -> sighandler_t where (!is_fault(number)) {
+        model::set_ignored(number, handler == libc::SIG_IGN);
+        // SAFETY: the caller meant to call this very function.
+        unsafe { signal::real(number, handler) }
+    }
+
+    fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int
+    where (!is_fault(signal) && !new.is_null()) {
+        // SAFETY: the caller gives an action, and meant to call this very function.
+        unsafe {
+            model::set_ignored(signal, (*new).sa_sigaction == libc::SIG_IGN);
+            sigaction::real(signal, new, old)
+        }
+    }
+
+    fn pause() -> c_int {
+        thread::block_on("ever, in `pause`", None, pending()).unwrap_or(-1)
+    }
+
+    fn alarm(seconds: c_uint) -> c_uint {
+        if seconds > 0 {
+            unsupported::<c_int>("alarm");
+        }
+        0
+    }
+
+    fn sigwait(_signals: *const libc::sigset_t, _out: *mut c_int) -> c_int {
+        unsupported::<c_int>("sigwait");
+        libc::ENOSYS
+    }
+
+    fn sigsuspend(_signals: *const libc::sigset_t) -> c_int {
+        unsupported("sigsuspend")
+    }
+
+    fn signalfd(_fd: c_int, _signals: *const libc::sigset_t, _flags: c_int) -> c_int {
+        unsupported("signalfd")
+    }
+}
+
+/// These end the real process, and their handlers run at moments when the kernel may be busy.
+fn is_fault(signal: c_int) -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
+    matches!(signal, SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGTRAP)
+}
+
+/// Whether duplicating `fd` should give a [doorbell](sim_os::signal::open_doorbell). A real socket
+/// that is not a standard stream is of no other use in a simulation.
+#[expect(dead_code)]
+pub(crate) fn is_signal_socket(fd: c_int) -> bool {
+    fd > libc::STDERR_FILENO && real_file_type(fd) == Some(libc::S_IFSOCK)
+}

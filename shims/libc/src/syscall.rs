@@ -1,0 +1,150 @@
+//! `syscall`, by which programs reach what glibc has no function for, or once had none.
+
+use std::ffi::c_long;
+
+use sim_kernel::{cpu, is_callable};
+
+use crate::futex::futex;
+use crate::real::{real, refuse, unsupported};
+
+pub(crate) type Arguments = [c_long; 6];
+
+real! {
+    fn syscall(n: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long) -> c_long;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn syscall(
+    number: c_long,
+    a: c_long,
+    b: c_long,
+    c: c_long,
+    d: c_long,
+    e: c_long,
+    f: c_long,
+) -> c_long {
+    let arguments = [a, b, c, d, e, f];
+    // SAFETY: the caller gives the arguments that the system call requires.
+    unsafe {
+        match number {
+            _ if is_callable() => cpu::uncharged(|| simulate(number, arguments)),
+            libc::SYS_futex => futex(arguments),
+            _ => real_syscall(number, arguments),
+        }
+    }
+}
+
+pub(crate) unsafe fn real_syscall(number: c_long, [a, b, c, d, e, f]: Arguments) -> c_long {
+    // SAFETY: the caller gives the arguments that the system call requires.
+    unsafe { syscall::real(number, a, b, c, d, e, f) }
+}
+
+unsafe fn simulate(number: c_long, arguments: Arguments) -> c_long {
+    let [a, b, c, d, ..] = arguments;
+    // SAFETY: the caller gives the arguments that the system call requires.
+    unsafe {
+        match number {
+            libc::SYS_futex => futex(arguments),
+            libc::SYS_clock_nanosleep => {
+                match libc::clock_nanosleep(a as _, b as _, c as _, d as _) {
+                    0 => 0,
+                    code => refuse(code),
+                }
+            }
+            libc::SYS_sched_getaffinity => match libc::sched_getaffinity(a as _, b as _, c as _) {
+                0 => b,
+                failed => failed.into(),
+            },
+            // Callers expect an older Linux to lack these, and fall back on what is simulated.
+            libc::SYS_io_uring_setup
+            | libc::SYS_io_setup
+            | libc::SYS_futex_waitv
+            | libc::SYS_epoll_pwait2
+            | libc::SYS_openat2
+            | libc::SYS_pidfd_open
+            | libc::SYS_clone3 => refuse(libc::ENOSYS),
+            libc::SYS_clone => unsupported("clone"),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_fork | libc::SYS_vfork => unsupported("fork"),
+            _ => by_name(number, arguments).unwrap_or_else(|| real_syscall(number, arguments)),
+        }
+    }
+}
+
+/// Makes a system call through the C function of the same meaning, and so through its door.
+unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_long> {
+    macro_rules! route {
+        ($($number:ident => $function:ident($($argument:ident),*),)*) => {
+            match number {
+                // SAFETY: the function takes the arguments of the system call.
+                $(libc::$number => Some(unsafe { libc::$function($($argument as _),*) } as c_long),)*
+                _ => None,
+            }
+        };
+    }
+    // SAFETY: each takes the arguments of its system call.
+    match number {
+        libc::SYS_openat => return Some(unsafe { libc::openat(a as _, b as _, c as _, d) }.into()),
+        libc::SYS_fcntl => return Some(unsafe { libc::fcntl(a as _, b as _, c) }.into()),
+        libc::SYS_ioctl => return Some(unsafe { libc::ioctl(a as _, b as _, c) }.into()),
+        _ => {}
+    }
+    route! {
+        SYS_clock_gettime => clock_gettime(a, b),
+        SYS_clock_getres => clock_getres(a, b),
+        SYS_clock_settime => clock_settime(a, b),
+        SYS_gettimeofday => gettimeofday(a, b),
+        SYS_nanosleep => nanosleep(a, b),
+        SYS_getrandom => getrandom(a, b, c),
+        SYS_getpid => getpid(),
+        SYS_getppid => getppid(),
+        SYS_gettid => gettid(),
+        SYS_uname => uname(a),
+        SYS_kill => kill(a, b),
+        SYS_tgkill => kill(a, c),
+        SYS_execve => execve(a, b, c),
+        SYS_sched_yield => sched_yield(),
+        SYS_sched_setaffinity => sched_setaffinity(a, b, c),
+        SYS_epoll_create1 => epoll_create1(a),
+        SYS_epoll_ctl => epoll_ctl(a, b, c, d),
+        SYS_epoll_pwait => epoll_pwait(a, b, c, d, e),
+        SYS_eventfd2 => eventfd(a, b),
+        SYS_pipe2 => pipe2(a, b),
+        SYS_timerfd_create => timerfd_create(a, b),
+        SYS_timerfd_settime => timerfd_settime(a, b, c, d),
+        SYS_timerfd_gettime => timerfd_gettime(a, b),
+        SYS_read => read(a, b, c),
+        SYS_write => write(a, b, c),
+        SYS_readv => readv(a, b, c),
+        SYS_writev => writev(a, b, c),
+        SYS_close => close(a),
+        SYS_dup => dup(a),
+        SYS_dup3 => dup3(a, b, c),
+        SYS_socket => socket(a, b, c),
+        SYS_socketpair => socketpair(a, b, c, d),
+        SYS_bind => bind(a, b, c),
+        SYS_listen => listen(a, b),
+        SYS_accept4 => accept4(a, b, c, d),
+        SYS_connect => connect(a, b, c),
+        SYS_shutdown => shutdown(a, b),
+        SYS_sendto => sendto(a, b, c, d, e, f),
+        SYS_recvfrom => recvfrom(a, b, c, d, e, f),
+        SYS_sendmsg => sendmsg(a, b, c),
+        SYS_recvmsg => recvmsg(a, b, c),
+        SYS_sendmmsg => sendmmsg(a, b, c, d),
+        SYS_recvmmsg => recvmmsg(a, b, c, d, e),
+        SYS_pread64 => pread(a, b, c, d),
+        SYS_pwrite64 => pwrite(a, b, c, d),
+        SYS_lseek => lseek(a, b, c),
+        SYS_fsync => fsync(a),
+        SYS_fdatasync => fdatasync(a),
+        SYS_ftruncate => ftruncate(a, b),
+        SYS_fallocate => fallocate(a, b, c, d),
+        SYS_flock => flock(a, b),
+        SYS_statx => statx(a, b, c, d, e),
+        SYS_mkdirat => mkdirat(a, b, c),
+        SYS_unlinkat => unlinkat(a, b, c),
+        SYS_renameat2 => renameat2(a, b, c, d, e),
+        SYS_copy_file_range => copy_file_range(a, b, c, d, e, f),
+    }
+}

@@ -1,0 +1,220 @@
+//! Waiting on an address, which is what every lock, channel and parked thread comes down to.
+//!
+//! The queues belong to the real process, not to a simulation, because so do the locks: a real
+//! thread, or a thread of another simulation, may release what a simulated thread waits for.
+//! Queues are only touched `outside`, so the addresses that pick them leave no mark on a run.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::future::poll_fn;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
+use std::sync::{Mutex, PoisonError};
+use std::task::{Poll, Waker};
+
+use sim_kernel::{End, HostId, ProcessId, Subsystem, Time};
+use sim_kernel::{host, outside, thread, wake_later, with};
+
+/// An address to wait on. Nothing here reads from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Futex {
+    address: usize,
+    /// A wake reaches the waiters whose mask shares a bit with its own.
+    mask: u32,
+}
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waited {
+    /// There was no need to wait.
+    Not,
+    /// Somebody woke the waiter, perhaps for no reason.
+    Woken,
+    /// The deadline came first.
+    TimedOut,
+}
+
+impl Futex {
+    /// The futex at `address`.
+    pub fn at<T>(address: *const T) -> Self {
+        Self { address: address.addr(), mask: u32::MAX }
+    }
+
+    /// The same futex, for the waits and wakes that share a bit with `mask`.
+    pub fn masked(self, mask: u32) -> Self {
+        Self { mask, ..self }
+    }
+
+    /// Joins the queue and then, if `must_wait` still holds, blocks the simulated thread. No wake
+    /// is missed between the two. `what` names the wait in a deadlock report.
+    pub fn wait(
+        self,
+        what: &'static str,
+        deadline: Option<Time>,
+        must_wait: impl FnOnce() -> bool,
+    ) -> Waited {
+        let place = Place::join(self);
+        let waited = must_wait();
+        if waited {
+            thread::block_on(what, deadline, poll_fn(|context| place.poll(context.waker())));
+        }
+        with(|waits: &mut Waits| waits.0.remove(&(place.host, place.ticket)));
+        match (waited, place.leave()) {
+            (true, Left::AfterWake) => Waited::Woken,
+            (true, Left::Unwoken) => Waited::TimedOut,
+            (false, Left::Unwoken) => Waited::Not,
+            (false, Left::AfterWake) => {
+                // This wake was meant for somebody who needs it.
+                self.wake(1);
+                Waited::Not
+            }
+        }
+    }
+
+    /// Wakes up to `limit` simulated threads, first come first served, and returns how many.
+    /// Any thread may call it, simulated or not.
+    pub fn wake(self, limit: usize) -> usize {
+        self.take(limit, Waker::wake)
+    }
+
+    /// Runs `wait`, in which a real thread waits on this futex in the real kernel.
+    pub fn with_real_waiter<R>(self, wait: impl FnOnce() -> R) -> R {
+        let count = &self.bucket().real_waiters;
+        count.fetch_add(1, Ordering::SeqCst);
+        let result = wait();
+        count.fetch_sub(1, Ordering::Relaxed);
+        result
+    }
+
+    /// False if there is no point in asking the real kernel to wake anybody.
+    pub fn may_have_real_waiters(self) -> bool {
+        fence(Ordering::SeqCst);
+        self.bucket().real_waiters.load(Ordering::Relaxed) > 0
+    }
+
+    fn take(self, limit: usize, wake: fn(Waker)) -> usize {
+        let bucket = self.bucket();
+        // Pairs with the fence in `join`: we see the waiter, or it sees what our caller wrote.
+        fence(Ordering::SeqCst);
+        if bucket.length.load(Ordering::Relaxed) == 0 {
+            return 0;
+        }
+        let mut wakers = Vec::new();
+        bucket.edit(|queue| {
+            let mut at = 0;
+            while wakers.len() < limit && at < queue.len() {
+                let Self { address, mask } = queue[at].futex;
+                if address == self.address && mask & self.mask != 0 {
+                    wakers.extend(queue.remove(at).map(|waiter| waiter.waker));
+                } else {
+                    at += 1;
+                }
+            }
+        });
+        let woken = wakers.len();
+        wakers.into_iter().flatten().for_each(wake);
+        woken
+    }
+
+    fn bucket(self) -> &'static Bucket {
+        static BUCKETS: [Bucket; 1024] = [const { Bucket::new() }; 1024];
+        // Fibonacci hashing, because stacks and thread-locals lie at round distances.
+        let hash = (self.address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        &BUCKETS[(hash >> (u64::BITS - BUCKETS.len().ilog2())) as usize]
+    }
+}
+
+struct Bucket {
+    queue: Mutex<VecDeque<Waiter>>,
+    length: AtomicUsize,
+    real_waiters: AtomicUsize,
+}
+
+impl Bucket {
+    const fn new() -> Self {
+        Self {
+            queue: Mutex::new(VecDeque::new()),
+            length: AtomicUsize::new(0),
+            real_waiters: AtomicUsize::new(0),
+        }
+    }
+
+    fn edit<R>(&self, edit: impl FnOnce(&mut VecDeque<Waiter>) -> R) -> R {
+        outside(|| {
+            let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+            let result = edit(&mut queue);
+            self.length.store(queue.len(), Ordering::Relaxed);
+            result
+        })
+    }
+}
+
+struct Waiter {
+    futex: Futex,
+    ticket: u64,
+    waker: Option<Waker>,
+}
+
+/// A thread's place in a queue. It has been woken once it is no longer found there.
+#[derive(Clone, Copy)]
+struct Place {
+    futex: Futex,
+    host: HostId,
+    ticket: u64,
+}
+
+enum Left {
+    AfterWake,
+    Unwoken,
+}
+
+impl Place {
+    fn join(futex: Futex) -> Self {
+        static TICKETS: AtomicU64 = AtomicU64::new(0);
+        let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
+        let place = Self { futex, host: host::current(), ticket };
+        with(|waits: &mut Waits| waits.0.insert((place.host, ticket), place));
+        futex.bucket().edit(|queue| queue.push_back(Waiter { futex, ticket, waker: None }));
+        fence(Ordering::SeqCst);
+        place
+    }
+
+    fn poll(self, waker: &Waker) -> Poll<()> {
+        let waker = waker.clone();
+        let replaced = self.futex.bucket().edit(|queue| {
+            let waiter = queue.iter_mut().rfind(|waiter| waiter.ticket == self.ticket)?;
+            Some(waiter.waker.replace(waker))
+        });
+        if replaced.is_some() { Poll::Pending } else { Poll::Ready(()) }
+    }
+
+    fn leave(self) -> Left {
+        let waiter = self.futex.bucket().edit(|queue| {
+            queue.remove(queue.iter().position(|waiter| waiter.ticket == self.ticket)?)
+        });
+        if waiter.is_some() { Left::Unwoken } else { Left::AfterWake }
+    }
+
+    /// A dead thread must not swallow a wake, be it one to come or one that it never acted on.
+    fn abandon(self, wake: fn(Waker)) {
+        if let Left::AfterWake = self.leave() {
+            self.futex.take(1, wake);
+        }
+    }
+}
+
+/// The places held by this simulation's threads.
+#[derive(Default)]
+struct Waits(BTreeMap<(HostId, u64), Place>);
+
+impl Subsystem for Waits {
+    fn process_ended(&mut self, ProcessId { host, .. }: ProcessId, _: End) {
+        for (_, place) in self.0.extract_if((host, 0)..=(host, u64::MAX), |_, _| true) {
+            place.abandon(wake_later);
+        }
+    }
+}
+
+impl Drop for Waits {
+    fn drop(&mut self) {
+        self.0.values().for_each(|place| place.abandon(Waker::wake));
+    }
+}

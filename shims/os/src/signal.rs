@@ -1,0 +1,224 @@
+//! Signals sent to a host's process.
+//!
+//! A signal goes to the process's [`Listener`]s if it ever made one. Failing that it goes to the
+//! handler that the program installed with `sigaction`, which is a static like any other and so is
+//! shared by all hosts. Failing that, Linux's default action is taken.
+
+use std::collections::BTreeMap;
+use std::os::fd::RawFd;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+use std::{mem, ptr};
+
+use libc::{c_int, c_void, siginfo_t};
+use sim_kernel::task::Spawn;
+use sim_kernel::{End, HostId, ProcessId, Subsystem};
+use sim_kernel::{cpu, host, inside, outside, process, wake_later, with};
+
+use crate::fd;
+use crate::ipc::EventFd;
+
+/// Receives one kind of signal. Several that arrive between two polls count as one.
+#[derive(Debug)]
+pub struct Listener {
+    process: ProcessId,
+    signal: c_int,
+    id: u64,
+}
+
+/// Starts to listen. From now until it ends, the calling process is spared the default action.
+pub fn listen(signal: c_int) -> Listener {
+    cpu::catch_up();
+    let process = process::current();
+    with(|signals: &mut Signals| {
+        signals.last_id += 1;
+        let id = signals.last_id;
+        signals.of(process).listeners.entry(signal).or_default().insert(id, Inbox::default());
+        Listener { process, signal, id }
+    })
+}
+
+impl Listener {
+    /// Ready if the signal has arrived since this listener was made or was last ready.
+    pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let mut waker = Some(context.waker().clone());
+        with(|signals: &mut Signals| {
+            let inbox = signals.inboxes(self).and_then(|inboxes| inboxes.get_mut(&self.id));
+            let Some(inbox) = inbox else { return Poll::Pending };
+            if mem::take(&mut inbox.arrived) {
+                return Poll::Ready(());
+            }
+            mem::swap(&mut inbox.waker, &mut waker);
+            Poll::Pending
+        })
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if inside() {
+            with(|signals: &mut Signals| signals.inboxes(self)?.remove(&self.id));
+        }
+    }
+}
+
+/// Sends `signal` to the process of `host`, if it is up.
+pub fn send(host: HostId, signal: c_int) {
+    cpu::catch_up();
+    let Some(process) = process::of(host).filter(|_| !process::is_dead()) else { return };
+    if signal == libc::SIGCONT {
+        host::resume(host);
+    }
+    if with(|signals: &mut Signals| signals.of(process).deliver(signal)) {
+        return;
+    }
+    match Handler::installed(signal) {
+        Some(handler) => drop(Spawn::new().name("signal handler").host(host).spawn(async move {
+            handler.call(signal);
+            ring_doorbells(process, signal);
+        })),
+        None => take_default_action(host, signal),
+    }
+}
+
+/// Notes that the calling process has set `signal` to `SIG_IGN`, or has taken that back.
+pub fn set_ignored(signal: c_int, ignored: bool) {
+    let Some(bit) = bit_of(signal) else { return };
+    with(|signals: &mut Signals| {
+        let mask = &mut signals.of(process::current()).ignored;
+        *mask = if ignored { *mask | bit } else { *mask & !bit };
+    });
+}
+
+/// A descriptor that becomes readable whenever a handler has run in the calling process.
+///
+/// Stock tokio's handler writes to one real socket, which a static holds for the life of the real
+/// process, and each runtime watches a duplicate of it. This stands in for that duplicate.
+pub fn open_doorbell(flags: c_int) -> RawFd {
+    let doorbell = Rc::new(EventFd::new(0, false));
+    with(|signals: &mut Signals| {
+        let doorbells = &mut signals.of(process::current()).doorbells;
+        doorbells.retain(|doorbell| doorbell.strong_count() > 0);
+        doorbells.push(Rc::downgrade(&doorbell));
+    });
+    fd::open(doorbell, flags | libc::O_RDONLY | libc::O_NONBLOCK)
+}
+
+fn ring_doorbells(process: ProcessId, signal: c_int) {
+    let doorbells = with(|signals: &mut Signals| {
+        signals.last_handled = Some((process.host, signal));
+        signals.of(process).doorbells.clone()
+    });
+    for doorbell in doorbells.iter().filter_map(|doorbell| doorbell.upgrade()) {
+        doorbell.add(1).expect("one signal at a time never fills a 64-bit counter");
+    }
+}
+
+fn take_default_action(host: HostId, signal: c_int) {
+    match signal {
+        // Rust's runtime ignores SIGPIPE before `main`.
+        libc::SIGCHLD | libc::SIGCONT | libc::SIGPIPE | libc::SIGURG | libc::SIGWINCH => {}
+        libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => host::pause(host),
+        // The status that a shell, and so a supervisor, reports for a death by signal.
+        _ => host::stop(host, End::Exit(128 + signal)),
+    }
+}
+
+fn bit_of(signal: c_int) -> Option<u64> {
+    let catchable = !matches!(signal, libc::SIGKILL | libc::SIGSTOP);
+    1u64.checked_shl(u32::try_from(signal).ok()?.checked_sub(1)?).filter(|_| catchable)
+}
+
+/// A function that the real process has installed for a signal.
+struct Handler(libc::sighandler_t);
+
+impl Handler {
+    fn installed(signal: c_int) -> Option<Self> {
+        // The handlers of faults belong to Rust's runtime and to the harness.
+        if matches!(signal, libc::SIGABRT | libc::SIGBUS | libc::SIGILL | libc::SIGSEGV) {
+            return None;
+        }
+        // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
+        let address = outside(|| unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            action.sa_sigaction
+        });
+        (address != libc::SIG_DFL && address != libc::SIG_IGN).then_some(Self(address))
+    }
+
+    fn call(self, signal: c_int) {
+        type Function = unsafe extern "C" fn(c_int, *mut siginfo_t, *mut c_void);
+        // SAFETY: it was installed to be called like this; a handler without `SA_SIGINFO` ignores
+        // the last two arguments. Zeroes are valid for both structures.
+        unsafe {
+            let (mut info, mut context): (siginfo_t, libc::ucontext_t) = mem::zeroed();
+            info.si_signo = signal;
+            mem::transmute::<usize, Function>(self.0)(signal, &mut info, (&raw mut context).cast());
+        }
+    }
+}
+
+#[derive(Default)]
+struct Inbox {
+    arrived: bool,
+    waker: Option<Waker>,
+}
+
+/// How one process takes signals.
+#[derive(Default)]
+struct Dispositions {
+    listeners: BTreeMap<c_int, BTreeMap<u64, Inbox>>,
+    ignored: u64,
+    doorbells: Vec<std::rc::Weak<EventFd>>,
+}
+
+impl Dispositions {
+    /// Returns whether that has dealt with the signal.
+    fn deliver(&mut self, signal: c_int) -> bool {
+        let Some(bit) = bit_of(signal) else { return false };
+        let Some(inboxes) = self.listeners.get_mut(&signal) else { return self.ignored & bit != 0 };
+        for inbox in inboxes.values_mut() {
+            inbox.arrived = true;
+            inbox.waker.take().into_iter().for_each(wake_later);
+        }
+        true
+    }
+}
+
+#[derive(Default)]
+struct Signals {
+    processes: BTreeMap<ProcessId, Dispositions>,
+    last_id: u64,
+    last_handled: Option<(HostId, c_int)>,
+}
+
+impl Signals {
+    fn of(&mut self, process: ProcessId) -> &mut Dispositions {
+        self.processes.entry(process).or_default()
+    }
+
+    fn inboxes(&mut self, listener: &Listener) -> Option<&mut BTreeMap<u64, Inbox>> {
+        self.processes.get_mut(&listener.process)?.listeners.get_mut(&listener.signal)
+    }
+}
+
+impl Subsystem for Signals {
+    fn process_ended(&mut self, process: ProcessId, _: End) {
+        let listeners = self.processes.remove(&process).unwrap_or_default().listeners;
+        // Dropping a waker may drop a task and its listener, which must not happen in here.
+        let inboxes = listeners.into_values().flat_map(BTreeMap::into_values);
+        inboxes.filter_map(|inbox| inbox.waker).for_each(wake_later);
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let note = |(host, signal)| {
+            format!(
+                "signal {signal}, sent to {:?}, went to a handler that all hosts share, so their \
+                 listeners heard it too; `cargo sim test` keeps tokio's signals apart",
+                host::name(host)
+            )
+        };
+        self.last_handled.map(note).into_iter().collect()
+    }
+}
