@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+use crate::fault::{Fault, Gate};
 use crate::task::TaskId;
 use crate::trace::Mark;
 use crate::{Costs, Cpu, HostId, Site, Time};
@@ -23,6 +24,8 @@ pub struct Config {
     pub replay: Option<Cow<'static, [u8]>>,
     /// Told of what happens.
     pub observer: Option<Box<dyn Observer>>,
+    /// Decides which of the faults that the seed draws strike. Without one, all do.
+    pub gate: Option<Box<dyn Gate>>,
     /// The run has its process to itself, so no real thread can wake its tasks.
     pub isolated: bool,
     /// Use a real thread for each simulated one, even where fibers are available.
@@ -39,6 +42,7 @@ impl Default for Config {
             cores: 1,
             replay: None,
             observer: None,
+            gate: None,
             isolated: false,
             real_threads: false,
         }
@@ -60,6 +64,12 @@ pub trait Observer {
 
     /// Something has happened that belongs on a timeline.
     fn marked(&mut self, _time: Time, _mark: &Mark<'_>) {}
+
+    /// A fault that the seed drew has struck.
+    fn fault_began(&mut self, _fault: &Fault<'_>) {}
+
+    /// The fault with this id is over.
+    fn fault_ended(&mut self, _id: u64, _time: Time) {}
 }
 
 /// One poll of a task, or one stretch of a thread.

@@ -3,6 +3,7 @@
 use crate::HostId;
 use crate::context::Sim;
 use crate::pool::PoolKey;
+use crate::strategy::Among;
 use crate::task::{self, TaskKey};
 use crate::thread::{self, Role, ThreadKey};
 use crate::world::World;
@@ -44,7 +45,9 @@ impl World {
             if !host.can_start() {
                 continue;
             }
-            let ready = host.ready.swap_remove(self.order.pick(host.ready.len()));
+            let len = host.ready.len();
+            let chosen = self.choose(Among::Host(id), len);
+            let ready = self.hosts[id].ready.swap_remove(chosen);
             let thread = self.thread_for(sim, ready);
             if let Some(thread) = thread {
                 self.take_core(thread);

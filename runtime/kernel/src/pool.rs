@@ -10,6 +10,7 @@ use crate::context::{Sim, sim, sim_if};
 use crate::dispatch::Ready;
 use crate::inbox::SimId;
 use crate::slab::Key;
+use crate::strategy::Among;
 use crate::task::{self, TaskKey};
 use crate::thread::{self, Role, ThreadKey};
 use crate::world::World;
@@ -33,7 +34,7 @@ pub(crate) struct PoolState {
     pub(crate) closed: bool,
     pub(crate) data: Option<Data>,
     order: Order,
-    ready: VecDeque<TaskKey>,
+    pub(crate) ready: VecDeque<TaskKey>,
     /// How many more polls may be under way. Always 0 in a driven pool.
     free_workers: u32,
     is_driven: bool,
@@ -45,6 +46,16 @@ pub(crate) struct PoolState {
     waiter: Option<Waker>,
     /// Whoever finds a driver for each task that becomes ready.
     dispatcher: Option<Waker>,
+}
+
+impl PoolState {
+    /// How many of the ready tasks, from the front, could be polled next.
+    pub(crate) fn eligible(&self) -> usize {
+        match self.order {
+            Order::Seeded => self.ready.len(),
+            Order::Fifo => self.ready.len().min(1),
+        }
+    }
 }
 
 /// A set of tasks on one host. Each process has a default pool with a worker for each core.
@@ -300,7 +311,12 @@ impl World {
         let pool = self.pools.get_mut(key)?;
         match pool.order {
             Order::Fifo => pool.ready.pop_front(),
-            Order::Seeded => pool.ready.swap_remove_back(self.order.pick(pool.ready.len())),
+            Order::Seeded if pool.ready.len() <= 1 => pool.ready.pop_back(),
+            Order::Seeded => {
+                let len = pool.ready.len();
+                let chosen = self.choose(Among::Pool(key), len);
+                self.pools[key].ready.swap_remove_back(chosen)
+            }
         }
     }
 

@@ -10,11 +10,13 @@ use crate::cpu::{Meter, Sites};
 use crate::digest::Digest;
 use crate::event::Action;
 use crate::failure::Verdict;
+use crate::fault::Gate;
 use crate::fiber::Fiber;
 use crate::host::Hosts;
 use crate::pool::PoolState;
 use crate::queue::Queue;
 use crate::slab::Slab;
+use crate::strategy::Ranking;
 use crate::task::Task;
 use crate::thread::{Thread, ThreadKey};
 use crate::{Config, HostId, Observer, Rng, Time};
@@ -47,6 +49,7 @@ pub(crate) struct World {
     pub(crate) common_fibers: Vec<Box<Fiber>>,
 
     pub(crate) order: Rng,
+    pub(crate) ranking: Option<Box<Ranking>>,
     pub(crate) meter: Meter,
     pub(crate) sites: Sites,
     pub(crate) steps: u64,
@@ -54,6 +57,7 @@ pub(crate) struct World {
     pub(crate) observer: Option<Box<dyn Observer>>,
     /// Whether the observer is given marks.
     pub(crate) traced: bool,
+    pub(crate) gate: Option<Box<dyn Gate>>,
     pub(crate) verdict: Verdict,
     pub(crate) switch_hook: Option<fn(HostId)>,
 }
@@ -77,12 +81,14 @@ impl World {
             threads_spawned: 0,
             common_fibers: Vec::new(),
             order: Rng::from_seed(config.seed, "scheduling", 0),
+            ranking: Ranking::of_seed(config.seed),
             meter: Meter::new(&mut config, real_threads),
             sites: Sites::default(),
             steps: 0,
             digest: Digest::START,
             traced: config.observer.as_ref().is_some_and(|observer| observer.wants_marks()),
             observer: config.observer,
+            gate: config.gate,
             verdict: Verdict::default(),
             switch_hook: None,
         }

@@ -46,6 +46,10 @@ impl Speed {
         Speed(((Speed::NORMAL.0 as f64 / factor).round() as u64).max(1))
     }
 
+    pub(crate) fn factor(self) -> f64 {
+        Speed::NORMAL.0 as f64 / self.0 as f64
+    }
+
     #[inline]
     pub(crate) fn time_for(self, work: u64) -> u64 {
         if self == Speed::NORMAL { work } else { Speed::NORMAL.convert(work, self) }

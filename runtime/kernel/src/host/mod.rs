@@ -187,6 +187,11 @@ pub fn resume(host: HostId) {
     change(host, 5, |sim| sim.set_paused(host, false));
 }
 
+/// How fast the host's cores are. Setting this again changes nothing.
+pub fn speed(host: HostId) -> f64 {
+    sim().world().hosts[host].speed.factor()
+}
+
 /// At 2.0 the host's work takes half as long, including the rest of what is in progress.
 /// `factor` must be positive.
 pub fn set_speed(host: HostId, factor: f64) {

@@ -1,0 +1,3 @@
+//! Faults that the seed draws, and the strategies of the scheduler.
+
+mod schedules;
