@@ -2,6 +2,7 @@
 
 mod options;
 mod test;
+mod tokio;
 
 use proc_macro::TokenStream;
 
@@ -33,4 +34,32 @@ use proc_macro::TokenStream;
 #[proc_macro_attribute]
 pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
     test::expand(options.into(), item.into()).into()
+}
+
+/// `#[tokio::test]` under `cargo sim`.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn tokio_test(options: TokenStream, item: TokenStream) -> TokenStream {
+    tokio::test(options.into(), item.into()).into()
+}
+
+/// `#[tokio::main]` under `cargo sim`.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn tokio_main(options: TokenStream, item: TokenStream) -> TokenStream {
+    tokio::main(options.into(), item.into()).into()
+}
+
+/// The second half of [`macro@tokio_test`].
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn tokio_enter_test(library: TokenStream, item: TokenStream) -> TokenStream {
+    tokio::enter_test(library.into(), item.into()).into()
+}
+
+/// The second half of [`macro@tokio_main`].
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn tokio_enter_main(library: TokenStream, item: TokenStream) -> TokenStream {
+    tokio::enter_main(library.into(), item.into()).into()
 }

@@ -1,1 +1,41 @@
-//! Tokio's runtime API on the async-sim simulator.
+//! Tokio's runtime, tasks, timers and signals, on the simulator.
+//!
+//! Nobody depends on this crate by hand. `cargo sim` generates a package named `tokio` from the
+//! project's own tokio, with this package's `overlay/` folder laid over its sources. The overlay is
+//! glue that re-exports what is here. The rest of tokio (`sync`, `io`, `net`, `fs`, the macros)
+//! stays as it is and runs on top.
+//!
+//! [`runtime`], [`task`], [`time`] and [`signal`] mirror tokio's modules of those names, and
+//! tokio's documentation applies to them. The other modules are what the overlay calls.
+
+pub mod context;
+pub mod coop;
+pub mod entry;
+pub mod io;
+mod misuse;
+pub mod park;
+pub mod random;
+pub mod runtime;
+pub mod signal;
+pub mod task;
+pub mod time;
+
+#[doc(hidden)]
+pub use {sim_harness, sim_libc, sim_macros};
+
+/// Locks `mutex`, poisoned or not: a panic in a task leaves the runtime usable.
+///
+/// No lock in this crate is held across anything that suspends, so none is ever contended.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Runs a closure when dropped, on return and on unwinding alike.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

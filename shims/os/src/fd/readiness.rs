@@ -195,6 +195,12 @@ impl Readiness {
         drop(removed);
     }
 
+    /// Wakes every watcher, though nothing has changed.
+    pub fn wake_watchers(&self) {
+        let wakers: Vec<_> = self.watchers.borrow().iter().map(|w| w.waker.clone()).collect();
+        wakers.into_iter().for_each(wake_later);
+    }
+
     /// Repeats `attempt` until it gives something other than `EAGAIN`, blocking the thread between
     /// attempts until the next edge. `what` names the call in a deadlock report.
     pub fn retry<T>(

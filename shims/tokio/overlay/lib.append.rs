@@ -1,0 +1,38 @@
+
+/// Tells `async-sim` that this is not stock tokio.
+#[doc(hidden)]
+pub const __SIMULATED: bool = true;
+
+/// What the attributes expand to.
+#[doc(hidden)]
+pub mod __sim {
+    pub use sim_tokio::entry::{main, test};
+    pub use sim_tokio::sim_harness::spec;
+    pub use sim_tokio::sim_macros::{tokio_enter_main as enter_main, tokio_enter_test as enter_test};
+
+    #[cfg(all(feature = "macros", feature = "rt-multi-thread"))]
+    pub use ::tokio_macros::{main as stock_main, test as stock_test};
+    #[cfg(all(feature = "macros", not(feature = "rt-multi-thread")))]
+    pub use ::tokio_macros::{main_rt as stock_main, test_rt as stock_test};
+}
+
+// Shadows the crate of this name, so that the re-exports above pick our attributes.
+#[cfg(feature = "macros")]
+mod tokio_macros {
+    pub use ::tokio_macros::*;
+    pub use sim_tokio::sim_macros::{tokio_main as main, tokio_main as main_rt};
+    pub use sim_tokio::sim_macros::{tokio_test as test, tokio_test as test_rt};
+}
+
+// A task may use a channel before it calls anything of ours, so this cannot wait for first use.
+#[used]
+#[link_section = ".init_array"]
+static INSTALL_POLL_HOOK: extern "C" fn() = {
+    extern "C" fn install() {
+        sim_tokio::context::install_poll_hook();
+    }
+    install
+};
+
+#[cfg(all(tokio_unstable, any(feature = "io-uring", feature = "taskdump", tokio_uring, tokio_taskdump)))]
+compile_error!("tokio's unstable io-uring and taskdump cannot be simulated: turn them off for `cargo sim`");

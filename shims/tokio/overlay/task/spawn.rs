@@ -1,0 +1,1 @@
+pub use sim_tokio::task::spawn;

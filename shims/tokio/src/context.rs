@@ -1,0 +1,146 @@
+//! What the calling thread is doing, as far as tokio is concerned.
+//!
+//! A task on its host's own workers needs nothing set up but its budget and its [`Region`], which
+//! the kernel's poll hook does. Everything else here is for runtimes that the program built.
+
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+use std::task::Waker;
+
+use sim_kernel::process;
+use sim_kernel::task::TaskId;
+
+use crate::coop::{self, Budget};
+use crate::runtime::Handle;
+use crate::task::LocalTasks;
+use crate::{Finally, misuse};
+
+/// Whether the thread may block, and at what price.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Region {
+    /// Synchronous code: it may block.
+    Blocking,
+    /// A task on one of its host's own workers, which `block_in_place` gives back.
+    HostTask,
+    /// Asynchronous code that may call `block_in_place`.
+    Async,
+    /// A current-thread runtime or a `LocalSet`, where others depend on this very thread.
+    Exclusive,
+}
+
+pub(crate) struct Thread {
+    pub(crate) budget: Cell<Budget>,
+    pub(crate) region: Cell<Region>,
+    pub(crate) in_task: Cell<bool>,
+    /// The runtime that was entered last, and how many are.
+    pub(crate) entered: RefCell<Option<Handle>>,
+    pub(crate) depth: Cell<usize>,
+    /// Where `spawn_local` spawns.
+    pub(crate) local_set: RefCell<Option<Rc<LocalTasks>>>,
+    /// Which worker of a built runtime this thread is.
+    pub(crate) worker: RefCell<Option<(Handle, usize)>>,
+    /// While driving a current-thread runtime: who yielded since it last looked at its timers.
+    pub(crate) deferred: RefCell<Option<Vec<Waker>>>,
+}
+
+thread_local! {
+    // Guards empty it again. Without a destructor it stays usable in other thread-locals' destructors.
+    static THREAD: ManuallyDrop<Thread> = const {
+        ManuallyDrop::new(Thread {
+            budget: Cell::new(None),
+            region: Cell::new(Region::Blocking),
+            in_task: Cell::new(false),
+            entered: RefCell::new(None),
+            depth: Cell::new(0),
+            local_set: RefCell::new(None),
+            worker: RefCell::new(None),
+            deferred: RefCell::new(None),
+        })
+    };
+}
+
+#[inline]
+pub(crate) fn with<R>(f: impl FnOnce(&Thread) -> R) -> R {
+    THREAD.with(|thread| f(thread))
+}
+
+/// Makes every task of every simulation a tokio task, however it was spawned.
+pub fn install_poll_hook() {
+    sim_kernel::task::set_poll_hook(around_poll);
+}
+
+fn around_poll(poll: &mut dyn FnMut()) {
+    with(|thread| {
+        let (budget, region) = (thread.budget.replace(coop::FULL), thread.region.get());
+        let in_task = thread.in_task.replace(true);
+        if region == Region::Blocking {
+            thread.region.set(Region::HostTask);
+        }
+        let _restore = Finally(|| {
+            thread.budget.set(budget);
+            thread.region.set(region);
+            thread.in_task.set(in_task);
+        });
+        poll();
+    });
+}
+
+/// The running task. To the kernel a thread is a task too, but not to tokio.
+pub(crate) fn task() -> Option<TaskId> {
+    sim_kernel::task::current().filter(|_| with(|thread| thread.in_task.get()))
+}
+
+/// The runtime that was entered, or in a task that entered none, its host's.
+#[inline]
+pub(crate) fn runtime() -> Option<Handle> {
+    with(|thread| match &*thread.entered.borrow() {
+        Some(entered) => Some(entered.clone()),
+        None => thread.in_task.get().then(|| Handle::of_host(process::current())),
+    })
+}
+
+#[inline]
+pub(crate) fn region() -> Region {
+    with(|thread| thread.region.get())
+}
+
+/// Whether the thread may block, as it may anywhere but in asynchronous code.
+pub fn may_block() -> bool {
+    region() == Region::Blocking
+}
+
+pub(crate) fn in_region<R>(region: Region, f: impl FnOnce() -> R) -> R {
+    let previous = with(|thread| thread.region.replace(region));
+    let _restore = Finally(|| with(|thread| thread.region.set(previous)));
+    f()
+}
+
+/// Runs `f` as synchronous code, with no budget.
+pub(crate) fn as_blocking<R>(f: impl FnOnce() -> R) -> R {
+    in_region(Region::Blocking, || coop::with_budget(None, f))
+}
+
+/// Runs `f` as asynchronous code of `runtime`, which must not be nested in other such code.
+#[track_caller]
+pub(crate) fn as_async<R>(runtime: &Handle, region: Region, f: impl FnOnce() -> R) -> R {
+    assert!(may_block(), "{}", misuse::NESTED_RUNTIME);
+    let _entered = runtime.enter();
+    in_region(region, f)
+}
+
+/// Wakes a task that yields: on a current-thread runtime, only once timers have had their turn.
+#[inline]
+pub fn defer(waker: &Waker) {
+    let deferred = with(|thread| {
+        let mut deferred = thread.deferred.borrow_mut();
+        let Some(deferred) = &mut *deferred else { return false };
+        if !deferred.last().is_some_and(|last| last.will_wake(waker)) {
+            deferred.push(waker.clone());
+        }
+        true
+    });
+    if !deferred {
+        waker.wake_by_ref();
+    }
+}

@@ -1,0 +1,230 @@
+//! One descriptor's readiness, as tokio remembers it.
+//!
+//! As with edge-triggered epoll, every edge adds what holds then to the remembered set, and a bit
+//! stays there until an operation that would block clears it. No driver runs in between: whoever
+//! asks looks at the description, and waits on it directly.
+
+use std::future::poll_fn;
+use std::io;
+use std::os::fd::RawFd;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::task::{Context, Poll, Waker, ready};
+
+use sim_kernel::{cpu, process};
+use sim_os::fd::{self, Readiness, Ready, WatchKey};
+
+use super::simulated::{self, with_readiness};
+use super::{Bits, READ_CLOSED, READING, WRITE_CLOSED, WRITING, bits_of, interest_in, real};
+use crate::runtime::Handle;
+use crate::{Finally, coop};
+
+/// What a descriptor was ready for at some point.
+#[derive(Clone, Copy, Debug)]
+pub struct Event {
+    /// What it was ready for.
+    pub ready: Bits,
+    edges: u32,
+}
+
+/// A descriptor that a runtime watches.
+#[derive(Debug)]
+pub struct Registration {
+    fd: RawFd,
+    interest: Ready,
+    runtime: Handle,
+    ready: AtomicUsize,
+    /// The edge count that `ready` is up to date with. For a real descriptor, how often in a row
+    /// it was not ready.
+    edges: AtomicU32,
+    reader: WatchKey,
+    writer: WatchKey,
+}
+
+impl Registration {
+    /// Watches `fd` for what is `wanted`, on the current runtime.
+    #[track_caller]
+    pub fn new(fd: RawFd, wanted: Bits) -> io::Result<Self> {
+        let runtime = Handle::current();
+        runtime.require_io();
+        runtime.check_running()?;
+        if fd::is_simulated(fd) { simulated::check(fd) } else { real::check(fd) }?;
+        if let Some(built) = runtime.built() {
+            built.add_descriptor(fd)?;
+        }
+        let interest = interest_in(wanted);
+        let (level, edges) =
+            with_readiness(fd, |now| (now.level(), now.edges(interest))).unwrap_or_default();
+        Ok(Self {
+            fd,
+            interest,
+            runtime,
+            ready: bits_of(level.reported_to(interest)).into(),
+            edges: edges.into(),
+            reader: simulated::new_key(),
+            writer: simulated::new_key(),
+        })
+    }
+
+    /// Stops watching. Call it before the descriptor is closed.
+    pub fn deregister(&mut self) {
+        let fd = std::mem::replace(&mut self.fd, -1);
+        with_readiness(fd, |readiness| {
+            readiness.unwatch(self.reader);
+            readiness.unwatch(self.writer);
+        });
+        if let Some(built) = self.runtime.built() {
+            built.remove_descriptor(fd);
+        }
+    }
+
+    /// Remembers `ready` without having seen it.
+    pub fn assume(&self, ready: Bits) {
+        self.ready.fetch_or(ready, Relaxed);
+    }
+
+    /// Forgets what `event` reported, unless there has been an edge since. Closing is for ever.
+    pub fn clear(&self, event: Event) {
+        if event.edges == self.edges.load(Relaxed) {
+            self.ready.fetch_and(!event.ready | READ_CLOSED | WRITE_CLOSED, Relaxed);
+        }
+    }
+
+    /// Polls for reading. Only the latest caller is woken.
+    pub fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
+        coop::charge(cx, |cx| self.poll_ready(READING, self.reader, cx.waker()))
+    }
+
+    /// Polls for writing. Only the latest caller is woken.
+    pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
+        coop::charge(cx, |cx| self.poll_ready(WRITING, self.writer, cx.waker()))
+    }
+
+    /// Waits for any of `wanted`. Any number of callers may wait at once.
+    pub async fn ready(&self, wanted: Bits) -> io::Result<Event> {
+        let key = simulated::new_key();
+        let _unwatch = Finally(|| _ = with_readiness(self.fd, |readiness| readiness.unwatch(key)));
+        poll_fn(|cx| self.poll_ready(wanted, key, cx.waker())).await
+    }
+
+    /// Repeats a read until it does not block.
+    pub fn poll_read_io<R>(
+        &self,
+        cx: &mut Context<'_>,
+        mut read: impl FnMut() -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        self.poll_io(cx, Self::poll_read_ready, |_| read())
+    }
+
+    /// Repeats a write until it does not block.
+    pub fn poll_write_io<R>(
+        &self,
+        cx: &mut Context<'_>,
+        mut write: impl FnMut() -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        self.poll_io(cx, Self::poll_write_ready, |_| write())
+    }
+
+    /// Repeats `operation` whenever `poll_ready` allows, until it does not block.
+    pub fn poll_io<R>(
+        &self,
+        cx: &mut Context<'_>,
+        poll_ready: fn(&Self, &mut Context<'_>) -> Poll<io::Result<Event>>,
+        mut operation: impl FnMut(Event) -> io::Result<R>,
+    ) -> Poll<io::Result<R>> {
+        loop {
+            let event = ready!(poll_ready(self, cx))?;
+            if let Some(outcome) = self.unless_blocked(event, operation(event)) {
+                return Poll::Ready(outcome);
+            }
+        }
+    }
+
+    /// Tries `operation` once, if the descriptor is ready for any of `wanted`.
+    pub fn try_io<R>(
+        &self,
+        wanted: Bits,
+        operation: impl FnOnce() -> io::Result<R>,
+    ) -> io::Result<R> {
+        self.look(wanted, |_| ())
+            .and_then(|event| self.unless_blocked(event, operation()))
+            .unwrap_or_else(|| Err(io::ErrorKind::WouldBlock.into()))
+    }
+
+    /// Repeats `operation` whenever any of `wanted` holds, until it does not block.
+    pub async fn async_io<R>(
+        &self,
+        wanted: Bits,
+        mut operation: impl FnMut() -> io::Result<R>,
+    ) -> io::Result<R> {
+        loop {
+            let event = self.ready(wanted).await?;
+            poll_fn(|cx| coop::charge(cx, |_| Poll::Ready(()))).await;
+            if let Some(outcome) = self.unless_blocked(event, operation()) {
+                return outcome;
+            }
+        }
+    }
+
+    fn unless_blocked<R>(&self, event: Event, outcome: io::Result<R>) -> Option<io::Result<R>> {
+        if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+            self.clear(event);
+            return None;
+        }
+        Some(outcome)
+    }
+
+    fn poll_ready(&self, wanted: Bits, key: WatchKey, waker: &Waker) -> Poll<io::Result<Event>> {
+        self.runtime.check_running()?;
+        let event = self.look(wanted, |readiness| match readiness {
+            Some(readiness) => readiness.watch(key, interest_in(wanted), waker),
+            None => real::ask_again(waker, self.edges.fetch_add(1, Relaxed)),
+        });
+        event.map_or(Poll::Pending, |event| Poll::Ready(Ok(event)))
+    }
+
+    /// What of `wanted` the descriptor is ready for. If nothing, but it may yet be, calls `wait`.
+    fn look(&self, wanted: Bits, wait: impl FnOnce(Option<&Readiness>)) -> Option<Event> {
+        self.runtime.join();
+        if cpu::try_catch_up().is_err() || process::is_dead() {
+            return None;
+        }
+        if !fd::is_simulated(self.fd) {
+            self.assume(bits_of(real::level(self.fd, self.interest)));
+            let event = self.remembered(wanted);
+            match event {
+                Some(_) => self.edges.store(0, Relaxed),
+                None => wait(None),
+            }
+            return event.map(|event| Event { edges: 0, ..event });
+        }
+        with_readiness(self.fd, |readiness| {
+            let edges = readiness.edges(self.interest);
+            if self.edges.load(Relaxed) != edges {
+                self.edges.store(edges, Relaxed);
+                self.assume(bits_of(readiness.level().reported_to(self.interest)));
+            }
+            let event = self.remembered(wanted);
+            if event.is_none() {
+                wait(Some(readiness));
+            }
+            event
+        })?
+    }
+
+    fn remembered(&self, wanted: Bits) -> Option<Event> {
+        let ready = self.ready.load(Relaxed) & wanted;
+        (ready != 0).then(|| Event { ready, edges: self.edges.load(Relaxed) })
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.deregister();
+    }
+}
+
+/// Wakes whoever waits on `fd`, to find that its runtime is gone.
+pub(crate) fn interrupt(fd: RawFd) {
+    with_readiness(fd, Readiness::wake_watchers);
+}

@@ -1,0 +1,95 @@
+//! Blocking a thread until a waker is called.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Release};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+
+use sim_kernel::{Time, thread};
+
+use crate::{coop, lock};
+
+/// A waker that remembers being called, and that one simulated thread can wait for.
+#[derive(Debug, Default)]
+pub(crate) struct Bell {
+    rung: AtomicBool,
+    listener: Mutex<Option<Waker>>,
+}
+
+impl Bell {
+    pub(crate) fn ring(&self) {
+        self.rung.store(true, Release);
+        let listener = lock(&self.listener).take();
+        if let Some(listener) = listener {
+            listener.wake();
+        }
+    }
+
+    /// Rings only if somebody is waiting now, for news that whoever comes later looks up anyway.
+    pub(crate) fn ring_if_awaited(&self) {
+        if lock(&self.listener).is_some() {
+            self.ring();
+        }
+    }
+
+    /// Forgets a ring, and says whether there was one.
+    pub(crate) fn silence(&self) -> bool {
+        self.rung.swap(false, AcqRel)
+    }
+
+    /// Blocks until the bell has rung and silences it. False if `deadline` came first.
+    pub(crate) fn wait(&self, what: &'static str, deadline: Option<Time>) -> bool {
+        let ring = poll_fn(|cx| {
+            // Before looking, since a thread outside the simulation may ring at any moment.
+            *lock(&self.listener) = Some(cx.waker().clone());
+            if self.silence() { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let rung = thread::block_on(what, deadline, ring).is_some();
+        *lock(&self.listener) = None;
+        rung
+    }
+}
+
+impl Wake for Bell {
+    fn wake(self: Arc<Self>) {
+        self.ring();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.ring();
+    }
+}
+
+struct Unpark(std::thread::Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+/// A waker that ends this thread's `std::thread::park`, simulated or not.
+pub fn unparker() -> Waker {
+    Arc::new(Unpark(std::thread::current())).into()
+}
+
+/// Blocks on `future`, giving each poll a full budget. `what` names the call in deadlock reports.
+///
+/// Tokio's channels and locks need no runtime, so this works outside a simulation too.
+pub fn block_on<F: Future>(what: &'static str, future: F) -> F::Output {
+    let mut future = pin!(future);
+    let mut poll =
+        |cx: &mut Context<'_>| coop::with_budget(coop::FULL, || future.as_mut().poll(cx));
+    if sim_kernel::inside() {
+        return thread::block_on(what, None, poll_fn(poll)).expect("there is no deadline to miss");
+    }
+    let waker = unparker();
+    loop {
+        match poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => std::thread::park(),
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! `spawn_blocking`: each job is a task that is polled once, by a thread that has nothing else to do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use sim_kernel::task::Spawn;
+use sim_kernel::{End, Order, Pool, ProcessId, Subsystem, clock, cpu, process};
+
+use super::Handle;
+use super::handle::Kind;
+use super::threads::{IdleThreads, ThreadSettings, Threads};
+use crate::context;
+use crate::task::JoinHandle;
+
+/// Tokio's default for `max_blocking_threads`.
+pub(super) const THREAD_LIMIT: usize = 512;
+
+pub(super) struct BlockingPool {
+    pub(super) jobs: Pool,
+    pub(super) idle: IdleThreads,
+    pub(super) started: AtomicUsize,
+    threads: Arc<Threads>,
+    limit: usize,
+    keep_alive: Duration,
+}
+
+/// The pools of the hosts' own runtimes, for those that have needed one.
+#[derive(Default)]
+struct HostPools(BTreeMap<usize, Arc<BlockingPool>>);
+
+impl Subsystem for HostPools {
+    fn process_ended(&mut self, process: ProcessId, _: End) {
+        self.0.remove(&process.host.index());
+    }
+}
+
+impl BlockingPool {
+    pub(super) fn new(threads: &Arc<Threads>, limit: usize, keep_alive: Duration) -> Arc<Self> {
+        Self::of_process(process::current(), threads, limit, keep_alive)
+    }
+
+    fn of_process(
+        process: ProcessId,
+        threads: &Arc<Threads>,
+        limit: usize,
+        keep_alive: Duration,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            jobs: Pool::driven_on(process, Order::Fifo),
+            idle: IdleThreads::default(),
+            started: AtomicUsize::new(0),
+            threads: Arc::clone(threads),
+            limit,
+            keep_alive,
+        })
+    }
+
+    pub(super) fn of(runtime: &Handle) -> Arc<Self> {
+        let process = match &runtime.0 {
+            Kind::Built(built) => return Arc::clone(&built.blocking),
+            Kind::Host(process) => *process,
+        };
+        // There may be very many hosts, so theirs keep no idle threads.
+        let new = || {
+            let threads = Threads::new(ThreadSettings::default());
+            Self::of_process(process, &threads, THREAD_LIMIT, Duration::ZERO)
+        };
+        if !process::is_alive(process) {
+            return new();
+        }
+        sim_kernel::with(|HostPools(pools)| {
+            Arc::clone(pools.entry(process.host.index()).or_insert_with(new))
+        })
+    }
+
+    pub(super) fn spawn<R: 'static>(
+        self: Arc<Self>,
+        runtime: &Handle,
+        task: Spawn,
+        work: impl FnOnce() -> R + 'static,
+    ) -> JoinHandle<R> {
+        let job = self.place(runtime, task).spawn(async { context::as_blocking(work) });
+        if runtime.is_shut_down() {
+            job.abort();
+        } else {
+            // Threads find the job only once the world has reached the moment of its spawning.
+            _ = cpu::try_catch_up();
+            self.find_thread(runtime);
+        }
+        JoinHandle::new(job)
+    }
+
+    fn place(&self, runtime: &Handle, task: Spawn) -> Spawn {
+        match runtime.built() {
+            None => task.pool(&self.jobs),
+            // No thread will come for it, but that pool drops whatever it holds.
+            Some(built) if built.is_shut_down() => task.pool(&built.pool),
+            Some(built) => built.rules.apply(task.pool(&self.jobs)),
+        }
+    }
+
+    fn find_thread(self: Arc<Self>, runtime: &Handle) {
+        let process = runtime.process();
+        if !process::is_alive(process)
+            || self.idle.wake_one()
+            || self.started.load(Relaxed) >= self.limit
+        {
+            return;
+        }
+        self.started.fetch_add(1, Relaxed);
+        let runtime = runtime.clone();
+        let start = move || {
+            let threads = Arc::clone(&self.threads);
+            let started = threads.start(&runtime, move |runtime| self.serve(runtime));
+            started.expect("OS can't spawn worker thread");
+        };
+        if process == process::current() {
+            start();
+        } else {
+            // A thread belongs to the process that starts it.
+            Spawn::new().host(process.host).spawn(async { start() });
+        }
+    }
+
+    fn serve(&self, runtime: &Handle) {
+        let bell = Arc::default();
+        loop {
+            while self.jobs.poll_next() {
+                if let Some(clock) = runtime.clock() {
+                    clock.job_ended();
+                }
+            }
+            let stays = !self.keep_alive.is_zero() && !runtime.is_shut_down();
+            if !(stays && self.idle.wait(&bell, Some(clock::now() + self.keep_alive))) {
+                break;
+            }
+        }
+        self.started.fetch_sub(1, Relaxed);
+        if runtime.is_shut_down() {
+            self.shut_down();
+        }
+    }
+
+    /// Lets the threads end when the jobs that they already have are done.
+    pub(super) fn shut_down(&self) {
+        self.idle.wake_all();
+        if self.jobs.is_empty() {
+            self.jobs.close();
+        }
+    }
+}

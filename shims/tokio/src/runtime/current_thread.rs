@@ -1,0 +1,181 @@
+//! The current-thread scheduler: whoever calls `block_on` drives it.
+//!
+//! Tests depend on the order in which tokio's does things, so this keeps it: the future that is
+//! blocked on, if it was woken; then up to `event_interval` tasks; then timers; then whoever
+//! yielded, latest first.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
+
+use sim_kernel::{Pool, clock, host, thread};
+
+use super::Handle;
+use super::built::Built;
+use super::threads::call;
+use crate::park::{self, Bell};
+use crate::time::{Clock, Idle};
+use crate::{Finally, context, coop, lock};
+
+/// How long a paused clock waits for what may be on its way over the simulated network before it
+/// jumps to the next timer. On a real loopback interface nothing is ever on its way.
+const IN_FLIGHT: Duration = Duration::from_millis(1);
+
+/// The hosts that every simulation has: that of `sim::shared`, and the test's.
+const STANDING_HOSTS: usize = 2;
+
+pub(super) struct CurrentThread {
+    pub(super) clock: Clock,
+    /// Rung by whatever gives the driver something to do.
+    bell: Arc<Bell>,
+    /// Whether the future that the driver blocks on has been woken.
+    woken: AtomicBool,
+    /// While there is a driver: the other callers of `block_on`, who would take over.
+    queue: Mutex<Option<Vec<Waker>>>,
+}
+
+/// The waker of the future that the driver blocks on.
+impl Wake for CurrentThread {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.woken.store(true, Release);
+        self.bell.ring();
+    }
+}
+
+impl CurrentThread {
+    pub(super) fn new(pool: &Pool, start_paused: bool) -> Arc<Self> {
+        let bell = Arc::<Bell>::default();
+        pool.on_each_ready(&Waker::from(Arc::clone(&bell)));
+        let clock = Clock::new(start_paused, Arc::clone(&bell));
+        Arc::new(Self { clock, bell, woken: AtomicBool::new(false), queue: Mutex::new(None) })
+    }
+
+    pub(super) fn shut_down(&self, pool: &Pool) {
+        pool.shutdown();
+        self.clock.fire_all();
+    }
+
+    pub(super) fn block_on(
+        self: &Arc<Self>,
+        runtime: &Handle,
+        mut future: Pin<&mut dyn Future<Output = ()>>,
+    ) {
+        if !self.become_driver(None) {
+            let wait = poll_fn(|cx| match self.become_driver(Some(cx.waker())) {
+                true => Poll::Ready(true),
+                false => future.as_mut().poll(cx).map(|()| false),
+            });
+            if !park::block_on("block_on", wait) {
+                return;
+            }
+        }
+        context::with(|thread| {
+            thread.deferred.replace(Some(Vec::new()));
+            thread.worker.replace(Some((runtime.clone(), 0)));
+        });
+        let _resign = Finally(|| {
+            wake_deferred();
+            context::with(|thread| (thread.deferred.take(), thread.worker.take()));
+            let queue = lock(&self.queue).take();
+            queue.into_iter().flatten().for_each(Waker::wake);
+        });
+        self.drive(runtime.built().expect("a scheduler belongs to a built runtime"), future);
+    }
+
+    /// False if another thread is the driver. Then `waker` is woken when that ends.
+    fn become_driver(&self, waker: Option<&Waker>) -> bool {
+        let mut queue = lock(&self.queue);
+        let Some(waiting) = &mut *queue else {
+            *queue = Some(Vec::new());
+            return true;
+        };
+        let waker = waker.filter(|waker| !waiting.iter().any(|known| known.will_wake(waker)));
+        waiting.extend(waker.cloned());
+        false
+    }
+
+    fn drive(self: &Arc<Self>, built: &Built, mut future: Pin<&mut dyn Future<Output = ()>>) {
+        let waker = Waker::from(Arc::clone(self));
+        let mut cx = Context::from_waker(&waker);
+        self.woken.store(true, Release);
+        loop {
+            if self.woken.swap(false, AcqRel)
+                && coop::with_budget(coop::FULL, || future.as_mut().poll(&mut cx)).is_ready()
+            {
+                return;
+            }
+            built.counts[0].while_busy(|| poll_tasks(built));
+            if self.has_work(built) {
+                thread::yield_now();
+                self.turn();
+            } else {
+                self.park(built);
+            }
+        }
+    }
+
+    fn has_work(&self, built: &Built) -> bool {
+        self.woken.load(Acquire)
+            || built.pool.ready() > 0
+            || context::with(|thread| thread.deferred.borrow().iter().any(|all| !all.is_empty()))
+    }
+
+    fn turn(&self) {
+        self.clock.fire();
+        wake_deferred();
+    }
+
+    fn park(&self, built: &Built) {
+        call(&built.settings.on_park);
+        self.bell.silence();
+        if !self.has_work(built) {
+            built.counts[0].while_parked(|| self.wait(built));
+        }
+        self.turn();
+        call(&built.settings.on_unpark);
+    }
+
+    fn wait(&self, built: &Built) {
+        let wait = |at_most: Option<Duration>| {
+            self.bell.wait("block_on", at_most.map(|delay| clock::now() + delay))
+        };
+        match self.clock.idle() {
+            Idle::Timer(ahead) => _ = wait(Some(ahead)),
+            Idle::PausedTimer(ahead) if built.blocking.jobs.is_empty() => {
+                let networked = built.has_descriptors() || host::count() > STANDING_HOSTS;
+                thread::yield_now();
+                if !wait(Some(if networked { IN_FLIGHT } else { Duration::ZERO })) {
+                    self.clock.advance(ahead);
+                }
+            }
+            // A paused clock stands still for as long as a blocking job runs.
+            Idle::Wake | Idle::PausedTimer(_) => _ = wait(None),
+        }
+    }
+}
+
+fn poll_tasks(built: &Built) {
+    for _ in 0..built.settings.event_interval {
+        let polled = built.pool.poll_next();
+        if let Some(hooks) = &built.settings.task_hooks {
+            hooks.stop_after_panic(&built.pool, "runtime is configured to shut down");
+        }
+        if !polled {
+            return;
+        }
+    }
+}
+
+fn wake_deferred() {
+    while let Some(waker) = context::with(|thread| thread.deferred.borrow_mut().as_mut()?.pop()) {
+        waker.wake();
+    }
+}

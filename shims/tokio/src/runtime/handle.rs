@@ -1,0 +1,301 @@
+//! References to a runtime.
+
+use std::marker::PhantomData;
+use std::num::NonZeroU64;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, MutexGuard};
+use std::{fmt, io};
+
+use sim_kernel::task::Spawn;
+use sim_kernel::{Pool, ProcessId, Subsystem, ambient, process};
+
+use super::RuntimeMetrics;
+use super::blocking::BlockingPool;
+use super::built::{Built, Scheduler};
+use crate::context::{self, Region};
+use crate::entry::Rules;
+use crate::task::JoinHandle;
+use crate::time::{Clock, Instant};
+use crate::{misuse, park};
+
+/// A reference to a runtime. What is spawned through it runs on that runtime's host.
+#[derive(Clone)]
+pub struct Handle(pub(super) Kind);
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    /// The runtime that a process has without building one.
+    Host(ProcessId),
+    Built(Arc<Built>),
+}
+
+impl Handle {
+    /// The runtime that the caller is in. Panics if there is none.
+    #[inline]
+    #[track_caller]
+    pub fn current() -> Self {
+        let Some(runtime) = context::runtime() else { panic!("{}", misuse::NO_RUNTIME) };
+        runtime
+    }
+
+    /// The runtime that the caller is in.
+    pub fn try_current() -> Result<Self, TryCurrentError> {
+        context::runtime().ok_or(TryCurrentError(()))
+    }
+
+    /// Makes this the current runtime until the guard is dropped.
+    pub fn enter(&self) -> EnterGuard<'_> {
+        self.join();
+        context::with(|thread| {
+            thread.depth.set(thread.depth.get() + 1);
+            let previous = thread.entered.replace(Some(self.clone()));
+            EnterGuard { previous, depth: thread.depth.get(), _on_this_thread: PhantomData }
+        })
+    }
+
+    /// Starts a task.
+    #[track_caller]
+    pub fn spawn<F>(&self, future: F) -> JoinHandle<F::Output>
+    where
+        F: Future + Send + 'static,
+        F::Output: Send + 'static,
+    {
+        self.spawn_as(Spawn::new(), future)
+    }
+
+    /// Runs `work` on a thread where it may block.
+    #[track_caller]
+    pub fn spawn_blocking<F, R>(&self, work: F) -> JoinHandle<R>
+    where
+        F: FnOnce() -> R + Send + 'static,
+        R: Send + 'static,
+    {
+        self.spawn_blocking_as(Spawn::new(), work)
+    }
+
+    /// Blocks on `future`. This polls none of a current-thread runtime's tasks and timers.
+    #[track_caller]
+    pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        context::as_async(self, Region::Async, || park::block_on("block_on", future))
+    }
+
+    /// The flavor. A host's own runtime is multi-thread, whatever its number of cores.
+    pub fn runtime_flavor(&self) -> RuntimeFlavor {
+        match self.clock() {
+            Some(_) => RuntimeFlavor::CurrentThread,
+            None => RuntimeFlavor::MultiThread,
+        }
+    }
+
+    /// Tells this runtime from the others in the simulation.
+    pub fn id(&self) -> Id {
+        match &self.0 {
+            Kind::Host(process) => Id::of_host(*process),
+            Kind::Built(built) => built.id,
+        }
+    }
+
+    /// The name given to [`Builder::name`](super::Builder::name).
+    pub fn name(&self) -> Option<&str> {
+        self.built()?.settings.name.as_deref()
+    }
+
+    /// Counts of what the runtime does.
+    pub fn metrics(&self) -> RuntimeMetrics {
+        RuntimeMetrics(self.clone())
+    }
+
+    #[inline]
+    pub(crate) fn of_host(process: ProcessId) -> Self {
+        Self(Kind::Host(process))
+    }
+
+    #[inline]
+    pub(crate) fn built(&self) -> Option<&Built> {
+        match &self.0 {
+            Kind::Host(_) => None,
+            Kind::Built(built) => Some(built),
+        }
+    }
+
+    /// The clock of a current-thread runtime.
+    #[inline]
+    pub(crate) fn clock(&self) -> Option<&Clock> {
+        match &self.built()?.scheduler {
+            Scheduler::CurrentThread(scheduler) => Some(&scheduler.clock),
+            Scheduler::Workers(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Instant {
+        self.clock().map_or_else(|| std::time::Instant::now().into(), Clock::now)
+    }
+
+    /// Lets a real thread use a runtime that another one built outside any simulation.
+    #[inline]
+    pub(crate) fn join(&self) {
+        if self.built().is_some_and(|built| built.rules == Rules::Ambient) {
+            ambient::join();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_shut_down(&self) -> bool {
+        self.built().is_some_and(Built::is_shut_down)
+    }
+
+    #[inline]
+    pub(crate) fn check_running(&self) -> io::Result<()> {
+        if self.is_shut_down() { Err(io::Error::other(misuse::SHUT_DOWN)) } else { Ok(()) }
+    }
+
+    #[track_caller]
+    pub(crate) fn require_io(&self) {
+        assert!(self.built().is_none_or(|built| built.settings.io), "{}", misuse::IO_DISABLED);
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn require_time(&self) {
+        assert!(self.built().is_none_or(|built| built.settings.time), "{}", misuse::TIME_DISABLED);
+    }
+
+    pub(super) fn process(&self) -> ProcessId {
+        match &self.0 {
+            Kind::Host(process) => *process,
+            Kind::Built(built) => built.process,
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn spawn_as<F: Future + 'static>(
+        &self,
+        task: Spawn,
+        future: F,
+    ) -> JoinHandle<F::Output> {
+        if cfg!(tokio_unstable)
+            && let Some(hooks) = self.built().and_then(|built| built.settings.task_hooks.as_ref())
+        {
+            return hooks.spawn(self.place(task), future);
+        }
+        JoinHandle::new(self.place(task).spawn(future))
+    }
+
+    pub(crate) fn spawn_blocking_as<R: 'static>(
+        &self,
+        task: Spawn,
+        work: impl FnOnce() -> R + 'static,
+    ) -> JoinHandle<R> {
+        self.join();
+        BlockingPool::of(self).spawn(self, task, work)
+    }
+
+    #[inline]
+    fn place(&self, task: Spawn) -> Spawn {
+        self.join();
+        match &self.0 {
+            Kind::Host(process) => task.pool(&Pool::of(*process)),
+            Kind::Built(built) => built.rules.apply(task.pool(&built.pool)),
+        }
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut handle = f.debug_struct("Handle");
+        handle.field("id", &self.id()).field("flavor", &self.runtime_flavor()).finish()
+    }
+}
+
+impl UnwindSafe for Handle {}
+impl RefUnwindSafe for Handle {}
+
+/// Keeps a runtime current. Guards must be dropped in the reverse order of their making.
+#[derive(Debug)]
+#[must_use = "the runtime is left as soon as the guard is dropped"]
+pub struct EnterGuard<'a> {
+    previous: Option<Handle>,
+    depth: usize,
+    _on_this_thread: PhantomData<(&'a Handle, MutexGuard<'static, ()>)>,
+}
+
+impl Drop for EnterGuard<'_> {
+    fn drop(&mut self) {
+        context::with(|thread| {
+            if thread.depth.get() == self.depth {
+                thread.depth.set(self.depth - 1);
+                thread.entered.replace(self.previous.take());
+            } else {
+                // The destructors of a process that died run on whichever thread killed it.
+                let excused =
+                    std::thread::panicking() || sim_kernel::inside() && process::is_dead();
+                assert!(excused, "{}", misuse::GUARD_ORDER);
+            }
+        });
+    }
+}
+
+/// The caller is in no runtime.
+#[derive(Debug)]
+pub struct TryCurrentError(());
+
+impl TryCurrentError {
+    /// Always true.
+    pub fn is_missing_context(&self) -> bool {
+        true
+    }
+
+    /// Always false: the context outlives every other thread-local.
+    pub fn is_thread_local_destroyed(&self) -> bool {
+        false
+    }
+}
+
+impl fmt::Display for TryCurrentError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(misuse::NO_RUNTIME)
+    }
+}
+
+impl std::error::Error for TryCurrentError {}
+
+/// Who polls a runtime's tasks.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RuntimeFlavor {
+    /// The thread that calls `block_on`.
+    CurrentThread,
+    /// Its workers.
+    MultiThread,
+}
+
+/// Names a runtime or a `LocalSet`.
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+pub struct Id(NonZeroU64);
+
+#[derive(Default)]
+struct IdsTaken(u64);
+
+impl Subsystem for IdsTaken {}
+
+impl Id {
+    pub(crate) fn next() -> Self {
+        sim_kernel::with(|IdsTaken(taken)| {
+            *taken += 1;
+            Self(NonZeroU64::MIN.saturating_add(*taken - 1))
+        })
+    }
+
+    /// Far above those that are counted out.
+    fn of_host(process: ProcessId) -> Self {
+        let host = process.host.index() as u64 + 1;
+        Self(NonZeroU64::MIN.saturating_add(host << 32 | u64::from(process.incarnation)))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

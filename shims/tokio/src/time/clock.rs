@@ -1,0 +1,164 @@
+//! The clock and the timers of a current-thread runtime.
+//!
+//! They are not the kernel's because this clock can be paused and advanced while the rest of the
+//! simulation goes on, and because these timers fire only while the runtime is being driven.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::{self, Duration};
+
+use super::{Instant, whole_milliseconds};
+use crate::park::Bell;
+use crate::{lock, misuse};
+
+/// Names a timer. Timers fire in this order: by when they are due, then by when they were set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TimerKey(Instant, u64);
+
+/// What a runtime with nothing to do is waiting for.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Idle {
+    /// A wake, since there is no timer.
+    Wake,
+    /// A timer this far ahead on a running clock.
+    Timer(Duration),
+    /// A timer this far ahead on a paused clock, which it will never reach by itself.
+    PausedTimer(Duration),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Hands {
+    /// Never paused: std's clock.
+    True,
+    Paused(Instant),
+    Resumed {
+        from: Instant,
+        at: time::Instant,
+    },
+}
+
+#[derive(Debug)]
+struct State {
+    hands: Hands,
+    timers: BTreeMap<TimerKey, Waker>,
+    timers_set: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Clock {
+    /// Where the millisecond grid starts.
+    origin: Instant,
+    /// Tells a parked driver that it has to look again.
+    driver: Arc<Bell>,
+    state: Mutex<State>,
+}
+
+impl Clock {
+    pub(crate) fn new(start_paused: bool, driver: Arc<Bell>) -> Self {
+        let origin = time::Instant::now().into();
+        let hands = if start_paused { Hands::Paused(origin) } else { Hands::True };
+        let state = Mutex::new(State { hands, timers: BTreeMap::new(), timers_set: 0 });
+        Self { origin, driver, state }
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        match self.hands() {
+            Hands::True => time::Instant::now().into(),
+            Hands::Paused(now) => now,
+            Hands::Resumed { from, at } => from + at.elapsed(),
+        }
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        matches!(self.hands(), Hands::Paused(_))
+    }
+
+    #[track_caller]
+    pub(super) fn pause(&self) {
+        assert!(!self.is_paused(), "{}", misuse::ALREADY_PAUSED);
+        self.set_hands(Hands::Paused(self.now()));
+    }
+
+    #[track_caller]
+    pub(super) fn resume(&self) {
+        assert!(self.is_paused(), "{}", misuse::NOT_PAUSED);
+        self.set_hands(Hands::Resumed { from: self.now(), at: time::Instant::now() });
+    }
+
+    pub(crate) fn advance(&self, duration: Duration) {
+        assert!(self.is_paused(), "{}", misuse::NOT_PAUSED);
+        self.set_hands(Hands::Paused(self.now() + duration));
+    }
+
+    /// Has the driver look again whether a paused clock may jump.
+    pub(crate) fn job_ended(&self) {
+        self.driver.ring_if_awaited();
+    }
+
+    /// The first line of the millisecond grid that is not before `deadline`.
+    pub(super) fn on_grid(&self, deadline: Instant) -> Instant {
+        self.origin.checked_add(whole_milliseconds(deadline - self.origin)).unwrap_or(deadline)
+    }
+
+    /// Sets a timer, or gives the one named by `key` a new waker.
+    pub(super) fn set(&self, key: Option<TimerKey>, due: Instant, waker: &Waker) -> TimerKey {
+        let mut state = lock(&self.state);
+        state.timers_set += 1;
+        let key = key.unwrap_or(TimerKey(due, state.timers_set));
+        let replaced = state.timers.insert(key, waker.clone());
+        drop(state);
+        if replaced.is_none() {
+            self.driver.ring_if_awaited();
+        }
+        key
+    }
+
+    /// Removes a timer, and returns its waker unless it has fired.
+    pub(super) fn cancel(&self, key: TimerKey) -> Option<Waker> {
+        lock(&self.state).timers.remove(&key)
+    }
+
+    pub(crate) fn idle(&self) -> Idle {
+        let Some(due) = self.next_due() else { return Idle::Wake };
+        let ahead = due - self.now();
+        if self.is_paused() && !ahead.is_zero() {
+            Idle::PausedTimer(ahead)
+        } else {
+            Idle::Timer(ahead)
+        }
+    }
+
+    /// Wakes whoever waits for a timer that is due.
+    pub(crate) fn fire(&self) {
+        if self.next_due().is_some() {
+            let now = self.now();
+            self.fire_while(|due| due <= now);
+        }
+    }
+
+    /// Wakes whoever waits for any timer, to find that the runtime is gone.
+    pub(crate) fn fire_all(&self) {
+        self.fire_while(|_| true);
+    }
+
+    fn fire_while(&self, is_due: impl Fn(Instant) -> bool) {
+        while self.next_due().is_some_and(&is_due) {
+            let timer = lock(&self.state).timers.pop_first();
+            timer.into_iter().for_each(|(_, waker)| waker.wake());
+        }
+    }
+
+    fn next_due(&self) -> Option<Instant> {
+        lock(&self.state).timers.first_key_value().map(|(key, _)| key.0)
+    }
+
+    fn hands(&self) -> Hands {
+        lock(&self.state).hands
+    }
+
+    fn set_hands(&self, hands: Hands) {
+        lock(&self.state).hands = hands;
+        self.driver.ring_if_awaited();
+    }
+}

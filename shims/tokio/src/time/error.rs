@@ -1,0 +1,76 @@
+//! The errors of timers.
+
+use std::{error, fmt, io};
+
+/// A timeout ran out.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Elapsed(pub(super) ());
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad("deadline has elapsed")
+    }
+}
+
+impl error::Error for Elapsed {}
+
+impl From<Elapsed> for io::Error {
+    fn from(_: Elapsed) -> Self {
+        io::ErrorKind::TimedOut.into()
+    }
+}
+
+/// A timer could not be set.
+#[derive(Clone, Copy, Debug)]
+pub struct Error(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Shutdown,
+    AtCapacity,
+    Invalid,
+}
+
+impl Error {
+    /// The runtime has shut down.
+    pub fn shutdown() -> Self {
+        Self(Kind::Shutdown)
+    }
+
+    /// Whether this is [`Error::shutdown`].
+    pub fn is_shutdown(&self) -> bool {
+        self.0 == Kind::Shutdown
+    }
+
+    /// There are too many timers.
+    pub fn at_capacity() -> Self {
+        Self(Kind::AtCapacity)
+    }
+
+    /// Whether this is [`Error::at_capacity`].
+    pub fn is_at_capacity(&self) -> bool {
+        self.0 == Kind::AtCapacity
+    }
+
+    /// The delay is too long.
+    pub fn invalid() -> Self {
+        Self(Kind::Invalid)
+    }
+
+    /// Whether this is [`Error::invalid`].
+    pub fn is_invalid(&self) -> bool {
+        self.0 == Kind::Invalid
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self.0 {
+            Kind::Shutdown => "the timer is shutdown",
+            Kind::AtCapacity => "timer is at capacity",
+            Kind::Invalid => "timer duration exceeds maximum duration",
+        })
+    }
+}
+
+impl error::Error for Error {}

@@ -1,0 +1,175 @@
+//! Waiting for a moment.
+
+use std::marker::PhantomPinned;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use pin_project_lite::pin_project;
+use sim_kernel::timer::Timer;
+use sim_kernel::{Cpu, Time, clock, cpu};
+
+use super::clock::TimerKey;
+use super::{Instant, LONGEST_DELAY, whole_milliseconds};
+use crate::runtime::Handle;
+use crate::{coop, misuse};
+
+/// Waits for `duration`, rounded up to whole milliseconds.
+#[track_caller]
+pub fn sleep(duration: Duration) -> Sleep {
+    let runtime = runtime_with_timers();
+    let duration = duration.min(LONGEST_DELAY);
+    let now = runtime.now();
+    Sleep::new(runtime, now, now + duration, whole_milliseconds(duration))
+}
+
+/// Waits until `deadline`.
+#[track_caller]
+pub fn sleep_until(deadline: Instant) -> Sleep {
+    let runtime = runtime_with_timers();
+    let now = runtime.now();
+    Sleep::new(runtime, now, deadline, deadline - now)
+}
+
+#[track_caller]
+fn runtime_with_timers() -> Handle {
+    let runtime = Handle::current();
+    runtime.require_time();
+    runtime
+}
+
+pin_project! {
+    /// The future of [`sleep`] and [`sleep_until`].
+    #[derive(Debug)]
+    #[must_use = "a future does nothing until it is polled"]
+    pub struct Sleep {
+        deadline: Instant,
+        // Whether it has been polled or reset. Until then it does not count as elapsed.
+        started: bool,
+        alarm: Alarm,
+        #[pin]
+        _not_unpin: PhantomPinned,
+    }
+}
+
+impl Sleep {
+    fn new(runtime: Handle, now: Instant, deadline: Instant, delay: Duration) -> Self {
+        let due = Due::new(&runtime, now, deadline, delay);
+        Self { deadline, started: false, alarm: Alarm { runtime, due }, _not_unpin: PhantomPinned }
+    }
+
+    /// When it completes, before rounding.
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    /// Whether it has completed.
+    pub fn is_elapsed(&self) -> bool {
+        self.started && self.alarm.is_due()
+    }
+
+    /// Moves the deadline, even if it has passed. Whoever is waiting goes on waiting.
+    pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
+        let this = self.project();
+        *this.deadline = deadline;
+        *this.started = true;
+        this.alarm.reset(deadline);
+    }
+}
+
+impl Future for Sleep {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.project();
+        *this.started = true;
+        coop::charge(cx, |cx| this.alarm.poll(cx))
+    }
+}
+
+#[derive(Debug)]
+struct Alarm {
+    runtime: Handle,
+    due: Due,
+}
+
+#[derive(Debug)]
+enum Due {
+    Kernel(Timer),
+    /// On the clock of a current-thread runtime.
+    Runtime(Instant, Option<TimerKey>),
+}
+
+impl Due {
+    /// `delay` after `now`; but where tokio's timing is imitated, on its millisecond grid.
+    fn new(runtime: &Handle, now: Instant, deadline: Instant, delay: Duration) -> Self {
+        match runtime.clock() {
+            None => Self::Kernel(Timer::at(Self::kernel_time(now, deadline, delay))),
+            Some(clock) if clock.is_paused() || cpu::mode() == Cpu::Measured => {
+                Self::Runtime(clock.on_grid(deadline), None)
+            }
+            Some(_) => Self::Runtime(deadline.max(now + delay), None),
+        }
+    }
+
+    fn kernel_time(now: Instant, deadline: Instant, delay: Duration) -> Time {
+        if cpu::mode() != Cpu::Measured {
+            return clock::now() + delay;
+        }
+        let since_start = clock::now().since_start().saturating_add(deadline - now);
+        Time::ZERO + whole_milliseconds(since_start.saturating_sub(now - deadline))
+    }
+}
+
+impl Alarm {
+    fn is_due(&self) -> bool {
+        match &self.due {
+            Due::Kernel(timer) => timer.deadline() <= clock::now(),
+            Due::Runtime(due, _) => *due <= self.runtime.now(),
+        }
+    }
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        self.runtime.join();
+        assert!(!self.runtime.is_shut_down(), "{}", misuse::SHUT_DOWN);
+        match (&mut self.due, self.runtime.clock()) {
+            (Due::Kernel(timer), _) => Pin::new(timer).poll(cx),
+            (Due::Runtime(due, key), Some(clock)) if clock.now() < *due => {
+                *key = Some(clock.set(*key, *due, cx.waker()));
+                Poll::Pending
+            }
+            (Due::Runtime(..), _) => {
+                self.cancel();
+                Poll::Ready(())
+            }
+        }
+    }
+
+    fn reset(&mut self, deadline: Instant) {
+        self.runtime.join();
+        let now = self.runtime.now();
+        if let Due::Kernel(timer) = &mut self.due {
+            return timer.reset(Due::kernel_time(now, deadline, deadline - now));
+        }
+        let waiter = self.cancel();
+        self.due = Due::new(&self.runtime, now, deadline, deadline - now);
+        if let Some(waiter) = waiter
+            && (self.runtime.is_shut_down()
+                || self.poll(&mut Context::from_waker(&waiter)).is_ready())
+        {
+            waiter.wake();
+        }
+    }
+
+    /// Takes the timer off a current-thread runtime's clock, and returns who was waiting for it.
+    fn cancel(&mut self) -> Option<std::task::Waker> {
+        let Due::Runtime(_, key) = &mut self.due else { return None };
+        self.runtime.clock()?.cancel(key.take()?)
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}
