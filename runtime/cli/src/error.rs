@@ -83,6 +83,9 @@ pub enum Error {
     #[error("cannot {action} `{}`: {cause}", path.display())]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
 
+    #[error("cannot measure sockets on loopback: {0}\nhelp: calibration needs 127.0.0.1 to be up")]
+    Calibration(io::Error),
+
     /// Cargo has already said why.
     #[error("`cargo {0}` failed")]
     Cargo(&'static str),

@@ -44,6 +44,8 @@ enum Command {
     /// Check against the simulator; takes the arguments of `cargo check`
     #[command(alias = "c")]
     Check(Forwarded),
+    /// Measure this machine's timer and socket costs, and write them as a profile
+    Calibrate(commands::calibrate::Options),
 }
 
 /// Accepts anything. The words are then read as they were typed, since clap drops a leading `--`.
@@ -78,5 +80,6 @@ fn dispatch(command: Command, words: &[OsString]) -> Result<ExitCode> {
         Command::Bench(_) => forward::run(Verb::Bench, words),
         Command::Build(_) => forward::run(Verb::Build, words),
         Command::Check(_) => forward::run(Verb::Check, words),
+        Command::Calibrate(options) => commands::calibrate::run(options),
     }
 }

@@ -1,8 +1,9 @@
 //! Running a simulation in this process.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use sim_kernel::Config;
+use sim_kernel::{Config, Costs};
 
 use crate::{Cpu, Failure};
 
@@ -17,14 +18,15 @@ pub struct Builder {
     seed: u64,
     cpu: Cpu,
     time_limit: Duration,
+    costs: Costs,
     /// Since the Unix epoch.
     date: Option<Duration>,
 }
 
 impl Default for Builder {
     fn default() -> Builder {
-        let Config { seed, cpu, time_limit, .. } = Config::default();
-        Builder { seed, cpu, time_limit, date: None }
+        let Config { seed, cpu, time_limit, costs, .. } = Config::default();
+        Builder { seed, cpu, time_limit, costs, date: None }
     }
 }
 
@@ -49,6 +51,18 @@ impl Builder {
         Builder { time_limit, ..self }
     }
 
+    /// Takes the modelled costs from a profile that `cargo sim calibrate` wrote.
+    ///
+    /// # Panics
+    /// If the file cannot be read or is not a profile.
+    #[track_caller]
+    pub fn profile(self, path: impl AsRef<Path>) -> Builder {
+        match sim_harness::profile::load(path.as_ref()) {
+            Ok(costs) => Builder { costs, ..self },
+            Err(error) => panic!("cannot use the profile {:?}: {error}", path.as_ref()),
+        }
+    }
+
     /// The date at which the run starts. See [`set_wall_clock`](crate::set_wall_clock).
     #[track_caller]
     pub fn wall_clock(self, date: SystemTime) -> Builder {
@@ -59,11 +73,11 @@ impl Builder {
     /// may do so at once.
     #[track_caller]
     pub fn run<F: Future>(&self, body: impl FnOnce() -> F) -> Result<F::Output, Failure> {
-        let Builder { seed, cpu, time_limit, date } = *self;
+        let Builder { seed, cpu, time_limit, costs, date } = *self;
         let body = || {
             date.into_iter().for_each(sim_os::clock::set_date);
             body()
         };
-        sim_kernel::run(Config { seed, cpu, time_limit, ..Config::default() }, body).result
+        sim_kernel::run(Config { seed, cpu, time_limit, costs, ..Config::default() }, body).result
     }
 }

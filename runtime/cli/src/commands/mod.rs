@@ -1,4 +1,5 @@
 //! The subcommands, one to a file.
 
+pub mod calibrate;
 pub mod forward;
 pub mod nextest;
