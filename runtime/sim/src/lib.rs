@@ -23,6 +23,7 @@ use sim_libc as _;
 mod builder;
 pub mod cpu;
 mod host;
+pub mod net;
 mod process;
 
 use std::time::Duration;

@@ -5,12 +5,14 @@
 
 mod entropy;
 mod env;
+mod fd;
 pub mod first_use;
 mod futex;
 mod image;
 mod ipc;
 mod machine;
 mod malloc;
+mod net;
 mod process;
 mod pthread;
 mod real;

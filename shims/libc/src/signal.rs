@@ -83,7 +83,6 @@ fn is_fault(signal: c_int) -> bool {
 
 /// Whether duplicating `fd` should give a [doorbell](sim_os::signal::open_doorbell). A real socket
 /// that is not a standard stream is of no other use in a simulation.
-#[expect(dead_code)]
 pub(crate) fn is_signal_socket(fd: c_int) -> bool {
     fd > libc::STDERR_FILENO && real_file_type(fd) == Some(libc::S_IFSOCK)
 }

@@ -6,5 +6,6 @@ pub mod env;
 pub mod fd;
 pub mod futex;
 pub mod ipc;
+pub mod net;
 pub mod pid;
 pub mod signal;

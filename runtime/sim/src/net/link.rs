@@ -1,0 +1,116 @@
+//! The settings of links.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use sim_kernel::require;
+use sim_os::net::{self, Group, Setting};
+
+use super::hosts::{Hosts, group};
+
+/// Some links, to be changed. See [`link`].
+///
+/// Each setter applies at once, to packets sent from then on. Where calls overlap, the last wins.
+#[derive(Clone, Debug)]
+pub struct Link {
+    from: Group,
+    to: Group,
+    both_ways: bool,
+}
+
+/// The links between `a` and `b`, in both directions.
+///
+/// ```
+/// # use std::time::Duration;
+/// # sim::Builder::new().run(|| async {
+/// # let (app, db) = (sim::host("app").start(), sim::host("db").start());
+/// sim::net::link(&app, &db).latency(Duration::from_millis(30)).bandwidth(1_000_000).loss(0.01);
+/// # }).unwrap();
+/// ```
+#[track_caller]
+pub fn link(a: impl Hosts, b: impl Hosts) -> Link {
+    require("`sim::net::link`");
+    Link { from: group(a), to: group(b), both_ways: true }
+}
+
+/// The links from `from` to `to`, in that direction only.
+#[track_caller]
+pub fn link_one_way(from: impl Hosts, to: impl Hosts) -> Link {
+    require("`sim::net::link_one_way`");
+    Link { from: group(from), to: group(to), both_ways: false }
+}
+
+/// Every link, also to hosts that are started later. Loopback is not a link.
+#[track_caller]
+pub fn all_links() -> Link {
+    require("`sim::net::all_links`");
+    Link { from: Group::All, to: Group::All, both_ways: false }
+}
+
+impl Link {
+    /// How long a packet takes, one way. The default is 100 µs, with 100 µs of jitter that goes
+    /// away once this is set.
+    #[track_caller]
+    pub fn latency(&self, latency: Duration) -> Link {
+        self.set(Setting::Latency(latency))
+    }
+
+    /// Each packet takes up to this much longer, as the seed decides. That reorders datagrams.
+    #[track_caller]
+    pub fn jitter(&self, jitter: Duration) -> Link {
+        self.set(Setting::Jitter(jitter))
+    }
+
+    /// The payload that each link carries in a second, in each direction. What is sent faster
+    /// queues. There is no limit by default.
+    ///
+    /// # Panics
+    /// If it is zero.
+    #[track_caller]
+    pub fn bandwidth(&self, bytes_per_second: u64) -> Link {
+        self.set(Setting::Bandwidth(checked_bandwidth(bytes_per_second)))
+    }
+
+    /// The probability that a packet is lost. TCP sends it again, 200 ms or more later.
+    ///
+    /// # Panics
+    /// If it is not from 0 to 1.
+    #[track_caller]
+    pub fn loss(&self, probability: f64) -> Link {
+        self.set(Setting::Loss(checked_probability("loss", probability)))
+    }
+
+    /// The probability that a datagram arrives twice.
+    ///
+    /// # Panics
+    /// If it is not from 0 to 1.
+    #[track_caller]
+    pub fn duplicate(&self, probability: f64) -> Link {
+        self.set(Setting::Duplicate(checked_probability("duplicate", probability)))
+    }
+
+    #[track_caller]
+    pub(super) fn set(&self, setting: Setting) -> Link {
+        require("`sim::net::Link`");
+        net::change_links(&self.from, &self.to, setting);
+        if self.both_ways {
+            net::change_links(&self.to, &self.from, setting);
+        }
+        self.clone()
+    }
+}
+
+#[track_caller]
+pub(super) fn checked_bandwidth(bytes_per_second: u64) -> NonZeroU64 {
+    NonZeroU64::new(bytes_per_second)
+        .expect("a bandwidth is at least 1 byte a second, not 0; to stop traffic, use `partition`")
+}
+
+#[track_caller]
+fn checked_probability(setter: &str, probability: f64) -> f64 {
+    assert!(
+        (0.0..=1.0).contains(&probability),
+        "`{setter}` takes a probability from 0 to 1, not {probability}"
+    );
+    probability
+}

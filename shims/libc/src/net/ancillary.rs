@@ -1,0 +1,147 @@
+//! Control messages: packet information, ECN, segmentation and timestamps.
+
+use std::ffi::c_int;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::SystemTime;
+
+use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET};
+use sim_os::fd::{Errno, Result};
+use sim_os::net::{Arrival, Family, OptionName, OptionValue, Outgoing, Socket};
+
+use super::address::field;
+use crate::real::unsupported;
+
+/// A `cmsghdr`: the length as a `size_t`, then the level and the type.
+const HEADER: usize = size_of::<libc::cmsghdr>();
+const WORD: usize = size_of::<usize>();
+const TIME_TO_LIVE: c_int = 64;
+
+pub(super) fn read(mut control: &[u8]) -> Result<Outgoing> {
+    let mut outgoing = Outgoing::default();
+    while control.len() >= HEADER {
+        let length = usize::from_ne_bytes(field(control, 0)?);
+        let number = |offset| field(control, offset).map(c_int::from_ne_bytes);
+        let data = control.get(HEADER..length).ok_or(Errno::INVAL)?;
+        apply(&mut outgoing, (number(WORD)?, number(WORD + 4)?), data)?;
+        control = control.get(length.next_multiple_of(WORD)..).unwrap_or_default();
+    }
+    Ok(outgoing)
+}
+
+fn apply(outgoing: &mut Outgoing, name: OptionName, data: &[u8]) -> Result<()> {
+    match name {
+        (IPPROTO_IP, libc::IP_PKTINFO) => {
+            outgoing.source = Some(Ipv4Addr::from(field::<4>(data, 4)?).into());
+        }
+        (IPPROTO_IPV6, libc::IPV6_PKTINFO) => {
+            outgoing.source = Some(Ipv6Addr::from(field::<16>(data, 0)?).into());
+        }
+        (IPPROTO_IP, libc::IP_TOS) | (IPPROTO_IPV6, libc::IPV6_TCLASS) => {
+            outgoing.traffic_class = Some(match data {
+                &[byte] => byte,
+                _ => c_int::from_ne_bytes(field(data, 0)?) as u8,
+            });
+        }
+        (IPPROTO_UDP, libc::UDP_SEGMENT) => {
+            outgoing.segment_size = Some(u16::from_ne_bytes(field(data, 0)?));
+        }
+        (SOL_SOCKET, libc::SCM_RIGHTS | libc::SCM_CREDENTIALS) => {
+            unsupported::<c_int>("sendmsg with SCM_RIGHTS or SCM_CREDENTIALS");
+            return Err(Errno(libc::EOPNOTSUPP));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+#[derive(Default)]
+pub(super) struct Written {
+    pub(super) length: usize,
+    pub(super) is_truncated: bool,
+}
+
+/// Writes the control messages that `socket` has asked for.
+pub(super) fn write(socket: &Socket, arrival: Option<Arrival>, control: &mut [u8]) -> Written {
+    let mut written = Written::default();
+    let Some(Arrival { destination, interface, traffic_class }) = arrival else { return written };
+    let mut add = |(level, asked_by): OptionName, kind: c_int, parts: &[&[u8]]| {
+        if socket.option((level, asked_by)) == Ok(OptionValue::Int(1)) {
+            written.push(control, (level, kind), parts);
+        }
+    };
+    let interface = (interface as c_int).to_ne_bytes();
+    let hops = TIME_TO_LIVE.to_ne_bytes();
+    if socket.family() == Family::V6 {
+        let ip = match destination {
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        add(
+            (IPPROTO_IPV6, libc::IPV6_RECVPKTINFO),
+            libc::IPV6_PKTINFO,
+            &[&ip.octets(), &interface],
+        );
+    }
+    if let IpAddr::V4(ip) = destination {
+        let info: [&[u8]; 3] = [&interface, &ip.octets(), &ip.octets()];
+        add((IPPROTO_IP, libc::IP_PKTINFO), libc::IP_PKTINFO, &info);
+        add((IPPROTO_IP, libc::IP_RECVTTL), libc::IP_TTL, &[&hops]);
+        add((IPPROTO_IP, libc::IP_RECVTOS), libc::IP_TOS, &[&[traffic_class]]);
+    } else {
+        let class = c_int::from(traffic_class).to_ne_bytes();
+        add((IPPROTO_IPV6, libc::IPV6_RECVHOPLIMIT), libc::IPV6_HOPLIMIT, &[&hops]);
+        add((IPPROTO_IPV6, libc::IPV6_RECVTCLASS), libc::IPV6_TCLASS, &[&class]);
+    }
+    for (name, nanos_per_unit) in [(libc::SO_TIMESTAMP, 1000), (libc::SO_TIMESTAMPNS, 1)] {
+        if socket.option((SOL_SOCKET, name)) == Ok(OptionValue::Int(1)) {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let fraction = u64::from(now.subsec_nanos() / nanos_per_unit).to_ne_bytes();
+            written.push(control, (SOL_SOCKET, name), &[&now.as_secs().to_ne_bytes(), &fraction]);
+        }
+    }
+    written
+}
+
+impl Written {
+    fn push(&mut self, control: &mut [u8], (level, kind): OptionName, parts: &[&[u8]]) {
+        let length = HEADER + parts.iter().map(|part| part.len()).sum::<usize>();
+        let Some(mut room) = control[self.length..].get_mut(..length) else {
+            self.is_truncated = true;
+            return;
+        };
+        let header: [&[u8]; 3] = [&length.to_ne_bytes(), &level.to_ne_bytes(), &kind.to_ne_bytes()];
+        for part in header.iter().chain(parts) {
+            let (filled, rest) = room.split_at_mut(part.len());
+            filled.copy_from_slice(part);
+            room = rest;
+        }
+        self.length = control.len().min(self.length + length.next_multiple_of(WORD));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_control_buffer_is_read_or_refused() {
+        let mut intact = [0; 64];
+        let mut written = Written::default();
+        written.push(&mut intact, (IPPROTO_UDP, libc::UDP_SEGMENT), &[&1200_u16.to_ne_bytes()]);
+        written.push(&mut intact, (IPPROTO_IP, libc::IP_TOS), &[&[2]]);
+        let outgoing = read(&intact[..written.length]).unwrap();
+        assert_eq!((outgoing.segment_size, outgoing.traffic_class), (Some(1200), Some(2)));
+
+        for (at, byte) in (0..written.length).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut damaged = intact;
+            damaged[at] = byte;
+            for length in [at + 1, written.length] {
+                let is_passing_rights =
+                    damaged[..length].chunks(8).any(|word| word.starts_with(&[1]));
+                if !is_passing_rights && let Err(errno) = read(&damaged[..length]) {
+                    assert_eq!(errno, Errno::INVAL);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! `setsockopt` and `getsockopt`: C's values to the model's, and back.
+
+use std::ffi::{c_int, c_void};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET, socklen_t};
+use sim_os::fd::{Errno, Result, is_simulated};
+use sim_os::net::{self, Family, OptionName, OptionValue, Socket};
+
+use super::address::field;
+use super::{act_on, done};
+use crate::fd::slices;
+use crate::real::door;
+
+door! {
+    fn setsockopt(
+        fd: c_int,
+        level: c_int,
+        name: c_int,
+        value: *const c_void,
+        length: socklen_t,
+    ) -> c_int where (is_simulated(fd)) {
+        done(act_on(fd, |socket, _| {
+            // SAFETY: the caller gives a value of that length.
+            let bytes = unsafe { slices::array(value.cast(), length as usize) }?;
+            let outcome = socket.set_option((level, name), decode((level, name), bytes)?);
+            if outcome == Err(Errno(libc::ENOPROTOOPT)) {
+                net::note_unsupported(format_args!("`setsockopt(_, {level}, {name})`"));
+            }
+            outcome
+        }))
+    }
+
+    fn getsockopt(
+        fd: c_int,
+        level: c_int,
+        name: c_int,
+        out: *mut c_void,
+        length: *mut socklen_t,
+    ) -> c_int where (is_simulated(fd)) {
+        done(act_on(fd, |socket, _| {
+            // SAFETY: the caller gives a length.
+            let length = unsafe { length.as_mut() }.ok_or(Errno(libc::EFAULT))?;
+            let bytes = get(socket, (level, name))?;
+            // SAFETY: the caller gives that much room.
+            let out = unsafe { slices::array_mut(out.cast(), bytes.len().min(*length as usize)) }?;
+            out.copy_from_slice(&bytes[..out.len()]);
+            *length = out.len() as socklen_t;
+            Ok(())
+        }))
+    }
+}
+
+fn decode(name: OptionName, bytes: &[u8]) -> Result<OptionValue> {
+    let int = |offset| field(bytes, offset).map(c_int::from_ne_bytes);
+    Ok(match name {
+        (SOL_SOCKET, libc::SO_RCVTIMEO | libc::SO_SNDTIMEO) => {
+            OptionValue::Timeout(timeout(bytes)?)
+        }
+        (SOL_SOCKET, libc::SO_LINGER) => {
+            OptionValue::Linger((int(0)? != 0).then_some(int(4)?.cast_unsigned()))
+        }
+        (SOL_SOCKET, libc::SO_BINDTODEVICE) => match bytes.split(|&byte| byte == 0).next() {
+            Some(b"") | None => OptionValue::Bytes(Vec::new()),
+            Some(device @ (b"lo" | b"eth0")) => OptionValue::Bytes([device, b"\0"].concat()),
+            Some(_) => return Err(Errno(libc::ENODEV)),
+        },
+        (IPPROTO_TCP, libc::TCP_CONGESTION) => OptionValue::Bytes(bytes.to_vec()),
+        // It takes an address, or a structure whose second field is that address.
+        (IPPROTO_IP, libc::IP_MULTICAST_IF) => {
+            OptionValue::Bytes(field::<4>(bytes, 4).or_else(|_| field(bytes, 0))?.to_vec())
+        }
+        (IPPROTO_IP, libc::IP_ADD_MEMBERSHIP | libc::IP_DROP_MEMBERSHIP) => {
+            OptionValue::Group(IpAddr::from(field::<4>(bytes, 0)?))
+        }
+        (IPPROTO_IPV6, libc::IPV6_ADD_MEMBERSHIP | libc::IPV6_DROP_MEMBERSHIP) => {
+            OptionValue::Group(IpAddr::from(field::<16>(bytes, 0)?))
+        }
+        (IPPROTO_IP, _) if (1..4).contains(&bytes.len()) => OptionValue::Int(bytes[0].into()),
+        _ => OptionValue::Int(int(0)?),
+    })
+}
+
+/// A `struct timeval`. Zero means no limit, and less than zero no waiting.
+fn timeout(bytes: &[u8]) -> Result<Option<Duration>> {
+    let [seconds, micros] = [field(bytes, 0)?, field(bytes, 8)?].map(i64::from_ne_bytes);
+    match (u64::try_from(seconds), u32::try_from(micros)) {
+        (_, Err(_) | Ok(1_000_000..)) => Err(Errno(libc::EDOM)),
+        (Err(_), _) => Ok(Some(Duration::ZERO)),
+        (Ok(0), Ok(0)) => Ok(None),
+        (Ok(seconds), Ok(micros)) => Ok(Some(Duration::new(seconds, micros * 1000))),
+    }
+}
+
+fn get(socket: &Socket, name: OptionName) -> Result<Vec<u8>> {
+    if name == (SOL_SOCKET, libc::SO_PEERCRED) {
+        return Ok(peer_credentials(socket).map(u32::to_ne_bytes).concat());
+    }
+    Ok(match socket.option(name)? {
+        OptionValue::Int(number) => number.to_ne_bytes().to_vec(),
+        OptionValue::Timeout(timeout) => {
+            let timeout = timeout.unwrap_or_default();
+            [timeout.as_secs(), timeout.subsec_micros().into()].map(u64::to_ne_bytes).concat()
+        }
+        OptionValue::Linger(seconds) => {
+            [seconds.is_some().into(), seconds.unwrap_or(0)].map(u32::to_ne_bytes).concat()
+        }
+        OptionValue::Bytes(bytes) => bytes,
+        OptionValue::Group(_) => return Err(Errno(libc::ENOPROTOOPT)),
+    })
+}
+
+/// A `struct ucred`. A host has one process, so the peer of a Unix socket is the caller.
+fn peer_credentials(socket: &Socket) -> [u32; 3] {
+    if socket.family() != Family::Unix {
+        return [0, u32::MAX, u32::MAX];
+    }
+    // SAFETY: these take no arguments and cannot fail.
+    unsafe { [libc::getpid().cast_unsigned(), libc::geteuid(), libc::getegid()] }
+}

@@ -1,0 +1,212 @@
+//! What the user has said about links, and what that makes of the one between two hosts.
+//!
+//! The last call that covers a link wins. Nothing is kept for a pair of hosts that no call has
+//! singled out, and a call about two large groups is kept as one rule, not as all its pairs.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use sim_kernel::HostId;
+
+use super::dice::Chance;
+
+/// A region, numbered in the order of first mention.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RegionId(u32);
+
+/// The hosts at one end of some links.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Group {
+    /// Every host, present and future.
+    All,
+    /// Those of a region, present and future.
+    Region(RegionId),
+    /// These.
+    Hosts(Vec<HostId>),
+}
+
+/// One property of a link, in one direction.
+#[derive(Clone, Copy, Debug)]
+pub enum Setting {
+    /// The least time that a packet takes.
+    Latency(Duration),
+    /// The most that a packet takes on top of the latency.
+    Jitter(Duration),
+    /// Bytes a second.
+    Bandwidth(NonZeroU64),
+    /// The probability that a packet is lost.
+    Loss(f64),
+    /// The probability that a datagram arrives twice.
+    Duplicate(f64),
+    /// Whether packets are dropped.
+    Partitioned(bool),
+    /// Whether packets are kept back.
+    Held(bool),
+}
+
+/// All the properties of a link, in one direction.
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub latency: Duration,
+    jitter: Option<Duration>,
+    has_default_latency: bool,
+    pub bandwidth: Option<NonZeroU64>,
+    pub loss: Chance,
+    pub duplicate: Chance,
+    pub partitioned: bool,
+    pub held: bool,
+}
+
+impl Link {
+    const DEFAULT_LATENCY: Duration = Duration::from_micros(100);
+    const DEFAULT_JITTER: Duration = Duration::from_micros(100);
+
+    pub const LOOPBACK: Self = Self {
+        latency: Duration::ZERO,
+        jitter: None,
+        has_default_latency: false,
+        bandwidth: None,
+        loss: Chance::NEVER,
+        duplicate: Chance::NEVER,
+        partitioned: false,
+        held: false,
+    };
+
+    /// Whoever sets a latency gets exactly that, unless they set a jitter too.
+    pub fn jitter(&self) -> Duration {
+        let unset = if self.has_default_latency { Self::DEFAULT_JITTER } else { Duration::ZERO };
+        self.jitter.unwrap_or(unset)
+    }
+
+    fn apply(&mut self, setting: Setting) {
+        match setting {
+            Setting::Latency(latency) => {
+                (self.latency, self.has_default_latency) = (latency, false)
+            }
+            Setting::Jitter(jitter) => self.jitter = Some(jitter),
+            Setting::Bandwidth(rate) => self.bandwidth = Some(rate),
+            Setting::Loss(probability) => self.loss = Chance::new(probability),
+            Setting::Duplicate(probability) => self.duplicate = Chance::new(probability),
+            Setting::Partitioned(partitioned) => self.partitioned = partitioned,
+            Setting::Held(held) => self.held = held,
+        }
+    }
+}
+
+impl Default for Link {
+    fn default() -> Self {
+        Self { latency: Self::DEFAULT_LATENCY, has_default_latency: true, ..Self::LOOPBACK }
+    }
+}
+
+impl Setting {
+    fn replaces(self, other: Self) -> bool {
+        std::mem::discriminant(&self) == std::mem::discriminant(&other)
+    }
+}
+
+struct Rule {
+    from: Group,
+    to: Group,
+    setting: Setting,
+}
+
+/// From weakest to strongest: what holds for all links, the rules in order, single pairs.
+#[derive(Default)]
+pub struct Links {
+    common: Link,
+    rules: Vec<Rule>,
+    pairs: BTreeMap<(HostId, HostId), Vec<Setting>>,
+    regions: Regions,
+}
+
+impl Links {
+    /// Up to this many links are set one by one, so that rules stay few.
+    const MOST_PAIRS: usize = 256;
+
+    pub fn between(&self, from: HostId, to: HostId) -> Link {
+        let mut link = self.common;
+        if self.rules.is_empty() && self.pairs.is_empty() {
+            return link;
+        }
+        for rule in &self.rules {
+            if self.regions.has(&rule.from, from) && self.regions.has(&rule.to, to) {
+                link.apply(rule.setting);
+            }
+        }
+        for &setting in self.pairs.get(&(from, to)).into_iter().flatten() {
+            link.apply(setting);
+        }
+        link
+    }
+
+    pub fn change(&mut self, from: &Group, to: &Group, setting: Setting) {
+        match (from, to) {
+            (Group::Hosts(from), Group::Hosts(to)) if from.len() * to.len() <= Self::MOST_PAIRS => {
+                for pair in from.iter().flat_map(|&from| to.iter().map(move |&to| (from, to))) {
+                    let settings = self.pairs.entry(pair).or_default();
+                    settings.retain(|&old| !setting.replaces(old));
+                    settings.push(setting);
+                }
+            }
+            _ => self.add_rule(Rule { from: sorted(from), to: sorted(to), setting }),
+        }
+    }
+
+    pub fn region(&mut self, name: &str) -> RegionId {
+        let next = RegionId(self.regions.by_name.len() as u32);
+        *self.regions.by_name.entry(name.to_owned()).or_insert(next)
+    }
+
+    pub fn set_region(&mut self, host: HostId, region: RegionId) {
+        let of_host = &mut self.regions.of_host;
+        of_host.resize(of_host.len().max(host.index() + 1), None);
+        of_host[host.index()] = Some(region);
+    }
+
+    fn add_rule(&mut self, rule: Rule) {
+        let covers = |outer: &Group, inner: &Group| *outer == Group::All || outer == inner;
+        self.rules.retain(|old| {
+            !(rule.setting.replaces(old.setting)
+                && covers(&rule.from, &old.from)
+                && covers(&rule.to, &old.to))
+        });
+        self.pairs.retain(|&(from, to), settings| {
+            if self.regions.has(&rule.from, from) && self.regions.has(&rule.to, to) {
+                settings.retain(|&old| !rule.setting.replaces(old));
+            }
+            !settings.is_empty()
+        });
+        if rule.from == Group::All && rule.to == Group::All {
+            self.common.apply(rule.setting);
+        } else {
+            self.rules.push(rule);
+        }
+    }
+}
+
+fn sorted(group: &Group) -> Group {
+    let mut group = group.clone();
+    if let Group::Hosts(hosts) = &mut group {
+        hosts.sort_unstable();
+    }
+    group
+}
+
+#[derive(Default)]
+struct Regions {
+    by_name: BTreeMap<String, RegionId>,
+    of_host: Vec<Option<RegionId>>,
+}
+
+impl Regions {
+    /// A list of hosts must be sorted.
+    fn has(&self, group: &Group, host: HostId) -> bool {
+        match group {
+            Group::All => true,
+            Group::Region(region) => self.of_host.get(host.index()) == Some(&Some(*region)),
+            Group::Hosts(hosts) => hosts.binary_search(&host).is_ok(),
+        }
+    }
+}

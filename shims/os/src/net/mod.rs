@@ -1,0 +1,117 @@
+//! The network: sockets, names, and the links between hosts.
+//!
+//! All of it is one subsystem, `Net`. A [`Socket`] is a handle that turns each call into one visit
+//! to it, and blocks between visits if it must. The protocols never block: they change their own
+//! state and hand packets to the `Wire`, which delivers each as a kernel event, or before the
+//! visit ends if it stays on the host.
+
+mod address;
+mod buffers;
+mod control;
+mod dice;
+mod interfaces;
+mod links;
+mod names;
+mod options;
+mod ports;
+mod protocol;
+mod slab;
+mod socket;
+mod tcp;
+mod udp;
+mod unix;
+mod wire;
+
+use std::collections::BTreeSet;
+
+use sim_kernel::{End, ProcessId, Subsystem};
+
+pub use address::{Address, Family, UnixName};
+pub use control::{
+    addresses, change_links, change_name, check_address, listening, note_unsupported, region,
+    resolve, reverse, set_address, set_bandwidth, set_region,
+};
+pub use interfaces::{AddressError, IPV4_BROADCAST, IPV4_PREFIX, IPV6_PREFIX, Interface};
+pub use links::{Group, RegionId, Setting};
+pub use names::{LookupError, NameChange};
+pub use options::{Name as OptionName, Value as OptionValue};
+pub use protocol::{Arrival, Kind, Outgoing, Received};
+pub use socket::{Flags, Socket};
+pub use unix::{is_socket_file, remove_socket_file};
+
+use control::Waiters;
+use names::Names;
+use slab::Slab;
+use wire::{Body, Packet, Wire};
+
+#[derive(Default)]
+struct Net {
+    wire: Wire,
+    tcp: Slab<tcp::Tcp>,
+    udp: Slab<udp::Udp>,
+    groups: udp::Memberships,
+    unix: unix::Sockets,
+    names: Names,
+    waiters: Waiters,
+    remarks: Remarks,
+}
+
+/// Visits the network, and delivers whatever the visit sent over loopback before returning.
+fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
+    sim_kernel::with(|net: &mut Net| {
+        let result = f(net);
+        while let Some(packet) = net.wire.next_immediate() {
+            net.deliver(packet);
+        }
+        result
+    })
+}
+
+impl Net {
+    fn deliver(&mut self, packet: Packet) {
+        match packet.body {
+            Body::Syn(syn) => tcp::syn_arrived(self, packet.from, packet.to, *syn),
+            Body::Segment(segment) => tcp::segment_arrived(self, packet.from, packet.to, segment),
+            Body::Datagram(datagram) => udp::arrived(self, packet.from, packet.to, datagram),
+            Body::Refusal(refusal) => udp::refused(self, refusal),
+        }
+    }
+}
+
+impl Subsystem for Net {
+    // The descriptor table closes a process's sockets. What is left is what the host's kernel held.
+    fn process_ended(&mut self, process: ProcessId, how: End) {
+        if matches!(how, End::PowerCut) {
+            tcp::forget_host(self, process.host);
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        self.remarks.0.iter().cloned().collect()
+    }
+}
+
+/// What a failure report should say about the network: names and addresses that led nowhere.
+#[derive(Default)]
+struct Remarks(BTreeSet<String>);
+
+impl Remarks {
+    /// A scanner could make any number, and the first few tell the story.
+    const LIMIT: usize = 16;
+
+    fn add(&mut self, remark: impl FnOnce() -> String) {
+        if self.0.len() < Self::LIMIT {
+            self.0.insert(remark());
+        }
+    }
+
+    fn unknown_address(&mut self, from: sim_kernel::HostId, address: std::net::SocketAddr) {
+        self.add(|| {
+            format!(
+                "host {:?} tried to reach {address}, an address that no host has \
+                 (to stand a fake in for it, see `HostBuilder::address`)",
+                sim_kernel::host::name(from),
+            )
+        });
+    }
+}

@@ -1,0 +1,107 @@
+//! The name service. A host's name leads to it, until the test says otherwise.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use sim_kernel::{HostId, host};
+
+use super::Net;
+use super::address::Family;
+
+/// Why a name has no address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LookupError {
+    /// There is no such name: `EAI_NONAME`.
+    Unknown,
+    /// The name service did not answer: `EAI_AGAIN`.
+    Unavailable,
+}
+
+/// A change to what one name does.
+#[derive(Clone, Debug)]
+pub enum NameChange {
+    /// It leads to these hosts, in this order. With none, it does not exist.
+    PointTo(Vec<HostId>),
+    /// Looking it up fails for now.
+    Fail,
+    /// Looking it up takes this long.
+    Delay(Duration),
+    /// Lookups succeed again, and at once.
+    Heal,
+}
+
+#[derive(Default)]
+struct Record {
+    hosts: Option<Vec<HostId>>,
+    failing: bool,
+    delay: Duration,
+}
+
+#[derive(Default)]
+pub struct Names(BTreeMap<String, Record>);
+
+impl Names {
+    pub fn change(&mut self, name: &str, change: NameChange) {
+        let record = self.0.entry(canonical(name)).or_default();
+        match change {
+            NameChange::PointTo(hosts) => (record.hosts, record.failing) = (Some(hosts), false),
+            NameChange::Fail => record.failing = true,
+            NameChange::Delay(delay) => record.delay = delay,
+            NameChange::Heal => (record.failing, record.delay) = (false, Duration::ZERO),
+        }
+    }
+
+    pub fn delay(&self, name: &str) -> Duration {
+        self.0.get(&canonical(name)).map_or(Duration::ZERO, |record| record.delay)
+    }
+}
+
+impl Net {
+    /// A host has one address in an answer: IPv4, unless IPv6 is asked for.
+    pub(super) fn look_up(
+        &mut self,
+        name: &str,
+        family: Option<Family>,
+    ) -> Result<Vec<IpAddr>, LookupError> {
+        let key = canonical(name);
+        let hosts = match self.names.0.get(&key) {
+            Some(Record { failing: true, .. }) => return Err(LookupError::Unavailable),
+            Some(Record { hosts: Some(hosts), .. }) => hosts.clone(),
+            _ if key == "localhost" || key.ends_with(".localhost") => return Ok(localhost(family)),
+            _ => Vec::from_iter(host::by_name(&key).or_else(|| self.note_unknown_name(name))),
+        };
+        let addresses = &self.wire.addresses;
+        let address = |host| match family {
+            Some(Family::V6) => addresses.v6(host).into(),
+            _ => addresses.v4(host).into(),
+        };
+        let found: Vec<IpAddr> = hosts.into_iter().map(address).collect();
+        if found.is_empty() { Err(LookupError::Unknown) } else { Ok(found) }
+    }
+
+    fn note_unknown_name(&mut self, name: &str) -> Option<HostId> {
+        self.remarks.add(|| {
+            format!(
+                "host {:?} looked up {name:?}, a name that no host has \
+                 (to stand a fake in for it, see `sim::net::name`)",
+                host::name(host::current()),
+            )
+        });
+        None
+    }
+}
+
+fn localhost(family: Option<Family>) -> Vec<IpAddr> {
+    let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
+    match family {
+        Some(Family::V4) => vec![v4],
+        Some(Family::V6) => vec![v6],
+        _ => vec![v4, v6],
+    }
+}
+
+/// Case does not matter in a name, and neither does the final dot of a full one.
+fn canonical(name: &str) -> String {
+    name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase()
+}

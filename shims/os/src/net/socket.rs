@@ -1,0 +1,342 @@
+//! A socket as its descriptor sees it: the calls, with their blocking, timeouts and CPU cost.
+
+use std::io::{IoSlice, IoSliceMut};
+use std::net::Shutdown;
+use std::os::fd::RawFd;
+use std::rc::Rc;
+
+use libc::{SOL_SOCKET, c_int, c_ulong, c_void};
+use sim_kernel::{cpu, host, process};
+
+use super::address::{Address, Family};
+use super::buffers::{Sink, Source};
+use super::options::{self, Name, Value};
+use super::protocol::{Common, Handle, Kind, Outgoing, Protocol, Received};
+use super::{Net, tcp, udp, unix, visit};
+use crate::fd::{self, Closing, Description, Errno, Readiness, Ready, Result, Status, Wait};
+
+/// `net.core.somaxconn`.
+const LONGEST_BACKLOG: usize = 4096;
+
+/// How one send or receive behaves.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Flags {
+    /// `MSG_DONTWAIT`, or `O_NONBLOCK` on the file.
+    pub nonblocking: bool,
+    /// `MSG_PEEK`.
+    pub peek: bool,
+    /// `MSG_WAITALL`.
+    pub wait_for_all: bool,
+}
+
+impl From<Status> for Flags {
+    fn from(status: Status) -> Self {
+        Self { nonblocking: status.nonblocking(), ..Self::default() }
+    }
+}
+
+/// An open socket. Begin each call that has an effect with [`fd::OpenFile::enter`].
+pub struct Socket {
+    handle: Handle,
+    family: Family,
+    kind: Kind,
+    readiness: Rc<Readiness>,
+}
+
+impl Socket {
+    /// `socket`. `flags` may hold `O_NONBLOCK` and `O_CLOEXEC`.
+    pub fn open(family: Family, kind: Kind, flags: c_int) -> Result<RawFd> {
+        let common = Common::new(host::current(), family, kind);
+        let handle = visit(|net| match (family, kind) {
+            (Family::Unix, _) => Ok(Handle::Unix(unix::open(net, common))),
+            (_, Kind::Stream) => Ok(Handle::Tcp(tcp::open(net, common))),
+            (_, Kind::Datagram) => Ok(Handle::Udp(udp::open(net, common))),
+            (_, Kind::SeqPacket) => Err(Errno(libc::ESOCKTNOSUPPORT)),
+        })?;
+        Ok(Self::describe(handle, flags))
+    }
+
+    /// `socketpair` of Unix sockets.
+    pub fn pair(kind: Kind, flags: c_int) -> [RawFd; 2] {
+        let ends = visit(|net| unix::pair(net, host::current(), kind));
+        ends.map(|end| Self::describe(Handle::Unix(end), flags))
+    }
+
+    fn describe(handle: Handle, flags: c_int) -> RawFd {
+        let socket = visit(|net| {
+            handle.protocol().refresh(net);
+            let common = handle.protocol().common(net);
+            let readiness = common.readiness.clone().expect("a new socket has not been closed");
+            Self { handle, family: common.family, kind: common.kind, readiness }
+        });
+        fd::open(Rc::new(socket), libc::O_RDWR | flags)
+    }
+
+    /// The address family.
+    pub fn family(&self) -> Family {
+        self.family
+    }
+
+    /// Whether the next call will report an error.
+    pub fn has_error(&self) -> bool {
+        self.readiness.level().intersects(Ready::ERR)
+    }
+
+    /// `bind`.
+    pub fn bind(&self, address: &Address) -> Result<()> {
+        let file = self.look_for_file(address);
+        self.call(|protocol, net| {
+            if let Some(file) = file {
+                unix::check_bind(file)?;
+            }
+            protocol.bind(net, address)
+        })
+    }
+
+    /// `listen`.
+    pub fn listen(&self, backlog: c_int) -> Result<()> {
+        let backlog = usize::try_from(backlog).unwrap_or(usize::MAX).min(LONGEST_BACKLOG);
+        self.call(|protocol, net| protocol.listen(net, backlog))
+    }
+
+    /// `accept4`: a descriptor with `flags`, and the peer's address.
+    pub fn accept(&self, status: Status, flags: c_int) -> Result<(RawFd, Address)> {
+        let wait = self.wait(status.nonblocking(), options::RECEIVE_TIMEOUT);
+        let attempt = || self.call(|protocol, net| protocol.accept(net));
+        let (handle, peer) = self.readiness.retry("accept", Ready::IN, wait, attempt)?;
+        Ok((Self::describe(handle, flags), peer))
+    }
+
+    /// `connect`.
+    pub fn connect(&self, address: &Address, status: Status) -> Result<()> {
+        let wait = self.wait(status.nonblocking(), options::SEND_TIMEOUT);
+        // If the wait runs out, the answer is that of the first attempt.
+        let mut unfinished = None;
+        let attempt = || match self.call(|protocol, net| protocol.connect(net, address)) {
+            Err(errno @ Errno(libc::EINPROGRESS | libc::EALREADY)) => {
+                unfinished.get_or_insert(errno);
+                Err(Errno::AGAIN)
+            }
+            outcome => outcome,
+        };
+        match self.readiness.retry("connect", Ready::OUT, wait, attempt) {
+            Err(Errno::AGAIN) => Err(unfinished.unwrap_or(Errno::AGAIN)),
+            outcome => outcome.map_err(|errno| self.explain(errno, Some(address))),
+        }
+    }
+
+    /// `sendmsg`.
+    pub fn send(&self, buffers: &[IoSlice<'_>], message: &Outgoing, flags: Flags) -> Result<usize> {
+        let data = Source::new(buffers);
+        let wait = self.wait(flags.nonblocking, options::SEND_TIMEOUT);
+        let mut sent = 0;
+        let outcome = loop {
+            let attempt = || {
+                // An error is left for the next call to report.
+                if sent > 0 && self.has_error() {
+                    return Err(Errno(libc::EPIPE));
+                }
+                self.call(|protocol, net| {
+                    let count = protocol.send(net, data.skip(sent), message)?;
+                    data.skip(sent).take(count).fold_into_digest();
+                    Ok(count)
+                })
+            };
+            match self.readiness.retry("send", Ready::OUT, wait, attempt) {
+                Ok(count) => sent += count,
+                Err(errno) if sent == 0 => break Err(self.explain(errno, message.to.as_ref())),
+                Err(_) => break Ok(sent),
+            }
+            if sent == data.len() || wait == Wait::Never {
+                break Ok(sent);
+            }
+        };
+        outcome.inspect(|&sent| cpu::charge_send(sent))
+    }
+
+    /// `recvmsg`.
+    pub fn receive(&self, buffers: &mut [IoSliceMut<'_>], flags: Flags) -> Result<Received> {
+        let mut sink = Sink::new(buffers);
+        let wait = self.wait(flags.nonblocking, options::RECEIVE_TIMEOUT);
+        let fills = flags.wait_for_all && self.kind == Kind::Stream && wait != Wait::Never;
+        let outcome = if fills {
+            self.receive_all(&mut sink, flags.peek, wait)
+        } else {
+            let attempt = || self.receive_once(&mut sink, flags.peek, wait);
+            self.readiness.retry("receive", Ready::IN, wait, attempt)
+        };
+        outcome.inspect(|received| cpu::charge_receive(received.copied))
+    }
+
+    fn receive_once(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
+        self.call(|protocol, net| match protocol.receive(net, sink, peek) {
+            // A datagram socket that was shut down has no end of file, but nobody waits on it.
+            Err(Errno::AGAIN) if wait != Wait::Never && protocol.common(net).shut_read => {
+                Ok(Received::bytes(0))
+            }
+            outcome => outcome,
+        })
+    }
+
+    /// Fills `sink` from a stream, unless the stream or the wait ends first.
+    fn receive_all(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
+        let mut copied = 0;
+        let outcome = self.readiness.retry("receive", Ready::IN, wait, || {
+            loop {
+                // An error is left for the next call to report.
+                if copied > 0 && self.has_error() && self.bytes_to_read() == Ok(0) {
+                    return Ok(());
+                }
+                if peek {
+                    sink.rewind();
+                    copied = 0;
+                }
+                let count = self.receive_once(sink, peek, wait)?.copied;
+                copied += count;
+                let ended = count == 0 || peek && self.readiness.level().intersects(Ready::RDHUP);
+                if ended || sink.room() == 0 {
+                    return Ok(());
+                } else if peek {
+                    return Err(Errno::AGAIN);
+                }
+            }
+        });
+        if copied == 0 {
+            outcome?;
+        }
+        Ok(Received::bytes(copied))
+    }
+
+    /// `shutdown`.
+    pub fn shutdown(&self, how: Shutdown) -> Result<()> {
+        self.call(|protocol, net| protocol.shutdown(net, how))
+    }
+
+    /// `getsockname`.
+    pub fn local_address(&self) -> Result<Address> {
+        self.call(|protocol, net| Ok(protocol.local_address(net)))
+    }
+
+    /// `getpeername`.
+    pub fn peer_address(&self) -> Result<Address> {
+        self.call(|protocol, net| protocol.peer_address(net))
+    }
+
+    /// `setsockopt`.
+    pub fn set_option(&self, name: Name, value: Value) -> Result<()> {
+        self.call(|protocol, net| protocol.set_option(net, name, value))
+    }
+
+    /// `getsockopt`.
+    pub fn option(&self, name: Name) -> Result<Value> {
+        self.call(|protocol, net| {
+            if let Some(value) = protocol.state_option(net, name) {
+                return Ok(value);
+            }
+            Ok(Value::Int(match name {
+                (SOL_SOCKET, libc::SO_ERROR) => {
+                    let error = protocol.common(net).error.take();
+                    protocol.refresh(net);
+                    error.map_or(0, c_int::from)
+                }
+                (SOL_SOCKET, libc::SO_ACCEPTCONN) => 0,
+                (SOL_SOCKET, libc::SO_DOMAIN) => match self.family {
+                    Family::V4 => libc::AF_INET,
+                    Family::V6 => libc::AF_INET6,
+                    Family::Unix => libc::AF_UNIX,
+                },
+                (SOL_SOCKET, libc::SO_TYPE) => match self.kind {
+                    Kind::Stream => libc::SOCK_STREAM,
+                    Kind::Datagram => libc::SOCK_DGRAM,
+                    Kind::SeqPacket => libc::SOCK_SEQPACKET,
+                },
+                (SOL_SOCKET, libc::SO_PROTOCOL) => match self.handle {
+                    Handle::Tcp(_) => libc::IPPROTO_TCP,
+                    Handle::Udp(_) => libc::IPPROTO_UDP,
+                    Handle::Unix(_) => 0,
+                },
+                _ => return protocol.common(net).options.get(name, self.family, self.kind),
+            }))
+        })
+    }
+
+    fn call<T>(&self, f: impl FnOnce(&dyn Protocol, &mut Net) -> Result<T>) -> Result<T> {
+        if self.readiness.level().intersects(Ready::NVAL) {
+            return Err(Errno::BADF);
+        }
+        visit(|net| f(self.handle.protocol(), net))
+    }
+
+    fn wait(&self, nonblocking: bool, timeout: Name) -> Wait {
+        if nonblocking {
+            return Wait::Never;
+        }
+        let timeout = self.call(|protocol, net| Ok(protocol.common(net).options.timeout(timeout)));
+        timeout.map_or(Wait::Never, Wait::at_most)
+    }
+
+    /// What the file system has at a Unix socket's path. Asking may block, so no visit can.
+    fn look_for_file(&self, address: &Address) -> Option<unix::File> {
+        (self.family == Family::Unix).then(|| unix::look_for_file(address)).flatten()
+    }
+
+    /// Something that is not a socket may be at a path where no socket was found.
+    fn explain(&self, errno: Errno, address: Option<&Address>) -> Errno {
+        let file = || address.and_then(|address| self.look_for_file(address));
+        if errno == Errno(libc::ENOENT) && file() == Some(unix::File::Present) {
+            return Errno(libc::ECONNREFUSED);
+        }
+        errno
+    }
+
+    /// With `SO_LINGER`, closing waits for the peer to acknowledge everything.
+    fn linger(&self, id: tcp::TcpId) {
+        let Some(limit) = visit(|net| tcp::begin_linger(net, id)) else { return };
+        let attempt = || visit(|net| tcp::is_flushed(net, id)).then_some(()).ok_or(Errno::AGAIN);
+        let _ = self.readiness.retry("close", Ready::OUT, Wait::at_most(Some(limit)), attempt);
+    }
+}
+
+impl Description for Socket {
+    fn file_type(&self) -> libc::mode_t {
+        libc::S_IFSOCK
+    }
+
+    fn read(&self, buffers: &mut [IoSliceMut<'_>], status: Status) -> Result<usize> {
+        if buffers.iter().all(|buffer| buffer.is_empty()) {
+            return Ok(0);
+        }
+        Ok(self.receive(buffers, status.into())?.copied)
+    }
+
+    fn write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
+        self.send(buffers, &Outgoing::default(), status.into())
+    }
+
+    fn readiness(&self) -> Option<&Readiness> {
+        Some(&self.readiness)
+    }
+
+    fn bytes_to_read(&self) -> Result<usize> {
+        self.call(|protocol, net| protocol.bytes_to_read(net))
+    }
+
+    unsafe fn ioctl(&self, request: c_ulong, argument: *mut c_void) -> Result<c_int> {
+        if request != libc::TIOCOUTQ {
+            return Err(Errno(libc::ENOTTY));
+        }
+        let unsent = self.call(|protocol, net| Ok(protocol.bytes_unsent(net)))?;
+        // SAFETY: the argument of `SIOCOUTQ` points to an `int`.
+        unsafe { argument.cast::<c_int>().write(unsent as c_int) };
+        Ok(0)
+    }
+
+    fn close(&self, why: Closing) {
+        if let (Handle::Tcp(id), Closing::Asked) = (self.handle, why)
+            && !process::is_dead()
+        {
+            self.linger(id);
+        }
+        visit(|net| self.handle.protocol().close(net, why));
+    }
+}

@@ -1,0 +1,235 @@
+//! Opening a connection, from both sides.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use sim_kernel::{HostId, Time, clock};
+
+use super::binding::{self, find_connection, find_listener};
+use super::connection::Connection;
+use super::inbox::{Inbox, Offer, SharedInbox};
+use super::segment::{Content, Endpoint, Line, Segment};
+use super::sender::Sender;
+use super::{ConnectCall, State, Tcp, TcpId, update};
+use crate::fd::{Errno, Ready, Result};
+use crate::net::Net;
+use crate::net::interfaces::Target;
+use crate::net::options;
+use crate::net::protocol::Common;
+use crate::net::wire::{Body, Packet, Wire};
+
+const FIRST_TIMEOUT: Duration = Duration::from_secs(1);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// `net.ipv4.tcp_synack_retries`.
+const SYN_ACK_RETRIES: u32 = 5;
+
+pub struct Syn {
+    from: TcpId,
+    source: SocketAddr,
+    destination: SocketAddr,
+    offer: Offer,
+}
+
+pub struct Handshake {
+    role: Role,
+    tries: u32,
+    pub retry_at: Time,
+}
+
+enum Role {
+    /// Connecting to a host, or to an address that no host has.
+    Active(Option<HostId>),
+    Passive {
+        listener: TcpId,
+        connection: Box<Connection>,
+    },
+}
+
+impl Handshake {
+    fn begin(role: Role) -> State {
+        State::Opening(Self { role, tries: 0, retry_at: clock::now() + FIRST_TIMEOUT })
+    }
+}
+
+/// Sends the first SYN.
+pub fn connect(net: &mut Net, id: TcpId, destination: SocketAddr) -> Result<()> {
+    let socket = &net.tcp[id];
+    let route = net.wire.addresses.route(socket.common.host, socket.scope(), destination)?;
+    let target = match route.target {
+        Target::Host(host) => Some(host),
+        Target::Broadcast | Target::Multicast => return Err(Errno(libc::ENETUNREACH)),
+        Target::Nobody => {
+            net.remarks.unknown_address(socket.common.host, route.destination);
+            None
+        }
+    };
+    binding::bind_for(net, id, route.source, route.destination)?;
+    update(net, id, |socket, wire| {
+        socket.common.error = None;
+        socket.inbox = Some(SharedInbox::default());
+        socket.state = Handshake::begin(Role::Active(target));
+        socket.send_handshake(wire);
+    });
+    Ok(())
+}
+
+pub fn syn_arrived(net: &mut Net, from: HostId, host: HostId, syn: Syn) {
+    let client = Endpoint { host: from, socket: syn.from };
+    if let Some(twin) = find_connection(net, host, syn.destination, syn.source)
+        && update(net, twin, |twin, wire| twin.absorb_syn(client, wire))
+    {
+        return;
+    }
+    let Some(listener) = find_listener(net, host, syn.destination) else {
+        let nobody = Endpoint { host, socket: TcpId::MAX };
+        return net.wire.send_from_kernel(nobody.packet(client, Content::Reset));
+    };
+    if has_room(net, listener) == Some(true) {
+        answer(net, listener, client, syn);
+    }
+}
+
+/// Makes the socket that `accept` will return, and sends its SYN-ACK.
+fn answer(net: &mut Net, listener: TcpId, client: Endpoint, syn: Syn) {
+    let parent = &mut net.tcp[listener];
+    let Common { host, family, kind, .. } = parent.common;
+    let options = parent.common.options.clone();
+    let common = Common { options, ..Common::detached(host, family, kind) };
+    let (owner, dice) = (parent.owner, parent.dice.split());
+    let id = net.tcp.insert(|id| Tcp::new(id, common, owner, dice));
+    let socket = &mut net.tcp[id];
+    socket.remote = Some(syn.source);
+    socket.connect_call = ConnectCall::Succeeded;
+    socket.inbox = Some(SharedInbox::default());
+    update(net, id, |socket, wire| {
+        socket.claim_port(syn.destination, wire);
+        let connection = socket.connection_to(client, syn.offer, wire);
+        socket.state = Handshake::begin(Role::Passive { listener, connection });
+        socket.send_handshake(wire);
+    });
+}
+
+/// A segment for a socket that is still opening.
+pub fn segment_arrived(net: &mut Net, from: HostId, host: HostId, segment: Segment) {
+    let id = segment.to;
+    let State::Opening(handshake) = &net.tcp[id].state else { return };
+    match (&handshake.role, &segment.content) {
+        (_, Content::Reset) => {
+            update(net, id, |socket, wire| socket.end(Some(Errno(libc::ECONNREFUSED)), wire));
+        }
+        (Role::Active(_), _) => {
+            let Content::SynAck(offer) = segment.content else { return };
+            update(net, id, |socket, wire| {
+                let server = Endpoint { host: from, socket: segment.from };
+                let mut connection = socket.connection_to(server, offer, wire);
+                connection.line.send(Content::Established, wire);
+                socket.state = State::Open(connection);
+            });
+        }
+        (&Role::Passive { listener, .. }, Content::Established | Content::Data(_)) => {
+            complete(net, listener, from, host, segment);
+        }
+        (Role::Passive { .. }, _) => {}
+    }
+}
+
+/// The client has spoken: queues the connection for `accept`, if the listener can take it.
+fn complete(net: &mut Net, listener: TcpId, from: HostId, host: HostId, segment: Segment) {
+    let id = segment.to;
+    match has_room(net, listener) {
+        None => {
+            segment.reject(&mut net.wire, from, host);
+            update(net, id, |socket, wire| socket.end(None, wire));
+        }
+        Some(false) => net.wire.lose(&Packet { from, to: host, body: Body::Segment(segment) }),
+        Some(true) => {
+            update(net, id, |socket, wire| {
+                if let State::Opening(Handshake {
+                    role: Role::Passive { connection, .. }, ..
+                }) = std::mem::replace(&mut socket.state, State::Closed)
+                {
+                    socket.state = State::Open(connection);
+                }
+                socket.is_queued = true;
+                socket.hear(segment.content, wire);
+            });
+            update(net, listener, |socket, _| {
+                if let State::Listening(listener) = &mut socket.state {
+                    listener.queue.push_back(id);
+                }
+                socket.renewed |= Ready::IN;
+            });
+        }
+    }
+}
+
+/// `None` if `listener` no longer listens.
+fn has_room(net: &Net, listener: TcpId) -> Option<bool> {
+    match &net.tcp.get(listener)?.state {
+        State::Listening(listener) => Some(!listener.is_full()),
+        _ => None,
+    }
+}
+
+impl Tcp {
+    fn connection_to(&mut self, peer: Endpoint, offer: Offer, wire: &Wire) -> Box<Connection> {
+        let line = Line::new(self.endpoint(), peer, self.dice.split());
+        Connection::new(line, Sender::new(offer, &line.path(wire), &self.common.options))
+    }
+
+    /// A SYN has come for this socket's pair of addresses. Returns whether that settles it: if
+    /// not, the client has forgotten this connection and wants a new one.
+    fn absorb_syn(&mut self, client: Endpoint, wire: &mut Wire) -> bool {
+        match &self.state {
+            State::Opening(Handshake { role: Role::Passive { connection, .. }, .. })
+                if connection.line.far == client =>
+            {
+                self.send_handshake(wire);
+                return true;
+            }
+            State::Open(connection) if connection.line.far == client => return true,
+            State::Open(_) => self.end(Some(Errno(libc::ECONNRESET)), wire),
+            State::Opening(Handshake { role: Role::Active(_), .. }) => {}
+            _ => self.end(None, wire),
+        }
+        false
+    }
+
+    fn send_handshake(&mut self, wire: &mut Wire) {
+        let (State::Opening(handshake), Some(inbox), Some(destination)) =
+            (&mut self.state, &self.inbox, self.remote)
+        else {
+            return;
+        };
+        match &mut handshake.role {
+            Role::Active(None) => {}
+            &mut Role::Active(Some(to)) => {
+                let from = self.common.host;
+                let offer = Inbox::offer(inbox, &wire.path(from, to), &self.common.options);
+                let syn = Syn { from: self.id, source: self.binding.local, destination, offer };
+                wire.send(Packet { from, to, body: Body::Syn(Box::new(syn)) }, &mut self.dice);
+            }
+            Role::Passive { connection, .. } => {
+                let offer = Inbox::offer(inbox, &connection.line.path(wire), &self.common.options);
+                connection.line.send(Content::SynAck(offer), wire);
+            }
+        }
+    }
+
+    /// Waits 1 s, then twice as long each time. Six retries come to 127 s.
+    pub(super) fn retry_handshake(&mut self, wire: &mut Wire) {
+        let State::Opening(handshake) = &mut self.state else { return };
+        let options = &self.common.options;
+        let retries = match handshake.role {
+            Role::Active(_) => options.tcp(options::SYN_COUNT),
+            Role::Passive { .. } => SYN_ACK_RETRIES,
+        };
+        if handshake.tries == retries {
+            return self.end(Some(Errno(libc::ETIMEDOUT)), wire);
+        }
+        handshake.tries += 1;
+        let timeout = FIRST_TIMEOUT * (1 << handshake.tries.min(7));
+        handshake.retry_at = clock::now() + timeout.min(LONGEST_TIMEOUT);
+        self.send_handshake(wire);
+    }
+}

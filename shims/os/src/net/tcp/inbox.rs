@@ -1,0 +1,156 @@
+//! The receiving half of a connection.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+
+use super::segment::tuned_window;
+use crate::net::buffers::{Sink, Source};
+use crate::net::dice::Dice;
+use crate::net::options::{self, Options};
+use crate::net::wire::Path;
+
+pub type SharedInbox = Rc<RefCell<Inbox>>;
+
+/// What each end tells the other in the handshake.
+pub struct Offer {
+    pub inbox: Weak<RefCell<Inbox>>,
+    pub window_end: u64,
+}
+
+/// Holds every byte that the peer has written and this end has not read, arrived or not.
+///
+/// `read <= received`, and the bytes between the two are the ones that can be read.
+#[derive(Default)]
+pub struct Inbox {
+    bytes: VecDeque<u8>,
+    read: u64,
+    received: u64,
+    /// Ranges that arrived after a gap, as start and end.
+    early: BTreeMap<u64, u64>,
+    /// The position of the FIN, once the peer has one to send.
+    fin: Option<u64>,
+    window: u64,
+    advertised_end: u64,
+    /// A peek or `FIONREAD` has shown the bytes up to here, so a read must not stop short of them.
+    promised: u64,
+    reads: u32,
+}
+
+impl Inbox {
+    pub fn offer(shared: &SharedInbox, path: &Path, options: &Options) -> Offer {
+        let window_end = shared.borrow_mut().advertise(path, options);
+        Offer { inbox: Rc::downgrade(shared), window_end }
+    }
+
+    /// For the peer: takes what it writes.
+    pub fn append(&mut self, data: Source<'_>) {
+        data.for_each(|piece| self.bytes.extend(piece));
+    }
+
+    /// For the peer: there will be no more.
+    pub fn seal(&mut self, length: u64) {
+        self.fin = Some(length);
+    }
+
+    pub fn received(&self) -> u64 {
+        self.received
+    }
+
+    pub fn readable(&self) -> usize {
+        (self.data_before(self.received) - self.read) as usize
+    }
+
+    /// Whether the FIN has arrived, and everything before it.
+    pub fn is_complete(&self) -> bool {
+        self.fin.is_some_and(|fin| self.received > fin)
+    }
+
+    pub fn has_new_data(&self, range: &Range<u64>) -> bool {
+        self.data_before(range.end) > self.received.max(range.start)
+    }
+
+    /// Returns whether there is more to read now.
+    pub fn arrive(&mut self, range: Range<u64>) -> bool {
+        if range.is_empty() || range.end <= self.received {
+            return false;
+        }
+        if range.start > self.received {
+            let end = self.early.entry(range.start).or_default();
+            *end = range.end.max(*end);
+            return false;
+        }
+        self.received = range.end;
+        while let Some(early) = self.early.first_entry().filter(|e| *e.key() <= self.received) {
+            self.received = self.received.max(early.remove());
+        }
+        true
+    }
+
+    /// The end of the window to put in an acknowledgement. It never moves back.
+    pub fn advertise(&mut self, path: &Path, options: &Options) -> u64 {
+        self.window = match options.chosen(options::RECEIVE_BUFFER) {
+            Some(size) => u64::from(size / 2),
+            None => self.window.max(tuned_window(path)),
+        };
+        self.advertised_end = self.advertised_end.max(self.read + self.window);
+        self.advertised_end
+    }
+
+    /// Whether reading has freed enough to be worth telling the peer.
+    pub fn should_advertise(&self) -> bool {
+        self.read + self.window >= self.advertised_end + self.window / 4
+    }
+
+    pub fn promise(&mut self) -> usize {
+        self.promised = self.data_before(self.received);
+        self.readable()
+    }
+
+    pub fn peek(&mut self, into: &mut Sink<'_, '_>) -> usize {
+        let count = self.promise().min(into.room());
+        self.copy(count, into);
+        count
+    }
+
+    /// With `dice`, the read may stop short, as if the rest were a moment behind.
+    pub fn read(&mut self, into: &mut Sink<'_, '_>, dice: Option<&mut Dice>) -> usize {
+        let mut count = self.readable().min(into.room());
+        if let Some(dice) = dice {
+            count = self.split(count, dice);
+        }
+        self.copy(count, into);
+        self.bytes.drain(..count);
+        self.read += count as u64;
+        count
+    }
+
+    /// Gives back the memory of a connection that nobody will read from again.
+    pub fn discard(&mut self) {
+        self.bytes = VecDeque::new();
+    }
+
+    /// A connection's first reads are split most often. Those are where protocols shake hands,
+    /// and a long transfer should not pay much for it.
+    fn split(&mut self, count: usize, dice: &mut Dice) -> usize {
+        self.reads = self.reads.saturating_add(1);
+        let least = self.promised.saturating_sub(self.read).max(1);
+        let rarity = if self.reads <= 16 { 4 } else { 32 };
+        if count as u64 > least && dice.one_in(rarity) {
+            (least + dice.below(count as u64 - least)) as usize
+        } else {
+            count
+        }
+    }
+
+    fn copy(&self, count: usize, into: &mut Sink<'_, '_>) {
+        let (front, back) = self.bytes.as_slices();
+        let from_front = into.put(&front[..count.min(front.len())]);
+        into.put(&back[..count - from_front]);
+    }
+
+    fn data_before(&self, position: u64) -> u64 {
+        self.fin.map_or(position, |fin| position.min(fin))
+    }
+}

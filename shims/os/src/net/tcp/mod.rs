@@ -1,0 +1,257 @@
+//! TCP, as far as a program can observe it.
+//!
+//! The two ends talk only through packets, so each fault has the effect it would have. Three
+//! short cuts keep a healthy stream at one event a write:
+//!
+//! - Bytes are copied once, straight into the receiver's inbox. A segment names a range of them,
+//!   and its arrival makes that range readable.
+//! - An acknowledgement is handed to the sender at once, stamped with its time of arrival. It
+//!   becomes an event only if the sender is waiting for it.
+//! - The retransmission timer runs only once the wire has reported a loss.
+
+mod binding;
+mod calls;
+mod connection;
+mod handshake;
+mod inbox;
+mod segment;
+mod sender;
+
+use std::collections::VecDeque;
+use std::net::{Shutdown, SocketAddr};
+use std::time::Duration;
+
+use sim_kernel::event::{self, EventId};
+use sim_kernel::{HostId, ProcessId, Time, clock, process};
+
+pub use calls::{begin_linger, is_flushed};
+pub use handshake::{Syn, syn_arrived};
+pub use segment::{Segment, notice_of_loss};
+
+use super::dice::Dice;
+use super::ports::Claim;
+use super::protocol::Common;
+use super::slab::Id;
+use super::wire::Wire;
+use super::{Net, visit};
+use crate::fd::{Errno, Ready};
+use binding::Binding;
+use connection::Connection;
+use handshake::Handshake;
+use inbox::SharedInbox;
+use segment::{Content, Endpoint, Line};
+
+/// How long TIME_WAIT lasts, and how long an orphan waits for its peer's FIN.
+const LINGERING: Duration = Duration::from_secs(60);
+
+pub type TcpId = Id<Tcp>;
+
+pub struct Tcp {
+    id: TcpId,
+    common: Common,
+    owner: ProcessId,
+    state: State,
+    binding: Binding,
+    remote: Option<SocketAddr>,
+    connect_call: ConnectCall,
+    /// What was received can still be read after the connection has ended.
+    inbox: Option<SharedInbox>,
+    /// Whether a listener holds it for `accept`.
+    is_queued: bool,
+    dice: Dice,
+    alarm: Option<(Time, EventId)>,
+    /// Events to announce again at the end of this update.
+    renewed: Ready,
+}
+
+enum State {
+    Closed,
+    Listening(Listener),
+    /// SYN_SENT or SYN_RECEIVED.
+    Opening(Handshake),
+    /// ESTABLISHED, and the states from there to the last FIN and its acknowledgement.
+    Open(Box<Connection>),
+    TimeWait {
+        line: Line,
+        since: Time,
+    },
+}
+
+struct Listener {
+    backlog: usize,
+    queue: VecDeque<TcpId>,
+}
+
+impl Listener {
+    /// Linux lets one more wait than it was asked to.
+    fn is_full(&self) -> bool {
+        self.queue.len() > self.backlog
+    }
+}
+
+/// How far `connect` has told its caller that it got.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum ConnectCall {
+    NotMade,
+    InProgress,
+    Succeeded,
+}
+
+pub fn open(net: &mut Net, common: Common) -> TcpId {
+    let dice = net.wire.machine(common.host).dice.split();
+    net.tcp.insert(|id| Tcp::new(id, common, process::current(), dice))
+}
+
+pub fn is_listening(net: &mut Net, host: HostId, port: u16) -> bool {
+    let mut sockets = net.wire.machine(host).tcp_ports.with(Claim { port, remote_port: 0 });
+    sockets.any(|id| matches!(net.tcp[id].state, State::Listening(_)))
+}
+
+/// Drops, without a word to anyone, the sockets of `host` that no descriptor refers to.
+pub fn forget_host(net: &mut Net, host: HostId) {
+    for id in net.wire.machine(host).tcp_ports.all().collect::<Vec<_>>() {
+        if net.tcp[id].common.readiness.is_none() {
+            remove(net, id);
+        }
+    }
+}
+
+pub fn segment_arrived(net: &mut Net, from: HostId, to: HostId, segment: Segment) {
+    let Some(socket) = net.tcp.get_mut(segment.to) else {
+        return segment.reject(&mut net.wire, from, to);
+    };
+    match &mut socket.state {
+        State::Opening(_) => handshake::segment_arrived(net, from, to, segment),
+        State::Open(connection) if connection.line.accepts(&segment) => {
+            if !connection.notes_quietly(&segment.content) {
+                update(net, segment.to, |socket, wire| socket.hear(segment.content, wire));
+            }
+        }
+        State::TimeWait { line, .. } if line.accepts(&segment) => {
+            update(net, segment.to, |socket, wire| socket.hear_in_time_wait(segment.content, wire));
+        }
+        _ => segment.reject(&mut net.wire, from, to),
+    }
+}
+
+/// The one way to change a socket: brings it up to the present, runs `f`, and acts on the result.
+fn update<R>(net: &mut Net, id: TcpId, f: impl FnOnce(&mut Tcp, &mut Wire) -> R) -> R {
+    let (socket, wire) = (&mut net.tcp[id], &mut net.wire);
+    socket.absorb_acknowledgements();
+    let result = f(socket, wire);
+    socket.advance(wire);
+    socket.common.publish(wire, socket.level(), socket.renewed);
+    socket.renewed = Ready::NONE;
+    socket.set_alarm();
+    if matches!(socket.state, State::Closed) && socket.is_orphan() {
+        remove(net, id);
+    }
+    result
+}
+
+fn remove(net: &mut Net, id: TcpId) {
+    let Some(mut socket) = net.tcp.remove(id) else { return };
+    socket.release_port(&mut net.wire);
+    if let Some((_, alarm)) = socket.alarm {
+        event::cancel(alarm);
+    }
+}
+
+impl Tcp {
+    fn new(id: TcpId, common: Common, owner: ProcessId, dice: Dice) -> Self {
+        Self {
+            id,
+            binding: Binding::none(common.family),
+            common,
+            owner,
+            state: State::Closed,
+            remote: None,
+            connect_call: ConnectCall::NotMade,
+            inbox: None,
+            is_queued: false,
+            dice,
+            alarm: None,
+            renewed: Ready::NONE,
+        }
+    }
+
+    fn endpoint(&self) -> Endpoint {
+        Endpoint { host: self.common.host, socket: self.id }
+    }
+
+    /// Whether no program will ever see it again.
+    fn is_orphan(&self) -> bool {
+        self.common.readiness.is_none() && !self.is_queued
+    }
+
+    fn readable(&self) -> usize {
+        self.inbox.as_ref().map_or(0, |inbox| inbox.borrow().readable())
+    }
+
+    fn level(&self) -> Ready {
+        let state = match &self.state {
+            State::Listening(listener) => return Ready::IN.when(!listener.queue.is_empty()),
+            State::Opening(_) => Ready::NONE,
+            State::Open(open) => Ready::OUT.when(self.common.shut_write || open.sender.has_room()),
+            State::Closed | State::TimeWait { .. } => Ready::OUT | Ready::HUP,
+        };
+        self.common.level() | state | Ready::IN.when(self.readable() > 0)
+    }
+
+    /// Ends the connection here, telling the peer nothing.
+    fn end(&mut self, error: Option<Errno>, wire: &mut Wire) {
+        self.state = State::Closed;
+        self.common.error = error.or(self.common.error);
+        self.common.shut(Shutdown::Both);
+        self.renewed |= Ready::IN | Ready::OUT;
+        if !self.binding.chose_port {
+            self.release_port(wire);
+        }
+    }
+
+    /// Ends the connection, and resets the peer.
+    fn abort(&mut self, error: Option<Errno>, wire: &mut Wire) {
+        if let State::Open(connection) = &mut self.state {
+            connection.line.send(Content::Reset, wire);
+        }
+        self.end(error, wire);
+    }
+
+    fn deadline(&self) -> Option<Time> {
+        match &self.state {
+            State::Closed | State::Listening(_) => None,
+            State::Opening(handshake) => Some(handshake.retry_at),
+            State::Open(connection) => connection.deadline(&self.common.options),
+            State::TimeWait { since, .. } => Some(*since + LINGERING),
+        }
+    }
+
+    /// An alarm that turns out to be early is left to ring: that is cheaper than moving it.
+    fn set_alarm(&mut self) {
+        let deadline = self.deadline();
+        if let Some((at, alarm)) = self.alarm {
+            if deadline.is_some_and(|deadline| at <= deadline) {
+                return;
+            }
+            event::cancel(alarm);
+        }
+        let id = self.id;
+        self.alarm = deadline.map(|deadline| {
+            let at = deadline.max(clock::now());
+            (at, event::schedule_at(at, move || visit(|net| update(net, id, Self::ring))))
+        });
+    }
+
+    fn ring(&mut self, wire: &mut Wire) {
+        self.alarm = None;
+        if self.deadline().is_none_or(|deadline| deadline > clock::now()) {
+            return;
+        }
+        match self.state {
+            State::Opening(_) => self.retry_handshake(wire),
+            State::Open(_) => self.run_timers(wire),
+            State::TimeWait { .. } => self.end(None, wire),
+            State::Closed | State::Listening(_) => {}
+        }
+    }
+}

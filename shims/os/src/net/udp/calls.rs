@@ -1,0 +1,233 @@
+//! The socket calls of UDP. Checks come in Linux's order, so that the errors are Linux's too.
+
+use std::net::{IpAddr, Shutdown, SocketAddr};
+
+use libc::{IPPROTO_IP, IPPROTO_IPV6};
+
+use super::delivery::{self, Datagram};
+use super::{UdpId, bind};
+use crate::fd::{Closing, Errno, Ready, Result};
+use crate::net::Net;
+use crate::net::address::{Address, Family};
+use crate::net::buffers::{Sink, Source};
+use crate::net::interfaces::{Interface, Route, Target};
+use crate::net::options::{self, Name, Value};
+use crate::net::protocol::{Arrival, Common, Outgoing, Protocol, Received};
+
+/// `UDP_MAX_SEGMENTS`.
+const MOST_SEGMENTS: usize = 128;
+
+impl Protocol for UdpId {
+    fn common<'a>(&self, net: &'a mut Net) -> &'a mut Common {
+        &mut net.udp[*self].common
+    }
+
+    fn bind(&self, net: &mut Net, address: &Address) -> Result<()> {
+        let socket = &net.udp[*self];
+        let local = socket.common.family.read(address)?;
+        net.wire.addresses.check_bind(&socket.common, local.ip())?;
+        if socket.local.port() != 0 {
+            return Err(Errno::INVAL);
+        }
+        bind(net, *self, local)?;
+        let socket = &mut net.udp[*self];
+        (socket.chose_ip, socket.chose_port) = (!local.ip().is_unspecified(), local.port() != 0);
+        Ok(())
+    }
+
+    fn connect(&self, net: &mut Net, address: &Address) -> Result<()> {
+        if *address == Address::Unspecified {
+            disconnect(net, *self);
+            return Ok(());
+        }
+        bind_if_unbound(net, *self)?;
+        let destination = read_destination(net.udp[*self].common.family, address)?;
+        let route = route(net, *self, destination)?;
+        let socket = &mut net.udp[*self];
+        if socket.local.ip().is_unspecified() {
+            socket.local.set_ip(route.source);
+        }
+        socket.remote = Some(route.destination);
+        Ok(())
+    }
+
+    fn send(&self, net: &mut Net, data: Source<'_>, message: &Outgoing) -> Result<usize> {
+        bind_if_unbound(net, *self)?;
+        let route = route_message(net, *self, message)?;
+        let largest = if route.source.is_ipv4() { 65_507 } else { 65_527 };
+        if data.len() > largest {
+            return Err(Errno(libc::EMSGSIZE));
+        }
+        let socket = &mut net.udp[*self];
+        if let Err(errno) = socket.common.take_error() {
+            socket.publish(&net.wire, Ready::NONE);
+            return Err(errno);
+        }
+        if socket.common.shut_write {
+            return Err(Errno(libc::EPIPE));
+        }
+        let chosen = |name| socket.common.options.chosen(name);
+        let class = if route.source.is_ipv4() { options::TOS } else { options::TRAFFIC_CLASS };
+        let traffic_class = message.traffic_class.unwrap_or(chosen(class).unwrap_or(0) as u8);
+        let segment_size = message.segment_size.map(u32::from).or(chosen(options::SEGMENT_SIZE));
+        let size = segment_size.filter(|&size| size > 0).map_or(largest, |size| size as usize);
+        if data.len() > size * MOST_SEGMENTS {
+            return Err(Errno::INVAL);
+        }
+        let source = SocketAddr::new(route.source, socket.local.port());
+        for start in (0..data.len().max(1)).step_by(size) {
+            let payload = data.skip(start).take(size).to_boxed();
+            let destination = route.destination;
+            let datagram = Datagram { sender: *self, source, destination, traffic_class, payload };
+            delivery::send(net, route.target, datagram);
+        }
+        Ok(data.len())
+    }
+
+    fn receive(&self, net: &mut Net, into: &mut Sink<'_, '_>, peek: bool) -> Result<Received> {
+        let socket = &mut net.udp[*self];
+        let outcome = socket.common.take_error().and_then(|()| {
+            let datagram = socket.queue.front().ok_or(Errno::AGAIN)?;
+            let destination = datagram.destination.ip();
+            let interface =
+                if destination.is_loopback() { Interface::Loopback } else { Interface::Ethernet };
+            let received = Received {
+                copied: into.put(&datagram.payload),
+                size: datagram.payload.len(),
+                from: Some(socket.common.family.show(datagram.source)),
+                arrival: Some(Arrival {
+                    destination,
+                    interface,
+                    traffic_class: datagram.traffic_class,
+                }),
+            };
+            if !peek {
+                socket.queued_bytes -= datagram.weight();
+                socket.queue.pop_front();
+            }
+            Ok(received)
+        });
+        socket.publish(&net.wire, Ready::NONE);
+        outcome
+    }
+
+    fn shutdown(&self, net: &mut Net, how: Shutdown) -> Result<()> {
+        let socket = &mut net.udp[*self];
+        socket.common.shut(how);
+        socket.publish(&net.wire, Ready::IN | Ready::OUT);
+        socket.remote.map(drop).ok_or(Errno(libc::ENOTCONN))
+    }
+
+    fn local_address(&self, net: &Net) -> Address {
+        let socket = &net.udp[*self];
+        socket.common.family.show(socket.local)
+    }
+
+    fn peer_address(&self, net: &Net) -> Result<Address> {
+        let socket = &net.udp[*self];
+        let remote = socket.remote.filter(|remote| remote.port() != 0);
+        Ok(socket.common.family.show(remote.ok_or(Errno(libc::ENOTCONN))?))
+    }
+
+    fn bytes_to_read(&self, net: &mut Net) -> Result<usize> {
+        Ok(net.udp[*self].queue.front().map_or(0, |datagram| datagram.payload.len()))
+    }
+
+    fn set_option(&self, net: &mut Net, name: Name, value: Value) -> Result<()> {
+        let socket = &mut net.udp[*self];
+        match value {
+            Value::Group(group) => change_membership(net, *self, name, group),
+            _ if name == options::V6_ONLY && socket.local.port() != 0 => Err(Errno::INVAL),
+            _ => socket.common.set_option(name, value),
+        }
+    }
+
+    fn refresh(&self, net: &mut Net) {
+        net.udp[*self].publish(&net.wire, Ready::NONE);
+    }
+
+    fn close(&self, net: &mut Net, _: Closing) {
+        let Some(mut socket) = net.udp.remove(*self) else { return };
+        socket.release_port(*self, &mut net.wire);
+        for group in socket.groups {
+            net.groups.leave(group, socket.common.host);
+        }
+    }
+}
+
+fn bind_if_unbound(net: &mut Net, id: UdpId) -> Result<()> {
+    let local = net.udp[id].local;
+    if local.port() == 0 { bind(net, id, local) } else { Ok(()) }
+}
+
+fn disconnect(net: &mut Net, id: UdpId) {
+    let socket = &mut net.udp[id];
+    socket.remote = None;
+    if !socket.chose_ip {
+        socket.local.set_ip(socket.common.family.unbound().ip());
+    }
+    if !socket.chose_port {
+        socket.release_port(id, &mut net.wire);
+    }
+}
+
+/// Unlike TCP, an IPv6 UDP socket also takes a plain IPv4 address.
+fn read_destination(family: Family, address: &Address) -> Result<SocketAddr> {
+    match address {
+        Address::Inet(address @ SocketAddr::V4(_)) => Ok(*address),
+        _ => family.read(address),
+    }
+}
+
+fn route(net: &Net, id: UdpId, destination: SocketAddr) -> Result<Route> {
+    let socket = &net.udp[id];
+    let route = net.wire.addresses.route(socket.common.host, socket.scope(), destination)?;
+    if route.target == Target::Broadcast && !socket.common.options.is_on(options::BROADCAST) {
+        return Err(Errno(libc::EACCES));
+    }
+    Ok(route)
+}
+
+fn route_message(net: &Net, id: UdpId, message: &Outgoing) -> Result<Route> {
+    let socket = &net.udp[id];
+    let destination = match &message.to {
+        Some(address) => read_destination(socket.common.family, address)?,
+        None => socket.remote.ok_or(Errno(libc::EDESTADDRREQ))?,
+    };
+    if message.to.is_some() && destination.port() == 0 {
+        return Err(Errno::INVAL);
+    }
+    let mut route = route(net, id, destination)?;
+    if let Some(source) = message.source.map(|ip| ip.to_canonical())
+        && !source.is_unspecified()
+    {
+        let is_own = net.wire.addresses.is_own(socket.common.host, source);
+        if !is_own || source.is_ipv4() != destination.is_ipv4() {
+            return Err(Errno::INVAL);
+        }
+        route.source = source;
+    }
+    Ok(route)
+}
+
+fn change_membership(net: &mut Net, id: UdpId, name: Name, group: IpAddr) -> Result<()> {
+    let socket = &mut net.udp[id];
+    if group.is_ipv6() && socket.common.family == Family::V4 {
+        return Err(Errno(libc::ENOPROTOOPT));
+    }
+    let joins = matches!(
+        name,
+        (IPPROTO_IP, libc::IP_ADD_MEMBERSHIP) | (IPPROTO_IPV6, libc::IPV6_ADD_MEMBERSHIP)
+    );
+    match (joins, socket.groups.iter().position(|&joined| joined == group)) {
+        (true, _) if !group.is_multicast() => return Err(Errno::INVAL),
+        (true, Some(_)) => return Err(Errno(libc::EADDRINUSE)),
+        (false, None) => return Err(Errno(libc::EADDRNOTAVAIL)),
+        (true, None) => {
+            socket.groups.push(group);
+            net.groups.join(group, socket.common.host);
+        }
+        (false, Some(at)) => net.groups.leave(socket.groups.remove(at), socket.common.host),
+    }
+    Ok(())
+}

@@ -1,0 +1,157 @@
+//! A datagram's way from its sender to the queues of its receivers.
+
+use std::net::SocketAddr;
+
+use sim_kernel::{HostId, host};
+
+use super::{Udp, UdpId};
+use crate::fd::{Errno, Ready};
+use crate::net::Net;
+use crate::net::dice::Dice;
+use crate::net::interfaces::{Target, is_broadcast};
+use crate::net::options;
+use crate::net::wire::{Body, Packet, Wire};
+
+/// A bottleneck with this much waiting drops datagrams.
+const LONGEST_BACKLOG: u64 = 1 << 20;
+
+#[derive(Clone)]
+pub struct Datagram {
+    pub sender: UdpId,
+    pub source: SocketAddr,
+    pub destination: SocketAddr,
+    pub traffic_class: u8,
+    pub payload: Box<[u8]>,
+}
+
+impl Datagram {
+    /// Linux counts its own bookkeeping against the receive buffer, so that 256 small datagrams
+    /// fill the default one.
+    pub fn weight(&self) -> usize {
+        self.payload.len().max(64) + 768
+    }
+}
+
+/// ICMP's "port unreachable".
+pub struct Refusal {
+    sender: UdpId,
+    destination: SocketAddr,
+}
+
+pub fn send(net: &mut Net, target: Target, datagram: Datagram) {
+    let socket = &mut net.udp[datagram.sender];
+    let from = socket.common.host;
+    let ip = datagram.destination.ip();
+    let hosts: Vec<HostId> = match target {
+        Target::Host(to) => return carry(&mut net.wire, from, to, datagram, &mut socket.dice),
+        Target::Nobody => return net.remarks.unknown_address(from, datagram.destination),
+        Target::Broadcast if ip.is_loopback() => vec![from],
+        Target::Broadcast => {
+            let is_bound = |&host: &HostId| {
+                net.wire.machine(host).udp_ports.on(datagram.destination.port()).next().is_some()
+            };
+            (0..host::count()).map(HostId::from_index).filter(is_bound).collect()
+        }
+        Target::Multicast => {
+            let name =
+                if ip.is_ipv4() { options::MULTICAST_LOOP } else { options::MULTICAST_LOOP_V6 };
+            let loops = !socket.common.options.is_off(name);
+            net.groups.hosts(ip).filter(|&host| loops || host != from).collect()
+        }
+    };
+    for to in hosts {
+        carry(&mut net.wire, from, to, datagram.clone(), &mut socket.dice);
+    }
+}
+
+fn carry(wire: &mut Wire, from: HostId, to: HostId, datagram: Datagram, dice: &mut Dice) {
+    let path = wire.path(from, to);
+    if path.loses(dice) || wire.backlog(&path) > LONGEST_BACKLOG {
+        return;
+    }
+    let departure = wire.serialize(&path, datagram.payload.len());
+    let copy = dice.happens(path.link.duplicate).then(|| datagram.clone());
+    for datagram in std::iter::once(datagram).chain(copy) {
+        let packet = Packet { from, to, body: Body::Datagram(datagram) };
+        wire.launch(packet, departure + path.delay(dice));
+    }
+}
+
+pub fn arrived(net: &mut Net, from: HostId, host: HostId, datagram: Datagram) {
+    let ip = datagram.destination.ip();
+    if ip.is_multicast() || is_broadcast(ip) {
+        return arrived_for_all(net, host, &datagram);
+    }
+    match find_receiver(net, host, &datagram) {
+        Some(id) => net.udp[id].enqueue(datagram, &net.wire),
+        None => {
+            let refusal = Refusal { sender: datagram.sender, destination: datagram.destination };
+            net.wire.send_from_kernel(Packet {
+                from: host,
+                to: from,
+                body: Body::Refusal(refusal),
+            });
+        }
+    }
+}
+
+fn arrived_for_all(net: &mut Net, host: HostId, datagram: &Datagram) {
+    let ip = datagram.destination.ip();
+    if ip.is_multicast() && !net.groups.has(ip, host) {
+        return;
+    }
+    let all_groups = if ip.is_ipv4() { options::MULTICAST_ALL } else { options::MULTICAST_ALL_V6 };
+    let ports = &net.wire.machine(host).udp_ports;
+    for id in ports.on(datagram.destination.port()).collect::<Vec<_>>() {
+        let socket = &mut net.udp[id];
+        let is_choosy = ip.is_multicast() && socket.common.options.is_off(all_groups);
+        if socket.takes(datagram) && (!is_choosy || socket.groups.contains(&ip)) {
+            socket.enqueue(datagram.clone(), &net.wire);
+        }
+    }
+}
+
+/// The socket that fits best. Among equals with `SO_REUSEPORT`, a source always gets the same one.
+fn find_receiver(net: &mut Net, host: HostId, datagram: &Datagram) -> Option<UdpId> {
+    let on_port = net.wire.machine(host).udp_ports.on(datagram.destination.port());
+    let takers = on_port.filter(|&id| net.udp[id].takes(datagram));
+    let rank = |id: &UdpId| (net.udp[*id].remote.is_some(), net.udp[*id].scope().rank());
+    let last = takers.clone().max_by_key(rank)?;
+    if !net.udp[last].common.options.is_on(options::REUSE_PORT) {
+        return Some(last);
+    }
+    let mut best = takers.filter(|id| rank(id) == rank(&last));
+    let count = best.clone().count();
+    best.nth(usize::from(datagram.source.port()) % count)
+}
+
+/// Only a connected socket hears of it.
+pub fn refused(net: &mut Net, refusal: Refusal) {
+    if let Some(socket) = net.udp.get_mut(refusal.sender)
+        && socket.remote == Some(refusal.destination)
+    {
+        socket.common.error = Some(Errno(libc::ECONNREFUSED));
+        socket.publish(&net.wire, Ready::ERR);
+    }
+}
+
+impl Udp {
+    fn takes(&self, datagram: &Datagram) -> bool {
+        self.scope().covers(datagram.destination.ip())
+            && self.remote.is_none_or(|remote| remote == datagram.source)
+    }
+
+    fn enqueue(&mut self, datagram: Datagram, wire: &Wire) {
+        let capacity = self.common.options.buffer(options::RECEIVE_BUFFER);
+        if !self.queue.is_empty() && self.queued_bytes + datagram.weight() > capacity {
+            return;
+        }
+        self.queued_bytes += datagram.weight();
+        // A socket that keeps up never holds more than one, and there may be very many of them.
+        if self.queue.capacity() == 0 {
+            self.queue.reserve_exact(1);
+        }
+        self.queue.push_back(datagram);
+        self.publish(wire, Ready::IN);
+    }
+}

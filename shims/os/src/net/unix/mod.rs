@@ -1,0 +1,142 @@
+//! Unix sockets. They never leave their host, so each call acts on both ends at once.
+
+mod calls;
+mod namespace;
+mod transfer;
+
+use std::collections::VecDeque;
+
+use sim_kernel::HostId;
+
+pub use namespace::{File, check_bind, is_socket_file, look_for_file, remove_socket_file};
+
+use super::Net;
+use super::address::{Family, UnixName};
+use super::options;
+use super::protocol::{Common, Kind};
+use super::slab::{Id, Slab};
+use crate::fd::Ready;
+use namespace::Namespace;
+
+/// `net.unix.max_dgram_qlen`, as systemd sets it.
+const LONGEST_QUEUE: usize = 512;
+
+pub type UnixId = Id<Unix>;
+
+#[derive(Default)]
+pub struct Sockets {
+    all: Slab<Unix>,
+    namespace: Namespace,
+}
+
+pub struct Unix {
+    common: Common,
+    name: UnixName,
+    peer: Option<Peer>,
+    listener: Option<Listener>,
+    queue: VecDeque<Message>,
+    /// The weight of what it has sent and nobody has read yet.
+    unread: usize,
+    /// Sockets that found the queue or the backlog full.
+    turned_away: Vec<UnixId>,
+}
+
+/// The name outlasts the socket.
+struct Peer {
+    id: UnixId,
+    name: UnixName,
+}
+
+struct Listener {
+    backlog: usize,
+    queue: VecDeque<UnixId>,
+}
+
+struct Message {
+    sender: UnixId,
+    sender_name: UnixName,
+    bytes: Box<[u8]>,
+    /// How much of it has been read. Only a stream is read in parts.
+    consumed: usize,
+}
+
+impl Message {
+    /// Linux counts its own bookkeeping against the send buffer.
+    const OVERHEAD: usize = 768;
+
+    fn weight(&self) -> usize {
+        self.bytes.len() + Self::OVERHEAD
+    }
+}
+
+pub fn open(net: &mut Net, common: Common) -> UnixId {
+    net.unix.all.insert(|_| Unix {
+        common,
+        name: UnixName::Unnamed,
+        peer: None,
+        listener: None,
+        queue: VecDeque::new(),
+        unread: 0,
+        turned_away: Vec::new(),
+    })
+}
+
+pub fn pair(net: &mut Net, host: HostId, kind: Kind) -> [UnixId; 2] {
+    let ends = [(); 2].map(|()| open(net, Common::new(host, Family::Unix, kind)));
+    join(net, ends[0], ends[1]);
+    join(net, ends[1], ends[0]);
+    ends
+}
+
+fn join(net: &mut Net, socket: UnixId, peer: UnixId) {
+    let name = net.unix.all[peer].name.clone();
+    net.unix.all[socket].peer = Some(Peer { id: peer, name });
+}
+
+/// Updates the readiness of `id`, if it still exists.
+fn publish(net: &Net, id: UnixId, renewed: Ready) {
+    let Some(socket) = net.unix.all.get(id) else { return };
+    let waiting = socket.listener.as_ref().map_or(socket.queue.len(), |own| own.queue.len());
+    let is_unconnected = socket.is_connection_based() && socket.peer.is_none();
+    let peer = socket.peer.as_ref().and_then(|peer| net.unix.all.get(peer.id));
+    let is_writable = socket.listener.is_none()
+        && socket.unread * 4 <= socket.send_buffer()
+        && !peer.is_some_and(|peer| peer.is_full_for(id));
+    let level = socket.common.level()
+        | Ready::IN.when(waiting > 0)
+        | Ready::OUT.when(is_writable)
+        | Ready::HUP.when(is_unconnected && socket.listener.is_none());
+    socket.common.publish(&net.wire, level, renewed);
+}
+
+/// Lets those whom `id` turned away try again.
+fn recall(net: &mut Net, id: UnixId) {
+    for waiter in std::mem::take(&mut net.unix.all[id].turned_away) {
+        publish(net, waiter, Ready::OUT);
+    }
+}
+
+impl Unix {
+    fn is_connection_based(&self) -> bool {
+        self.common.kind != Kind::Datagram
+    }
+
+    fn peer_id(&self) -> Option<UnixId> {
+        self.peer.as_ref().map(|peer| peer.id)
+    }
+
+    fn send_buffer(&self) -> usize {
+        self.common.options.buffer(options::SEND_BUFFER)
+    }
+
+    /// Only its send buffer holds back a socket's own peer.
+    fn is_full_for(&self, sender: UnixId) -> bool {
+        self.peer_id() != Some(sender) && self.queue.len() > LONGEST_QUEUE
+    }
+
+    fn turn_away(&mut self, socket: UnixId) {
+        if !self.turned_away.contains(&socket) {
+            self.turned_away.push(socket);
+        }
+    }
+}

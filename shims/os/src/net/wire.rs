@@ -1,0 +1,274 @@
+//! Carries packets between hosts: delay, bandwidth, loss, partitions and holds.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use sim_kernel::event::{self, Event};
+use sim_kernel::{Cpu, HostId, Time, clock, cpu, host};
+
+use super::dice::Dice;
+use super::interfaces::Addresses;
+use super::links::{Link, Links};
+use super::ports::Ports;
+use super::{tcp, udp, visit};
+
+/// The most packets that all holds together keep back. Later ones are lost.
+const MOST_HELD: usize = 1 << 20;
+
+pub struct Packet {
+    pub from: HostId,
+    pub to: HostId,
+    pub body: Body,
+}
+
+pub enum Body {
+    Syn(Box<tcp::Syn>),
+    Segment(tcp::Segment),
+    Datagram(udp::Datagram),
+    Refusal(udp::Refusal),
+}
+
+impl Event for Packet {
+    fn fire(self: Box<Self>) {
+        visit(|net| {
+            if let Some(packet) = net.wire.admit(*self) {
+                net.deliver(packet);
+            }
+        });
+    }
+}
+
+/// What the network keeps for each host.
+pub struct Machine {
+    pub dice: Dice,
+    pub tcp_ports: Ports<tcp::Tcp>,
+    pub udp_ports: Ports<udp::Udp>,
+    limit: Option<Box<Limit>>,
+}
+
+/// A host's own bandwidth, which its links share.
+struct Limit {
+    rate: NonZeroU64,
+    outbound: Queue,
+    inbound: Queue,
+}
+
+/// Packets waiting their turn at a bottleneck.
+#[derive(Clone, Copy)]
+struct Queue {
+    empty_at: Time,
+}
+
+impl Queue {
+    const EMPTY: Self = Self { empty_at: Time::ZERO };
+
+    /// Adds `bytes` and returns when they will have passed.
+    fn join(&mut self, bytes: usize, rate: NonZeroU64) -> Time {
+        let nanos = (bytes as u64 * 1_000_000_000).div_ceil(rate.get());
+        self.empty_at = self.empty_at.max(clock::now()) + Duration::from_nanos(nanos);
+        self.empty_at
+    }
+
+    fn bytes_waiting(self, rate: NonZeroU64) -> u64 {
+        let wait = self.empty_at.max(clock::now()) - clock::now();
+        (wait.as_nanos() * u128::from(rate.get()) / 1_000_000_000) as u64
+    }
+}
+
+/// The way from one host to another, as it is now.
+#[derive(Clone, Copy)]
+pub struct Path {
+    pub from: HostId,
+    pub to: HostId,
+    pub link: Link,
+    /// The lowest limit of the link and its two ends.
+    pub rate: Option<NonZeroU64>,
+}
+
+impl Path {
+    pub fn is_loopback(&self) -> bool {
+        self.from == self.to
+    }
+
+    /// Whether a packet sent now is lost.
+    pub fn loses(&self, dice: &mut Dice) -> bool {
+        self.link.partitioned || dice.happens(self.link.loss)
+    }
+
+    /// How long a packet sent now travels.
+    pub fn delay(&self, dice: &mut Dice) -> Duration {
+        self.link.latency.saturating_add(dice.up_to(self.link.jitter()))
+    }
+}
+
+#[derive(Default)]
+pub struct Wire {
+    pub links: Links,
+    pub addresses: Addresses,
+    dice: Option<Dice>,
+    machines: Vec<Machine>,
+    has_limits: bool,
+    /// Only links with a bandwidth have a queue, and empty ones are swept away.
+    queues: BTreeMap<(HostId, HostId), Queue>,
+    sweep_at: usize,
+    held: Vec<Packet>,
+    immediate: VecDeque<Packet>,
+    /// Whether the packet being delivered came over loopback.
+    on_loopback: bool,
+}
+
+impl Wire {
+    pub fn machine(&mut self, host: HostId) -> &mut Machine {
+        while self.machines.len() <= host.index() {
+            let dice = self.dice.get_or_insert_with(Dice::from_seed);
+            self.machines.push(Machine {
+                dice: dice.labelled(self.machines.len() as u64),
+                tcp_ports: Ports::default(),
+                udp_ports: Ports::default(),
+                limit: None,
+            });
+        }
+        &mut self.machines[host.index()]
+    }
+
+    pub fn set_bandwidth(&mut self, host: HostId, rate: NonZeroU64) {
+        self.has_limits = true;
+        let unused = || Box::new(Limit { rate, outbound: Queue::EMPTY, inbound: Queue::EMPTY });
+        self.machine(host).limit.get_or_insert_with(unused).rate = rate;
+    }
+
+    pub fn path(&self, from: HostId, to: HostId) -> Path {
+        if from == to {
+            return Path { from, to, link: Link::LOOPBACK, rate: None };
+        }
+        let link = self.links.between(from, to);
+        let mut rate = link.bandwidth;
+        if self.has_limits {
+            let ends = [from, to].into_iter().filter_map(|host| Some(self.limit(host)?.rate));
+            rate = ends.chain(rate).min();
+        }
+        Path { from, to, link, rate }
+    }
+
+    /// Queues `bytes` at each bottleneck of `path`, and returns when they will have left.
+    pub fn serialize(&mut self, path: &Path, bytes: usize) -> Time {
+        let mut gone = clock::now();
+        if path.rate.is_none() || bytes == 0 {
+            return gone;
+        }
+        if let Some(rate) = path.link.bandwidth {
+            self.sweep_queues();
+            let queue = self.queues.entry((path.from, path.to)).or_insert(Queue::EMPTY);
+            gone = gone.max(queue.join(bytes, rate));
+        }
+        if let Some(limit) = &mut self.machine(path.from).limit {
+            gone = gone.max(limit.outbound.join(bytes, limit.rate));
+        }
+        if let Some(limit) = &mut self.machine(path.to).limit {
+            gone = gone.max(limit.inbound.join(bytes, limit.rate));
+        }
+        gone
+    }
+
+    /// The bytes waiting in the longest queue of `path`.
+    pub fn backlog(&self, path: &Path) -> u64 {
+        if path.rate.is_none() {
+            return 0;
+        }
+        let link = self.queues.get(&(path.from, path.to)).copied().zip(path.link.bandwidth);
+        let outbound = self.limit(path.from).map(|limit| (limit.outbound, limit.rate));
+        let inbound = self.limit(path.to).map(|limit| (limit.inbound, limit.rate));
+        let queues = [link, outbound, inbound].into_iter().flatten();
+        queues.map(|(queue, rate)| queue.bytes_waiting(rate)).max().unwrap_or(0)
+    }
+
+    /// Sends a packet that has no payload and need not keep its place among others.
+    pub fn send(&mut self, packet: Packet, dice: &mut Dice) {
+        let path = self.path(packet.from, packet.to);
+        if path.loses(dice) {
+            self.lose(&packet);
+        } else {
+            self.launch(packet, clock::now() + path.delay(dice));
+        }
+    }
+
+    /// Sends a packet for which no socket is responsible.
+    pub fn send_from_kernel(&mut self, packet: Packet) {
+        let mut dice = self.machine(packet.from).dice.split();
+        self.send(packet, &mut dice);
+    }
+
+    /// Has `packet` arrive at `arrival`, or within this visit if it stays on its host.
+    pub fn launch(&mut self, packet: Packet, arrival: Time) {
+        if packet.from == packet.to {
+            self.hand_over(packet);
+        } else {
+            event::schedule_at(arrival, packet);
+        }
+    }
+
+    /// Delivers `packet` within this visit, whatever lies between the hosts.
+    pub fn hand_over(&mut self, packet: Packet) {
+        self.immediate.push_back(packet);
+    }
+
+    /// Lets TCP know that `packet` will not arrive, so that only then does it need a timer.
+    pub fn lose(&mut self, packet: &Packet) {
+        if let Some(notice) = tcp::notice_of_loss(packet) {
+            self.hand_over(notice);
+        }
+    }
+
+    /// Sends on, in order, the packets whose links are no longer held.
+    pub fn release(&mut self) {
+        let links = &self.links;
+        for packet in self.held.extract_if(.., |p| !links.between(p.from, p.to).held) {
+            event::schedule(Duration::ZERO, packet);
+        }
+    }
+
+    pub fn next_immediate(&mut self) -> Option<Packet> {
+        let packet = self.immediate.pop_front();
+        self.on_loopback = packet.as_ref().is_some_and(|packet| packet.from == packet.to);
+        packet
+    }
+
+    /// How long it takes to wake whoever waits for the packet being delivered. Over loopback the
+    /// data is there when the sender's call returns, and the latency is all in the wake.
+    pub fn wake_delay(&self) -> Duration {
+        if self.on_loopback && cpu::mode() != Cpu::Free {
+            cpu::costs().loopback_latency
+        } else {
+            Duration::ZERO
+        }
+    }
+
+    /// Decides on a packet that has reached the end of its link.
+    fn admit(&mut self, packet: Packet) -> Option<Packet> {
+        let link = self.links.between(packet.from, packet.to);
+        if link.partitioned || !host::is_powered(packet.to) {
+            self.lose(&packet);
+        } else if link.held {
+            self.lose(&packet);
+            if self.held.len() < MOST_HELD {
+                self.held.push(packet);
+            }
+        } else {
+            return Some(packet);
+        }
+        None
+    }
+
+    fn limit(&self, host: HostId) -> Option<&Limit> {
+        self.machines.get(host.index())?.limit.as_deref()
+    }
+
+    fn sweep_queues(&mut self) {
+        if self.queues.len() >= self.sweep_at {
+            let now = clock::now();
+            self.queues.retain(|_, queue| queue.empty_at > now);
+            self.sweep_at = 2 * self.queues.len() + 64;
+        }
+    }
+}
