@@ -20,6 +20,9 @@ pub(crate) enum Error {
     #[error("cannot replay {path:?} (SIM_REPLAY): it is a recording of {recorded}, not of {this}")]
     OtherTest { path: PathBuf, recorded: Box<replay::Identity>, this: Box<replay::Identity> },
 
+    #[error("cannot read the saved failure {path:?}: {source}")]
+    Saved { path: PathBuf, source: replay::Error },
+
     #[error("SIM_DEBUG and SIM_BREAK run one seed: choose it with SIM_SEED or SIM_REPLAY")]
     DebugSweep,
 

@@ -1,7 +1,7 @@
 //! What to run: the attribute, overridden by the variables, overridden by a replay file.
 
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use sim_kernel::{Costs, Cpu};
 
 use crate::error::Error;
 use crate::process::{Order, Shared, Steps};
-use crate::profile;
 use crate::replay::{Identity, Replay};
 use crate::report::warn;
 use crate::settings::Settings;
 use crate::spec::Spec;
+use crate::{profile, saved, shrink};
 
 const DEFAULT_SEEDS: u64 = 16;
 
@@ -31,6 +31,7 @@ impl Conditions {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) identity: Identity,
     pub(crate) seeds: RangeInclusive<u64>,
@@ -39,6 +40,12 @@ pub(crate) struct Plan {
     pub(crate) watchdog: Duration,
     /// The recording in `SIM_REPLAY`, if it is of this test.
     pub(crate) replay: Option<Replay>,
+    /// The sorted ids of the only faults that may strike.
+    pub(crate) faults: Option<Vec<u64>>,
+    /// The folder of saved failures.
+    pub(crate) saved: PathBuf,
+    /// It comes from a saved failure, so the seed alone does not name its run.
+    pub(crate) is_saved: bool,
     pub(crate) settings: Settings,
 }
 
@@ -56,8 +63,19 @@ impl Plan {
             None => (seeds(spec, &settings), conditions(spec, &settings)?),
         };
         let watchdog = settings.watchdog.unwrap_or(spec.watchdog);
-        let plan =
-            Self { identity, seeds, conditions, cores: spec.cores, watchdog, replay, settings };
+        let package = Path::new(spec.origin.package_dir.unwrap_or_default());
+        let plan = Self {
+            identity,
+            seeds,
+            conditions,
+            cores: spec.cores,
+            watchdog,
+            faults: replay.as_ref().and_then(|replay| replay.faults.clone()),
+            saved: settings.failures.clone().unwrap_or_else(|| package.join(saved::FOLDER)),
+            is_saved: false,
+            replay,
+            settings,
+        };
         if plan.settings.debug && !plan.is_one_seed() {
             return Err(Error::DebugSweep);
         }
@@ -81,6 +99,7 @@ impl Plan {
         if let Some(replay) = &self.replay {
             board.tape.push(&replay.tape);
         }
+        self.faults.iter().for_each(|ids| shrink::permit(board, ids));
         let steps = match self.settings.break_at {
             Some(step) => Steps::Break(step),
             None if self.settings.check && !self.settings.debug => Steps::Log,
@@ -93,6 +112,7 @@ impl Plan {
             cores: self.cores,
             watchdog,
             replay: self.replay.is_some(),
+            selective: self.faults.is_some(),
             steps,
         }
     }

@@ -10,6 +10,7 @@ use crate::plan::Plan;
 use crate::replay::{MAX_TAPE_BYTES, Replay};
 use crate::run::Run;
 use crate::settings::limit_text;
+use crate::shrink::{self, Struck};
 
 /// Prints past libtest's capture, which would hide a warning from a test that passes.
 pub(crate) fn warn(message: fmt::Arguments) {
@@ -18,13 +19,19 @@ pub(crate) fn warn(message: fmt::Arguments) {
 
 /// Prints the seed's output, its failure and the way to replay it, and returns the failure.
 pub(crate) fn failure(plan: &Plan, mut run: Run, command: &str) -> String {
+    let story = shrink::story(&run);
     let advice = match replay_variables(plan, &mut run) {
+        Ok(variables) if run.shrunk.is_some() && !plan.is_saved => format!(
+            "To replay it:\n{variables}{command}\n\n\
+             To run it first from now on, copy that file into {:?} and commit it.",
+            plan.saved
+        ),
         Ok(variables) => format!("To replay it:\n{variables}{command}"),
         Err(obstacle) => format!("It cannot be replayed: {obstacle}"),
     };
     let failure = format!("{}: {}", headline(&run), run.failure.unwrap_or_default().trim_end());
     run.output.print();
-    eprintln!("\nsim: {failure}\n\n{advice}\n");
+    eprintln!("\nsim: {failure}{story}\n\n{advice}\n");
     failure
 }
 
@@ -47,7 +54,7 @@ fn replay_variables(plan: &Plan, run: &mut Run) -> Result<String, String> {
     };
     if plan.replay.is_some() {
         set("SIM_REPLAY", settings.replay.as_ref().map(quote));
-    } else if plan.is_recording() {
+    } else if plan.is_recording() || plan.is_saved || run.shrunk.is_some() {
         set("SIM_REPLAY", Some(quote(save(plan, run)?)));
     } else {
         set("SIM_SEED", Some(run.seed.to_string()));
@@ -61,12 +68,11 @@ fn replay_variables(plan: &Plan, run: &mut Run) -> Result<String, String> {
 }
 
 fn save(plan: &Plan, run: &mut Run) -> Result<PathBuf, String> {
-    let tape = run
-        .tape
-        .take()
+    let tape = (run.tape.take().or((!plan.is_recording()).then(Vec::new)))
         .ok_or_else(|| format!("its measured costs take more than {} MiB", MAX_TAPE_BYTES >> 20))?;
     let (identity, conditions) = (plan.identity.clone(), plan.conditions);
-    let replay = Replay { identity, seed: run.seed, conditions, digest: run.digest, tape };
+    let faults = run.shrunk.map(|_| Struck::ids(&run.faults)).or_else(|| plan.faults.clone());
+    let replay = Replay { identity, seed: run.seed, conditions, digest: run.digest, faults, tape };
     let folder = replay_folder();
     replay.save(&folder).map_err(|error| format!("writing to {folder:?} failed: {error}"))
 }

@@ -7,6 +7,7 @@ use crate::output::Output;
 use crate::plan::Plan;
 use crate::process::{Shared, Verdict, describe_exit};
 use crate::replay::Replay;
+use crate::shrink::{Shrunk, Struck};
 
 /// What Rust programs exit with after a panic.
 pub(crate) const PANIC_STATUS: i32 = 101;
@@ -24,6 +25,9 @@ pub(crate) struct Run {
     pub(crate) status: i32,
     /// The measured costs of a new failure, if they all fitted.
     pub(crate) tape: Option<Vec<u8>>,
+    /// The faults that the seed drew and that struck, if the run failed.
+    pub(crate) faults: Vec<Struck>,
+    pub(crate) shrunk: Option<Shrunk>,
 }
 
 impl Run {
@@ -43,6 +47,8 @@ impl Run {
             verdict,
             digest: is_orderly.then(|| board.digest.load(Relaxed)),
             steps: board.step_count.load(Relaxed),
+            faults: if failure.is_some() { Struck::read(board) } else { Vec::new() },
+            shrunk: None,
             failure,
             status: status.code().filter(|&code| code != 0).unwrap_or(PANIC_STATUS),
             tape: None,

@@ -12,17 +12,19 @@ use crate::error::Error;
 
 /// Every variable that the harness reads. A run never sees them, so they cannot change it by
 /// any way but the intended one.
-pub(crate) const VARIABLES: [&str; 12] = [
+pub(crate) const VARIABLES: [&str; 14] = [
     "SIM_BREAK",
     "SIM_CHECK",
     "SIM_COMMAND",
     "SIM_CPU",
     "SIM_DEBUG",
+    "SIM_FAILURES",
     "SIM_JOBS",
     "SIM_PROFILE",
     "SIM_REPLAY",
     "SIM_SEED",
     "SIM_SEEDS",
+    "SIM_SHRINK",
     "SIM_TIME_LIMIT",
     "SIM_WATCHDOG",
 ];
@@ -30,7 +32,7 @@ pub(crate) const VARIABLES: [&str; 12] = [
 /// Each job holds two descriptors, and a process often has only 1,024.
 const MAX_JOBS: usize = 256;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) seeds: Option<RangeInclusive<u64>>,
     pub(crate) jobs: Option<usize>,
@@ -39,6 +41,10 @@ pub(crate) struct Settings {
     pub(crate) watchdog: Option<Duration>,
     pub(crate) profile: Option<PathBuf>,
     pub(crate) replay: Option<PathBuf>,
+    /// The folder of saved failures.
+    pub(crate) failures: Option<PathBuf>,
+    /// The real time that shrinking may take.
+    pub(crate) shrink: Option<Duration>,
     pub(crate) check: bool,
     pub(crate) debug: bool,
     pub(crate) break_at: Option<u64>,
@@ -70,6 +76,8 @@ impl Settings {
             watchdog: variables.parse("SIM_WATCHDOG", limit, LIMIT)?,
             profile: variables.path("SIM_PROFILE"),
             replay: variables.path("SIM_REPLAY"),
+            failures: variables.path("SIM_FAILURES"),
+            shrink: variables.parse("SIM_SHRINK", budget, "a duration such as 30s, or off")?,
             check: variables.parse("SIM_CHECK", switch, "1 or 0")?.unwrap_or(false),
             debug: debug.unwrap_or(false) || break_at.is_some(),
             break_at,
@@ -132,6 +140,14 @@ fn limit(text: &str) -> Option<Duration> {
         return Some(Duration::MAX);
     }
     humantime::parse_duration(text).ok().filter(|limit| !limit.is_zero())
+}
+
+fn budget(text: &str) -> Option<Duration> {
+    if switch(text) == Some(false) {
+        Some(Duration::ZERO)
+    } else {
+        humantime::parse_duration(text).ok()
+    }
 }
 
 /// A limit the way that a variable takes it.

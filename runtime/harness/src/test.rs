@@ -11,9 +11,10 @@ use crate::output::Transcript;
 use crate::plan::Plan;
 use crate::process::child::{self, Venue};
 use crate::process::{Board, Role, Worker, become_child};
+use crate::shrink::shrink;
 use crate::spec::Spec;
 use crate::sweep::sweep;
-use crate::{command, report};
+use crate::{command, report, saved};
 
 /// Runs `body` in a fresh process for each seed. To be called from a `#[test]`.
 ///
@@ -73,9 +74,16 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
         return Err(become_child(&spec.origin, &arguments, &file).into());
     }
     let transcript = Transcript::new(test.arguments.live_output);
-    let failed = sweep(&plan, transcript, &mut || Worker::spawn(&spec.origin, &arguments))?;
-    Ok(failed.map(|run| {
-        let command = command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
-        report::failure(&plan, run, &command)
-    }))
+    let hire = &mut || Worker::spawn(&spec.origin, &arguments);
+    let saved = if spec.should_panic { None } else { saved::run(&plan, hire)? };
+    let (plan, run) = match saved {
+        Some(failed) => failed,
+        None => match sweep(&plan, transcript, hire)? {
+            Some(run) => (plan, run),
+            None => return Ok(None),
+        },
+    };
+    let run = if spec.should_panic { run } else { shrink(&plan, run, hire)? };
+    let command = command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
+    Ok(Some(report::failure(&plan, run, &command)))
 }

@@ -15,7 +15,7 @@ use std::{fmt, io, ptr, slice};
 
 use super::checked;
 use crate::plan::Conditions;
-use crate::replay::MAX_TAPE_BYTES;
+use crate::replay::{MAX_FAULTS, MAX_TAPE_BYTES};
 
 /// One run, as the launcher asks for it.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub(crate) struct Order {
     pub(crate) watchdog: Duration,
     /// Whether the costs are read from the tape, or written to it.
     pub(crate) replay: bool,
+    /// Whether only the permitted faults may strike.
+    pub(crate) selective: bool,
     pub(crate) steps: Steps,
 }
 
@@ -63,6 +65,9 @@ pub(crate) struct Shared {
     pub(crate) step_count: AtomicU64,
     /// Why the run did not pass.
     reason: Log<{ 1 << 20 }>,
+    /// The ids of the faults that may strike, and a description of each that has.
+    pub(crate) permitted: Log<{ 8 * MAX_FAULTS }>,
+    pub(crate) struck: Log<{ 8 * MAX_FAULTS }>,
     pub(crate) tape: Log<MAX_TAPE_BYTES>,
     pub(crate) steps: Log<{ 512 << 20 }>,
 }
@@ -73,6 +78,7 @@ impl Shared {
         // SAFETY: it is the launcher's turn, and no reference to the order is ever handed out.
         unsafe { self.order.get().write(MaybeUninit::new(order)) };
         self.verdict.store(Verdict::Missing as u8, Relaxed);
+        self.struck.clear();
         if !order.replay {
             self.tape.clear();
         }
@@ -142,7 +148,7 @@ impl<const N: usize> Log<N> {
         !self.overflowed.load(Relaxed)
     }
 
-    fn clear(&self) {
+    pub(crate) fn clear(&self) {
         self.len.store(0, Relaxed);
         self.overflowed.store(false, Relaxed);
     }

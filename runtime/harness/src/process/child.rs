@@ -12,6 +12,7 @@ use super::watchdog::{Clock, Watchdog};
 use super::{Order, Shared, Steps, Verdict};
 use crate::check;
 use crate::run::PANIC_STATUS;
+use crate::shrink::Referee;
 
 /// The kind of process that a run takes place in.
 #[derive(Clone, Copy, PartialEq)]
@@ -84,6 +85,7 @@ fn configure(board: &'static Shared, order: Order, venue: Venue) -> Config {
         cores: order.cores,
         replay: order.replay.then(|| Cow::Borrowed(board.tape.bytes())),
         observer,
+        gate: Some(Box::new(Referee(board))),
         isolated: venue != Venue::Crowded,
         ..Config::default()
     }

@@ -8,6 +8,7 @@
 //!          time limit: seconds u64, nanoseconds u32
 //!          digest: whether there is one u8, value u64
 //!          costs: count u8, then for each its name: text, and its value u64
+//!          faults: whether only some may strike u8, count u32, then their ids u64, ascending
 //!          tape: the rest
 //! ```
 //!
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 use sim_kernel::Costs;
 
-use super::{Error, Identity, MAX_TAPE_BYTES, Replay};
+use super::{Error, Identity, MAX_FAULTS, MAX_TAPE_BYTES, Replay};
 use crate::plan::Conditions;
 use crate::profile::{FIELDS, Field};
 
@@ -27,11 +28,11 @@ pub(super) const VERSION: u32 = 1;
 /// It holds both kinds of line end, so that converting either shows at once.
 const MAGIC: &[u8; 8] = b"\x89SIM\r\n\x1a\n";
 const HEADER_BYTES: u64 = 24;
-const MAX_FILE_BYTES: u64 = MAX_TAPE_BYTES as u64 + (64 << 10);
+const MAX_FILE_BYTES: u64 = (MAX_TAPE_BYTES + 8 * MAX_FAULTS) as u64 + (64 << 10);
 
 /// The file, and its checksum.
 pub(super) fn encode(replay: &Replay) -> (Vec<u8>, u32) {
-    let Replay { identity, seed, conditions, digest, tape } = replay;
+    let Replay { identity, seed, conditions, digest, faults, tape } = replay;
     let mut body = Vec::new();
     for name in [&identity.package, &identity.target, &identity.name] {
         put_text(&mut body, name);
@@ -47,6 +48,10 @@ pub(super) fn encode(replay: &Replay) -> (Vec<u8>, u32) {
         put_text(&mut body, field.name);
         body.extend(field.get(conditions.costs).to_le_bytes());
     }
+    let ids = faults.as_deref().unwrap_or_default();
+    body.push(faults.is_some().into());
+    body.extend((ids.len() as u32).to_le_bytes());
+    body.extend(ids.iter().flat_map(|id| id.to_le_bytes()));
     body.extend_from_slice(tape);
     seal(&body)
 }
@@ -113,8 +118,9 @@ impl<'a> Reader<'a> {
         let time_limit = Duration::new(self.u64()?, self.u32().filter(|&n| n < 1_000_000_000)?);
         let digest = (self.u8()? != 0).then_some(self.u64()?);
         let conditions = Conditions { cpu, time_limit, costs: self.costs()? };
+        let faults = (self.u8()? != 0).then_some(self.ids()?);
         let tape = (self.0.len() <= MAX_TAPE_BYTES).then(|| self.0.to_vec())?;
-        Some(Replay { identity, seed, conditions, digest, tape })
+        Some(Replay { identity, seed, conditions, digest, faults, tape })
     }
 
     fn costs(&mut self) -> Option<Costs> {
@@ -123,6 +129,11 @@ impl<'a> Reader<'a> {
             Field::named(self.text()?)?.set(&mut costs, self.u64()?)?;
         }
         Some(costs)
+    }
+
+    fn ids(&mut self) -> Option<Vec<u64>> {
+        let count = self.u32().filter(|&count| count as usize <= MAX_FAULTS)?;
+        (0..count).map(|_| self.u64()).collect::<Option<Vec<_>>>().filter(|ids| ids.is_sorted())
     }
 
     fn text(&mut self) -> Option<&'a str> {
@@ -164,6 +175,7 @@ mod tests {
             seed: u64::MAX,
             conditions: Conditions { cpu: Cpu::Measured, time_limit, costs: Costs::default() },
             digest: Some(0x0123_4567_89ab_cdef),
+            faults: Some(vec![7, u64::MAX]),
             tape: (0..=255).collect(),
         }
     }
@@ -174,7 +186,7 @@ mod tests {
 
     #[test]
     fn what_is_written_is_read() {
-        for replay in [sample(), Replay { digest: None, tape: vec![], ..sample() }] {
+        for replay in [sample(), Replay { digest: None, faults: None, tape: vec![], ..sample() }] {
             assert_eq!(read(&encode(&replay).0).unwrap(), replay);
         }
     }

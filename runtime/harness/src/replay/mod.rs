@@ -1,4 +1,4 @@
-//! Replay files: all that a `measured` run depends on besides the code.
+//! Replay files: all that a `measured` or shrunk run depends on besides the code.
 
 mod format;
 
@@ -13,13 +13,18 @@ use crate::spec::Origin;
 /// The longest tape that is recorded, and so the longest that is read.
 pub(crate) const MAX_TAPE_BYTES: usize = 256 << 20;
 
-#[derive(Debug, PartialEq)]
+/// The most faults that a file names.
+pub(crate) const MAX_FAULTS: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Replay {
     pub(crate) identity: Identity,
     pub(crate) seed: u64,
     pub(crate) conditions: Conditions,
     /// A run that a signal or the watchdog stopped has none.
     pub(crate) digest: Option<u64>,
+    /// The sorted ids of the only faults that may strike.
+    pub(crate) faults: Option<Vec<u64>>,
     /// The measured costs, as the kernel wrote them.
     pub(crate) tape: Vec<u8>,
 }
@@ -115,13 +120,14 @@ mod tests {
     #[test]
     fn a_file_of_format_1_opens() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1.replay");
-        let Replay { identity, seed, conditions, digest, tape } =
+        let Replay { identity, seed, conditions, digest, faults, tape } =
             Replay::load(path.as_ref()).unwrap();
         assert_eq!(
             identity.to_string(),
             r#""subject" (target "determinism", package "sim-tests")"#
         );
         assert_eq!((seed, digest, tape.len()), (0, Some(0xbc11_632a_78ff_a900), 341));
+        assert_eq!(faults, None);
         assert_eq!(conditions.cpu, Cpu::Measured);
         assert_eq!(conditions.time_limit, Duration::from_secs(3600));
         assert_eq!(conditions.costs.send, Duration::from_micros(4));
