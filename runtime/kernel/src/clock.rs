@@ -1,7 +1,7 @@
 //! The virtual clock, as the running poll sees it.
 
 use crate::context::sim;
-use crate::{Time, cpu};
+use crate::{Time, cpu, process, thread};
 
 /// What reading the clock costs, so that a loop which spins on it ends.
 const READ_NANOS: u64 = 25;
@@ -34,6 +34,10 @@ pub fn read() -> Time {
         }
         drop(world);
         cpu::catch_up();
+        if process::is_dead() {
+            // No time passes for the dead, so this would spin for ever.
+            thread::suspend(sim, cpu::Then::Block);
+        }
         sim.world().local
     })
 }

@@ -253,6 +253,10 @@ fn poll_nested(sim: &Sim, pool: PoolKey) -> bool {
             world.settle(task);
         }
     });
+    // Only the poll that was under way may end; the thread that drove it stops with its process.
+    if !alive && !sim.world().is_polling(thread) {
+        thread::suspend(sim, cpu::Then::Block);
+    }
     true
 }
 

@@ -21,7 +21,7 @@ pub(crate) use usage::Usage;
 
 use crate::context::{OnDrop, Sim, sim, try_sim};
 use crate::time::nanos;
-use crate::{process, thread};
+use crate::{process, task, thread};
 
 thread_local! {
     /// Whether the stopwatch of `measured` is running for this simulated thread.
@@ -107,7 +107,11 @@ pub fn spend(work: Duration) {
             world.charge_running(nanos(work));
         }
         drop(world);
-        catch_up();
+        if !cfg!(panic = "unwind") || std::thread::panicking() {
+            catch_up();
+        } else if try_catch_up().is_err() {
+            task::cut_short(sim);
+        }
     });
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Its tasks are dropped, each on the worker that polled it last, so that memory is freed and
 //! channels close. Subsystems have been told by then, and ignore what the destructors do. A
+//! poll that waits in a call that can fail, or in `spend`, is first brought to its end. Any other
 //! thread in the middle of a job cannot be unwound through C frames, so it is left as it is.
 
 use crate::context::Sim;
@@ -123,7 +124,9 @@ impl World {
             }
             let thread = &self.threads[key];
             let runs_on = match thread.fate {
-                Fate::EndPoll => busy && thread.then == Then::ResumeEvenIfDead,
+                Fate::EndPoll => {
+                    busy && thread.then == Then::ResumeEvenIfDead && self.is_polling(key)
+                }
                 Fate::Stop => false,
                 Fate::RunOn => thread.mid_job && thread.state != State::Running,
             };

@@ -64,6 +64,24 @@ pub(crate) fn poll(sim: &Sim, key: TaskKey) -> bool {
     task.finished && task.pool.is_none()
 }
 
+/// What unwinds a poll whose process has died.
+struct Killed;
+
+/// Keeps a dead process from going on with work that it had no time for. A poll is unwound, so
+/// that its task is dropped like the others. Returns only in a destructor.
+pub(crate) fn cut_short(sim: &Sim) {
+    let world = sim.world();
+    let Some(thread) = world.running else { return };
+    let in_destructor = world.threads[thread].task.is_none_or(|task| world.tasks[task].aborted);
+    let is_polling = world.is_polling(thread);
+    drop(world);
+    match (in_destructor, is_polling) {
+        (true, _) => {}
+        (false, true) => std::panic::resume_unwind(Box::new(Killed)),
+        (false, false) => crate::thread::suspend(sim, crate::cpu::Then::Block),
+    }
+}
+
 /// How a task is treated.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Rules {

@@ -13,8 +13,8 @@ use std::fmt;
 use std::num::NonZeroU64;
 use std::task::Poll;
 
-pub(crate) use body::poll;
 pub use body::set_poll_hook;
+pub(crate) use body::{cut_short, poll};
 pub use error::JoinError;
 pub use join::{AbortHandle, JoinHandle};
 pub(crate) use spawn::Place;

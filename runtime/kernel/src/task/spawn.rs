@@ -159,6 +159,7 @@ impl World {
             return (id, None);
         };
         let pinned = spawn.pinned || matches!(spawn.place, Place::Main(_));
+        let is_thread = matches!(spawn.place, Place::Thread(_));
         let thread = match spawn.place {
             Place::Thread(options) => Some(self.add_spawned_thread(sim, host, options)),
             _ => None,
@@ -172,6 +173,7 @@ impl World {
             name: spawn.name,
             pool,
             thread,
+            is_thread,
             pinned,
             aborted: false,
             finished: false,

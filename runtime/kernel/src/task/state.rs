@@ -40,6 +40,8 @@ pub(crate) struct Task {
     pub(crate) pool: Option<PoolKey>,
     /// The thread that polled it last.
     pub(crate) thread: Option<ThreadKey>,
+    /// Its only poll is the body of a spawned thread.
+    pub(crate) is_thread: bool,
     /// No other thread may poll it.
     pub(crate) pinned: bool,
     /// Its next poll drops the future.
@@ -62,6 +64,11 @@ impl Task {
 }
 
 impl World {
+    /// Whether `thread` is polling a future, which ends soon, and not running a thread's body.
+    pub(crate) fn is_polling(&self, thread: ThreadKey) -> bool {
+        self.threads[thread].task.is_some_and(|task| !self.tasks[task].is_thread)
+    }
+
     #[inline]
     pub(crate) fn wake_task(&mut self, key: TaskKey) {
         let Some(task) = self.tasks.get_mut(key) else { return };

@@ -45,7 +45,8 @@ pub struct Options {
 /// What becomes of a thread that is in the middle of a job when its process dies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
-    /// It runs on if it waits in [`cpu::try_catch_up`], so that its poll can end. The default.
+    /// A poll that waits in [`cpu::try_catch_up`] or [`cpu::spend`] is brought to its end.
+    /// Otherwise as `Stop`. The default.
     EndPoll,
     /// It never runs again.
     Stop,

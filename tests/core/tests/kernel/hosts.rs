@@ -31,6 +31,23 @@ fn crash_drops_tasks_and_restart_boots_again() {
 }
 
 #[test]
+fn a_task_that_dies_in_spend_is_dropped_and_goes_no_further() {
+    let log = Log::default();
+    exactly(|| async {
+        let (db, inner) = (sim::host("db").start(), log.clone());
+        let task = db.spawn(async move {
+            let _guard = inner.on_drop("dropped");
+            sim::cpu::spend(10 * MS);
+            inner.push("went on");
+        });
+        sim::sleep(MS).await;
+        db.crash();
+        assert_eq!(log.entries(), ["dropped"]);
+        assert!(task.await.unwrap_err().is_cancelled());
+    });
+}
+
+#[test]
 fn a_boot_future_may_never_return_or_leave_tasks_behind() {
     let log = Log::default();
     exactly(|| async {
