@@ -42,7 +42,12 @@ impl Life {
 
     /// A process of another run counts as alive until that run is over.
     pub fn has_ended(self) -> bool {
-        if self.sim == sim().id { !is_alive(self.process) } else { !inbox::is_open(self.sim) }
+        if self.sim == sim().id { !is_alive(self.process) } else { self.is_of_a_past_run() }
+    }
+
+    /// Whether its whole run is over. Works anywhere.
+    pub fn is_of_a_past_run(self) -> bool {
+        !inbox::is_open(self.sim)
     }
 }
 

@@ -74,6 +74,7 @@ impl Builder {
     #[track_caller]
     pub fn run<F: Future>(&self, body: impl FnOnce() -> F) -> Result<F::Output, Failure> {
         let Builder { seed, cpu, time_limit, costs, date } = *self;
+        crate::stock::install();
         let body = || {
             date.into_iter().for_each(sim_os::clock::set_date);
             body()

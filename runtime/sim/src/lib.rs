@@ -25,6 +25,7 @@ pub mod cpu;
 mod host;
 pub mod net;
 mod process;
+mod stock;
 
 use std::time::Duration;
 
@@ -42,7 +43,16 @@ use sim_kernel::require;
 /// What the macros expand to. Not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use sim_harness::{Cpu, spec, test};
+    pub use sim_harness::{Cpu, spec};
+
+    #[track_caller]
+    pub fn test<F>(spec: sim_harness::Spec, body: impl FnOnce() -> F)
+    where
+        F: Future<Output: std::process::Termination>,
+    {
+        crate::stock::install();
+        sim_harness::test(spec, body);
+    }
 }
 
 /// Starts a task on the caller's host.
@@ -121,5 +131,5 @@ pub fn schedule(delay: Duration, event: impl Event) {
 #[track_caller]
 pub fn shared<R>(f: impl FnOnce() -> R) -> R {
     require("`sim::shared`");
-    sim_kernel::process::shared(f)
+    stock::shared(f)
 }

@@ -19,3 +19,4 @@ mod real;
 mod signal;
 mod syscall;
 mod time;
+pub mod unwinding;

@@ -84,6 +84,7 @@ unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, align: usize, size
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(block: *mut c_void) {
+    crate::unwinding::freeing(block.addr());
     // SAFETY: the caller gives up a block, and it goes back to the heap that it came from.
     unsafe {
         if heap::owns(block.cast()) { heap::release(block.cast()) } else { __libc_free(block) }

@@ -5,10 +5,10 @@ use std::future::pending;
 
 use libc::{pid_t, sighandler_t};
 use sim_kernel::{host, process, thread};
-use sim_os::{pid, signal as model};
+use sim_os::{fd, pid, signal as model};
 
 use crate::ipc::real_file_type;
-use crate::real::{door, refuse, unsupported};
+use crate::real::{answer, door, refuse, unsupported};
 
 door! {
     fn kill(target: pid_t, signal: c_int) -> c_int {
@@ -81,8 +81,23 @@ fn is_fault(signal: c_int) -> bool {
     matches!(signal, SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGTRAP)
 }
 
-/// Whether duplicating `fd` should give a [doorbell](sim_os::signal::open_doorbell). A real socket
-/// that is not a standard stream is of no other use in a simulation.
-pub(crate) fn is_signal_socket(fd: c_int) -> bool {
-    fd > libc::STDERR_FILENO && real_file_type(fd) == Some(libc::S_IFSOCK)
+/// Whether this `fcntl` duplicates a real socket other than a standard stream.
+///
+/// Stock tokio's signal handler writes to a real socket that a static holds, and each runtime
+/// watches a duplicate of its other end. A simulation has no other use for a real socket.
+pub(crate) fn copies_signal_socket(fd: c_int, command: c_int) -> bool {
+    command == libc::F_DUPFD_CLOEXEC
+        && (libc::STDERR_FILENO + 1..fd::FIRST).contains(&fd)
+        && real_file_type(fd) == Some(libc::S_IFSOCK)
+}
+
+/// Stands in for that duplicate: a socket that is readable once a handler has run on this host.
+pub(crate) fn open_doorbell() -> c_int {
+    let mut ends = [0; 2];
+    let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
+    // SAFETY: there is room for two descriptors.
+    if unsafe { libc::socketpair(libc::AF_UNIX, kind, 0, ends.as_mut_ptr()) } != 0 {
+        return -1;
+    }
+    answer(fd::get(ends[1]).map(model::add_doorbell).map(|()| ends[0]))
 }

@@ -5,7 +5,7 @@
 //! shared by all hosts. Failing that, Linux's default action is taken.
 
 use std::collections::BTreeMap;
-use std::os::fd::RawFd;
+use std::io::IoSlice;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 use std::{mem, ptr};
@@ -15,8 +15,7 @@ use sim_kernel::task::Spawn;
 use sim_kernel::{End, HostId, ProcessId, Subsystem};
 use sim_kernel::{cpu, host, inside, outside, process, wake_later, with};
 
-use crate::fd;
-use crate::ipc::EventFd;
+use crate::fd::OpenFile;
 
 /// Receives one kind of signal. Several that arrive between two polls count as one.
 #[derive(Debug)]
@@ -90,18 +89,9 @@ pub fn set_ignored(signal: c_int, ignored: bool) {
     });
 }
 
-/// A descriptor that becomes readable whenever a handler has run in the calling process.
-///
-/// Stock tokio's handler writes to one real socket, which a static holds for the life of the real
-/// process, and each runtime watches a duplicate of it. This stands in for that duplicate.
-pub fn open_doorbell(flags: c_int) -> RawFd {
-    let doorbell = Rc::new(EventFd::new(0, false));
-    with(|signals: &mut Signals| {
-        let doorbells = &mut signals.of(process::current()).doorbells;
-        doorbells.retain(|doorbell| doorbell.strong_count() > 0);
-        doorbells.push(Rc::downgrade(&doorbell));
-    });
-    fd::open(doorbell, flags | libc::O_RDONLY | libc::O_NONBLOCK)
+/// Has a byte written to `doorbell` whenever a handler has run in the calling process.
+pub fn add_doorbell(doorbell: Rc<OpenFile>) {
+    with(|signals: &mut Signals| signals.of(process::current()).doorbells.push(doorbell));
 }
 
 fn ring_doorbells(process: ProcessId, signal: c_int) {
@@ -109,8 +99,9 @@ fn ring_doorbells(process: ProcessId, signal: c_int) {
         signals.last_handled = Some((process.host, signal));
         signals.of(process).doorbells.clone()
     });
-    for doorbell in doorbells.iter().filter_map(|doorbell| doorbell.upgrade()) {
-        doorbell.add(1).expect("one signal at a time never fills a 64-bit counter");
+    for doorbell in doorbells {
+        // If it is full it has been rung already, and if it is closed nobody listens.
+        let _ = doorbell.write(&[IoSlice::new(&[1])]);
     }
 }
 
@@ -170,7 +161,7 @@ struct Inbox {
 struct Dispositions {
     listeners: BTreeMap<c_int, BTreeMap<u64, Inbox>>,
     ignored: u64,
-    doorbells: Vec<std::rc::Weak<EventFd>>,
+    doorbells: Vec<Rc<OpenFile>>,
 }
 
 impl Dispositions {

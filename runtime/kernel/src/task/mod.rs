@@ -5,6 +5,7 @@
 
 mod body;
 mod error;
+mod foreign;
 mod join;
 mod spawn;
 mod state;
@@ -16,12 +17,14 @@ use std::task::Poll;
 pub use body::set_poll_hook;
 pub(crate) use body::{cut_short, poll};
 pub use error::JoinError;
+pub use foreign::ForeignPanic;
 pub use join::{AbortHandle, JoinHandle};
 pub(crate) use spawn::Place;
 pub use spawn::{Spawn, spawn};
 pub(crate) use state::{State, Task, TaskKey};
 
 use crate::context::try_sim;
+use crate::world::World;
 use crate::{Cpu, cpu};
 
 /// Numbers the tasks of a run from 1, in the order in which they were spawned.
@@ -33,6 +36,15 @@ impl TaskId {
     #[inline]
     pub fn get(self) -> u64 {
         self.0.get()
+    }
+}
+
+impl World {
+    #[inline]
+    fn next_task_id(&mut self) -> TaskId {
+        let id = TaskId(NonZeroU64::MIN.saturating_add(self.tasks_spawned));
+        self.tasks_spawned += 1;
+        id
     }
 }
 

@@ -1,6 +1,5 @@
 //! Starting tasks.
 
-use std::num::NonZeroU64;
 use std::panic::Location;
 
 use super::body::{self, Body, Rules, Storage};
@@ -152,8 +151,7 @@ impl World {
     }
 
     fn add_task(&mut self, sim: &Sim, spawn: Spawn) -> (TaskId, Option<TaskKey>) {
-        let id = TaskId(NonZeroU64::MIN.saturating_add(self.tasks_spawned));
-        self.tasks_spawned += 1;
+        let id = self.next_task_id();
         let place = self.resolve(sim, &spawn.place);
         let Some((host, pool)) = place.filter(|(host, _)| self.hosts[*host].up) else {
             return (id, None);

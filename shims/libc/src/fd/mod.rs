@@ -9,7 +9,7 @@ use libc::{iovec, off_t, size_t, ssize_t};
 use sim_os::fd::{self, Errno, Result, is_simulated};
 
 use crate::real::{answer, door, refuse, unsupported};
-use crate::signal::is_signal_socket;
+use crate::signal::{copies_signal_socket, open_doorbell};
 
 door! {
     fn read(fd: c_int, buffer: *mut c_void, length: size_t) -> ssize_t where (is_simulated(fd)) {
@@ -63,13 +63,13 @@ door! {
     }
 
     fn fcntl(fd: c_int, command: c_int, argument: usize) -> c_int
-    where (is_simulated(fd) || is_doorbell(fd, command)) {
+    where (is_simulated(fd) || copies_signal_socket(fd, command)) {
         // SAFETY: the caller gives the argument that the command takes.
         answer(unsafe { control(fd, command, argument) })
     }
 
     fn fcntl64(fd: c_int, command: c_int, argument: usize) -> c_int
-    where (is_simulated(fd) || is_doorbell(fd, command)) {
+    where (is_simulated(fd) || copies_signal_socket(fd, command)) {
         // SAFETY: the caller gives the argument that the command takes.
         answer(unsafe { control(fd, command, argument) })
     }
@@ -108,11 +108,6 @@ pub(crate) fn answer_count(count: Result<usize>) -> ssize_t {
     answer(count.map(usize::cast_signed))
 }
 
-/// Whether this is a stock tokio runtime duplicating the real socket of its signal handler.
-fn is_doorbell(fd: c_int, command: c_int) -> bool {
-    command == libc::F_DUPFD_CLOEXEC && is_signal_socket(fd)
-}
-
 fn duplicate_onto(fd: c_int, target: c_int, close_on_exec: bool) -> c_int {
     if fd < 0 || target < 0 {
         refuse(Errno::BADF)
@@ -129,7 +124,7 @@ fn duplicate_onto(fd: c_int, target: c_int, close_on_exec: bool) -> c_int {
 unsafe fn control(fd: c_int, command: c_int, argument: usize) -> Result<c_int> {
     let number = argument as c_int;
     match command {
-        _ if !is_simulated(fd) => Ok(sim_os::signal::open_doorbell(libc::O_CLOEXEC)),
+        _ if !is_simulated(fd) => Ok(open_doorbell()),
         libc::F_DUPFD | libc::F_DUPFD_CLOEXEC if number < 0 => Err(Errno::INVAL),
         libc::F_DUPFD => fd::duplicate(fd, false),
         libc::F_DUPFD_CLOEXEC => fd::duplicate(fd, true),

@@ -36,7 +36,7 @@ impl EventFd {
         Ok(taken)
     }
 
-    pub(crate) fn add(&self, amount: u64) -> Result<()> {
+    fn add(&self, amount: u64) -> Result<()> {
         if amount > MAX_COUNT - self.count.get() {
             return Err(Errno::AGAIN);
         }

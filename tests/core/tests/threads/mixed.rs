@@ -9,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::MS;
 
-const WORKERS: usize = 3;
+const WORKERS: usize = 5;
 
 /// The order in which things happened.
 fn mix() -> Vec<usize> {

@@ -1,0 +1,203 @@
+//! Stock tokio on the simulated system, for plain `cargo test`.
+//!
+//! A process gets a multi-thread runtime when one of our tasks on it first uses tokio. Its workers
+//! are simulated threads, one a core, and our tasks are polled within it from then on.
+
+mod panics;
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::mem::ManuallyDrop;
+use std::rc::{Rc, Weak};
+use std::sync::{Arc, Mutex, Once};
+use std::task::{Poll, Wake, Waker};
+use std::time::Duration;
+
+use sim_kernel::thread::{self, Fate};
+use sim_kernel::{End, ProcessId, Subsystem, cpu, event, host, outside, process, task};
+use sim_kernel::{wake_later, with};
+use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
+
+/// Whether `cargo sim` has replaced tokio. Its root then has a constant that shadows ours.
+const SWAPPED: bool = {
+    #[allow(dead_code)]
+    const __SIMULATED: bool = false;
+    {
+        #[allow(unused_imports)]
+        use tokio::*;
+        __SIMULATED
+    }
+};
+
+/// Prepares the real process. Must be called before a simulation starts.
+pub(crate) fn install() {
+    static ONCE: Once = Once::new();
+    if SWAPPED {
+        return;
+    }
+    outside(|| {
+        ONCE.call_once(|| {
+            let lazy = std::thread::spawn(prepare).join().expect("tokio can build a runtime");
+            task::set_poll_hook(if lazy { poll_lazily } else { poll_within_runtime });
+        });
+    });
+}
+
+/// Needs a thread that has never used tokio. Returns whether first uses can be noticed.
+fn prepare() -> bool {
+    let lazy = sim_libc::first_use::watch(|| drop(Handle::try_current()), on_first_use);
+    sim_libc::unwinding::follow(panics::recruit);
+    // The first runtime opens a socket pair for signals and keeps it in a static. It has to be a
+    // real one, since real runtimes and later simulations will use it too.
+    Builder::new_current_thread().enable_all().build().expect("a runtime with no threads builds");
+    lazy
+}
+
+/// Runs `f` for no host, with the runtime that belongs to none.
+pub(crate) fn shared<R>(f: impl FnOnce() -> R) -> R {
+    if SWAPPED {
+        return process::shared(f);
+    }
+    // A first use within `f` would leave the wrong runtime entered for the rest of the poll.
+    drop(Handle::try_current());
+    process::shared(|| {
+        let handle = current_runtime();
+        let _entered = handle.as_deref().map(Handle::enter);
+        f()
+    })
+}
+
+/// How a worker thread stands with tokio.
+enum Use {
+    Never,
+    /// Not before the poll that is in progress.
+    NotYet,
+    /// Since some point in the poll that is in progress.
+    Begun {
+        _entered: EnterGuard<'static>,
+    },
+    Regular,
+}
+
+thread_local! {
+    static USE: RefCell<ManuallyDrop<Use>> = const { RefCell::new(ManuallyDrop::new(Use::Never)) };
+}
+
+fn set_use(new: Use) -> Use {
+    ManuallyDrop::into_inner(USE.replace(ManuallyDrop::new(new)))
+}
+
+fn thread_uses_tokio() -> bool {
+    USE.with_borrow(|state| matches!(**state, Use::Begun { .. } | Use::Regular))
+}
+
+fn poll_lazily(poll: &mut dyn FnMut()) {
+    struct EndOfPoll;
+    impl Drop for EndOfPoll {
+        fn drop(&mut self) {
+            if let Use::NotYet = set_use(Use::Regular) {
+                set_use(Use::Never);
+            }
+        }
+    }
+
+    if USE.with_borrow(|state| matches!(**state, Use::Regular)) {
+        return poll_within_runtime(poll);
+    }
+    set_use(Use::NotYet);
+    let _end = EndOfPoll;
+    poll();
+}
+
+fn on_first_use() {
+    if let Use::NotYet = set_use(Use::Regular)
+        && let Some(handle) = current_runtime()
+    {
+        // SAFETY: the guard holds a handle of its own, and borrows this one only in name.
+        let guard =
+            unsafe { std::mem::transmute::<EnterGuard<'_>, EnterGuard<'static>>(handle.enter()) };
+        set_use(Use::Begun { _entered: guard });
+    }
+}
+
+/// `block_on` rather than `enter`, for the cooperative budget and tokio's rules against blocking.
+fn poll_within_runtime(poll: &mut dyn FnMut()) {
+    let Some(handle) = current_runtime() else { return poll() };
+    handle.block_on(poll_fn(|_| {
+        poll();
+        Poll::Ready(())
+    }));
+}
+
+/// `None` if the process died without one.
+fn current_runtime() -> Option<Rc<Handle>> {
+    let process = process::current();
+    let known = with(|all: &mut Runtimes| all.slot(process).handle.upgrade());
+    if known.is_some() || process::is_dead() {
+        return known;
+    }
+    let runtime = cpu::untimed(|| build(host::cores(process.host)));
+    let handle = Rc::new(runtime.handle().clone());
+    let slot = Slot { handle: Rc::downgrade(&handle), running: Some((runtime, handle.clone())) };
+    with(|all: &mut Runtimes| *all.slot(process) = slot);
+    Some(handle)
+}
+
+/// A worker that is idle when its process dies runs on, to find the runtime shut down and drop
+/// the tasks. One that is busy must not, for it would poll more of them first.
+fn build(cores: usize) -> Runtime {
+    Builder::new_multi_thread()
+        .worker_threads(cores)
+        .enable_all()
+        .on_thread_park(|| thread::set_fate(Fate::RunOn))
+        .on_thread_unpark(|| thread::set_fate(Fate::Stop))
+        .build()
+        .expect("the simulated system has all that a runtime needs")
+}
+
+#[derive(Default)]
+struct Slot {
+    running: Option<(Runtime, Rc<Handle>)>,
+    handle: Weak<Handle>,
+}
+
+/// By the index of the host.
+#[derive(Default)]
+struct Runtimes(Vec<Slot>);
+
+impl Runtimes {
+    fn slot(&mut self, process: ProcessId) -> &mut Slot {
+        let index = process.host.index();
+        if index >= self.0.len() {
+            self.0.resize_with(index + 1, Slot::default);
+        }
+        &mut self.0[index]
+    }
+}
+
+impl Subsystem for Runtimes {
+    fn process_started(&mut self, process: ProcessId) {
+        if let Some(slot) = self.0.get_mut(process.host.index()) {
+            slot.handle = Weak::new();
+        }
+    }
+
+    fn process_ended(&mut self, process: ProcessId, _: End) {
+        let slot = self.0.get_mut(process.host.index());
+        let Some((runtime, handle)) = slot.and_then(|slot| slot.running.take()) else { return };
+        wake_later(Waker::from(Arc::new(Shutdown(Mutex::new(Some(runtime))))));
+        // The destructors of the process's tasks may still use tokio. They run before any event.
+        event::schedule(Duration::ZERO, move || drop(handle));
+    }
+}
+
+/// Shuts a runtime down as soon as no subsystem is borrowed.
+struct Shutdown(Mutex<Option<Runtime>>);
+
+impl Wake for Shutdown {
+    fn wake(self: Arc<Self>) {
+        if let Some(runtime) = self.0.lock().unwrap().take() {
+            runtime.shutdown_background();
+        }
+    }
+}

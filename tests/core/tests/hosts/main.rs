@@ -1,0 +1,43 @@
+//! A host's process: its clock, environment, signals and end, and the tokio that it runs.
+
+mod clock;
+mod environment;
+mod exit;
+mod logs;
+mod runtime;
+mod signals;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+const MS: Duration = Duration::from_millis(1);
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Counts across hosts, and when it is dropped as a [`Counter::guard`].
+#[derive(Clone, Default)]
+struct Counter(Arc<AtomicUsize>);
+
+impl Counter {
+    fn add(&self) -> usize {
+        self.0.fetch_add(1, SeqCst) + 1
+    }
+
+    fn get(&self) -> usize {
+        self.0.load(SeqCst)
+    }
+
+    fn guard(&self) -> impl Send + use<> {
+        struct Guard(Counter);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                self.0.add();
+            }
+        }
+        Guard(self.clone())
+    }
+}
+
+fn failure_of<F: Future>(body: impl FnOnce() -> F) -> String {
+    sim::Builder::new().run(body).err().expect("the run fails").to_string()
+}
