@@ -45,6 +45,10 @@ impl<E> PollEvented<E> {
         Ok(self.io)
     }
 
+    pub(crate) fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.registration.poll_read_ready(cx).map_ok(drop)
+    }
+
     /// Reads from a stream, where a short read means that the next one would block.
     ///
     /// # Safety

@@ -49,7 +49,8 @@ impl Handle {
         context::with(|thread| {
             thread.depth.set(thread.depth.get() + 1);
             let previous = thread.entered.replace(Some(self.clone()));
-            EnterGuard { previous, depth: thread.depth.get(), _on_this_thread: PhantomData }
+            let _entry = Entry { previous, depth: thread.depth.get() };
+            EnterGuard { _entry, _on_this_thread: PhantomData }
         })
     }
 
@@ -215,19 +216,25 @@ impl RefUnwindSafe for Handle {}
 #[derive(Debug)]
 #[must_use = "the runtime is left as soon as the guard is dropped"]
 pub struct EnterGuard<'a> {
-    previous: Option<Handle>,
-    depth: usize,
+    _entry: Entry,
     _on_this_thread: PhantomData<(&'a Handle, MutexGuard<'static, ()>)>,
 }
 
-impl Drop for EnterGuard<'_> {
+/// The destructor is here and not on the guard, so that the guard may outlive its runtime.
+#[derive(Debug)]
+struct Entry {
+    previous: Option<Handle>,
+    depth: usize,
+}
+
+impl Drop for Entry {
     fn drop(&mut self) {
         context::with(|thread| {
             if thread.depth.get() == self.depth {
                 thread.depth.set(self.depth - 1);
                 thread.entered.replace(self.previous.take());
             } else {
-                // The destructors of a process that died run on whichever thread killed it.
+                // A task of a process that died may be dropped on another thread than its own.
                 let excused =
                     std::thread::panicking() || sim_kernel::inside() && process::is_dead();
                 assert!(excused, "{}", misuse::GUARD_ORDER);
