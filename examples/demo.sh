@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# A tour of the simulator: an HTTP service on redis under faults, a planted bug found by a sweep,
+# its replay, and real compute moving the virtual clock. The tests are in tests/demo.rs.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+unset "${!SIM_@}"
+export RUST_BACKTRACE=0
+
+step() { printf '\n\033[1m== %s\033[0m\n' "$1"; }
+fail() { echo "demo: $1" >&2; exit 1; }
+demo() { cargo run -q -p cargo-sim -- sim test -p sim-examples --test demo "$@"; }
+
+step "Building, with tokio swapped for the simulator"
+cargo build -p cargo-sim
+demo --no-run
+
+step "1. A bank (axum, mini-redis, reqwest) holds through a partition and a crash, on 100 seeds"
+SIM_SEEDS=100 demo -q -- --exact the_bank_counts_each_deposit_once
+
+step "2. The same sweep finds the bug in a bank that saves an account in two writes"
+if sweep=$(SIM_SEEDS=100 demo -q -- --ignored --exact the_buggy_bank_counts_each_deposit_once 2>&1)
+then
+    fail "the sweep missed the planted bug"
+fi
+echo "$sweep"
+
+step "3. The line that it printed replays the failure"
+line=$(grep -m1 -E '^ *SIM_SEED=[0-9]+ ' <<<"$sweep") || fail "the sweep printed no replay line"
+echo "\$ $line"
+if replay=$(bash -c "$line" 2>&1); then
+    fail "the replay passed"
+fi
+echo "$replay"
+story() { grep -E '^ *([0-9]+ ms  |left: )' <<<"$1"; }
+[ -n "$(story "$sweep")" ] && [ "$(story "$sweep")" = "$(story "$replay")" ] ||
+    fail "the replay told another story"
+echo "The replay matches the sweep, event for event."
+
+step "4. With cpu = \"measured\", real compute moves the clock, and cores matter"
+demo -q -- --nocapture --exact real_compute_moves_the_clock

@@ -1,0 +1,8 @@
+//! `cargo sim`, end to end. The ignored tests each compile the simulator anew.
+
+mod commands;
+mod install;
+mod lockfile;
+mod projects;
+mod refusals;
+mod versions;
