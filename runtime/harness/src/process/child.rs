@@ -115,7 +115,7 @@ impl Observer for Scribe {
 /// Stops in the debugger, which can then continue.
 fn trap() {
     // SAFETY: the call touches no memory.
-    unsafe { libc::syscall(libc::SYS_kill, libc::getpid(), libc::SIGTRAP) };
+    unsafe { libc::raise(libc::SIGTRAP) };
 }
 
 /// Tells the result in a process that has no launcher to, and ends it.
