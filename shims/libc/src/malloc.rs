@@ -29,12 +29,34 @@ real! {
     fn malloc_usable_size(block: *mut c_void) -> usize;
 }
 
+/// Gives each function its C name as a weak symbol, which stable Rust cannot. An allocator that
+/// replaces `malloc` itself, as jemalloc and mimalloc may, then wins instead of failing to link.
+macro_rules! define_weakly {
+    ($jump:literal: $($name:ident)*) => {$(
+        std::arch::global_asm!(
+            concat!(".weak ", stringify!($name)),
+            concat!(".type ", stringify!($name), ", %function"),
+            ".balign 4",
+            concat!(stringify!($name), ": ", $jump, " {}"),
+            sym $name,
+        );
+    )*};
+    ($($name:ident)*) => {
+        cfg_select! {
+            target_arch = "x86_64" => { define_weakly!("jmp": $($name)*); }
+            target_arch = "aarch64" => { define_weakly!("b": $($name)*); }
+        }
+    };
+}
+
+define_weakly!(malloc calloc memalign aligned_alloc posix_memalign free malloc_usable_size realloc);
+
 #[inline]
 fn or_out_of_memory(block: *mut u8) -> *mut c_void {
     if block.is_null() { refuse(libc::ENOMEM) } else { block.cast() }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_malloc")]
 extern "C" fn malloc(size: usize) -> *mut c_void {
     if !heap::is_active() {
         return __libc_malloc(size);
@@ -43,7 +65,7 @@ extern "C" fn malloc(size: usize) -> *mut c_void {
     or_out_of_memory(unsafe { heap::allocate(size, ALIGN) })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_calloc")]
 extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     if !heap::is_active() {
         return __libc_calloc(count, size);
@@ -53,7 +75,7 @@ extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     or_out_of_memory(unsafe { heap::allocate_zeroed(size) })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_memalign")]
 extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
     if !heap::is_active() {
         return __libc_memalign(align, size);
@@ -63,12 +85,12 @@ extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
     or_out_of_memory(unsafe { heap::allocate(size, align) })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_aligned_alloc")]
 extern "C" fn aligned_alloc(align: usize, size: usize) -> *mut c_void {
     memalign(align, size)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_posix_memalign")]
 unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, align: usize, size: usize) -> c_int {
     if !align.is_power_of_two() || align < size_of::<usize>() {
         return libc::EINVAL;
@@ -82,7 +104,7 @@ unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, align: usize, size
     0
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_free")]
 unsafe extern "C" fn free(block: *mut c_void) {
     crate::unwinding::freeing(block.addr());
     // SAFETY: the caller gives up a block, and it goes back to the heap that it came from.
@@ -91,7 +113,7 @@ unsafe extern "C" fn free(block: *mut c_void) {
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_malloc_usable_size")]
 unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
     // SAFETY: the caller passes a live block, and the heap that it came from is asked.
     unsafe {
@@ -103,7 +125,7 @@ unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "sim_realloc")]
 unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
     if block.is_null() {
         return malloc(size);

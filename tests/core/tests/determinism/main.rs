@@ -1,5 +1,6 @@
 //! A seed names one run, whatever else has run and however it was asked for.
 
+mod heap;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,0 +1,72 @@
+//! The simulation's own heap keeps the promises of C's.
+
+use std::ffi::{CStr, c_void};
+use std::io::Error;
+use std::{ptr, slice};
+
+use sim_kernel::{heap, outside};
+
+fn is_simulated<T>(block: *const T) -> bool {
+    heap::owns(block.cast())
+}
+
+#[sim::test(seeds = 1)]
+async fn rust_and_glibc_both_allocate_from_it() {
+    assert!(is_simulated(&raw const *Box::new(0)));
+    // SAFETY: the argument is a C string, and the copy is freed once.
+    unsafe {
+        let copy = libc::strdup(c"text".as_ptr());
+        assert!(is_simulated(copy));
+        assert_eq!(CStr::from_ptr(copy), c"text");
+        libc::free(copy.cast());
+    }
+}
+
+#[sim::test(seeds = 1)]
+async fn a_block_keeps_its_contents_as_it_moves_between_the_heaps() {
+    let mut numbers = outside(|| Vec::from_iter(0..100));
+    assert!(!is_simulated(numbers.as_ptr()));
+    numbers.extend(100..1_000);
+    assert!(is_simulated(numbers.as_ptr()));
+    outside(|| numbers.extend(1_000..100_000));
+    assert!(!is_simulated(numbers.as_ptr()));
+    numbers.truncate(50);
+    numbers.shrink_to_fit();
+    assert_eq!(numbers, Vec::from_iter(0..50));
+}
+
+fn behaves_as_documented() {
+    let errno = || Error::last_os_error().raw_os_error();
+    let opaque = std::hint::black_box::<*mut c_void>;
+    // SAFETY: each block is used within its size, and freed once.
+    unsafe {
+        for size in [1, 100, 70_000, 5 << 20] {
+            let dirty = opaque(libc::malloc(size));
+            assert!(libc::malloc_usable_size(dirty) >= size);
+            dirty.write_bytes(0xff, size);
+            libc::free(opaque(dirty));
+            let clean = opaque(libc::calloc(1, size));
+            assert!(slice::from_raw_parts(clean.cast::<u8>(), size) == vec![0; size]);
+            libc::free(clean);
+        }
+        for align in [8, 64, 4096, 1 << 20] {
+            let mut block = ptr::null_mut();
+            assert_eq!(libc::posix_memalign(&mut block, align, 24), 0);
+            assert_eq!(opaque(block).addr() % align, 0);
+            libc::free(block);
+        }
+        assert_eq!(libc::posix_memalign(&mut ptr::null_mut(), 24, 8), libc::EINVAL);
+        assert!(opaque(libc::malloc(usize::MAX / 2)).is_null() && errno() == Some(libc::ENOMEM));
+        assert!(opaque(libc::calloc(usize::MAX / 2, 4)).is_null());
+    }
+}
+
+#[test]
+fn malloc_behaves_as_documented_outside_a_simulation() {
+    behaves_as_documented();
+}
+
+#[sim::test(seeds = 1)]
+async fn malloc_behaves_as_documented_in_one() {
+    behaves_as_documented();
+}
