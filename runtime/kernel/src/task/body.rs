@@ -124,7 +124,8 @@ impl<F: Future> Future for Body<F> {
             }
             this.future.set(None);
         };
-        let polled = catch_unwind(AssertUnwindSafe(|| hooked(rules, &mut step)));
+        let polled =
+            catch_unwind(AssertUnwindSafe(|| __rust_begin_short_backtrace(rules, &mut step)));
 
         let result = match polled {
             Ok(()) if this.future.is_some() => return Poll::Pending,
@@ -178,6 +179,14 @@ impl<T> Drop for Output<T> {
         // `async-task` would abort the process over a panic in here.
         drop_quietly(|| self.result = None);
     }
+}
+
+/// std ends a short backtrace at a frame of this name, which keeps the kernel out of it.
+#[inline(never)]
+fn __rust_begin_short_backtrace(rules: Rules, step: &mut impl FnMut()) {
+    hooked(rules, step);
+    // A tail call would leave no frame.
+    std::hint::black_box(());
 }
 
 /// The panic hook has already printed a panic in `drop`, and there is nobody to hand it to.
