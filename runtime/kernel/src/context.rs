@@ -44,6 +44,17 @@ impl Sim {
         self.world.borrow_mut()
     }
 
+    /// Has a global allocator set itself up for the calling thread while the kernel is not
+    /// [callable](is_callable). Otherwise its calls to libc would allocate, and so come back to it.
+    #[inline]
+    pub(crate) fn wake_allocator(&self) {
+        thread_local!(static AWAKE: Cell<bool> = const { Cell::new(false) });
+        if !AWAKE.replace(true) {
+            let _busy = self.world();
+            drop(std::hint::black_box(Box::new(0u8)));
+        }
+    }
+
     /// Runs `f`, then wakes whatever it left in [`World::to_wake`].
     #[inline]
     pub(crate) fn update<R>(&self, f: impl FnOnce(&mut World) -> R) -> R {
@@ -114,6 +125,10 @@ pub fn inside() -> bool {
 pub fn is_callable() -> bool {
     try_sim().is_some_and(|sim| sim.world.try_borrow_mut().is_ok())
 }
+
+/// Set in the environment of a process that exists only to fork isolated runs. They inherit its
+/// state, so it must get the same random bytes every time.
+pub const WORKER_VARIABLE: &std::ffi::CStr = c"SIM_WORKER";
 
 /// Runs `f` as if there were no simulation: libc calls are real, and so is the heap. Works
 /// anywhere.

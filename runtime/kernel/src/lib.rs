@@ -46,7 +46,7 @@ mod watch;
 mod world;
 
 pub use config::{Config, Observer, Step};
-pub use context::{inside, is_callable, is_isolated, outside, require, seed};
+pub use context::{WORKER_VARIABLE, inside, is_callable, is_isolated, outside, require, seed};
 pub use cpu::{Costs, Cpu};
 pub use digest::{digest, fold};
 pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts, fail};

@@ -97,6 +97,7 @@ impl Sim {
     /// What a thread does when it is started: poll its task, and exit if that was its last.
     fn job(&'static self, task: Option<TaskKey>) {
         context::set(Some(self));
+        self.wake_allocator();
         cpu::charged(self, || {
             if task.is_none_or(|task| task::poll(self, task)) {
                 thread::run_exit_hooks();

@@ -1,7 +1,11 @@
 //! Random bytes. None of these calls suspends: their callers often hold a process-wide lock.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_uint, c_void};
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::LazyLock;
 
+use sim_kernel::{WORKER_VARIABLE, inside};
 use sim_os::entropy;
 
 use crate::real::{door, refuse};
@@ -18,6 +22,10 @@ door! {
         }
         // SAFETY: the caller gives room for `length` bytes.
         unsafe { fill(buffer, length) };
+        length as isize
+    } else if (must_repeat() && !buffer.is_null()) {
+        // SAFETY: the caller gives room for `length` bytes.
+        unsafe { fill_without_seed(buffer.cast(), length) };
         length as isize
     }
 
@@ -40,6 +48,27 @@ door! {
 
     fn arc4random_uniform(bound: u32) -> u32 {
         ((u128::from(draw()) * u128::from(bound)) >> u64::BITS) as u32
+    }
+}
+
+/// Whether bytes that no simulation can supply must still be the same every time: they are for an
+/// allocator that the kernel has called, or for the state that each seed's process inherits.
+pub(crate) fn must_repeat() -> bool {
+    // The variable goes before the first fork, by when libtest's own hash maps have come here.
+    // SAFETY: the name is a C string.
+    static IS_WORKER: LazyLock<bool> =
+        LazyLock::new(|| unsafe { !libc::getenv(WORKER_VARIABLE.as_ptr()).is_null() });
+    inside() || *IS_WORKER
+}
+
+/// Allocates nothing.
+unsafe fn fill_without_seed(buffer: *mut u8, length: usize) {
+    thread_local!(static DRAWN: Cell<u64> = const { Cell::new(0) });
+    for index in 0..length {
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(DRAWN.replace(DRAWN.get() + 1));
+        // SAFETY: the caller gives room for `length` bytes.
+        unsafe { buffer.add(index).write(hasher.finish() as u8) };
     }
 }
 

@@ -24,11 +24,12 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 ///
 /// The body runs inside a simulation, if the optional `where` condition holds, and is not charged
 /// as the user's CPU time. Otherwise the call goes to glibc, which `close::real(fd)` also reaches.
+/// An `else if (condition) { .. }` after the body answers some of those calls instead.
 macro_rules! door {
     ($(
         $(#[$attribute:meta])*
         fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?
-        $(where ($condition:expr))? $body:block
+        $(where ($condition:expr))? $body:block $(else if ($otherwise:expr) $stand_in:block)?
     )*) => {$(
         $crate::real::real! { fn $name($($arg: $type),*) $(-> $result)?; }
 
@@ -37,7 +38,7 @@ macro_rules! door {
         pub(crate) unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
             if sim_kernel::is_callable() $(&& $condition)? {
                 sim_kernel::cpu::uncharged(|| $body)
-            } else {
+            } $(else if $otherwise $stand_in)? else {
                 // SAFETY: the caller meant to call this very function.
                 unsafe { $name::real($($arg),*) }
             }

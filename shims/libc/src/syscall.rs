@@ -29,6 +29,9 @@ unsafe extern "C" fn syscall(
         match number {
             _ if is_callable() => cpu::uncharged(|| simulate(number, arguments)),
             libc::SYS_futex => futex(arguments),
+            libc::SYS_getrandom if crate::entropy::must_repeat() => {
+                libc::getrandom(a as _, b as _, c as _) as _
+            }
             _ => real_syscall(number, arguments),
         }
     }

@@ -14,6 +14,11 @@ door! {
     fn clock_gettime(id: clockid_t, out: *mut timespec) -> c_int {
         // SAFETY: the caller gives room for a `timespec`.
         answer(reading(id).and_then(|reading| unsafe { store(out, to_timespec(reading)) }))
+    } else if (sim_kernel::inside() && Clock::of(id) == Some(Clock::Monotonic)) {
+        // The kernel has called an allocator, whose choice of addresses may follow the time.
+        let now = sim_kernel::progress().map_or(Time::ZERO, |progress| progress.now);
+        // SAFETY: the caller gives room for a `timespec`.
+        answer(unsafe { store(out, to_timespec(Clock::Monotonic.at(now))) })
     }
 
     fn clock_getres(id: clockid_t, out: *mut timespec) -> c_int {

@@ -1,7 +1,10 @@
-//! Addresses repeat even if the user's allocator remembers every allocation ever made.
+//! Addresses repeat even if the user's allocator remembers every allocation ever made, and calls
+//! libc as jemalloc and mimalloc do.
 
 use std::alloc::{GlobalAlloc, Layout};
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
 
 use sim_tests::rerun::{Rerun, scenario};
 
@@ -14,10 +17,24 @@ struct Bump(AtomicUsize);
 #[global_allocator]
 static BUMP: Bump = Bump(AtomicUsize::new(0));
 
+/// Drawn by each thread at its first allocation, which must not lead to another.
+fn gap() -> usize {
+    thread_local!(static GAP: Cell<Option<u8>> = const { Cell::new(None) });
+    let gap = GAP.get().unwrap_or_else(|| {
+        let mut byte = 0u8;
+        // SAFETY: there is room for one byte.
+        unsafe { libc::syscall(libc::SYS_getrandom, &raw mut byte, 1, 0) };
+        byte
+    });
+    GAP.set(Some(gap));
+    gap.into()
+}
+
 // SAFETY: each call gets an aligned range of the arena that no other gets.
 unsafe impl GlobalAlloc for Bump {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let padded = layout.size() + layout.align();
+        std::hint::black_box(Instant::now());
+        let padded = layout.size() + layout.align() + gap();
         let offset = self.0.fetch_add(padded, Relaxed);
         if offset + padded > ARENA_BYTES {
             return std::ptr::null_mut();
@@ -35,7 +52,8 @@ async fn subject() {
     for _ in 0..100 {
         sim::yield_now().await;
     }
-    println!("address {:p}", Box::new(0));
+    let block = std::thread::spawn(|| Box::new(0)).join().unwrap();
+    println!("address {block:p}");
     assert!(scenario() != "fail");
 }
 

@@ -43,7 +43,10 @@ impl Role {
 }
 
 impl Summons {
-    pub(super) const VARIABLE: &str = "SIM_WORKER";
+    pub(super) const VARIABLE: &str = match sim_kernel::WORKER_VARIABLE.to_str() {
+        Ok(name) => name,
+        Err(_) => unreachable!(),
+    };
 
     /// Always of the same length for a test, since the environment's size moves the main stack.
     pub(super) fn text(self, origin: &Origin) -> String {

@@ -11,7 +11,7 @@ use libc::pthread_key_t;
 use sim_kernel::{inside, thread};
 
 use crate::first_use;
-use crate::real::{door, real};
+use crate::real::real;
 
 type Destructor = unsafe extern "C" fn(*mut c_void);
 
@@ -24,7 +24,12 @@ const MAX_ROUNDS: usize = 4;
 static KEY_DESTRUCTORS: [AtomicUsize; MAX_KEYS] = [const { AtomicUsize::new(0) }; MAX_KEYS];
 static KEYS_IN_USE: AtomicUsize = AtomicUsize::new(0);
 
+thread_local! {
+    static DESTROYING: Cell<bool> = const { Cell::new(false) };
+}
+
 real! {
+    fn pthread_setspecific(key: pthread_key_t, value: *const c_void) -> c_int;
     fn __cxa_thread_atexit_impl(destructor: Destructor, value: *mut c_void, dso: *mut c_void) -> c_int;
     fn pthread_key_create(out: *mut pthread_key_t, destructor: Option<Destructor>) -> c_int;
 }
@@ -42,7 +47,6 @@ unsafe extern "C" fn __cxa_thread_atexit_impl(
         // SAFETY: the caller meant to call this very function.
         return unsafe { __cxa_thread_atexit_impl::real(destructor, value, dso) };
     }
-    destroy_keys_at_exit();
     // SAFETY: the caller asked for this call at the thread's exit.
     thread::at_exit(move || unsafe { destructor(value) });
     0
@@ -64,22 +68,18 @@ unsafe extern "C" fn pthread_key_create(
     code
 }
 
-door! {
-    fn pthread_setspecific(key: pthread_key_t, value: *const c_void) -> c_int {
-        // SAFETY: the caller meant to call this very function.
-        let code = unsafe { pthread_setspecific::real(key, value) };
-        destroy_keys_at_exit();
-        code
+/// Allocators come here too, on any thread and at any time, so this allocates nothing.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_setspecific(key: pthread_key_t, value: *const c_void) -> c_int {
+    // Keys go after thread-locals. That is glibc's order, and `std::thread::current` depends on it.
+    if !DESTROYING.get() {
+        thread::after_exit(|| {
+            DESTROYING.set(true);
+            (0..MAX_ROUNDS).take_while(|_| destroy_keys()).for_each(drop);
+        });
     }
-}
-
-/// Exit hooks run last to first, so this one, which comes before those of any thread-local,
-/// runs after them all. That is glibc's order, and `std::thread::current` depends on it.
-fn destroy_keys_at_exit() {
-    thread_local!(static ARRANGED: Cell<bool> = const { Cell::new(false) });
-    if !ARRANGED.replace(true) {
-        thread::at_exit(|| (0..MAX_ROUNDS).take_while(|_| destroy_keys()).for_each(drop));
-    }
+    // SAFETY: the caller meant to call this very function.
+    unsafe { pthread_setspecific::real(key, value) }
 }
 
 /// Returns whether any destructor ran, and so may have set a key again.
