@@ -10,7 +10,7 @@ use crate::libtest::Test;
 use crate::output::Transcript;
 use crate::plan::Plan;
 use crate::process::child::{self, Venue};
-use crate::process::{Board, Role, Worker, become_child};
+use crate::process::{Board, Role, Worker, become_child, is_debugged};
 use crate::shrink::shrink;
 use crate::spec::Spec;
 use crate::sweep::sweep;
@@ -72,6 +72,9 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
         let (board, file) = Board::new()?;
         board.post(plan.order(*plan.seeds.start(), &board));
         return Err(become_child(&spec.origin, &arguments, &file).into());
+    }
+    if test.arguments.by_name && is_debugged() {
+        report::warn(format_args!("breakpoints in a seed are hit only with SIM_DEBUG=1"));
     }
     let transcript = Transcript::new(test.arguments.live_output);
     let hire = &mut || Worker::spawn(&spec.origin, &arguments);

@@ -27,6 +27,7 @@ use std::io;
 pub(crate) use board::{Board, Order, Shared, Steps, Verdict};
 pub(crate) use server::Role;
 pub(crate) use signals::describe_exit;
+pub(crate) use watchdog::is_debugged;
 pub(crate) use worker::{Forked, Reply, Worker, become_child, wait_for_any};
 
 /// The result of a C function that returns -1 on failure.

@@ -121,7 +121,8 @@ fn look_again_soon() -> bool {
         && unsafe { libc::setitimer(libc::ITIMER_REAL, &once, ptr::null_mut()) } == 0
 }
 
-fn is_debugged() -> bool {
+/// Allocates nothing.
+pub(crate) fn is_debugged() -> bool {
     const FIELD: &[u8] = b"TracerPid:\t";
     let mut status = [0; 512];
     let _ = File::open("/proc/self/status").and_then(|mut file| file.read(&mut status));

@@ -57,9 +57,9 @@ fn a_sweep_runs_it_for_each_seed() {
 
 #[test]
 fn a_measured_failure_replays() {
-    for ending in ["panic", "abort"] {
-        let first = run(ending).env("SIM_SEED", "2").env("SIM_CPU", "measured").fails();
-        let again = Rerun::paste(first.replay_line(), &format!("program: {ending}")).fails();
+    for (ending, status) in [("panic", 101), ("abort", 134)] {
+        let first = run(ending).env("SIM_SEED", "2").env("SIM_CPU", "measured").ends(status);
+        let again = Rerun::paste(first.replay_line(), &format!("program: {ending}")).ends(status);
         assert_eq!(again.failure(), first.failure());
     }
 }
