@@ -1,0 +1,85 @@
+//! `std::net`, which blocks its thread while the rest of the world goes on.
+
+use std::io::{ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsRawFd;
+
+use sim::{Host, net};
+use socket2::SockRef;
+
+use crate::support::{millis, seconds};
+
+async fn serve(handler: fn(TcpStream)) -> Host {
+    let host = sim::host("server").boot(move || async move {
+        handler(TcpListener::bind("0.0.0.0:80").unwrap().accept().unwrap().0);
+    });
+    host.listening(80).await;
+    host
+}
+
+#[sim::test(seeds = 2)]
+async fn a_write_blocks_until_all_of_it_is_taken() {
+    serve(|mut stream| assert_eq!(stream.write(&vec![1; 3 << 20]).unwrap(), 3 << 20)).await;
+    let mut stream = TcpStream::connect("server:80").unwrap();
+    assert_eq!(stream.read_to_end(&mut Vec::new()).unwrap(), 3 << 20);
+}
+
+#[sim::test(seeds = 2)]
+async fn a_receive_can_wait_for_all_it_asked_for() {
+    serve(|mut stream| (0..100).for_each(|byte| stream.write_all(&[byte]).unwrap())).await;
+    let stream = TcpStream::connect("server:80").unwrap();
+    let receive =
+        |flags| SockRef::from(&stream).recv_with_flags(&mut [MaybeUninit::new(0); 60], flags);
+    assert_eq!(receive(libc::MSG_WAITALL | libc::MSG_PEEK).unwrap(), 60);
+    assert_eq!(receive(libc::MSG_WAITALL).unwrap(), 60);
+    assert_eq!(receive(libc::MSG_WAITALL).unwrap(), 40);
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn timeouts_run_on_virtual_time() {
+    net::all_links().latency(millis(0));
+    let server = serve(std::mem::forget).await;
+    let mut stream = TcpStream::connect("server:80").unwrap();
+    stream.set_read_timeout(Some(seconds(5))).unwrap();
+    assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+    assert_eq!(sim::elapsed(), seconds(5));
+
+    stream.set_write_timeout(Some(seconds(1))).unwrap();
+    assert!(stream.write(&vec![0; 8 << 20]).unwrap() < 8 << 20);
+    assert_eq!(sim::elapsed(), seconds(6));
+
+    net::partition(Host::current(), &server);
+    let refusal = TcpStream::connect_timeout(&(server.ip(), 80).into(), seconds(2)).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::TimedOut);
+    assert_eq!(sim::elapsed(), seconds(8));
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn poll_waits_for_the_first_of_several() {
+    let [quiet, busy] = [1, 2].map(|port| UdpSocket::bind(("0.0.0.0", port)).unwrap());
+    net::all_links().latency(millis(30));
+    let sender = sim::host("sender").start();
+    sender.spawn(async { UdpSocket::bind("0.0.0.0:0")?.send_to(b"x", "test:2") });
+    let mut entries = [quiet.as_raw_fd(), -1, busy.as_raw_fd()].map(|fd| libc::pollfd {
+        fd,
+        events: libc::POLLIN,
+        revents: -1,
+    });
+    // SAFETY: there are three entries.
+    let mut poll = |millis| unsafe { libc::poll(entries.as_mut_ptr(), 3, millis) };
+    assert_eq!((poll(10), sim::elapsed()), (0, millis(10)));
+    assert_eq!((poll(-1), sim::elapsed()), (1, millis(30)));
+    assert_eq!(entries.map(|entry| entry.revents), [0, 0, libc::POLLIN]);
+}
+
+#[sim::test(seeds = 2)]
+async fn a_shutdown_wakes_another_thread() {
+    serve(std::mem::forget).await;
+    let stream = TcpStream::connect("server:80").unwrap();
+    let mut duplicate = stream.try_clone().unwrap();
+    let reader = std::thread::spawn(move || duplicate.read(&mut [0]).unwrap());
+    sim::sleep(seconds(1)).await;
+    stream.shutdown(Shutdown::Both).unwrap();
+    assert_eq!(reader.join().unwrap(), 0);
+}

@@ -1,0 +1,112 @@
+//! UDP between hosts.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use sim::net;
+use tokio::net::UdpSocket;
+
+use crate::support::{drain, errno, millis, udp_on};
+
+/// Sends the numbers below 1,000 to another host, a millisecond apart, and returns what arrives.
+async fn send_numbers() -> Vec<u16> {
+    let peer = sim::host("peer").start();
+    let receiver = udp_on(&peer, "0.0.0.0:9").await;
+    let received = peer.spawn(async move { drain(&receiver).await });
+    let sender = UdpSocket::bind("0.0.0.0:0").await.unwrap();
+    for number in 0..1000_u16 {
+        sender.send_to(&number.to_be_bytes(), (peer.ip(), 9)).await.unwrap();
+        sim::sleep(millis(1)).await;
+    }
+    received.await.unwrap().iter().map(|bytes| u16::from_be_bytes([bytes[0], bytes[1]])).collect()
+}
+
+#[sim::test(seeds = 1)]
+async fn a_healthy_link_delivers_everything() {
+    assert_eq!(send_numbers().await, Vec::from_iter(0..1000));
+}
+
+#[sim::test(seeds = 2)]
+async fn loss_drops_its_share() {
+    net::all_links().loss(0.3);
+    let count = send_numbers().await.len();
+    assert!((640..760).contains(&count), "{count}");
+}
+
+#[sim::test(seeds = 2)]
+async fn duplication_repeats_its_share() {
+    net::all_links().duplicate(0.3);
+    let mut numbers = send_numbers().await;
+    assert!((1240..1360).contains(&numbers.len()), "{}", numbers.len());
+    numbers.dedup();
+    assert_eq!(numbers, Vec::from_iter(0..1000));
+}
+
+#[sim::test(seeds = 2)]
+async fn jitter_reorders() {
+    net::all_links().jitter(millis(5));
+    let mut numbers = send_numbers().await;
+    assert!(!numbers.is_sorted());
+    numbers.sort_unstable();
+    assert_eq!(numbers, Vec::from_iter(0..1000));
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn a_closed_port_refuses_after_a_round_trip() {
+    let peer = sim::host("peer").start();
+    net::all_links().latency(millis(10));
+    let socket = std::net::UdpSocket::bind("0.0.0.0:0").unwrap();
+    socket.connect((peer.ip(), 9)).unwrap();
+    socket.send(b"x").unwrap();
+    assert_eq!(errno(socket.recv(&mut [0])), libc::ECONNREFUSED);
+    assert_eq!(sim::elapsed(), millis(20));
+}
+
+#[sim::test(seeds = 1)]
+async fn a_broadcast_reaches_every_host_on_this_side() {
+    let [near, far] = ["near", "far"].map(|name| sim::host(name).start());
+    let me = sim::Host::current();
+    net::partition(&me, &far);
+    let mut sockets = Vec::new();
+    for host in [&me, &near, &far] {
+        sockets.push(udp_on(host, "0.0.0.0:9").await);
+    }
+    sockets[0].set_broadcast(true).unwrap();
+    sockets[0].send_to(b"x", "255.255.255.255:9").await.unwrap();
+    for (socket, count) in sockets.iter().zip([1, 1, 0]) {
+        assert_eq!(drain(socket).await.len(), count);
+    }
+}
+
+#[sim::test(seeds = 1)]
+async fn a_multicast_reaches_members_while_they_are_members() {
+    let (group, any) = (Ipv4Addr::new(239, 1, 2, 3), Ipv4Addr::UNSPECIFIED);
+    let member = udp_on(&sim::host("member").start(), "0.0.0.0:9").await;
+    let outsider = udp_on(&sim::host("outsider").start(), "0.0.0.0:9").await;
+    let sender = UdpSocket::bind("0.0.0.0:9").await.unwrap();
+    member.join_multicast_v4(group, any).unwrap();
+    sender.join_multicast_v4(group, any).unwrap();
+    sender.send_to(b"1", (group, 9)).await.unwrap();
+    sender.set_multicast_loop_v4(false).unwrap();
+    sender.send_to(b"2", (group, 9)).await.unwrap();
+    assert_eq!(drain(&member).await.len(), 2);
+    assert_eq!(drain(&sender).await, [b"1"]);
+    member.leave_multicast_v4(group, any).unwrap();
+    sender.send_to(b"3", (group, 9)).await.unwrap();
+    assert!(drain(&member).await.is_empty() && drain(&outsider).await.is_empty());
+}
+
+#[sim::test(seeds = 1)]
+async fn multicast_works_over_ipv6() {
+    let group: Ipv6Addr = "ff02::fb".parse().unwrap();
+    let member = udp_on(&sim::host("member").start(), "[::]:9").await;
+    member.join_multicast_v6(&group, 0).unwrap();
+    UdpSocket::bind("[::]:0").await.unwrap().send_to(b"x", (group, 9)).await.unwrap();
+    assert_eq!(drain(&member).await, [b"x"]);
+}
+
+#[sim::test(seeds = 1)]
+async fn connecting_anywhere_shows_the_hosts_own_address() {
+    let socket = UdpSocket::bind("0.0.0.0:0").await.unwrap();
+    socket.connect("203.0.113.7:53").await.unwrap();
+    assert_eq!(socket.local_addr().unwrap().ip(), sim::Host::current().ip());
+}

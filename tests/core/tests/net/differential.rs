@@ -1,0 +1,230 @@
+//! Plays random socket calls on Linux and in simulation, and compares every result.
+//!
+//! The calls never block, and over loopback Linux finishes each before it returns, so a script
+//! has one right outcome.
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::net::{Ipv4Addr, Shutdown, SocketAddr};
+use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use crate::support::{Random, has_loopback, millis};
+
+const SLOTS: usize = 4;
+const PORTS: usize = 2;
+const CALLS: usize = 60;
+
+#[test]
+fn short_scripts_agree() {
+    compare(0..1500);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn many_scripts_agree() {
+    compare(0..200_000);
+}
+
+fn compare(seeds: Range<u32>) {
+    if !has_loopback() {
+        return;
+    }
+    let port = free_ports();
+    for seed in seeds {
+        let simulated =
+            sim::Builder::new().run(move || async move { play(seed, port, None) }).unwrap();
+        // A busy kernel may put a delivery off, so a difference must survive a slower replay.
+        if play(seed, port, None) == simulated {
+            continue;
+        }
+        let real = play(seed, port + 2, Some(millis(2)));
+        if let Some(at) =
+            real.iter().zip(&simulated).position(|(real, simulated)| real != simulated)
+        {
+            panic!(
+                "script {seed}:\n{}\nLinux:     {}\nsimulated: {}",
+                real[..at].join("\n"),
+                real[at],
+                simulated[at],
+            );
+        }
+    }
+}
+
+/// The first of four ports on which no other program listens. It differs from one process to the
+/// next, because connections of the last run may still be in TIME_WAIT.
+fn free_ports() -> u16 {
+    let is_free = |port| {
+        let address = (Ipv4Addr::new(127, 63, 0, 1), port);
+        std::net::TcpListener::bind(address).is_ok() && std::net::UdpSocket::bind(address).is_ok()
+    };
+    let start = 10_000 + (std::process::id() % 5000) as u16 * 4;
+    (start..).step_by(4).find(|&first| (first..first + 4).all(is_free)).unwrap()
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Call {
+    /// Closes what is in the slot, and opens a new socket there.
+    Reopen,
+    Bind(usize),
+    Listen(i32),
+    Connect(usize),
+    /// Puts the accepted socket in this slot.
+    Accept(usize),
+    Send(usize),
+    SendTo(usize, usize),
+    Receive(usize),
+    Peek(usize),
+    Shutdown(Shutdown),
+    ReuseAddress,
+    ZeroLinger,
+    TakeError,
+    HasPeer,
+    Available,
+    Poll,
+}
+
+impl Call {
+    fn random(random: &mut Random) -> Self {
+        let (port, size) = (random.below(PORTS), [0, 1, 5, 300][random.below(4)]);
+        match random.below(26) {
+            0 | 1 => Self::Reopen,
+            2 => Self::Bind(port),
+            3 => Self::Listen(1 + random.below(2) as i32),
+            4..=6 => Self::Connect(port),
+            7 | 8 => Self::Accept(random.below(SLOTS)),
+            9..=11 => Self::Send(size),
+            12 => Self::SendTo(size, port),
+            13..=15 => Self::Receive(size.max(1)),
+            16 => Self::Peek(size.max(1)),
+            17 => {
+                Self::Shutdown([Shutdown::Read, Shutdown::Write, Shutdown::Both][random.below(3)])
+            }
+            18 => Self::ReuseAddress,
+            19 => Self::ZeroLinger,
+            20 => Self::TakeError,
+            21 => Self::HasPeer,
+            22 => Self::Available,
+            _ => Self::Poll,
+        }
+    }
+}
+
+/// Each script has addresses of its own, so that nothing is left over from the last.
+fn play(seed: u32, first_port: u16, pause: Option<Duration>) -> Vec<String> {
+    let (domain, kind) = match seed % 8 {
+        0..=3 => (Domain::IPV4, Type::STREAM),
+        4 => (Domain::IPV4, Type::DGRAM),
+        5 => (Domain::UNIX, Type::STREAM),
+        6 => (Domain::UNIX, Type::DGRAM),
+        _ => (Domain::UNIX, Type::SEQPACKET),
+    };
+    let ip = Ipv4Addr::from_bits(0x7f40_0000 + seed);
+    let addresses = [first_port, first_port + 1].map(|port| match domain {
+        Domain::UNIX => {
+            SockAddr::unix(std::ffi::OsStr::from_bytes(format!("\0{ip}:{port}").as_bytes()))
+                .unwrap()
+        }
+        _ => SocketAddr::from((ip, port)).into(),
+    });
+    let sockets = [(); SLOTS].map(|()| open(domain, kind));
+    let mut stage = Stage { domain, kind, addresses, sockets, sent: 0 };
+
+    let mut random = Random(seed.into());
+    let opening =
+        [(0, Call::Bind(0)), (0, Call::Listen(2)), (1, Call::Connect(0)), (0, Call::Accept(2))];
+    let opening = opening.into_iter().take(random.below(12));
+    let rest = (0..CALLS).map(|_| (random.below(SLOTS), Call::random(&mut random)));
+    let play = |(slot, call)| {
+        let outcome = stage.make(slot, call).unwrap_or_else(|error| error.to_string());
+        pause.inspect(|&pause| std::thread::sleep(pause));
+        format!("{domain:?} {kind:?} {slot} {call:?}: {outcome}")
+    };
+    opening.chain(rest).map(play).collect()
+}
+
+fn open(domain: Domain, kind: Type) -> Socket {
+    let socket = Socket::new(domain, kind.nonblocking(), None).unwrap();
+    if (domain, kind) == (Domain::IPV4, Type::STREAM) {
+        socket.set_tcp_nodelay(true).unwrap();
+    }
+    socket
+}
+
+struct Stage {
+    domain: Domain,
+    kind: Type,
+    addresses: [SockAddr; PORTS],
+    sockets: [Socket; SLOTS],
+    sent: u8,
+}
+
+impl Stage {
+    fn make(&mut self, slot: usize, call: Call) -> io::Result<String> {
+        self.sent += 1;
+        let (socket, data) = (&self.sockets[slot], [self.sent; 300]);
+        let quietly = libc::MSG_NOSIGNAL;
+        match call {
+            Call::Reopen => self.sockets[slot] = open(self.domain, self.kind),
+            Call::Bind(port) => socket.bind(&self.addresses[port])?,
+            // Listening without an address would open a port to the outside.
+            Call::Listen(_) if socket.local_addr()?.as_socket().is_some_and(is_wildcard) => {}
+            Call::Listen(backlog) => socket.listen(backlog)?,
+            Call::Connect(port) => socket.connect(&self.addresses[port])?,
+            Call::Accept(into) => self.sockets[into] = socket.accept4(libc::SOCK_NONBLOCK)?.0,
+            Call::Send(size) => {
+                return Ok(socket.send_with_flags(&data[..size], quietly)?.to_string());
+            }
+            Call::SendTo(size, port) => {
+                let to = &self.addresses[port];
+                return Ok(socket.send_to_with_flags(&data[..size], to, quietly)?.to_string());
+            }
+            Call::Receive(size) => return receive(socket, size, 0),
+            Call::Peek(size) => return receive(socket, size, libc::MSG_PEEK),
+            Call::Shutdown(how) => socket.shutdown(how)?,
+            Call::ReuseAddress => socket.set_reuse_address(true)?,
+            Call::ZeroLinger => socket.set_linger(Some(Duration::ZERO))?,
+            Call::TakeError => socket.take_error()?.map_or(Ok(()), Err)?,
+            Call::HasPeer => _ = socket.peer_addr()?,
+            Call::Available => return available(socket),
+            Call::Poll => return Ok(poll(socket)),
+        }
+        Ok("done".to_owned())
+    }
+}
+
+fn is_wildcard(address: SocketAddr) -> bool {
+    address.ip().is_unspecified()
+}
+
+fn receive(socket: &Socket, size: usize, flags: i32) -> io::Result<String> {
+    let mut buffer = vec![MaybeUninit::new(0); size];
+    let count = socket.recv_with_flags(&mut buffer, flags)?;
+    // SAFETY: all of it was initialised.
+    let mut bytes: Vec<u8> =
+        buffer[..count].iter().map(|byte| unsafe { byte.assume_init() }).collect();
+    bytes.dedup();
+    Ok(format!("{count} bytes of {bytes:?}"))
+}
+
+fn available(socket: &Socket) -> io::Result<String> {
+    let mut count = 0;
+    // SAFETY: `FIONREAD` writes one `int`.
+    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::FIONREAD, &raw mut count) } {
+        0 => Ok(i32::to_string(&count)),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn poll(socket: &Socket) -> String {
+    let events = libc::POLLIN | libc::POLLOUT | libc::POLLRDHUP;
+    let mut entry = libc::pollfd { fd: socket.as_raw_fd(), events, revents: 0 };
+    // SAFETY: there is one entry.
+    unsafe { libc::poll(&mut entry, 1, 0) };
+    format!("{:#x}", entry.revents)
+}
