@@ -3,12 +3,12 @@
 //! The calls never block, and over loopback Linux finishes each before it returns, so a script
 //! has one right outcome.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr};
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket, Type};
@@ -30,41 +30,70 @@ fn many_scripts_agree() {
     compare(0..200_000);
 }
 
-fn compare(seeds: Range<u32>) {
+fn compare(seeds: Range<u64>) {
     if !has_loopback() {
         return;
     }
-    let port = free_ports();
-    for seed in seeds {
-        let simulated =
-            sim::Builder::new().run(move || async move { play(seed, port, None) }).unwrap();
+    let mut judge = Judge { port: free_ports(), plays: 0 };
+    let mut differences = BTreeSet::new();
+    for mut script in seeds.map(Script::random) {
         // A busy kernel may put a delivery off, so a difference must survive a slower replay.
-        if play(seed, port, None) == simulated {
-            continue;
-        }
-        let real = play(seed, port + 2, Some(millis(2)));
-        if let Some(at) =
-            real.iter().zip(&simulated).position(|(real, simulated)| real != simulated)
+        if judge.difference(&script, None).is_some()
+            && judge.difference(&script, Some(millis(1))).is_some()
         {
-            panic!(
-                "script {seed}:\n{}\nLinux:     {}\nsimulated: {}",
-                real[..at].join("\n"),
-                real[at],
-                simulated[at],
-            );
+            judge.shrink(&mut script);
+            differences.extend(judge.difference(&script, Some(millis(1))));
+        }
+        if differences.len() == 20 {
+            break;
+        }
+    }
+    assert!(differences.is_empty(), "{}", Vec::from_iter(differences).join("\n\n"));
+}
+
+struct Judge {
+    port: u16,
+    plays: u32,
+}
+
+impl Judge {
+    /// The script up to the first call on which Linux and the simulation differ.
+    fn difference(&mut self, script: &Script, pause: Option<Duration>) -> Option<String> {
+        // Each play has an address of its own, so that nothing is left over from the last.
+        self.plays += 1;
+        let address = (Ipv4Addr::from_bits(0x7f40_0000 + self.plays), self.port).into();
+        let (real, copy) = (script.play(address, pause), script.clone());
+        let simulated = sim::Builder::new().run(move || async move { copy.play(address, None) });
+        let simulated = simulated.unwrap();
+        let at = real.iter().zip(&simulated).position(|(real, simulated)| real != simulated)?;
+        Some(format!(
+            "{:?} {:?}\n{}\nbut simulated: {}",
+            script.domain,
+            script.kind,
+            real[..=at].join("\n"),
+            simulated[at],
+        ))
+    }
+
+    fn shrink(&mut self, script: &mut Script) {
+        for at in (0..script.calls.len()).rev() {
+            let call = script.calls.remove(at);
+            if self.difference(script, None).is_none() {
+                script.calls.insert(at, call);
+            }
         }
     }
 }
 
-/// The first of four ports on which no other program listens. It differs from one process to the
+/// The first of two ports on which no other program listens. It differs from one process to the
 /// next, because connections of the last run may still be in TIME_WAIT.
 fn free_ports() -> u16 {
     let is_free = |port| {
         let address = (Ipv4Addr::new(127, 63, 0, 1), port);
         std::net::TcpListener::bind(address).is_ok() && std::net::UdpSocket::bind(address).is_ok()
     };
-    let start = 10_000 + (std::process::id() % 5000) as u16 * 4;
-    (start..).step_by(4).find(|&first| (first..first + 4).all(is_free)).unwrap()
+    let start = 10_000 + (std::process::id() % 10_000) as u16 * 2;
+    (start..).step_by(2).find(|&first| (first..first + 2).all(is_free)).unwrap()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -115,37 +144,48 @@ impl Call {
     }
 }
 
-/// Each script has addresses of its own, so that nothing is left over from the last.
-fn play(seed: u32, first_port: u16, pause: Option<Duration>) -> Vec<String> {
-    let (domain, kind) = match seed % 8 {
-        0..=3 => (Domain::IPV4, Type::STREAM),
-        4 => (Domain::IPV4, Type::DGRAM),
-        5 => (Domain::UNIX, Type::STREAM),
-        6 => (Domain::UNIX, Type::DGRAM),
-        _ => (Domain::UNIX, Type::SEQPACKET),
-    };
-    let ip = Ipv4Addr::from_bits(0x7f40_0000 + seed);
-    let addresses = [first_port, first_port + 1].map(|port| match domain {
-        Domain::UNIX => {
-            SockAddr::unix(std::ffi::OsStr::from_bytes(format!("\0{ip}:{port}").as_bytes()))
-                .unwrap()
-        }
-        _ => SocketAddr::from((ip, port)).into(),
-    });
-    let sockets = [(); SLOTS].map(|()| open(domain, kind));
-    let mut stage = Stage { domain, kind, addresses, sockets, sent: 0 };
+/// Calls on sockets of one kind, each with the slot of its socket.
+#[derive(Clone)]
+struct Script {
+    domain: Domain,
+    kind: Type,
+    calls: Vec<(usize, Call)>,
+}
 
-    let mut random = Random(seed.into());
-    let opening =
-        [(0, Call::Bind(0)), (0, Call::Listen(2)), (1, Call::Connect(0)), (0, Call::Accept(2))];
-    let opening = opening.into_iter().take(random.below(12));
-    let rest = (0..CALLS).map(|_| (random.below(SLOTS), Call::random(&mut random)));
-    let play = |(slot, call)| {
-        let outcome = stage.make(slot, call).unwrap_or_else(|error| error.to_string());
-        pause.inspect(|&pause| std::thread::sleep(pause));
-        format!("{domain:?} {kind:?} {slot} {call:?}: {outcome}")
-    };
-    opening.chain(rest).map(play).collect()
+impl Script {
+    fn random(seed: u64) -> Self {
+        let (domain, kind) = match seed % 8 {
+            0..=3 => (Domain::IPV4, Type::STREAM),
+            4 => (Domain::IPV4, Type::DGRAM),
+            5 => (Domain::UNIX, Type::STREAM),
+            6 => (Domain::UNIX, Type::DGRAM),
+            _ => (Domain::UNIX, Type::SEQPACKET),
+        };
+        let mut random = Random(seed);
+        let opening =
+            [(0, Call::Bind(0)), (0, Call::Listen(2)), (1, Call::Connect(0)), (0, Call::Accept(2))];
+        let opening = opening.into_iter().take(random.below(12));
+        let rest = (0..CALLS).map(|_| (random.below(SLOTS), Call::random(&mut random)));
+        Self { domain, kind, calls: opening.chain(rest).collect() }
+    }
+
+    fn play(&self, first: SocketAddr, pause: Option<Duration>) -> Vec<String> {
+        let Self { domain, kind, .. } = *self;
+        let addresses = [first, (first.ip(), first.port() + 1).into()].map(|address| match domain {
+            Domain::UNIX => SockAddr::unix(format!("\0{address}")).unwrap(),
+            _ => address.into(),
+        });
+        let sockets = [(); SLOTS].map(|()| open(domain, kind));
+        let mut stage = Stage { domain, kind, addresses, sockets, sent: 0 };
+        let make = |&(slot, call)| {
+            let outcome = stage.make(slot, call).unwrap_or_else(|error| error.to_string());
+            if let Some(pause) = pause {
+                std::thread::sleep(pause);
+            }
+            format!("{slot} {call:?}: {outcome}")
+        };
+        self.calls.iter().map(make).collect()
+    }
 }
 
 fn open(domain: Domain, kind: Type) -> Socket {

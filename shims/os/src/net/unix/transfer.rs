@@ -45,7 +45,7 @@ pub fn send_message(
     if socket.common.kind == Kind::SeqPacket {
         socket.common.take_error()?;
     }
-    if to.is_none() && socket.peer.is_none() {
+    if socket.is_connection_based() && socket.peer.is_none() {
         return Err(NOT_CONNECTED);
     }
     if data.len() > socket.send_buffer() - 32 {
