@@ -102,7 +102,10 @@ impl Socket {
     /// `accept4`: a descriptor with `flags`, and the peer's address.
     pub fn accept(&self, status: Status, flags: c_int) -> Result<(RawFd, Address)> {
         let wait = self.wait(status.nonblocking(), options::RECEIVE_TIMEOUT);
-        let attempt = || self.call(|protocol, net| protocol.accept(net));
+        let attempt = || match self.call(|protocol, net| protocol.accept(net)) {
+            Err(Errno::AGAIN) if self.would_wait_in_vain(wait) => Err(Errno::INVAL),
+            outcome => outcome,
+        };
         let (handle, peer) = self.readiness.retry("accept", Ready::IN, wait, attempt)?;
         Ok((Self::describe(handle, flags), peer))
     }
@@ -169,13 +172,16 @@ impl Socket {
     }
 
     fn receive_once(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
-        self.call(|protocol, net| match protocol.receive(net, sink, peek) {
-            // A datagram socket that was shut down has no end of file, but nobody waits on it.
-            Err(Errno::AGAIN) if wait != Wait::Never && protocol.common(net).shut_read => {
-                Ok(Received::bytes(0))
-            }
+        match self.call(|protocol, net| protocol.receive(net, sink, peek)) {
+            Err(Errno::AGAIN) if self.would_wait_in_vain(wait) => Ok(Received::bytes(0)),
             outcome => outcome,
-        })
+        }
+    }
+
+    /// Datagram sockets and Unix listeners go on answering `EAGAIN` after a shutdown, but nobody
+    /// blocks on them.
+    fn would_wait_in_vain(&self, wait: Wait) -> bool {
+        wait != Wait::Never && self.readiness.level().intersects(Ready::RDHUP)
     }
 
     /// Fills `sink` from a stream, unless the stream or the wait ends first.

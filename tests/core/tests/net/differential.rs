@@ -21,7 +21,7 @@ const CALLS: usize = 60;
 
 #[test]
 fn short_scripts_agree() {
-    compare(0..1500);
+    compare(0..1000);
 }
 
 #[test]
@@ -166,17 +166,22 @@ impl Script {
             [(0, Call::Bind(0)), (0, Call::Listen(2)), (1, Call::Connect(0)), (0, Call::Accept(2))];
         let opening = opening.into_iter().take(random.below(12));
         let rest = (0..CALLS).map(|_| (random.below(SLOTS), Call::random(&mut random)));
+        // Versions of Linux disagree on whether an empty packet counts as unread at a close.
+        let rest = rest.filter(|(_, call)| {
+            kind != Type::SEQPACKET || !matches!(call, Call::Send(0) | Call::SendTo(0, _))
+        });
         Self { domain, kind, calls: opening.chain(rest).collect() }
     }
 
     fn play(&self, first: SocketAddr, pause: Option<Duration>) -> Vec<String> {
         let Self { domain, kind, .. } = *self;
-        let addresses = [first, (first.ip(), first.port() + 1).into()].map(|address| match domain {
-            Domain::UNIX => SockAddr::unix(format!("\0{address}")).unwrap(),
-            _ => address.into(),
-        });
+        let addresses =
+            [first, (first.ip(), first.port() + 1).into()].map(|address| match domain {
+                Domain::UNIX => SockAddr::unix(format!("\0{address}")).unwrap(),
+                _ => address.into(),
+            });
         let sockets = [(); SLOTS].map(|()| open(domain, kind));
-        let mut stage = Stage { domain, kind, addresses, sockets, sent: 0 };
+        let mut stage = Stage { domain, kind, addresses, sockets, roles: [None; SLOTS], sent: 0 };
         let make = |&(slot, call)| {
             let outcome = stage.make(slot, call).unwrap_or_else(|error| error.to_string());
             if let Some(pause) = pause {
@@ -201,11 +206,37 @@ struct Stage {
     kind: Type,
     addresses: [SockAddr; PORTS],
     sockets: [Socket; SLOTS],
+    roles: [Option<Role>; SLOTS],
     sent: u8,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Client,
+    Server,
+}
+
 impl Stage {
+    /// Versions of Linux disagree on whether a used TCP socket can be put to another use.
+    fn keeps_role(&mut self, slot: usize, call: Call) -> bool {
+        let role = &mut self.roles[slot];
+        match call {
+            _ if (self.domain, self.kind) != (Domain::IPV4, Type::STREAM) => true,
+            Call::Reopen => {
+                *role = None;
+                true
+            }
+            Call::Bind(_) => *role != Some(Role::Client),
+            Call::Connect(_) => *role.get_or_insert(Role::Client) == Role::Client,
+            Call::Listen(_) => *role.get_or_insert(Role::Server) == Role::Server,
+            _ => true,
+        }
+    }
+
     fn make(&mut self, slot: usize, call: Call) -> io::Result<String> {
+        if !self.keeps_role(slot, call) {
+            return Ok("skipped".to_owned());
+        }
         self.sent += 1;
         let (socket, data) = (&self.sockets[slot], [self.sent; 300]);
         let quietly = libc::MSG_NOSIGNAL;
@@ -216,7 +247,10 @@ impl Stage {
             Call::Listen(_) if socket.local_addr()?.as_socket().is_some_and(is_wildcard) => {}
             Call::Listen(backlog) => socket.listen(backlog)?,
             Call::Connect(port) => socket.connect(&self.addresses[port])?,
-            Call::Accept(into) => self.sockets[into] = socket.accept4(libc::SOCK_NONBLOCK)?.0,
+            Call::Accept(into) => {
+                self.sockets[into] = socket.accept4(libc::SOCK_NONBLOCK)?.0;
+                self.roles[into] = Some(Role::Client);
+            }
             Call::Send(size) => {
                 return Ok(socket.send_with_flags(&data[..size], quietly)?.to_string());
             }

@@ -96,6 +96,7 @@ impl Protocol for TcpId {
                 disconnect(net, *self);
                 Err(error.unwrap_or(Errno(libc::ECONNABORTED)))
             }
+            (ConnectCall::Abandoned, _) => Err(Errno::INVAL),
             _ => Err(Errno(libc::EISCONN)),
         }
     }
@@ -275,11 +276,13 @@ impl Tcp {
     fn shut(&mut self, how: Shutdown) -> Result<()> {
         self.common.shut(how);
         self.renewed |= Ready::IN | Ready::OUT;
-        if !matches!(self.state, State::Open(_)) {
-            return Err(NOT_CONNECTED);
-        }
+        let is_open = matches!(self.state, State::Open(_));
         if self.connect_call == ConnectCall::InProgress {
-            self.connect_call = ConnectCall::Succeeded;
+            self.connect_call =
+                if is_open { ConnectCall::Succeeded } else { ConnectCall::Abandoned };
+        }
+        if !is_open {
+            return Err(NOT_CONNECTED);
         }
         if how != Shutdown::Read {
             self.finish();

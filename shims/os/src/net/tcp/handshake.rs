@@ -66,9 +66,17 @@ pub fn connect(net: &mut Net, id: TcpId, destination: SocketAddr) -> Result<()> 
     binding::bind_for(net, id, route.source, route.destination)?;
     update(net, id, |socket, wire| {
         socket.common.error = None;
-        socket.inbox = Some(SharedInbox::default());
-        socket.state = Handshake::begin(Role::Active(target));
-        socket.send_handshake(wire);
+        let inbox = socket.inbox.insert(SharedInbox::default());
+        if socket.binding.local == route.destination {
+            // Its own SYN comes back to it, and it ends up talking to itself.
+            let (host, options) = (socket.common.host, &socket.common.options);
+            let offer = Inbox::offer(inbox, &wire.path(host, host), options);
+            let connection = socket.connection_to(socket.endpoint(), offer, wire);
+            socket.establish(connection);
+        } else {
+            socket.state = Handshake::begin(Role::Active(target));
+            socket.send_handshake(wire);
+        }
     });
     Ok(())
 }
@@ -92,9 +100,9 @@ pub fn syn_arrived(net: &mut Net, from: HostId, host: HostId, syn: Syn) {
 /// Makes the socket that `accept` will return, and sends its SYN-ACK.
 fn answer(net: &mut Net, listener: TcpId, client: Endpoint, syn: Syn) {
     let parent = &mut net.tcp[listener];
-    let Common { host, family, kind, .. } = parent.common;
+    let Common { host, family, kind, shut_read, shut_write, .. } = parent.common;
     let options = parent.common.options.clone();
-    let common = Common { options, ..Common::detached(host, family, kind) };
+    let common = Common { options, shut_read, shut_write, ..Common::detached(host, family, kind) };
     let (owner, dice) = (parent.owner, parent.dice.split());
     let id = net.tcp.insert(|id| Tcp::new(id, common, owner, dice));
     let socket = &mut net.tcp[id];
@@ -148,7 +156,7 @@ fn complete(net: &mut Net, listener: TcpId, from: HostId, host: HostId, segment:
                     role: Role::Passive { connection, .. }, ..
                 }) = std::mem::replace(&mut socket.state, State::Closed)
                 {
-                    socket.state = State::Open(connection);
+                    socket.establish(connection);
                 }
                 socket.is_queued = true;
                 socket.hear(segment.content, wire);
@@ -175,6 +183,14 @@ impl Tcp {
     fn connection_to(&mut self, peer: Endpoint, offer: Offer, wire: &Wire) -> Box<Connection> {
         let line = Line::new(self.endpoint(), peer, self.dice.split());
         Connection::new(line, Sender::new(offer, &line.path(wire), &self.common.options))
+    }
+
+    /// Leaves SYN_RECEIVED, where a shutdown from before takes effect.
+    fn establish(&mut self, connection: Box<Connection>) {
+        self.state = State::Open(connection);
+        if self.common.shut_write {
+            self.finish();
+        }
     }
 
     /// A SYN has come for this socket's pair of addresses. Returns whether that settles it: if

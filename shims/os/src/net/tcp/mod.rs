@@ -95,6 +95,8 @@ enum ConnectCall {
     NotMade,
     InProgress,
     Succeeded,
+    /// It failed, and the socket was shut down before `connect` could say so.
+    Abandoned,
 }
 
 pub fn open(net: &mut Net, common: Common) -> TcpId {

@@ -54,8 +54,7 @@ impl Protocol for UnixId {
             return Err(Errno(libc::EOPNOTSUPP));
         }
         let queue = &mut socket.listener.as_mut().ok_or(Errno::INVAL)?.queue;
-        let none = if socket.common.shut_read { Errno::INVAL } else { Errno::AGAIN };
-        let id = queue.pop_front().ok_or(none)?;
+        let id = queue.pop_front().ok_or(Errno::AGAIN)?;
         net.unix.all[id].common.readiness = Some(Rc::default());
         recall(net, *self);
         self.refresh(net);

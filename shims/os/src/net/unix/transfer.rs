@@ -29,6 +29,7 @@ pub fn send_stream(
     let room = socket.send_buffer().saturating_sub(socket.unread);
     match data.take(room) {
         _ if data.len() == 0 => Ok(0),
+        _ if net.unix.all.get(peer).is_none_or(|peer| peer.common.shut_read) => Err(BROKEN_PIPE),
         _ if room == 0 => Err(Errno::AGAIN),
         data => Ok(enqueue(net, id, peer, data)),
     }
