@@ -97,14 +97,14 @@ impl Sim {
 impl World {
     pub(crate) fn adopt(&mut self, guest: Fiber) {
         let key = self.add_thread_on(HostId::TEST, guest, true);
+        self.threads[key].is_guest = true;
         self.make_ready(key);
     }
 
-    /// With no guest left, what they left running should not race through time. A guest is the
-    /// only kind of thread that waits without a task.
+    /// With no guest left, what they left running should not race through time.
     #[inline]
     pub(crate) fn is_deserted(&self, sim: &Sim) -> bool {
-        let is_guest = |&key| self.threads[key].mid_job && self.threads[key].task.is_none();
+        let is_guest = |&key| self.threads[key].is_guest;
         sim.is_ambient() && !self.hosts[HostId::TEST].threads.iter().any(is_guest)
     }
 }

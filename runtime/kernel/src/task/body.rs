@@ -1,7 +1,7 @@
 //! Polling a task: cancellation, panics, and what becomes of its result.
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, needs_drop};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::OnceLock;
@@ -138,7 +138,7 @@ impl<F: Future> Future for Body<F> {
             }
         };
         sim.world().tasks[key].finished = true;
-        Poll::Ready(Output { result: Some(result), sim: sim.id, id })
+        Poll::Ready(Output { result: Some(result), sim: sim.id, id, rules })
     }
 }
 
@@ -155,6 +155,7 @@ pub(super) struct Output<T> {
     result: Option<Result<T, JoinError>>,
     sim: SimId,
     id: TaskId,
+    rules: Rules,
 }
 
 impl<T> Output<T> {
@@ -175,6 +176,10 @@ impl<T> Drop for Output<T> {
     fn drop(&mut self) {
         if let Some(sim) = self.sim_if_panicked() {
             crate::cpu::uncharged(|| sim.world().panic_went_uncollected(self.id));
+        }
+        // With no handle to take it, it is dropped at the end of the task, whose poll that still is.
+        if needs_drop::<T>() && self.result.is_some() && super::current() == Some(self.id) {
+            drop_quietly(|| hooked(self.rules, &mut || self.result = None));
         }
         // `async-task` would abort the process over a panic in here.
         drop_quietly(|| self.result = None);
