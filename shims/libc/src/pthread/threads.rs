@@ -44,8 +44,14 @@ door! {
         start: Start,
         argument: *mut c_void,
     ) -> c_int {
-        // SAFETY: the caller gives attributes or null, room for the id, and a function to call.
-        unsafe { out.write(create(Attributes::read(attributes), start, argument)) };
+        const LARGEST_STACK: usize = 1 << 40;
+        // SAFETY: the caller gives attributes or null.
+        let attributes = unsafe { Attributes::read(attributes) };
+        if attributes.stack_bytes > LARGEST_STACK {
+            return libc::EAGAIN;
+        }
+        // SAFETY: the caller gives room for the id, and a function to call.
+        unsafe { out.write(create(attributes, start, argument)) };
         0
     }
 
