@@ -195,10 +195,10 @@ impl Readiness {
         drop(removed);
     }
 
-    /// Wakes every watcher, though nothing has changed.
+    /// Ends every [`watch`](Self::watch) with a wake, though nothing has changed.
     pub fn wake_watchers(&self) {
-        let wakers: Vec<_> = self.watchers.borrow().iter().map(|w| w.waker.clone()).collect();
-        wakers.into_iter().for_each(wake_later);
+        let ended: Vec<_> = self.watchers.borrow_mut().extract_if(.., |w| !w.lasting).collect();
+        ended.into_iter().for_each(|watcher| wake_later(watcher.waker));
     }
 
     /// Repeats `attempt` until it gives something other than `EAGAIN`, blocking the thread between

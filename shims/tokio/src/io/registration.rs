@@ -2,7 +2,8 @@
 //!
 //! As with edge-triggered epoll, every edge adds what holds then to the remembered set, and a bit
 //! stays there until an operation that would block clears it. No driver runs in between: whoever
-//! asks looks at the description, and waits on it directly.
+//! asks looks at the description, and waits on it directly. Only, on a current-thread runtime,
+//! nothing is known of a new descriptor until that runtime has had a turn.
 
 use std::future::poll_fn;
 use std::io;
@@ -11,12 +12,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::task::{Context, Poll, Waker, ready};
 
-use sim_kernel::{cpu, process};
+use sim_kernel::cpu;
 use sim_os::fd::{self, Readiness, Ready, WatchKey};
 
 use super::simulated::{self, with_readiness};
 use super::{Bits, READ_CLOSED, READING, WRITE_CLOSED, WRITING, bits_of, interest_in, real};
 use crate::runtime::Handle;
+use crate::time::Clock;
 use crate::{Finally, coop};
 
 /// What a descriptor was ready for at some point.
@@ -34,9 +36,12 @@ pub struct Registration {
     interest: Ready,
     runtime: Handle,
     ready: AtomicUsize,
-    /// The edge count that `ready` is up to date with. For a real descriptor, how often in a row
-    /// it was not ready.
+    /// The edge count that `ready` is up to date with.
     edges: AtomicU32,
+    /// How often in a row a real descriptor was not ready.
+    misses: AtomicU32,
+    /// On a current-thread runtime, how many turns its driver had taken when this was made.
+    first_turn: u64,
     reader: WatchKey,
     writer: WatchKey,
 }
@@ -53,14 +58,16 @@ impl Registration {
             built.add_descriptor(fd)?;
         }
         let interest = interest_in(wanted);
-        let (level, edges) =
-            with_readiness(fd, |now| (now.level(), now.edges(interest))).unwrap_or_default();
+        // One behind, so that whatever holds at first counts as an edge.
+        let edges = with_readiness(fd, |now| now.edges(interest).wrapping_sub(1)).unwrap_or(0);
         Ok(Self {
             fd,
             interest,
+            first_turn: runtime.clock().map_or(0, Clock::turns),
             runtime,
-            ready: bits_of(level.reported_to(interest)).into(),
+            ready: 0.into(),
             edges: edges.into(),
+            misses: 0.into(),
             reader: simulated::new_key(),
             writer: simulated::new_key(),
         })
@@ -146,7 +153,7 @@ impl Registration {
         wanted: Bits,
         operation: impl FnOnce() -> io::Result<R>,
     ) -> io::Result<R> {
-        self.look(wanted, |_| ())
+        self.look(wanted, None)
             .and_then(|event| self.unless_blocked(event, operation()))
             .unwrap_or_else(|| Err(io::ErrorKind::WouldBlock.into()))
     }
@@ -176,45 +183,77 @@ impl Registration {
 
     fn poll_ready(&self, wanted: Bits, key: WatchKey, waker: &Waker) -> Poll<io::Result<Event>> {
         self.runtime.check_running()?;
-        let event = self.look(wanted, |readiness| match readiness {
-            Some(readiness) => readiness.watch(key, interest_in(wanted), waker),
-            None => real::ask_again(waker, self.edges.fetch_add(1, Relaxed)),
-        });
+        let event = self.look(wanted, Some((key, waker)));
         event.map_or(Poll::Pending, |event| Poll::Ready(Ok(event)))
     }
 
-    /// What of `wanted` the descriptor is ready for. If nothing, but it may yet be, calls `wait`.
-    fn look(&self, wanted: Bits, wait: impl FnOnce(Option<&Readiness>)) -> Option<Event> {
+    /// What of `wanted` the descriptor is ready for. If nothing, `waiter` is woken when that may
+    /// have changed.
+    fn look(&self, wanted: Bits, waiter: Option<(WatchKey, &Waker)>) -> Option<Event> {
         self.runtime.join();
-        if cpu::try_catch_up().is_err() || process::is_dead() {
+        if cpu::try_catch_up().is_err() {
             return None;
         }
         if !fd::is_simulated(self.fd) {
-            self.assume(bits_of(real::level(self.fd, self.interest)));
-            let event = self.remembered(wanted);
-            match event {
-                Some(_) => self.edges.store(0, Relaxed),
-                None => wait(None),
+            let found = self.learn(real::level(self.fd, self.interest), 0, wanted, waiter);
+            match (&found, waiter) {
+                (Found::Nothing, Some((_, waker))) => {
+                    real::ask_again(waker, self.misses.fetch_add(1, Relaxed));
+                }
+                _ => self.misses.store(0, Relaxed),
             }
-            return event.map(|event| Event { edges: 0, ..event });
+            return found.event();
         }
-        with_readiness(self.fd, |readiness| {
+        let found = with_readiness(self.fd, |readiness| {
             let edges = readiness.edges(self.interest);
-            if self.edges.load(Relaxed) != edges {
-                self.edges.store(edges, Relaxed);
-                self.assume(bits_of(readiness.level().reported_to(self.interest)));
+            let news = readiness.level().when(edges != self.edges.load(Relaxed));
+            let found = self.learn(news, edges, wanted, waiter);
+            if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {
+                readiness.watch(key, interest_in(wanted), waker);
             }
-            let event = self.remembered(wanted);
-            if event.is_none() {
-                wait(Some(readiness));
-            }
-            event
-        })?
+            found
+        });
+        found?.event()
     }
 
-    fn remembered(&self, wanted: Bits) -> Option<Event> {
-        let ready = self.ready.load(Relaxed) & wanted;
-        (ready != 0).then(|| Event { ready, edges: self.edges.load(Relaxed) })
+    /// Remembers `news`, which holds as of `edges`, and looks for `wanted` in all that is known.
+    fn learn(
+        &self,
+        news: Ready,
+        edges: u32,
+        wanted: Bits,
+        waiter: Option<(WatchKey, &Waker)>,
+    ) -> Found {
+        let news = bits_of(news.reported_to(self.interest));
+        let unturned = self.runtime.clock().filter(|clock| clock.turns() == self.first_turn);
+        if unturned.is_none() {
+            self.edges.store(edges, Relaxed);
+            self.assume(news);
+        }
+        match (self.ready.load(Relaxed) & wanted, unturned) {
+            (0, Some(clock)) if news & wanted != 0 => {
+                waiter.inspect(|(_, waker)| clock.wake_at_next_turn(waker));
+                Found::TooSoon
+            }
+            (0, _) => Found::Nothing,
+            (ready, _) => Found::Ready(Event { ready, edges: self.edges.load(Relaxed) }),
+        }
+    }
+}
+
+enum Found {
+    Ready(Event),
+    /// It is ready, but tokio's driver would not have found that out yet.
+    TooSoon,
+    Nothing,
+}
+
+impl Found {
+    fn event(self) -> Option<Event> {
+        match self {
+            Self::Ready(event) => Some(event),
+            Self::TooSoon | Self::Nothing => None,
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 //! yielded, latest first.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -106,19 +107,27 @@ impl CurrentThread {
         let waker = Waker::from(Arc::clone(self));
         let mut cx = Context::from_waker(&waker);
         self.woken.store(true, Release);
+        let mut polls_in_a_row = 0u32;
         loop {
             if self.woken.swap(false, AcqRel)
                 && coop::with_budget(coop::FULL, || future.as_mut().poll(&mut cx)).is_ready()
             {
                 return;
             }
-            built.counts[0].while_busy(|| poll_tasks(built));
-            if self.has_work(built) {
-                thread::yield_now();
-                self.turn();
-            } else {
+            let polls = built.counts[0].while_busy(|| poll_tasks(built));
+            if !self.has_work(built) {
+                polls_in_a_row = 0;
                 self.park(built);
+                continue;
             }
+            // Giving up the core is what charges for polling the future, and Linux would preempt
+            // a thread that is never idle.
+            polls_in_a_row = polls_in_a_row.saturating_add(polls);
+            if polls == 0 || polls_in_a_row >= built.settings.event_interval {
+                polls_in_a_row = 0;
+                thread::yield_now();
+            }
+            self.turn();
         }
     }
 
@@ -129,7 +138,7 @@ impl CurrentThread {
     }
 
     fn turn(&self) {
-        self.clock.fire();
+        self.clock.turn();
         wake_deferred();
     }
 
@@ -162,20 +171,23 @@ impl CurrentThread {
     }
 }
 
-fn poll_tasks(built: &Built) {
-    for _ in 0..built.settings.event_interval {
+/// Returns how many it polled.
+fn poll_tasks(built: &Built) -> u32 {
+    for polls in 0..built.settings.event_interval {
         let polled = built.pool.poll_next();
         if let Some(hooks) = &built.settings.task_hooks {
             hooks.stop_after_panic(&built.pool, "runtime is configured to shut down");
         }
         if !polled {
-            return;
+            return polls;
         }
     }
+    built.settings.event_interval
 }
 
 fn wake_deferred() {
     while let Some(waker) = context::with(|thread| thread.deferred.borrow_mut().as_mut()?.pop()) {
-        waker.wake();
+        // This also runs while unwinding, and the others must be woken whatever one waker does.
+        _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
     }
 }

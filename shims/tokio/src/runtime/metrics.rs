@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use sim_kernel::{Pool, clock, host};
+use sim_kernel::{Pool, clock, cpu, host};
 
 use super::Handle;
 use super::blocking::BlockingPool;
@@ -92,6 +92,8 @@ impl RuntimeMetrics {
 
     fn pool(&self) -> Pool {
         self.0.join();
+        // So that what the caller has just spawned is in its queue.
+        cpu::catch_up();
         self.0.built().map_or_else(|| Pool::of(self.0.process()), |built| built.pool.clone())
     }
 

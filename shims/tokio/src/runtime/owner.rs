@@ -100,8 +100,8 @@ impl Runtime {
         }
         if context::may_block() {
             built.threads.join(patience.map(|patience| clock::now() + patience));
-        } else {
-            assert!(std::thread::panicking(), "{}", misuse::DROP_IN_TASK);
+        } else if !std::thread::panicking() {
+            std::panic::panic_any(misuse::DROP_IN_TASK);
         }
     }
 }

@@ -4,6 +4,7 @@
 //! simulation goes on, and because these timers fire only while the runtime is being driven.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::{self, Duration};
@@ -51,6 +52,7 @@ pub(crate) struct Clock {
     origin: Instant,
     /// Tells a parked driver that it has to look again.
     driver: Arc<Bell>,
+    turns: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -59,7 +61,7 @@ impl Clock {
         let origin = time::Instant::now().into();
         let hands = if start_paused { Hands::Paused(origin) } else { Hands::True };
         let state = Mutex::new(State { hands, timers: BTreeMap::new(), timers_set: 0 });
-        Self { origin, driver, state }
+        Self { origin, driver, turns: AtomicU64::new(0), state }
     }
 
     pub(crate) fn now(&self) -> Instant {
@@ -129,8 +131,18 @@ impl Clock {
         }
     }
 
+    /// How often the driver has looked at its timers, which is when tokio's also asks epoll.
+    pub(crate) fn turns(&self) -> u64 {
+        self.turns.load(Relaxed)
+    }
+
+    pub(crate) fn wake_at_next_turn(&self, waker: &Waker) {
+        self.set(None, self.origin, waker);
+    }
+
     /// Wakes whoever waits for a timer that is due.
-    pub(crate) fn fire(&self) {
+    pub(crate) fn turn(&self) {
+        self.turns.fetch_add(1, Relaxed);
         if self.next_due().is_some() {
             let now = self.now();
             self.fire_while(|due| due <= now);
