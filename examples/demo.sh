@@ -17,9 +17,8 @@ demo --no-run
 step "1. A bank (axum, mini-redis, reqwest) holds through a partition and a crash, on 100 seeds"
 SIM_SEEDS=100 demo -q -- --exact the_bank_counts_each_deposit_once
 
-step "2. The same sweep finds the bug in a bank that saves an account in two writes"
-if sweep=$(SIM_SEEDS=100 demo -q -- --ignored --exact the_buggy_bank_counts_each_deposit_once 2>&1)
-then
+step "2. A sweep finds the bug in a bank that saves an account in two writes"
+if sweep=$(SIM_SEEDS=1000 demo -q -- --ignored the_buggy_bank 2>&1); then
     fail "the sweep missed the planted bug"
 fi
 echo "$sweep"
