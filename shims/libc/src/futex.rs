@@ -147,7 +147,8 @@ impl Call {
         static PATIENCE: Mutex<BTreeMap<usize, Duration>> = Mutex::new(BTreeMap::new());
 
         let address = self.word().addr();
-        if sim_kernel::is_isolated() || !image::holds_statics_at(address) {
+        let is_static = || image::statics().iter().any(|segment| segment.contains(&address));
+        if sim_kernel::is_isolated() || !is_static() {
             return false;
         }
         outside(|| {

@@ -81,8 +81,12 @@ door! {
         }
     }
 
-    fn timerfd_settime(fd: c_int, flags: c_int, new: *const itimerspec, old: *mut itimerspec) -> c_int
-    where (fd::is_simulated(fd)) {
+    fn timerfd_settime(
+        fd: c_int,
+        flags: c_int,
+        new: *const itimerspec,
+        old: *mut itimerspec,
+    ) -> c_int where (fd::is_simulated(fd)) {
         answer(on(fd, |timer: &TimerFd| {
             // SAFETY: the caller gives a setting, and room for the old one or null.
             unsafe {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{FILE, pid_t};
@@ -9,7 +10,7 @@ use sim_kernel::process;
 use sim_os::pid;
 
 use crate::image;
-use crate::real::{door, unsupported};
+use crate::real::{Fallible, door, refuse, unsupported};
 
 type Strings = *const *const c_char;
 
@@ -105,9 +106,9 @@ door! {
     }
 }
 
-fn no_child<T: crate::real::Fallible>(call: &str) -> T {
+fn no_child<T: Fallible>(call: &str) -> T {
     sim_kernel::fail(format!("a simulation cannot start a child process: `{call}` was called"));
-    crate::real::refuse(libc::ENOSYS)
+    refuse(libc::ENOSYS)
 }
 
 unsafe fn no_program(call: &str, program: *const c_char) -> c_int {
@@ -123,17 +124,24 @@ unsafe fn no_program(call: &str, program: *const c_char) -> c_int {
 /// for ever. It remembers that thread by the address of its `errno`, in a private static. Here the
 /// real process lives on, so the static is found by that value and cleared for the next host.
 fn forget_exiting_thread() {
+    /// A thread of another run that exits before this is done is stopped, so it has to be quick.
+    static FOUND: OnceLock<Vec<&AtomicUsize>> = OnceLock::new();
+
     // SAFETY: every thread has an `errno`.
     let this_thread = unsafe { libc::__errno_location() }.addr();
-    image::for_each_segment(&mut |segment| {
-        let words = segment.start.next_multiple_of(size_of::<usize>())..segment.end;
-        for address in words.step_by(size_of::<usize>()) {
-            // SAFETY: the word is aligned and lies in a page that is mapped for good. It is only
-            // written if it holds this thread's address, which no read-only relocation does.
-            let word = unsafe { AtomicUsize::from_ptr(address as *mut usize) };
-            if word.load(Relaxed) == this_thread {
-                word.store(0, Relaxed);
-            }
-        }
-    });
+    let remembers = |word: &&AtomicUsize| word.load(Relaxed) == this_thread;
+    let search = || {
+        let words = image::statics().iter().flat_map(|segment| {
+            let start = segment.start.next_multiple_of(size_of::<usize>());
+            (start..segment.end).step_by(size_of::<usize>())
+        });
+        // SAFETY: each word is aligned, and lies in a page that is mapped for good. It is only
+        // written if it holds this thread's address, which no read-only relocation does.
+        let words = words.map(|address| unsafe { AtomicUsize::from_ptr(address as *mut usize) });
+        let found: Vec<_> = words.filter(remembers).collect();
+        // C code that calls `exit` has not been through `std`.
+        (!found.is_empty()).then(|| FOUND.get_or_init(|| found))
+    };
+    let words = FOUND.get().or_else(|| sim_kernel::outside(search));
+    words.into_iter().flatten().copied().filter(remembers).for_each(|word| word.store(0, Relaxed));
 }

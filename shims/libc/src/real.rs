@@ -62,7 +62,8 @@ macro_rules! real {
                     $crate::real::Symbol::new(concat!(stringify!($name), "\0"));
                 // SAFETY: the declaration repeats glibc's, and the caller keeps its contract.
                 unsafe {
-                    std::mem::transmute::<*mut std::ffi::c_void, Function>(SYMBOL.address())($($arg),*)
+                    let function: Function = std::mem::transmute(SYMBOL.address());
+                    function($($arg),*)
                 }
             }
         }

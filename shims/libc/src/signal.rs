@@ -1,9 +1,10 @@
 //! Sending and ignoring signals. No simulated program can signal a real process.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::{c_int, c_uint, c_void};
 use std::future::pending;
+use std::ptr;
 
-use libc::{pid_t, sighandler_t};
+use libc::{pid_t, sighandler_t, sigset_t, stack_t};
 use sim_kernel::{host, process, thread};
 use sim_os::{fd, pid, signal as model};
 
@@ -50,6 +51,24 @@ door! {
         }
     }
 
+    // The real thread's mask and signal stack are the harness's, which needs them for its watchdog
+    // and to report a crash. A simulated handler runs as a task, so it is never masked.
+    fn pthread_sigmask(_how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int
+    where (!new.is_null()) {
+        // SAFETY: the caller gives room for a set, or null.
+        unsafe { pthread_sigmask::real(libc::SIG_BLOCK, ptr::null(), old) }
+    }
+
+    fn sigprocmask(how: c_int, new: *const sigset_t, old: *mut sigset_t) -> c_int {
+        // SAFETY: the arguments mean the same there.
+        unsafe { pthread_sigmask(how, new, old) }
+    }
+
+    fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int where (!new.is_null()) {
+        // SAFETY: the caller gives room for a stack's description, or null.
+        unsafe { sigaltstack::real(ptr::null(), old) }
+    }
+
     fn pause() -> c_int {
         thread::block_on("ever, in `pause`", None, pending()).unwrap_or(-1)
     }
@@ -61,16 +80,36 @@ door! {
         0
     }
 
-    fn sigwait(_signals: *const libc::sigset_t, _out: *mut c_int) -> c_int {
+    fn setitimer(_which: c_int, _new: *const c_void, _old: *mut c_void) -> c_int {
+        unsupported("setitimer")
+    }
+
+    fn timer_create(_clock: libc::clockid_t, _event: *mut c_void, _out: *mut c_void) -> c_int {
+        unsupported("timer_create")
+    }
+
+    fn sigwaitinfo(_signals: *const sigset_t, _out: *mut c_void) -> c_int {
+        unsupported("sigwaitinfo")
+    }
+
+    fn sigtimedwait(
+        _signals: *const sigset_t,
+        _out: *mut c_void,
+        _timeout: *const c_void,
+    ) -> c_int {
+        unsupported("sigtimedwait")
+    }
+
+    fn sigwait(_signals: *const sigset_t, _out: *mut c_int) -> c_int {
         unsupported::<c_int>("sigwait");
         libc::ENOSYS
     }
 
-    fn sigsuspend(_signals: *const libc::sigset_t) -> c_int {
+    fn sigsuspend(_signals: *const sigset_t) -> c_int {
         unsupported("sigsuspend")
     }
 
-    fn signalfd(_fd: c_int, _signals: *const libc::sigset_t, _flags: c_int) -> c_int {
+    fn signalfd(_fd: c_int, _signals: *const sigset_t, _flags: c_int) -> c_int {
         unsupported("signalfd")
     }
 }

@@ -10,7 +10,15 @@ use crate::real::{real, refuse, unsupported};
 pub(crate) type Arguments = [c_long; 6];
 
 real! {
-    fn syscall(n: c_long, a: c_long, b: c_long, c: c_long, d: c_long, e: c_long, f: c_long) -> c_long;
+    fn syscall(
+        n: c_long,
+        a: c_long,
+        b: c_long,
+        c: c_long,
+        d: c_long,
+        e: c_long,
+        f: c_long,
+    ) -> c_long;
 }
 
 #[unsafe(no_mangle)]

@@ -30,6 +30,9 @@ impl World {
         let host = &self.hosts[task.host];
         let state = match self.polling(task) {
             _ if host.paused => Some("paused with its host".to_owned()),
+            Some(thread) if thread.state == State::Blocked && thread.lingers => {
+                Some("idle; the tasks of its own runtime are not listed".to_owned())
+            }
             Some(thread) if thread.state == State::Blocked => {
                 Some(format!("blocked, waits for {}", thread.waits_for))
             }
@@ -93,7 +96,9 @@ impl Sim {
 pub(crate) fn note_blocking_site(sim: &Sim) {
     let site = outside(|| {
         let backtrace = format!("{:#}", Backtrace::force_capture());
-        let mut files = backtrace.lines().filter_map(|line| line.trim_start().strip_prefix("at "));
+        // A backtrace runs on from the thread's own stack into that of whoever started the run.
+        let own = backtrace.lines().take_while(|line| !line.contains("abort_on_panic"));
+        let mut files = own.filter_map(|line| line.trim_start().strip_prefix("at "));
         files.find(|file| !is_library(file)).map(str::to_owned)
     });
     sim.world().verdict.inspection = Some(site);

@@ -9,7 +9,7 @@ use crate::context::Sim;
 use crate::cpu::Then;
 use crate::fiber::{self, Pause};
 use crate::task::TaskKey;
-use crate::thread::{Fate, Role, State, ThreadKey};
+use crate::thread::{Role, State, ThreadKey};
 use crate::world::World;
 use crate::{End, HostId, event, host};
 
@@ -123,14 +123,8 @@ impl World {
                 self.release_core(key);
             }
             let thread = &self.threads[key];
-            let runs_on = match thread.fate {
-                Fate::EndPoll => {
-                    busy && thread.then == Then::ResumeEvenIfDead && self.is_polling(key)
-                }
-                Fate::Stop => false,
-                Fate::RunOn => thread.mid_job && thread.state != State::Running,
-            };
-            if runs_on {
+            let ends_poll = busy && thread.then == Then::ResumeEvenIfDead && self.is_polling(key);
+            if ends_poll || (thread.lingers && thread.mid_job && thread.state != State::Running) {
                 unfinished.push(key);
             } else if thread.mid_job {
                 self.note_killed(key);

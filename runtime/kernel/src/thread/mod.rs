@@ -42,22 +42,11 @@ pub struct Options {
     pub stack_size: Option<usize>,
 }
 
-/// What becomes of a thread that is in the middle of a job when its process dies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// A poll that waits in [`cpu::try_catch_up`] or [`cpu::spend`] is brought to its end.
-    /// Otherwise as `Stop`. The default.
-    EndPoll,
-    /// It never runs again.
-    Stop,
-    /// It is woken from whatever it waits for, and runs until it ends or waits again.
-    RunOn,
-}
-
-/// Sets the fate of the calling thread.
-pub fn set_fate(fate: Fate) {
+/// Sets whether the calling thread lingers, as the idle worker of another executor does. If its
+/// process dies meanwhile, it is woken, and runs on until it ends or waits again.
+pub fn set_lingering(lingers: bool) {
     if let Some(thread) = sim().world().running_thread() {
-        thread.fate = fate;
+        thread.lingers = lingers;
     }
 }
 

@@ -8,7 +8,7 @@
 //!
 //! It holds a core exactly when it is `Running` or `Busy`.
 
-use super::{Fate, Options, ThreadId};
+use super::{Options, ThreadId};
 use crate::context::Sim;
 use crate::cpu::{Held, Then};
 use crate::dispatch::Ready;
@@ -49,7 +49,8 @@ pub(crate) struct Thread {
     pub(crate) role: Role,
     pub(crate) state: State,
     pub(crate) then: Then,
-    pub(crate) fate: Fate,
+    /// See [`set_lingering`](super::set_lingering).
+    pub(crate) lingers: bool,
 
     /// `None` while it runs, and between the jobs of a thread that is not resident.
     fiber: Option<Box<Fiber>>,
@@ -95,7 +96,7 @@ impl World {
             role,
             state: State::Idle,
             then: Then::Finish,
-            fate: Fate::EndPoll,
+            lingers: false,
             resident: fiber.is_some(),
             fiber: fiber.map(Box::new),
             mid_job: false,

@@ -13,9 +13,8 @@ use std::sync::{Arc, Mutex, Once};
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-use sim_kernel::thread::{self, Fate};
 use sim_kernel::{End, ProcessId, Subsystem, cpu, event, host, outside, process, task};
-use sim_kernel::{wake_later, with};
+use sim_kernel::{thread, wake_later, with};
 use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
 
 /// Whether `cargo sim` has replaced tokio. Its root then has a constant that shadows ours.
@@ -149,8 +148,8 @@ fn build(cores: usize) -> Runtime {
     Builder::new_multi_thread()
         .worker_threads(cores)
         .enable_all()
-        .on_thread_park(|| thread::set_fate(Fate::RunOn))
-        .on_thread_unpark(|| thread::set_fate(Fate::Stop))
+        .on_thread_park(|| thread::set_lingering(true))
+        .on_thread_unpark(|| thread::set_lingering(false))
         .build()
         .expect("the simulated system has all that a runtime needs")
 }

@@ -30,7 +30,11 @@ thread_local! {
 
 real! {
     fn pthread_setspecific(key: pthread_key_t, value: *const c_void) -> c_int;
-    fn __cxa_thread_atexit_impl(destructor: Destructor, value: *mut c_void, dso: *mut c_void) -> c_int;
+    fn __cxa_thread_atexit_impl(
+        destructor: Destructor,
+        value: *mut c_void,
+        dso: *mut c_void,
+    ) -> c_int;
     fn pthread_key_create(out: *mut pthread_key_t, destructor: Option<Destructor>) -> c_int;
 }
 

@@ -28,7 +28,11 @@ door! {
         unsafe { pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, at) }
     }
 
-    fn pthread_rwlock_clockrdlock(lock: *mut RwLock, clock: clockid_t, at: *const timespec) -> c_int {
+    fn pthread_rwlock_clockrdlock(
+        lock: *mut RwLock,
+        clock: clockid_t,
+        at: *const timespec,
+    ) -> c_int {
         // SAFETY: the caller gives a lock and a deadline.
         unsafe {
             acquire("a pthread rwlock, to read", lock, clock, at, || {
@@ -47,7 +51,11 @@ door! {
         unsafe { pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, at) }
     }
 
-    fn pthread_rwlock_clockwrlock(lock: *mut RwLock, clock: clockid_t, at: *const timespec) -> c_int {
+    fn pthread_rwlock_clockwrlock(
+        lock: *mut RwLock,
+        clock: clockid_t,
+        at: *const timespec,
+    ) -> c_int {
         // SAFETY: the caller gives a lock and a deadline.
         unsafe {
             acquire("a pthread rwlock, to write", lock, clock, at, || {

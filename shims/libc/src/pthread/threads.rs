@@ -14,8 +14,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use libc::{clockid_t, cpu_set_t, pthread_attr_t, pthread_t, sched_param, timespec};
-use sim_kernel::thread::{self, Fate};
-use sim_kernel::{Subsystem, Time, cpu, inside, wake_later, with};
+use sim_kernel::{Subsystem, Time, cpu, inside, thread, wake_later, with};
 use sim_os::fd::{Errno, Result};
 
 use super::code;
@@ -55,6 +54,11 @@ door! {
         0
     }
 
+    // glibc would start a real thread for this, without coming through the door above.
+    fn thrd_create(_out: *mut pthread_t, _start: *const c_void, _argument: *mut c_void) -> c_int {
+        unsupported("thrd_create")
+    }
+
     fn pthread_self() -> pthread_t where (OWN_ID.get().is_some()) {
         OWN_ID.get().unwrap_or_default()
     }
@@ -62,7 +66,7 @@ door! {
     fn pthread_exit(result: *mut c_void) -> ! {
         RESULT.set(result);
         thread::run_exit_hooks();
-        thread::block_on("nothing: it called pthread_exit", None, pending::<()>());
+        thread::block_on("nothing: it has called `pthread_exit`", None, pending::<()>());
         unreachable!("a pending future completed")
     }
 
@@ -276,7 +280,6 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
     let options = thread::Options { name: None, stack_size: Some(attributes.stack_bytes) };
     thread::spawn(options, move || {
         OWN_ID.set(Some(id));
-        thread::set_fate(Fate::Stop);
         thread::at_exit(move || finish(id));
         let _ = edit(id, |thread| thread.stack = thread::stack());
         // SAFETY: the creator vouches for the function and its argument.

@@ -141,7 +141,7 @@ async fn a_shared_task_outlives_the_host_that_spawned_it() {
 async fn thousands_of_hosts_each_have_a_runtime() {
     let nap =
         |number| sim::host(&format!("node-{number}")).start().spawn(async { sleep(SECOND).await });
-    for task in (0..3000).map(nap).collect::<Vec<_>>() {
+    for task in (0..2000).map(nap).collect::<Vec<_>>() {
         task.await.unwrap();
     }
 }

@@ -25,7 +25,8 @@ both! {
 
     fn the_ways_to_read_the_wall_clock_agree() {
         let seconds = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64;
-        let (mut fine, mut coarse) = (timespec { tv_sec: 0, tv_nsec: 0 }, timeval { tv_sec: 0, tv_usec: 0 });
+        let mut fine = timespec { tv_sec: 0, tv_nsec: 0 };
+        let mut coarse = timeval { tv_sec: 0, tv_usec: 0 };
         let before = seconds();
         let whole = unsafe {
             syscall(SYS_clock_gettime, CLOCK_REALTIME, &mut fine);

@@ -64,7 +64,8 @@ both! {
         assert_eq!((add(&sum, 2), add(&sum, 3), take(&sum)), (Ok(()), Ok(()), Ok(5)));
         assert_eq!(add(&sum, u64::MAX), Err(ErrorKind::InvalidInput));
         assert_eq!((add(&sum, u64::MAX - 1), add(&sum, 1)), (Ok(()), Err(ErrorKind::WouldBlock)));
-        assert_eq!((add(&semaphore, 2), take(&semaphore), take(&semaphore)), (Ok(()), Ok(1), Ok(1)));
+        add(&semaphore, 2).unwrap();
+        assert_eq!((take(&semaphore), take(&semaphore)), (Ok(1), Ok(1)));
     }
 
     fn level_edge_and_one_shot_differ() {

@@ -45,6 +45,33 @@ fn identity_and_time_are_the_machines() {
 }
 
 #[test]
+fn a_stock_runtime_keeps_real_time_sockets_and_signals() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    // With `cargo sim`, a runtime built by a plain test is simulated by design.
+    if std::env::var_os("SIM_COMMAND").is_some() {
+        return;
+    }
+    let simulated = || async { tokio::spawn(tokio::time::sleep(1000 * crate::MS)).await };
+    sim::Builder::new().run(simulated).unwrap().unwrap();
+    beside_simulations(|| {
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let (mut near, mut far) = tokio::net::UnixStream::pair().unwrap();
+            let fd = std::os::fd::AsRawFd::as_raw_fd(&near);
+            assert!(fs::read_link(format!("/proc/self/fd/{fd}")).is_ok());
+            tokio::time::sleep(crate::MS).await;
+            near.write_u8(7).await.unwrap();
+            assert_eq!(far.read_u8().await.unwrap(), 7);
+
+            let kind = tokio::signal::unix::SignalKind::window_change();
+            let mut resizes = tokio::signal::unix::signal(kind).unwrap();
+            unsafe { libc::raise(libc::SIGWINCH) };
+            assert_eq!(resizes.recv().await, Some(()));
+        });
+    });
+}
+
+#[test]
 fn success_leaves_errno_alone_and_failure_sets_it() {
     beside_simulations(|| unsafe {
         *libc::__errno_location() = libc::EDOM;

@@ -1,7 +1,7 @@
 //! The POSIX functions that linked C code calls.
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each test is C, with valid arguments")]
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -59,7 +59,8 @@ both! {
             let (mut name, attributes) = ([0; 16], C::new());
             let (mut stack, mut size) = (null_mut(), 0);
             unsafe {
-                assert_eq!(pthread_setname_np(pthread_self(), c"far too long a name".as_ptr()), ERANGE);
+                let too_long = c"far too long a name";
+                assert_eq!(pthread_setname_np(pthread_self(), too_long.as_ptr()), ERANGE);
                 assert_eq!(pthread_setname_np(pthread_self(), c"worker".as_ptr()), 0);
                 assert_eq!(pthread_getname_np(pthread_self(), name.as_mut_ptr(), 16), 0);
                 assert_eq!(std::ffi::CStr::from_ptr(name.as_ptr()), c"worker");
@@ -126,7 +127,8 @@ both! {
     fn a_recursive_mutex_counts_for_its_owner_alone() {
         let mutex = mutex(PTHREAD_MUTEX_RECURSIVE);
         unsafe {
-            assert_eq!((pthread_mutex_lock(mutex.get()), pthread_mutex_trylock(mutex.get())), (0, 0));
+            assert_eq!(pthread_mutex_lock(mutex.get()), 0);
+            assert_eq!(pthread_mutex_trylock(mutex.get()), 0);
             assert_eq!(pthread_mutex_unlock(mutex.get()), 0);
             assert_eq!(elsewhere(|| pthread_mutex_trylock(mutex.get())), EBUSY);
             let timed = || pthread_mutex_timedlock(mutex.get(), &in_2ms(CLOCK_REALTIME));
@@ -149,14 +151,16 @@ both! {
 
     fn a_condition_times_out_by_its_own_clock() {
         for clock in [CLOCK_REALTIME, CLOCK_MONOTONIC] {
-            let (mutex, condition, attributes) = (mutex(PTHREAD_MUTEX_ERRORCHECK), C::new(), C::new());
+            let mutex = mutex(PTHREAD_MUTEX_ERRORCHECK);
+            let (condition, attributes) = (C::new(), C::new());
             let start = Instant::now();
             unsafe {
                 pthread_condattr_init(attributes.get());
                 pthread_condattr_setclock(attributes.get(), clock);
                 pthread_cond_init(condition.get(), attributes.get());
                 pthread_mutex_lock(mutex.get());
-                assert_eq!(pthread_cond_timedwait(condition.get(), mutex.get(), &in_2ms(clock)), ETIMEDOUT);
+                let waited = pthread_cond_timedwait(condition.get(), mutex.get(), &in_2ms(clock));
+                assert_eq!(waited, ETIMEDOUT);
                 assert_eq!(pthread_mutex_unlock(mutex.get()), 0);
             }
             assert!(start.elapsed() >= MS);
@@ -211,7 +215,7 @@ both! {
     }
 
     fn once_makes_the_others_wait() {
-        thread_local!(static RAN_HERE: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+        thread_local!(static RAN_HERE: Cell<bool> = const { Cell::new(false) });
         extern "C" fn initialise() {
             sleep(2 * MS);
             RAN_HERE.set(true);

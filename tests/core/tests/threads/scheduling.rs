@@ -107,6 +107,17 @@ fn a_sweep_finds_a_lock_order_deadlock_and_replays_it() {
 }
 
 #[test]
+fn a_thread_that_runs_only_library_code_is_not_placed_in_the_test() {
+    let run = sim::Builder::new().run(|| async {
+        let _pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        std::future::pending::<()>().await;
+    });
+    let report = run.unwrap_err().to_string();
+    let worker = report.lines().find(|line| line.contains("blocked")).expect(&report);
+    assert!(!worker.contains("scheduling.rs"), "{report}");
+}
+
+#[test]
 fn a_deadlock_names_the_thread_that_died_with_the_lock() {
     let run = sim::Builder::new().run(|| async {
         let lock = Arc::new(Mutex::new(()));

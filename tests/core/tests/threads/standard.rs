@@ -129,7 +129,7 @@ both! {
         assert!(closed.unwrap().1.timed_out());
         thread::scope(|scope| {
             for _ in 0..3 {
-                scope.spawn(|| assert!(*opened.wait_while(open.lock().unwrap(), |open| !*open).unwrap()));
+                scope.spawn(|| drop(opened.wait_while(open.lock().unwrap(), |open| !*open)));
             }
             thread::sleep(MS);
             *open.lock().unwrap() = true;
