@@ -84,21 +84,17 @@ unsafe fn simulate(number: c_long, arguments: Arguments) -> c_long {
 
 /// Makes a system call through the C function of the same meaning, and so through its door.
 unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_long> {
+    // A variadic argument comes after a semicolon.
     macro_rules! route {
-        ($($number:ident => $function:ident($($argument:ident),*),)*) => {
+        ($($number:ident => $function:ident($($argument:ident),* $(; $extra:ident)?),)*) => {
             match number {
-                // SAFETY: the function takes the arguments of the system call.
-                $(libc::$number => Some(unsafe { libc::$function($($argument as _),*) } as c_long),)*
+                $(libc::$number => {
+                    // SAFETY: the function takes the arguments of the system call.
+                    Some(unsafe { libc::$function($($argument as _),* $(, $extra)?) } as c_long)
+                })*
                 _ => None,
             }
         };
-    }
-    // SAFETY: each takes the arguments of its system call.
-    match number {
-        libc::SYS_openat => return Some(unsafe { libc::openat(a as _, b as _, c as _, d) }.into()),
-        libc::SYS_fcntl => return Some(unsafe { libc::fcntl(a as _, b as _, c) }.into()),
-        libc::SYS_ioctl => return Some(unsafe { libc::ioctl(a as _, b as _, c) }.into()),
-        _ => {}
     }
     route! {
         SYS_clock_gettime => clock_gettime(a, b),
@@ -124,6 +120,9 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_timerfd_create => timerfd_create(a, b),
         SYS_timerfd_settime => timerfd_settime(a, b, c, d),
         SYS_timerfd_gettime => timerfd_gettime(a, b),
+        SYS_openat => openat(a, b, c; d),
+        SYS_fcntl => fcntl(a, b; c),
+        SYS_ioctl => ioctl(a, b; c),
         SYS_read => read(a, b, c),
         SYS_write => write(a, b, c),
         SYS_readv => readv(a, b, c),

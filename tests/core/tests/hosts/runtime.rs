@@ -3,6 +3,8 @@
 use std::future::pending;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
@@ -103,6 +105,45 @@ async fn nothing_runs_after_a_crash_in_the_middle_of_work() {
     let _ = sender.send(());
     sleep(SECOND).await;
     assert!(before > 0 && polls.get() == before);
+}
+
+async fn echo_server() -> std::io::Result<()> {
+    let listener = TcpListener::bind("0.0.0.0:7").await?;
+    loop {
+        let (mut reader, mut writer) = listener.accept().await?.0.into_split();
+        tokio::spawn(async move { tokio::io::copy(&mut reader, &mut writer).await });
+    }
+}
+
+async fn echo(server: &str, times: u8) -> std::io::Result<()> {
+    let mut stream = TcpStream::connect((server, 7)).await?;
+    for byte in 0..times {
+        stream.write_u8(byte).await?;
+        assert_eq!(stream.read_u8().await?, byte);
+    }
+    Ok(())
+}
+
+#[sim::test(seeds = 8)]
+async fn crashes_at_any_moment_leave_the_other_runtimes_working() {
+    let stable = sim::host("stable").cores(2).boot(echo_server);
+    let flaky = sim::host("flaky").cores(1 + sim::seed() as usize % 3).boot(|| async {
+        for _ in 0..2 {
+            tokio::spawn(echo("stable", u8::MAX));
+            tokio::spawn(echo("localhost", 10));
+        }
+        echo_server().await
+    });
+    stable.listening(7).await;
+    for _ in 0..12 {
+        let clients = [tokio::spawn(echo("stable", 5)), tokio::spawn(echo("flaky", u8::MAX))];
+        sim::sleep(MS.mul_f64(rand::random())).await;
+        flaky.restart();
+        let [served, _] = clients;
+        served.await.unwrap().unwrap();
+    }
+    flaky.listening(7).await;
+    echo("flaky", 5).await.unwrap();
 }
 
 #[sim::test(seeds = 4)]
