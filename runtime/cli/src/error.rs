@@ -86,6 +86,31 @@ pub enum Error {
     #[error("cannot measure sockets on loopback: {0}\nhelp: calibration needs 127.0.0.1 to be up")]
     Calibration(io::Error),
 
+    #[error("SIM_JOBS={text:?} is not valid: {cause}")]
+    Jobs { text: String, cause: &'static str },
+
+    #[error("`{0}` leaves nothing to explore")]
+    NotForExplore(&'static str),
+
+    #[error(
+        "`{0}` did not list its tests\n\
+         help: leave out a target that has `harness = false`, by choosing others with --test or --lib"
+    )]
+    Listing(String),
+
+    #[error(
+        "no simulated test was found among the {0} selected\n\
+         help: `explore` runs #[sim::test] and #[tokio::test] functions that are not ignored \
+         or meant to panic"
+    )]
+    NothingToExplore(usize),
+
+    #[error("--json and --junit cannot both write to `{}`", .0.display())]
+    SameOutput(PathBuf),
+
+    #[error("cannot merge `{}`: {cause}", path.display())]
+    Merge { path: PathBuf, cause: crate::results::MergeError },
+
     /// Cargo has already said why.
     #[error("`cargo {0}` failed")]
     Cargo(&'static str),

@@ -4,8 +4,10 @@ mod args;
 mod cargo;
 mod commands;
 mod error;
+mod explore;
 mod files;
 mod replay;
+mod results;
 mod swap;
 
 use std::env;
@@ -44,6 +46,12 @@ enum Command {
     /// Check against the simulator; takes the arguments of `cargo check`
     #[command(alias = "c")]
     Check(Forwarded),
+    /// Run fresh seeds of every simulated test, and group the failures by cause
+    Explore(Forwarded),
+    /// Combine the results of several sweeps, such as the shards of one
+    Merge(commands::merge::Options),
+    #[command(hide = true)]
+    DescribeLaunch(Forwarded),
     /// Measure this machine's timer and socket costs, and write them as a profile
     Calibrate(commands::calibrate::Options),
 }
@@ -80,6 +88,9 @@ fn dispatch(command: Command, words: &[OsString]) -> Result<ExitCode> {
         Command::Bench(_) => forward::run(Verb::Bench, words),
         Command::Build(_) => forward::run(Verb::Build, words),
         Command::Check(_) => forward::run(Verb::Check, words),
+        Command::Explore(_) => commands::explore::run(words),
+        Command::Merge(options) => commands::merge::run(options),
+        Command::DescribeLaunch(_) => explore::describe_launch(words),
         Command::Calibrate(options) => commands::calibrate::run(options),
     }
 }

@@ -23,6 +23,9 @@ pub(crate) enum Error {
     #[error("cannot read the saved failure {path:?}: {source}")]
     Saved { path: PathBuf, source: replay::Error },
 
+    #[error("cannot make the folder {path:?} (SIM_TRACE): {source}")]
+    TraceFolder { path: PathBuf, source: io::Error },
+
     #[error("SIM_DEBUG and SIM_BREAK run one seed: choose it with SIM_SEED or SIM_REPLAY")]
     DebugSweep,
 

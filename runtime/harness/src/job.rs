@@ -9,6 +9,7 @@ use crate::output::Output;
 use crate::plan::Plan;
 use crate::process::{Order, Reply, Steps, Worker};
 use crate::run::Run;
+use crate::trace::Trace;
 
 /// A short watchdog is meant for the test, not for loading the binary on a busy machine.
 const MIN_PATIENCE: Duration = Duration::from_secs(30);
@@ -88,6 +89,7 @@ impl Job {
             run.compare_with(replay);
         }
         run.keep_tape(plan, board);
+        run.trace = Trace::keep(plan, &run, board);
         Ok(Some(run))
     }
 }

@@ -7,9 +7,11 @@
 mod check;
 mod command;
 mod error;
+mod explore;
 #[cfg(test)]
 mod fuzz;
 mod job;
+mod json;
 mod libtest;
 mod output;
 mod plan;
@@ -22,9 +24,11 @@ mod run;
 mod saved;
 mod settings;
 mod shrink;
+mod sometimes;
 mod spec;
 mod sweep;
 mod test;
+mod trace;
 
 pub use program::main;
 pub use sim_kernel::Cpu;

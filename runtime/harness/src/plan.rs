@@ -13,7 +13,7 @@ use crate::replay::{Identity, Replay};
 use crate::report::warn;
 use crate::settings::Settings;
 use crate::spec::Spec;
-use crate::{profile, saved, shrink};
+use crate::{profile, saved, shrink, trace};
 
 const DEFAULT_SEEDS: u64 = 16;
 
@@ -79,6 +79,7 @@ impl Plan {
         if plan.settings.debug && !plan.is_one_seed() {
             return Err(Error::DebugSweep);
         }
+        plan.settings.trace.as_deref().map_or(Ok(()), trace::prepare)?;
         if plan.is_recording() && !spec.origin.is_optimised() {
             warn_of_slow_build();
         }
@@ -113,6 +114,7 @@ impl Plan {
             watchdog,
             replay: self.replay.is_some(),
             selective: self.faults.is_some(),
+            traced: self.settings.trace.is_some(),
             steps,
         }
     }

@@ -13,7 +13,8 @@ use crate::report::{self, warn};
 use crate::run::{PANIC_STATUS, Run};
 use crate::settings::VARIABLES;
 use crate::spec::Spec;
-use crate::{command, sweep};
+use crate::trace::{self, Trace};
+use crate::{command, sometimes, sweep};
 
 /// The seed of the simulation that has had this process to itself, if one has.
 static SEED: OnceLock<u64> = OnceLock::new();
@@ -78,7 +79,12 @@ fn supervise(plan: &Plan) -> Result<&'static Shared, Error> {
     let mut hire = || Ok(workers.pop().expect("a sweep keeps to `max_jobs`"));
     let failed = sweep::sweep(plan, Transcript::new(true), &mut hire)?;
     drop(workers);
-    let Some(run) = failed else { leave(0) };
+    let Some(run) = failed else {
+        if !plan.is_one_seed() {
+            sometimes::report();
+        }
+        leave(0)
+    };
     let status = run.status;
     report_failure(plan, run);
     leave(status)
@@ -92,10 +98,13 @@ fn run_in_place<F: Future>(
 ) -> Result<F::Output, Error> {
     let (board, _) = Board::new()?;
     board.post(plan.order(SEED.get().copied().unwrap_or(*plan.seeds.start()), &board));
-    if let Some(output) = child::run(&board, venue, body) {
+    let output = child::run(&board, venue, body);
+    let mut run = Run::read(&board, ExitStatus::default(), Output::default());
+    run.trace = Trace::keep(plan, &run, &board);
+    if let Some(output) = output {
+        trace::write_passed(plan, run.trace);
         return Ok(output);
     }
-    let mut run = Run::read(&board, ExitStatus::default(), Output::default());
     run.keep_tape(plan, &board);
     panic::resume_unwind(Box::new(report_failure(plan, run)))
 }

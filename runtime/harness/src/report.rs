@@ -17,21 +17,40 @@ pub(crate) fn warn(message: fmt::Arguments) {
     let _ = io::stderr().write_all(format!("sim: warning: {message}\n").as_bytes());
 }
 
+/// The parts of what is said about a run that failed.
+pub(crate) struct Report {
+    pub(crate) failure: String,
+    /// What follows it: the faults, and where the timeline is.
+    pub(crate) details: String,
+    /// The line to paste, or why there is none.
+    pub(crate) replay: Result<String, String>,
+}
+
+/// Also writes the files that the report names.
+pub(crate) fn compose(plan: &Plan, run: &Run, command: &str) -> Report {
+    let reason = run.failure.as_deref().unwrap_or_default();
+    let page = run.trace.as_ref().and_then(|trace| trace.write(plan, Some(reason)));
+    Report {
+        failure: format!("{}: {}", headline(run), reason.trim_end()),
+        details: shrink::story(run) + &page.map(|page| format!("\n\n{page}")).unwrap_or_default(),
+        replay: replay_variables(plan, run).map(|variables| variables + command),
+    }
+}
+
 /// Prints the seed's output, its failure and the way to replay it, and returns the failure.
-pub(crate) fn failure(plan: &Plan, mut run: Run, command: &str) -> String {
-    let story = shrink::story(&run);
-    let advice = match replay_variables(plan, &mut run) {
-        Ok(variables) if run.shrunk.is_some() && !plan.is_saved => format!(
-            "To replay it:\n{variables}{command}\n\n\
+pub(crate) fn failure(plan: &Plan, run: Run, command: &str) -> String {
+    let Report { failure, details, replay } = compose(plan, &run, command);
+    let advice = match replay {
+        Ok(line) if run.shrunk.is_some() && !plan.is_saved => format!(
+            "To replay it:\n{line}\n\n\
              To run it first from now on, copy that file into {:?} and commit it.",
             plan.saved
         ),
-        Ok(variables) => format!("To replay it:\n{variables}{command}"),
+        Ok(line) => format!("To replay it:\n{line}"),
         Err(obstacle) => format!("It cannot be replayed: {obstacle}"),
     };
-    let failure = format!("{}: {}", headline(&run), run.failure.unwrap_or_default().trim_end());
     run.output.print();
-    eprintln!("\nsim: {failure}{story}\n\n{advice}\n");
+    eprintln!("\nsim: {failure}{details}\n\n{advice}\n");
     failure
 }
 
@@ -44,7 +63,7 @@ fn headline(run: &Run) -> String {
 }
 
 /// The variables that select `run`, each followed by a space.
-fn replay_variables(plan: &Plan, run: &mut Run) -> Result<String, String> {
+fn replay_variables(plan: &Plan, run: &Run) -> Result<String, String> {
     let settings = &plan.settings;
     let mut line = String::new();
     let mut set = |name: &str, value: Option<String>| {
@@ -67,8 +86,8 @@ fn replay_variables(plan: &Plan, run: &mut Run) -> Result<String, String> {
     Ok(line)
 }
 
-fn save(plan: &Plan, run: &mut Run) -> Result<PathBuf, String> {
-    let tape = (run.tape.take().or((!plan.is_recording()).then(Vec::new)))
+fn save(plan: &Plan, run: &Run) -> Result<PathBuf, String> {
+    let tape = (run.tape.clone().or((!plan.is_recording()).then(Vec::new)))
         .ok_or_else(|| format!("its measured costs take more than {} MiB", MAX_TAPE_BYTES >> 20))?;
     let (identity, conditions) = (plan.identity.clone(), plan.conditions);
     let faults = run.shrunk.map(|_| Struck::ids(&run.faults)).or_else(|| plan.faults.clone());

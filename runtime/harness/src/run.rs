@@ -8,6 +8,7 @@ use crate::plan::Plan;
 use crate::process::{Shared, Verdict, describe_exit};
 use crate::replay::Replay;
 use crate::shrink::{Shrunk, Struck};
+use crate::trace::Trace;
 
 /// What Rust programs exit with after a panic.
 pub(crate) const PANIC_STATUS: i32 = 101;
@@ -28,6 +29,9 @@ pub(crate) struct Run {
     /// The faults that the seed drew and that struck, if the run failed.
     pub(crate) faults: Vec<Struck>,
     pub(crate) shrunk: Option<Shrunk>,
+    /// What it saw of each `sometimes!`.
+    pub(crate) sometimes: Vec<u8>,
+    pub(crate) trace: Option<Trace>,
 }
 
 impl Run {
@@ -49,6 +53,8 @@ impl Run {
             steps: board.step_count.load(Relaxed),
             faults: if failure.is_some() { Struck::read(board) } else { Vec::new() },
             shrunk: None,
+            sometimes: board.sometimes.bytes().to_vec(),
+            trace: None,
             failure,
             status: status.code().filter(|&code| code != 0).unwrap_or(PANIC_STATUS),
             tape: None,

@@ -12,12 +12,13 @@ use crate::error::Error;
 
 /// Every variable that the harness reads. A run never sees them, so they cannot change it by
 /// any way but the intended one.
-pub(crate) const VARIABLES: [&str; 14] = [
+pub(crate) const VARIABLES: [&str; 16] = [
     "SIM_BREAK",
     "SIM_CHECK",
     "SIM_COMMAND",
     "SIM_CPU",
     "SIM_DEBUG",
+    "SIM_EXPLORE",
     "SIM_FAILURES",
     "SIM_JOBS",
     "SIM_PROFILE",
@@ -26,6 +27,7 @@ pub(crate) const VARIABLES: [&str; 14] = [
     "SIM_SEEDS",
     "SIM_SHRINK",
     "SIM_TIME_LIMIT",
+    "SIM_TRACE",
     "SIM_WATCHDOG",
 ];
 
@@ -45,6 +47,8 @@ pub(crate) struct Settings {
     pub(crate) failures: Option<PathBuf>,
     /// The real time that shrinking may take.
     pub(crate) shrink: Option<Duration>,
+    /// The folder for timelines.
+    pub(crate) trace: Option<PathBuf>,
     pub(crate) check: bool,
     pub(crate) debug: bool,
     pub(crate) break_at: Option<u64>,
@@ -78,6 +82,7 @@ impl Settings {
             replay: variables.path("SIM_REPLAY"),
             failures: variables.path("SIM_FAILURES"),
             shrink: variables.parse("SIM_SHRINK", budget, "a duration such as 30s, or off")?,
+            trace: variables.get("SIM_TRACE").map(|typed| crate::trace::folder(&typed)),
             check: variables.parse("SIM_CHECK", switch, "1 or 0")?.unwrap_or(false),
             debug: debug.unwrap_or(false) || break_at.is_some(),
             break_at,

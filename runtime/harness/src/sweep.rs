@@ -13,6 +13,7 @@ use crate::output::Transcript;
 use crate::plan::Plan;
 use crate::process::{Worker, wait_for_any};
 use crate::run::Run;
+use crate::{sometimes, trace};
 
 /// How often the output of running seeds is collected.
 const TICK: Duration = Duration::from_millis(50);
@@ -47,6 +48,7 @@ pub(crate) fn sweep(
         failed: false,
     };
     let stream = transcript.is_live() && plan.seeds.start() == plan.seeds.end();
+    let mut first_trace = None;
     for seed in plan.seeds.clone() {
         let run = loop {
             if let Some(run) = sweep.finished.remove(&seed) {
@@ -55,12 +57,15 @@ pub(crate) fn sweep(
             sweep.grow(hire)?;
             sweep.turn(stream)?;
         };
+        sometimes::count(&run.sometimes);
         if run.failure.is_some() {
             return Ok(Some(run));
         }
+        first_trace = first_trace.or(run.trace);
         transcript.add(seed, run.output);
     }
     transcript.print();
+    trace::write_passed(plan, first_trace);
     Ok(None)
 }
 

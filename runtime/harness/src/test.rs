@@ -6,6 +6,7 @@ use std::{env, panic};
 use sim_kernel::{ambient, inside, outside};
 
 use crate::error::Error;
+use crate::explore::Explorer;
 use crate::libtest::Test;
 use crate::output::Transcript;
 use crate::plan::Plan;
@@ -14,7 +15,9 @@ use crate::process::{Board, Role, Worker, become_child, is_debugged};
 use crate::shrink::shrink;
 use crate::spec::Spec;
 use crate::sweep::sweep;
-use crate::{command, report, saved};
+use crate::{command, report, saved, sometimes};
+
+pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 
 /// Runs `body` in a fresh process for each seed. To be called from a `#[test]`.
 ///
@@ -40,11 +43,14 @@ pub fn test<F: Future<Output: Termination>>(spec: Spec, body: impl FnOnce() -> F
 /// `report` prints an `Err` the way that libtest would.
 fn judge(returned: impl Termination) {
     if returned.report() != ExitCode::SUCCESS {
-        sim_kernel::fail("the test returned an error".to_owned());
+        sim_kernel::fail(RETURNED_ERROR.to_owned());
     }
 }
 
 fn launch(spec: &Spec) {
+    if let Some(explorer) = Explorer::find() {
+        return explorer.serve(spec);
+    }
     let failure = match try_launch(spec) {
         Ok(None) => return,
         Ok(Some(failure)) => failure,
@@ -83,7 +89,12 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
         Some(failed) => failed,
         None => match sweep(&plan, transcript, hire)? {
             Some(run) => (plan, run),
-            None => return Ok(None),
+            None => {
+                if !plan.is_one_seed() {
+                    sometimes::report_at_exit();
+                }
+                return Ok(None);
+            }
         },
     };
     let run = if spec.should_panic { run } else { shrink(&plan, run, hire)? };

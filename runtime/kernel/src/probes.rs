@@ -1,22 +1,31 @@
 //! What `buggify!` and `always!` do in a simulation.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{fmt, mem};
 
 use sim_probes::__private::{self as probes, Kind, Place, Probe, Simulator};
 
 use crate::digest::Digest;
 use crate::trace::{self, Mark};
-use crate::{Rng, Subsystem, cpu, fail, host, process, with};
+use crate::{Rng, Subsystem, cpu, fail, fault, host, process, with};
 
 /// The share of `buggify!`s that a seed switches on. With all on, some paths would hide others.
 const SWITCHED_ON: f64 = 0.5;
 
+/// Keeps the ids of these faults apart from those of chaos.
+const FAULT_IDS: u64 = 1 << 63;
+
 #[derive(Default)]
 struct Buggify {
     is_off: bool,
-    /// The dice of each probe that has been reached, if it is switched on.
-    dice: BTreeMap<(&'static str, Place), Option<Box<Rng>>>,
+    /// Each probe that has been reached, if it is switched on.
+    probes: BTreeMap<(&'static str, Place), Option<Box<Switched>>>,
+}
+
+struct Switched {
+    id: u64,
+    dice: Rng,
+    has_fired: bool,
 }
 
 impl Subsystem for Buggify {}
@@ -37,25 +46,33 @@ fn buggify(probe: &'static Probe, probability: f64) -> bool {
         fail(format!("buggify! at {file}:{line}:{column} needs 0 to 1, not {probability}"));
         return false;
     }
-    let fires = with(|state: &mut Buggify| {
-        let dice = state.dice.entry((probe.module, probe.place)).or_insert_with(|| dice(probe));
-        !state.is_off && dice.as_mut().is_some_and(|dice| dice.chance(probability))
-    });
-    if fires {
-        let text = format_args!("buggify! at {file}:{line}:{column}");
-        trace::mark(&Mark::Note { host: host::current(), text });
-    }
-    fires
+    with(|state: &mut Buggify| {
+        let slot = state.probes.entry((probe.module, probe.place)).or_insert_with(|| draw(probe));
+        let Some(switched) = slot.as_mut().filter(|_| !state.is_off) else { return false };
+        if !switched.dice.chance(probability) {
+            return false;
+        }
+        let (host, text) = (host::current(), format_args!("buggify! at {file}:{line}:{column}"));
+        // A probe may fire millions of times, so shrinking keeps it or removes it as a whole.
+        if mem::replace(&mut switched.has_fired, true) {
+            trace::mark(&Mark::Note { host, text });
+        } else if fault::begin(switched.id, &[host], text) {
+            fault::end(switched.id);
+        } else {
+            *slot = None;
+        }
+        slot.is_some()
+    })
 }
 
 /// A probe is known by its rank in its module, so that a seed survives edits that move lines.
-fn dice(probe: &Probe) -> Option<Box<Rng>> {
+fn draw(probe: &Probe) -> Option<Box<Switched>> {
     let is_earlier = |other: &&Probe| other.module == probe.module && other.place < probe.place;
     let mut identity = Digest::START;
     probe.module.bytes().for_each(|byte| identity.fold(byte.into()));
     identity.fold(probes::all(Kind::Buggify).filter(is_earlier).count() as u64);
-    let mut dice = Rng::stream("buggify", identity.0);
-    dice.chance(SWITCHED_ON).then(|| Box::new(dice))
+    let (id, mut dice) = (identity.0 | FAULT_IDS, Rng::stream("buggify", identity.0));
+    dice.chance(SWITCHED_ON).then(|| Box::new(Switched { id, dice, has_fired: false }))
 }
 
 /// What the destructors of a dead process find is no state that a real one would have been in.

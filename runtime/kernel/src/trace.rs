@@ -38,8 +38,11 @@ pub enum Hosts<'a> {
     /// Every host, present and future.
     All,
     /// Those with which this calls its argument. It must not call the kernel.
-    Each(&'a dyn Fn(&mut dyn FnMut(HostId))),
+    Each(&'a dyn Fn(Visitor<'_>)),
 }
+
+/// What is called with each host.
+pub type Visitor<'a> = &'a mut dyn FnMut(HostId);
 
 /// Whether anybody takes marks. Works anywhere.
 #[inline]

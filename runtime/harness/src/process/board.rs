@@ -16,6 +16,8 @@ use std::{fmt, io, ptr, slice};
 use super::checked;
 use crate::plan::Conditions;
 use crate::replay::{MAX_FAULTS, MAX_TAPE_BYTES};
+use crate::sometimes::MAX_PROBES;
+use crate::trace::MAX_TRACE_BYTES;
 
 /// One run, as the launcher asks for it.
 #[derive(Clone, Copy)]
@@ -28,6 +30,8 @@ pub(crate) struct Order {
     pub(crate) replay: bool,
     /// Whether only the permitted faults may strike.
     pub(crate) selective: bool,
+    /// Whether to record a timeline.
+    pub(crate) traced: bool,
     pub(crate) steps: Steps,
 }
 
@@ -68,6 +72,9 @@ pub(crate) struct Shared {
     /// The ids of the faults that may strike, and a description of each that has.
     pub(crate) permitted: Log<{ 8 * MAX_FAULTS }>,
     pub(crate) struck: Log<{ 8 * MAX_FAULTS }>,
+    /// What the run has seen of each `sometimes!`.
+    pub(crate) sometimes: Log<MAX_PROBES>,
+    pub(crate) trace: Log<MAX_TRACE_BYTES>,
     pub(crate) tape: Log<MAX_TAPE_BYTES>,
     pub(crate) steps: Log<{ 512 << 20 }>,
 }
@@ -79,6 +86,8 @@ impl Shared {
         unsafe { self.order.get().write(MaybeUninit::new(order)) };
         self.verdict.store(Verdict::Missing as u8, Relaxed);
         self.struck.clear();
+        self.sometimes.clear();
+        self.trace.clear();
         if !order.replay {
             self.tape.clear();
         }

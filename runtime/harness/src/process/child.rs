@@ -5,14 +5,17 @@ use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
-use sim_kernel::{Cause, Config, End, Failure, Observer, Step};
+use sim_kernel::fault::Fault;
+use sim_kernel::trace::Mark;
+use sim_kernel::{Cause, Config, End, Failure, Observer, Step, Time};
 
 use super::server::or_leave;
 use super::watchdog::{Clock, Watchdog};
 use super::{Order, Shared, Steps, Verdict};
-use crate::check;
 use crate::run::PANIC_STATUS;
 use crate::shrink::Referee;
+use crate::trace::Recorder;
+use crate::{check, sometimes};
 
 /// The kind of process that a run takes place in.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,7 +48,8 @@ pub(crate) fn run<F: Future>(
         unsafe { sim_kernel::heap::activate() };
     }
     // SAFETY: the configuration, which is all that keeps the reference, ends with the run.
-    let config = configure(unsafe { &*ptr::from_ref(board) }, order, venue);
+    let lasting = unsafe { &*ptr::from_ref(board) };
+    let config = configure(lasting, order, venue);
     if matches!(order.steps, Steps::Break(0 | 1)) {
         trap();
     }
@@ -53,6 +57,11 @@ pub(crate) fn run<F: Future>(
 
     board.digest.store(outcome.digest, Relaxed);
     board.step_count.store(outcome.steps, Relaxed);
+    sometimes::publish(board);
+    if order.traced {
+        let end = Time::ZERO + outcome.elapsed;
+        Recorder::new(&lasting.trace).end(end, outcome.result.as_ref().err());
+    }
     if order.steps == Steps::Compare {
         check::differs(board, outcome.steps + 1, None);
     }
@@ -73,8 +82,11 @@ pub(crate) fn run<F: Future>(
 }
 
 fn configure(board: &'static Shared, order: Order, venue: Venue) -> Config {
-    let mut observer = Some(Box::new(Scribe { board, steps: order.steps }) as Box<dyn Observer>);
-    if order.steps == Steps::Ignore && (order.replay || !order.conditions.is_measured()) {
+    let recorder = order.traced.then(|| Recorder::new(&board.trace));
+    let scribe = Scribe { board, steps: order.steps, recorder };
+    let mut observer = Some(Box::new(scribe) as Box<dyn Observer>);
+    let is_taping = !order.replay && order.conditions.is_measured();
+    if order.steps == Steps::Ignore && !is_taping && !order.traced {
         mem::forget(observer.take());
     }
     Config {
@@ -95,6 +107,7 @@ fn configure(board: &'static Shared, order: Order, venue: Venue) -> Config {
 struct Scribe {
     board: &'static Shared,
     steps: Steps,
+    recorder: Option<Recorder>,
 }
 
 impl Observer for Scribe {
@@ -102,7 +115,24 @@ impl Observer for Scribe {
         self.board.tape.push(bytes);
     }
 
+    fn wants_marks(&self) -> bool {
+        self.recorder.is_some()
+    }
+
+    fn marked(&mut self, time: Time, mark: &Mark) {
+        self.recorder.iter().for_each(|recorder| recorder.mark(time, mark));
+    }
+
+    fn fault_began(&mut self, fault: &Fault) {
+        self.recorder.iter().for_each(|recorder| recorder.injected(fault));
+    }
+
+    fn fault_ended(&mut self, id: u64, time: Time) {
+        self.recorder.iter().for_each(|recorder| recorder.lifted(id, time));
+    }
+
     fn stepped(&mut self, step: &Step) {
+        self.recorder.iter_mut().for_each(|recorder| recorder.step(step));
         match self.steps {
             Steps::Log => check::log(self.board, step),
             Steps::Compare if check::differs(self.board, step.number, Some(step)) => leave(0),

@@ -24,7 +24,7 @@ mod worker;
 
 use std::io;
 
-pub(crate) use board::{Board, Order, Shared, Steps, Verdict};
+pub(crate) use board::{Board, Log, Order, Shared, Steps, Verdict};
 pub(crate) use server::Role;
 pub(crate) use signals::describe_exit;
 pub(crate) use watchdog::is_debugged;

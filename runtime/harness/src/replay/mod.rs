@@ -95,7 +95,7 @@ impl Identity {
     }
 
     /// Short and plain enough for any file system and any store of artifacts.
-    fn file_stem(&self) -> String {
+    pub(crate) fn file_stem(&self) -> String {
         let stem = format!("{}.{}", self.target, self.name.replace("::", "."));
         let plain = |c: char| if c.is_ascii_alphanumeric() || c == '.' { c } else { '_' };
         stem.chars().map(plain).take(160).collect()

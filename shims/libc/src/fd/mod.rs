@@ -1,5 +1,6 @@
 //! The calls that work on any kind of descriptor.
 
+mod output;
 mod poll;
 pub(crate) mod slices;
 
@@ -24,7 +25,13 @@ door! {
         unsafe { read(fd, buffer, length) }
     }
 
-    fn write(fd: c_int, buffer: *const c_void, length: size_t) -> ssize_t where (is_simulated(fd)) {
+    fn write(fd: c_int, buffer: *const c_void, length: size_t) -> ssize_t
+    where (is_simulated(fd) || output::is_traced(fd)) {
+        if !is_simulated(fd) {
+            let buffers = [(buffer, length)].into_iter();
+            // SAFETY: the contract is the caller's, and the buffer is the one written.
+            return unsafe { output::mark(fd, buffers, write::real(fd, buffer, length)) };
+        }
         // SAFETY: the caller gives a buffer of that length.
         let buffer = unsafe { slices::one(buffer, length) };
         answer_count(buffer.and_then(|buffer| fd::get(fd)?.write(&[buffer])))
@@ -36,7 +43,16 @@ door! {
         answer_count(buffers.and_then(|mut buffers| fd::get(fd)?.read(&mut buffers)))
     }
 
-    fn writev(fd: c_int, vectors: *const iovec, count: c_int) -> ssize_t where (is_simulated(fd)) {
+    fn writev(fd: c_int, vectors: *const iovec, count: c_int) -> ssize_t
+    where (is_simulated(fd) || output::is_traced(fd)) {
+        if !is_simulated(fd) {
+            // SAFETY: the contract is the caller's, and the buffers are those written.
+            return unsafe {
+                let buffers = (0..count as usize).map(|index| *vectors.add(index));
+                let buffers = buffers.map(|vector| (vector.iov_base.cast_const(), vector.iov_len));
+                output::mark(fd, buffers, writev::real(fd, vectors, count))
+            };
+        }
         // SAFETY: the caller gives that many vectors, each with a buffer.
         let buffers = unsafe { slices::many(vectors, count as usize) };
         answer_count(buffers.and_then(|buffers| fd::get(fd)?.write(&buffers)))

@@ -12,7 +12,7 @@ use sim_kernel::{HostId, cpu, host, process, thread, wake_later};
 use super::interfaces::AddressError;
 use super::links::{Group, RegionId, Setting};
 use super::names::{LookupError, NameChange};
-use super::{Family, Net, tcp, udp, visit};
+use super::{Family, Net, marks, tcp, udp, visit};
 
 /// The IPv4 and IPv6 addresses of `host`.
 pub fn addresses(host: HostId) -> (Ipv4Addr, Ipv6Addr) {
@@ -48,6 +48,7 @@ pub fn set_bandwidth(host: HostId, bytes_per_second: NonZeroU64) {
 pub fn change_links(from: &Group, to: &Group, setting: Setting) {
     change(|net| {
         net.wire.links.change(from, to, setting);
+        marks::changed(&net.wire.links, from, to, setting);
         if matches!(setting, Setting::Held(false)) {
             net.wire.release();
         }

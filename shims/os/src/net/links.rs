@@ -154,6 +154,15 @@ impl Links {
         }
     }
 
+    /// Visits the hosts of a list or a region.
+    pub fn each_host(&self, group: &Group, visit: &mut dyn FnMut(HostId)) {
+        if let Group::Hosts(hosts) = group {
+            return hosts.iter().copied().for_each(visit);
+        }
+        let placed = (0..self.regions.of_host.len()).map(HostId::from_index);
+        placed.filter(|&host| self.regions.has(group, host)).for_each(visit);
+    }
+
     pub fn region(&mut self, name: &str) -> RegionId {
         let next = RegionId(self.regions.by_name.len() as u32);
         *self.regions.by_name.entry(name.to_owned()).or_insert(next)

@@ -11,6 +11,7 @@ mod control;
 mod dice;
 mod interfaces;
 mod links;
+mod marks;
 mod names;
 mod options;
 mod ports;

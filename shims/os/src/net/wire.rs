@@ -11,7 +11,7 @@ use super::dice::Dice;
 use super::interfaces::Addresses;
 use super::links::{Link, Links};
 use super::ports::Ports;
-use super::{tcp, udp, visit};
+use super::{marks, tcp, udp, visit};
 
 /// The most packets that all holds together keep back. Later ones are lost.
 const MOST_HELD: usize = 1 << 20;
@@ -204,6 +204,7 @@ impl Wire {
         if packet.from == packet.to {
             self.hand_over(packet);
         } else {
+            marks::sent(&packet, arrival);
             event::schedule_at(arrival, packet);
         }
     }
@@ -215,6 +216,7 @@ impl Wire {
 
     /// Lets TCP know that `packet` will not arrive, so that only then does it need a timer.
     pub fn lose(&mut self, packet: &Packet) {
+        marks::lost(packet);
         if let Some(notice) = tcp::notice_of_loss(packet) {
             self.hand_over(notice);
         }
@@ -224,6 +226,7 @@ impl Wire {
     pub fn release(&mut self) {
         let links = &self.links;
         for packet in self.held.extract_if(.., |p| !links.between(p.from, p.to).held) {
+            marks::sent(&packet, clock::now());
             event::schedule(Duration::ZERO, packet);
         }
     }

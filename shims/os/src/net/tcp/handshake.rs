@@ -26,7 +26,7 @@ const SYN_ACK_RETRIES: u32 = 5;
 pub struct Syn {
     from: TcpId,
     source: SocketAddr,
-    destination: SocketAddr,
+    pub destination: SocketAddr,
     offer: Offer,
 }
 

@@ -1,5 +1,6 @@
 //! What the two ends of a connection say to each other.
 
+use std::fmt;
 use std::ops::Range;
 
 use sim_kernel::{HostId, Time, clock};
@@ -27,6 +28,20 @@ pub enum Content {
     /// Not from the peer but from the wire: these positions did not arrive, or the answer to
     /// something did not.
     Lost(Range<u64>),
+}
+
+impl fmt::Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::SynAck(_) => write!(f, "accept"),
+            Self::Established => write!(f, "established"),
+            Self::Data(range) if range.is_empty() => write!(f, "probe"),
+            Self::Data(range) => write!(f, "data, length {}", range.end - range.start),
+            Self::Ack(_) => write!(f, "ack"),
+            Self::Reset => write!(f, "reset"),
+            Self::Lost(_) => write!(f, "loss"),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -67,7 +67,7 @@ pub fn send(net: &mut Net, target: Target, datagram: Datagram) {
 fn carry(wire: &mut Wire, from: HostId, to: HostId, datagram: Datagram, dice: &mut Dice) {
     let path = wire.path(from, to);
     if path.loses(dice) || wire.backlog(&path) > LONGEST_BACKLOG {
-        return;
+        return wire.lose(&Packet { from, to, body: Body::Datagram(datagram) });
     }
     let departure = wire.serialize(&path, datagram.payload.len());
     let copy = dice.happens(path.link.duplicate).then(|| datagram.clone());

@@ -1,0 +1,157 @@
+//! `explore`: fresh seeds for every simulated test, on all cores.
+
+use std::env;
+use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::outputs::Outputs;
+use crate::error::{Error, Result};
+use crate::explore::{self, Budget, Progress};
+use crate::results::Shard;
+
+const DEFAULT_DURATION: Duration = Duration::from_secs(60);
+const BAR_LENGTH: u64 = 1000;
+
+/// A first seed that is drawn has at most twelve digits, to be easy to read and to type.
+const FIRST_SEEDS: u64 = 1_000_000_000_000;
+
+/// Runs fresh seeds of every simulated test, and groups the failures by cause.
+#[derive(Parser)]
+#[command(
+    name = "cargo sim explore",
+    no_binary_name = true,
+    args_override_self = true,
+    override_usage = "cargo sim explore [OPTIONS] [ARGUMENTS OF `cargo test`]",
+    after_help = "Any other argument is `cargo test`'s, and chooses what is built and which tests run."
+)]
+struct Options {
+    /// Run so many seeds of each test, over all shards together
+    #[arg(long, value_name = "COUNT", value_parser = count)]
+    seeds: Option<NonZeroU64>,
+    /// Start no seed after so long, such as 90s or 2h [default without --seeds: 1m]
+    #[arg(long, value_parser = duration)]
+    duration: Option<Duration>,
+    /// The seed to count up from [default: a random one]
+    #[arg(long, value_name = "SEED", value_parser = number)]
+    first_seed: Option<u64>,
+    /// Run only the K-th of every N seeds, K being from 1 to N
+    #[arg(long, value_name = "K/N", default_value = "1/1")]
+    shard: Shard,
+    /// How many seeds run at once [default: SIM_JOBS, or else the number of cores]
+    #[arg(long, short, value_parser = jobs)]
+    jobs: Option<NonZeroUsize>,
+    /// Start no seed after the first failure
+    #[arg(long)]
+    fail_fast: bool,
+    #[command(flatten)]
+    outputs: Outputs,
+}
+
+pub fn run(words: &[OsString]) -> Result<ExitCode> {
+    let (own, cargos) = separate(words);
+    let options = Options::parse_from(own);
+    let budget = options.budget()?;
+    options.outputs.check()?;
+    let tests = explore::discover(&cargos)?;
+
+    let template = "{elapsed_precise} [{bar:30}] {wide_msg}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = ProgressBar::new(BAR_LENGTH).with_style(style.progress_chars("=> "));
+    let results = explore::sweep(&tests, &budget, |progress| show(&bar, progress));
+    bar.finish_and_clear();
+    options.outputs.deliver(&results?)
+}
+
+fn show(bar: &ProgressBar, Progress { done, runs, failed, causes }: Progress) {
+    let rate = runs as f64 / bar.elapsed().as_secs_f64();
+    bar.set_position((done * BAR_LENGTH as f64) as u64);
+    bar.set_message(format!("runs: {runs} ({rate:.0}/s), failed: {failed}, causes: {causes}"));
+}
+
+impl Options {
+    fn budget(&self) -> Result<Budget> {
+        let variable = env::var("SIM_JOBS").ok().filter(|text| !text.trim().is_empty());
+        let jobs = match (self.jobs, variable) {
+            (Some(jobs), _) => jobs,
+            (None, Some(text)) => jobs(&text).map_err(|cause| Error::Jobs { text, cause })?,
+            (None, None) => std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+        };
+        // Shards that each draw their own first seed still keep to different remainders.
+        let drawn = RandomState::new().hash_one(0) % FIRST_SEEDS;
+        Ok(Budget {
+            first_seed: self.first_seed.unwrap_or(drawn - drawn % self.shard.count()),
+            seeds: self.seeds.map(NonZeroU64::get),
+            duration: self.duration.or(self.seeds.is_none().then_some(DEFAULT_DURATION)),
+            shard: self.shard,
+            jobs: jobs.get(),
+            fail_fast: self.fail_fast,
+        })
+    }
+}
+
+/// Parts the words that are [`Options`] from those that are cargo's.
+fn separate(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
+    let mut command = Options::command();
+    command.build();
+    let (mut own, mut cargos) = (Vec::new(), Vec::new());
+    let mut words = words.iter().cloned();
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy().into_owned();
+        let name = if text.starts_with("--") { text.split('=').next() } else { text.get(..2) };
+        let is_named = |option: &&clap::Arg| {
+            let long = option.get_long().map(|long| format!("--{long}"));
+            let short = option.get_short().map(|short| format!("-{short}"));
+            [long, short].iter().flatten().any(|spelling| Some(spelling.as_str()) == name)
+        };
+        match command.get_arguments().find(is_named) {
+            Some(option) => {
+                own.push(word);
+                if option.get_action().takes_values() && name == Some(&text) {
+                    own.extend(words.next());
+                }
+            }
+            None if text == "--" => cargos.extend([word].into_iter().chain(&mut words)),
+            None => cargos.push(word),
+        }
+    }
+    (own, cargos)
+}
+
+type Parsed<T> = std::result::Result<T, &'static str>;
+
+fn number(text: &str) -> Parsed<u64> {
+    text.trim().replace('_', "").parse().map_err(|_| "expected a whole number, such as 1000")
+}
+
+fn count(text: &str) -> Parsed<NonZeroU64> {
+    NonZeroU64::new(number(text)?).ok_or("expected at least 1")
+}
+
+fn duration(text: &str) -> Parsed<Duration> {
+    let parsed = humantime::parse_duration(text.trim()).ok().filter(|length| !length.is_zero());
+    parsed.ok_or("expected a positive duration, such as 90s or 1h30m")
+}
+
+fn jobs(text: &str) -> Parsed<NonZeroUsize> {
+    let parsed = text.trim().parse().ok().filter(|jobs: &NonZeroUsize| jobs.get() <= 256);
+    parsed.ok_or("expected a number from 1 to 256")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn our_options_may_stand_anywhere_before_the_dashes() {
+        let line = "-p shop --seeds 5 orders -j2 --json - --release --shard=1/2 -- --seeds -h";
+        let (own, cargos) = separate(&line.split(' ').map(OsString::from).collect::<Vec<_>>());
+        assert_eq!(own.join(" ".as_ref()), "--seeds 5 -j2 --json - --shard=1/2");
+        assert_eq!(cargos.join(" ".as_ref()), "-p shop orders --release -- --seeds -h");
+    }
+}

@@ -1,0 +1,82 @@
+//! How `explore` and `merge` hand over their results: a summary, files and an exit code.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+
+use crate::error::{Error, Result};
+use crate::results::{Junit, Results, Summary};
+
+const STDOUT: &str = "-";
+
+#[derive(Args)]
+pub struct Outputs {
+    /// Write the results as JSON, which `cargo sim merge` reads; - is standard output
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Write the results as JUnit XML; - is standard output
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Exit with 4 if a `sometimes!` never held
+    #[arg(long)]
+    require_sometimes: bool,
+}
+
+impl Outputs {
+    /// Refuses now the files that could not be written hours from now.
+    pub fn check(&self) -> Result<()> {
+        if let Some(path) = self.json.as_ref().filter(|_| self.json == self.junit) {
+            return Err(Error::SameOutput(path.clone()));
+        }
+        let paths = [&self.json, &self.junit].into_iter().flatten();
+        for path in paths.filter(|&path| path != STDOUT) {
+            try_writing(path).map_err(Error::io("write", path))?;
+        }
+        Ok(())
+    }
+
+    pub fn deliver(&self, results: &Results) -> Result<ExitCode> {
+        let files = [(&self.json, results.to_json()), (&self.junit, Junit(results).to_string())];
+        let summary = Summary(results).to_string();
+        // A reader that has left must not cost the files.
+        let _ = match files.iter().any(|(path, _)| path.as_deref() == Some(STDOUT.as_ref())) {
+            true => io::stderr().write_all(summary.as_bytes()),
+            false => io::stdout().write_all(summary.as_bytes()),
+        };
+        for (path, text) in files.iter().filter_map(|(path, text)| Some((path.as_ref()?, text))) {
+            write(path, text).map_err(Error::io("write", path))?;
+        }
+        Ok(self.exit_code(results).into())
+    }
+
+    fn exit_code(&self, results: &Results) -> u8 {
+        match () {
+            () if results.failed() > 0 => 1,
+            () if !results.is_complete() => 3,
+            () if results.was_interrupted() => 130,
+            () if self.require_sometimes && results.never_held().next().is_some() => 4,
+            () => 0,
+        }
+    }
+}
+
+/// Leaves no trace.
+fn try_writing(path: &Path) -> io::Result<()> {
+    match std::path::absolute(path)?.ancestors().find(|above| above.exists()) {
+        Some(above) if !path.exists() => tempfile::tempfile_in(above).map(drop),
+        // Opening a pipe would wait for its reader, and closing it would end the stream.
+        _ if !path.is_file() && !path.is_dir() => Ok(()),
+        _ => fs::OpenOptions::new().append(true).open(path).map(drop),
+    }
+}
+
+fn write(path: &Path, text: &str) -> io::Result<()> {
+    if path == STDOUT {
+        return io::stdout().write_all(text.as_bytes());
+    }
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    fs::write(path, text)
+}

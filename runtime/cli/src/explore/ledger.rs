@@ -1,0 +1,177 @@
+//! Which seeds of which tests have been handed out, and what came of them.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::session::{Halt, Ran};
+use super::{Budget, Progress, Target};
+use crate::results::{Example, Group, Results, Sometimes, Test};
+
+/// Starting a test takes some milliseconds, so a job stays with one for up to this long.
+const MAX_TURN: Duration = Duration::from_secs(1);
+
+/// What a job is to do next.
+pub enum Turn {
+    Run {
+        test: usize,
+        length: Duration,
+    },
+    /// What is left has yet to show whether it is simulated.
+    Wait,
+    Done,
+}
+
+pub struct Ledger<'a> {
+    budget: &'a Budget,
+    entries: Vec<Entry>,
+    has_failed: bool,
+    warnings: BTreeSet<String>,
+}
+
+#[derive(Default)]
+struct Entry {
+    kind: Kind,
+    /// How many jobs are at it.
+    jobs: usize,
+    spent: Duration,
+    seeds_taken: u64,
+    found: Test,
+    sometimes: Vec<Sometimes>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    /// Only running a test tells, so one job does, once.
+    #[default]
+    Unknown,
+    Simulated,
+    Ordinary,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(targets: &[Target], budget: &'a Budget) -> Self {
+        let entry = |target: &Target| {
+            let (suite, name) = (target.suite.clone(), target.name.clone());
+            Entry { found: Test { suite, name, ..Test::default() }, ..Entry::default() }
+        };
+        let entries = targets.iter().map(entry).collect();
+        Self { budget, entries, has_failed: false, warnings: BTreeSet::new() }
+    }
+
+    pub fn has_failed_fast(&self) -> bool {
+        self.budget.fail_fast && self.has_failed
+    }
+
+    /// Tests get equal time. Turns start short, so that each soon has a seed.
+    pub fn take_turn(&mut self) -> Turn {
+        let quota = self.quota();
+        let open = || self.entries.iter().enumerate().filter(|(_, entry)| entry.is_open(quota));
+        let free = open().filter(|(_, entry)| entry.kind == Kind::Simulated || entry.jobs == 0);
+        let booked = |entry: &Entry| entry.spent + entry.spent.min(MAX_TURN) * entry.jobs as u32;
+        match free.min_by_key(|(_, entry)| booked(entry)) {
+            Some((test, _)) => {
+                self.entries[test].jobs += 1;
+                Turn::Run { test, length: self.entries[test].spent.min(MAX_TURN) }
+            }
+            None if open().next().is_some() => Turn::Wait,
+            None => Turn::Done,
+        }
+    }
+
+    pub fn end_turn(&mut self, test: usize, length: Duration) {
+        self.entries[test].jobs -= 1;
+        self.entries[test].spent += length;
+    }
+
+    pub fn greeted(&mut self, test: usize, sometimes: Vec<Sometimes>, warnings: Vec<String>) {
+        let entry = &mut self.entries[test];
+        if entry.kind == Kind::Unknown {
+            (entry.kind, entry.sometimes) = (Kind::Simulated, sometimes);
+        }
+        self.warnings.extend(warnings);
+    }
+
+    pub fn halted(&mut self, test: usize, halt: Halt) {
+        let entry = &mut self.entries[test];
+        let error = match halt {
+            Halt::GaveUp => return,
+            Halt::NotSimulated if entry.kind == Kind::Unknown => {
+                return entry.kind = Kind::Ordinary;
+            }
+            Halt::NotSimulated => "the test ended before it reached its simulation".to_owned(),
+            Halt::Broken(error) => error,
+        };
+        entry.kind = Kind::Simulated;
+        entry.found.error.get_or_insert(error);
+    }
+
+    pub fn take_seed(&mut self, test: usize) -> Option<u64> {
+        let quota = self.quota();
+        let entry = self.entries.get_mut(test).filter(|entry| entry.is_open(quota))?;
+        let position = self.budget.shard.position(entry.seeds_taken);
+        entry.seeds_taken += 1;
+        Some(self.budget.first_seed.wrapping_add(position))
+    }
+
+    /// If the seed is the lowest to fail for its cause, returns the cause: it needs an example.
+    pub fn record(&mut self, test: usize, seed: u64, ran: Ran) -> Option<String> {
+        let entry = &mut self.entries[test];
+        entry.found.runs += 1;
+        for (sometimes, seen) in entry.sometimes.iter_mut().zip(ran.sometimes) {
+            sometimes.reached += u64::from(seen > 0);
+            sometimes.held += u64::from(seen > 1);
+        }
+        let failure = Group { cause: ran.cause?, count: 1, seeds: vec![seed], example: None };
+        self.has_failed = true;
+        let group = entry.found.add_failures(failure);
+        (group.seeds[0] == seed).then(|| group.cause.clone())
+    }
+
+    pub fn illustrate(&mut self, test: usize, cause: &str, example: Example) {
+        let (cause, example) = (cause.to_owned(), Some(example));
+        self.entries[test].found.add_failures(Group { cause, count: 0, seeds: vec![], example });
+    }
+
+    pub fn progress(&self, elapsed: Duration) -> Progress {
+        let tests = || self.entries.iter().filter(|entry| entry.kind != Kind::Ordinary);
+        let runs = tests().map(|entry| entry.found.runs).sum();
+        let by_count = runs as f64 / (self.quota() as f64 * tests().count() as f64).max(1.0);
+        let by_time = self.budget.duration.map_or(0.0, |limit| elapsed.div_duration_f64(limit));
+        Progress {
+            done: by_count.max(by_time).min(1.0),
+            runs,
+            failed: tests().map(|entry| entry.found.failed()).sum(),
+            causes: tests().map(|entry| entry.found.failures.len()).sum(),
+        }
+    }
+
+    /// The results, and warnings to go with them.
+    pub fn close(mut self) -> (Results, BTreeSet<String>) {
+        let unknown = self.entries.iter().filter(|entry| entry.kind == Kind::Unknown).count();
+        if unknown > 0 {
+            self.warnings
+                .insert(format!("the sweep ended before it had tried {unknown} of the tests"));
+        }
+        let mut results = Results::default();
+        for entry in self.entries.into_iter().filter(|entry| entry.kind == Kind::Simulated) {
+            results.add_test(Test { seconds: entry.spent.as_secs_f64(), ..entry.found });
+            entry.sometimes.into_iter().for_each(|sometimes| results.add_sometimes(sometimes));
+        }
+        (results, self.warnings)
+    }
+
+    /// How many seeds each test gets.
+    fn quota(&self) -> u64 {
+        self.budget.seeds.map_or(u64::MAX, |total| self.budget.shard.share(total))
+    }
+}
+
+impl Entry {
+    fn is_open(&self, quota: u64) -> bool {
+        match self.kind {
+            Kind::Unknown => true,
+            Kind::Simulated => self.seeds_taken < quota && self.found.error.is_none(),
+            Kind::Ordinary => false,
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! A running test binary that takes seeds. `sim-harness` has the other end, in `explore.rs`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, Write};
+use std::net::Shutdown;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::time::{Duration, Instant};
+use std::{mem, process, ptr, thread};
+
+use serde::Deserialize;
+
+use super::{TICK, Target};
+use crate::results::{Example, Sometimes};
+
+const PROTOCOL: u32 = 1;
+
+/// How long a test is given to clean up after itself.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// A line from the test.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Reply {
+    Hello { protocol: u32, sometimes: Vec<Sometimes> },
+    Ran(Ran),
+    Example(Example),
+    Error(String),
+}
+
+#[derive(Deserialize)]
+pub struct Ran {
+    /// Why it failed, without what varies between seeds.
+    pub cause: Option<String>,
+    /// For each `sometimes!` of the greeting: 0 if it was not reached, 1 if it was, 3 if it held.
+    pub sometimes: Vec<u8>,
+}
+
+/// Why a session cannot go on.
+pub enum Halt {
+    /// The test ended without a greeting: it is an ordinary one, ignored, or meant to panic.
+    NotSimulated,
+    /// The sweep stopped waiting.
+    GaveUp,
+    Broken(String),
+}
+
+impl From<io::Error> for Halt {
+    fn from(error: io::Error) -> Self {
+        Self::Broken(error.to_string())
+    }
+}
+
+/// Says whether to stop waiting.
+type GiveUp<'a> = &'a dyn Fn() -> bool;
+
+pub struct Session {
+    /// Also the number of the process group, which keeps the terminal's Ctrl-C from the seeds.
+    pid: libc::pid_t,
+    socket: BufReader<UnixStream>,
+    output: File,
+    is_waiting: bool,
+}
+
+/// Makes this process the parent of those whose own is killed, so that it can wait for them.
+pub fn adopt_orphans() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the option takes a flag and touches no memory.
+    unsafe {
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
+    }
+}
+
+impl Session {
+    pub fn start(target: &Target) -> io::Result<Self> {
+        let (socket, far_end) = UnixStream::pair()?;
+        socket.set_read_timeout(Some(TICK))?;
+        let (output, descriptor) = (tempfile::tempfile()?, far_end.as_raw_fd());
+        let mut command = target.command();
+        command.env("SIM_EXPLORE", format!("{descriptor} {}", process::id()));
+        command.stdout(output.try_clone()?).stderr(output.try_clone()?).process_group(0);
+        // SAFETY: the hook makes only system calls, which touch no memory.
+        unsafe {
+            command.pre_exec(move || {
+                #[cfg(target_os = "linux")]
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
+                libc::fcntl(descriptor, libc::F_SETFD, 0);
+                Ok(())
+            });
+        }
+        let pid = command.spawn()?.id() as libc::pid_t;
+        Ok(Self { pid, socket: BufReader::new(socket), output, is_waiting: false })
+    }
+
+    /// Waits for the test to start, and returns the `sometimes!`s of its binary.
+    pub fn greeting(&mut self, give_up: GiveUp) -> Result<Vec<Sometimes>, Halt> {
+        match self.reply(give_up)? {
+            Some(Reply::Hello { protocol: PROTOCOL, sometimes }) => Ok(sometimes),
+            Some(_) => Err(mismatch()),
+            None => Err(Halt::NotSimulated),
+        }
+    }
+
+    pub fn run(&mut self, seed: u64, give_up: GiveUp) -> Result<Ran, Halt> {
+        let Reply::Ran(ran) = self.ask(&seed.to_string(), give_up)? else { return Err(mismatch()) };
+        Ok(ran)
+    }
+
+    /// Has the test `describe` or `shrink` the failure that it has just had.
+    pub fn example(&mut self, request: &str, give_up: GiveUp) -> Result<Example, Halt> {
+        let Reply::Example(example) = self.ask(request, give_up)? else { return Err(mismatch()) };
+        Ok(example)
+    }
+
+    /// What the harness has warned of. It must be waiting, for this moves the file's position.
+    pub fn warnings(&mut self) -> Vec<String> {
+        let printed = self.printed();
+        let warnings = printed.lines().filter_map(|line| line.split_once("sim: warning: "));
+        warnings.map(|(_, warning)| warning.to_owned()).collect()
+    }
+
+    fn printed(&mut self) -> String {
+        let mut bytes = Vec::new();
+        let _ = self.output.rewind().and_then(|()| self.output.read_to_end(&mut bytes));
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    fn ask(&mut self, request: &str, give_up: GiveUp) -> Result<Reply, Halt> {
+        // If the test has gone, reading tells more of why.
+        let _ = self.socket.get_mut().write_all(format!("{request}\n").as_bytes());
+        self.reply(give_up)?.ok_or_else(|| {
+            Halt::Broken(format!("the test ended unexpectedly. It printed:\n{}", self.printed()))
+        })
+    }
+
+    /// The next line, or `None` if the test has ended.
+    fn reply(&mut self, give_up: GiveUp) -> Result<Option<Reply>, Halt> {
+        let mut line = Vec::new();
+        self.is_waiting = false;
+        while let Err(error) = self.socket.read_until(b'\n', &mut line) {
+            // What an ordinary test leaves running may keep the socket open.
+            if error.kind() != ErrorKind::WouldBlock || self.has_ended() {
+                return Ok(None);
+            } else if give_up() {
+                return Err(Halt::GaveUp);
+            }
+        }
+        self.is_waiting = true;
+        match serde_json::from_slice(&line) {
+            _ if !line.ends_with(b"\n") => Ok(None),
+            Ok(Reply::Error(message)) => Err(Halt::Broken(message)),
+            reply => reply.map(Some).map_err(|_| mismatch()),
+        }
+    }
+
+    /// It is not reaped yet, so that its number stays its own.
+    fn has_ended(&self) -> bool {
+        // SAFETY: all zeroes is a valid `siginfo_t`, which is a place for the result.
+        unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, self.pid as libc::id_t, &mut info, options) != 0
+                || info.si_pid() != 0
+        }
+    }
+}
+
+fn mismatch() -> Halt {
+    Halt::Broken("install the cargo-sim that was released with this project's async-sim".to_owned())
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+        let began = Instant::now();
+        while self.is_waiting && !self.has_ended() && began.elapsed() < FAREWELL {
+            thread::sleep(Duration::from_millis(1));
+        }
+        // SAFETY: the group's leader is a child that has not been reaped, so the number is still
+        // its. The calls touch no memory.
+        unsafe {
+            libc::kill(-self.pid, libc::SIGKILL);
+            while libc::waitpid(-self.pid, ptr::null_mut(), 0) > 0 {}
+        }
+    }
+}

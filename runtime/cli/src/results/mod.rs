@@ -1,0 +1,268 @@
+//! What a sweep found. This is also the JSON format, so fields may be added but never changed.
+
+mod junit;
+mod shard;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::BufRead;
+
+pub use junit::Junit;
+use serde::{Deserialize, Serialize};
+pub use shard::Shard;
+pub use summary::Summary;
+
+const FORMAT: u32 = 1;
+
+/// A group lists so many of its seeds, the lowest.
+const MAX_SEEDS: usize = 20;
+
+/// Messages that hold random words could make a group of every seed.
+const MAX_GROUPS: usize = 20;
+const OTHER_CAUSES: &str = "(other causes)";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    format: u32,
+    pub sweeps: Vec<Sweep>,
+    /// Sorted by suite and name.
+    pub tests: Vec<Test>,
+    /// Sorted by place and name.
+    pub sometimes: Vec<Sometimes>,
+    /// The shards that a merge was not given.
+    #[serde(default)]
+    pub missing_shards: Vec<Shard>,
+}
+
+/// One call of `explore`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    pub shard: Shard,
+    pub first_seed: u64,
+    pub seconds: f64,
+    pub interrupted: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Test {
+    pub suite: String,
+    pub name: String,
+    pub runs: u64,
+    /// Summed over all jobs.
+    pub seconds: f64,
+    pub failures: Vec<Group>,
+    /// What kept it from being explored to the end.
+    pub error: Option<String>,
+}
+
+/// The failures of one test that have one cause.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub cause: String,
+    pub count: u64,
+    pub seeds: Vec<u64>,
+    /// That of the lowest seed.
+    pub example: Option<Example>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Example {
+    pub seed: u64,
+    pub report: String,
+    /// The line to paste.
+    pub replay: Option<String>,
+    /// The end of what the seed printed.
+    pub output: String,
+}
+
+/// A `sometimes!`, and in how many runs it was reached and held.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sometimes {
+    pub place: String,
+    pub name: String,
+    #[serde(default)]
+    pub reached: u64,
+    #[serde(default)]
+    pub held: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MergeError {
+    #[error("it is not what `cargo sim explore --json` writes: {0}")]
+    Foreign(#[from] serde_json::Error),
+    #[error("it has format {0}, and this `cargo sim` reads format {FORMAT}; upgrade cargo-sim")]
+    Newer(u32),
+    #[error("shard {shard} from seed {first_seed} is there already, and would count twice")]
+    Twice { shard: Shard, first_seed: u64 },
+}
+
+impl Default for Results {
+    fn default() -> Self {
+        let (sweeps, tests, sometimes, missing_shards) = Default::default();
+        Self { format: FORMAT, sweeps, tests, sometimes, missing_shards }
+    }
+}
+
+impl Results {
+    pub fn read(json: impl BufRead) -> Result<Self, MergeError> {
+        let value: serde_json::Value = serde_json::from_reader(json)?;
+        match u32::deserialize(&value["format"]) {
+            Ok(format) if format > FORMAT => Err(MergeError::Newer(format)),
+            _ => Ok(Self::deserialize(value)?),
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
+    }
+
+    pub fn merge(&mut self, other: Self) -> Result<(), MergeError> {
+        for sweep in other.sweeps {
+            let Sweep { shard, first_seed, .. } = sweep;
+            if self.sweeps.iter().any(|old| (old.shard, old.first_seed) == (shard, first_seed)) {
+                return Err(MergeError::Twice { shard, first_seed });
+            }
+            self.sweeps.push(sweep);
+        }
+        other.tests.into_iter().for_each(|test| self.add_test(test));
+        other.sometimes.into_iter().for_each(|sometimes| self.add_sometimes(sometimes));
+        Ok(())
+    }
+
+    pub fn add_test(&mut self, new: Test) {
+        let order = |old: &Test| (&old.suite, &old.name).cmp(&(&new.suite, &new.name));
+        match self.tests.binary_search_by(order) {
+            Err(index) => self.tests.insert(index, new),
+            Ok(index) => {
+                let old = &mut self.tests[index];
+                old.runs = old.runs.saturating_add(new.runs);
+                old.seconds += new.seconds;
+                old.error = old.error.take().or(new.error);
+                new.failures.into_iter().for_each(|group| _ = old.add_failures(group));
+            }
+        }
+    }
+
+    pub fn add_sometimes(&mut self, new: Sometimes) {
+        let order = |old: &Sometimes| (&old.place, &old.name).cmp(&(&new.place, &new.name));
+        match self.sometimes.binary_search_by(order) {
+            Err(index) => self.sometimes.insert(index, new),
+            Ok(index) => {
+                let old = &mut self.sometimes[index];
+                old.reached = old.reached.saturating_add(new.reached);
+                old.held = old.held.saturating_add(new.held);
+            }
+        }
+    }
+
+    pub fn note_missing_shards(&mut self) {
+        let present: BTreeSet<Shard> = self.sweeps.iter().map(|sweep| sweep.shard).collect();
+        let by_count: BTreeMap<u64, Shard> = present.iter().map(|&s| (s.count(), s)).collect();
+        let expected = by_count.into_values().flat_map(Shard::siblings);
+        self.missing_shards = expected.filter(|shard| !present.contains(shard)).collect();
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.tests.iter().map(|test| test.runs).fold(0, u64::saturating_add)
+    }
+
+    pub fn failed(&self) -> u64 {
+        self.tests.iter().map(Test::failed).fold(0, u64::saturating_add)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.missing_shards.is_empty() && self.tests.iter().all(|test| test.error.is_none())
+    }
+
+    pub fn was_interrupted(&self) -> bool {
+        self.sweeps.iter().any(|sweep| sweep.interrupted)
+    }
+
+    pub fn never_held(&self) -> impl Iterator<Item = &Sometimes> {
+        self.sometimes.iter().filter(|sometimes| sometimes.held == 0)
+    }
+}
+
+impl Test {
+    pub fn failed(&self) -> u64 {
+        self.failures.iter().map(|group| group.count).fold(0, u64::saturating_add)
+    }
+
+    /// Returns the group that they have joined.
+    pub fn add_failures(&mut self, new: Group) -> &mut Group {
+        let is_known = self.failures.iter().any(|group| group.cause == new.cause);
+        let has_room = is_known || self.failures.len() < MAX_GROUPS;
+        let cause = if has_room { new.cause } else { OTHER_CAUSES.to_owned() };
+        let index = self.failures.iter().position(|group| group.cause == cause);
+        let index = index.unwrap_or_else(|| {
+            self.failures.push(Group { cause, count: 0, seeds: Vec::new(), example: None });
+            self.failures.len() - 1
+        });
+        let group = &mut self.failures[index];
+        group.count = group.count.saturating_add(new.count);
+        group.seeds.extend(new.seeds);
+        group.seeds.sort_unstable();
+        group.seeds.dedup();
+        group.seeds.truncate(MAX_SEEDS);
+        // Of two for one seed, the later is the shrunk one.
+        let examples = [new.example, group.example.take()].into_iter().flatten();
+        group.example = examples.min_by_key(|example| example.seed);
+        group
+    }
+
+    /// The most common first.
+    pub fn groups(&self) -> Vec<&Group> {
+        let mut groups: Vec<_> = self.failures.iter().collect();
+        groups.sort_by_key(|&group| (std::cmp::Reverse(group.count), &group.cause));
+        groups
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORMAT_1: &str = include_str!("../../fixtures/results-1.json");
+
+    /// Users keep these files, so this one is never to be written again.
+    #[test]
+    fn a_file_of_format_1_opens() {
+        let results = Results::read(FORMAT_1.as_bytes()).unwrap();
+        assert_eq!((results.runs(), results.failed(), results.never_held().count()), (20, 3, 1));
+    }
+
+    #[test]
+    fn causes_without_end_share_a_group() {
+        let mut test = Test::default();
+        for seed in (0..100).rev() {
+            let cause = seed.to_string();
+            test.add_failures(Group { cause, count: 1, seeds: vec![seed], example: None });
+        }
+        let rest = test.groups()[0];
+        assert_eq!((test.failures.len(), test.failed()), (MAX_GROUPS + 1, 100));
+        assert_eq!((rest.cause.as_str(), &rest.seeds), (OTHER_CAUSES, &Vec::from_iter(0..20)));
+    }
+
+    #[test]
+    fn no_damaged_file_panics() {
+        let mut state = 1_u64;
+        let mut below = |bound: usize| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) as usize % bound
+        };
+        let pieces = ["", "0", "18446744073709551615", "-", "/", "\"", "null", "1e308"];
+        let mut accepted = 0;
+        for _ in 0..2_000 {
+            let (mut text, at) = (FORMAT_1.to_owned(), below(FORMAT_1.len() - 1));
+            text.replace_range(at..at + below(2), pieces[below(pieces.len())]);
+            let mut merged = Results::read(FORMAT_1.replace("1/2", "2/2").as_bytes()).unwrap();
+            if Results::read(text.as_bytes()).and_then(|results| merged.merge(results)).is_ok() {
+                merged.note_missing_shards();
+                assert!(Summary(&merged).to_string().ends_with('\n'));
+                assert!(Junit(&merged).to_string().ends_with("</testsuites>\n"));
+                accepted += 1;
+            }
+        }
+        assert!(accepted > 100, "{accepted}");
+    }
+}
