@@ -1,6 +1,7 @@
 //! `cargo sim`, end to end. The ignored tests each compile the simulator anew.
 
 mod commands;
+mod explore;
 mod install;
 mod lockfile;
 mod projects;

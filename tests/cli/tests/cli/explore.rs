@@ -1,0 +1,157 @@
+//! `cargo sim explore` and `cargo sim merge`.
+
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::{fs, thread};
+
+use serde_json::Value;
+use sim_cli_tests::{Finished, Project, run};
+
+const TESTS: &str = r#"
+    #[sim::test]
+    async fn two_bugs() {
+        let seed = sim::seed();
+        println!("<seed> & \u{1b}[31m {seed}");
+        assert!(seed % 10 != 3, "lost <order> \"{seed}\" \u{1b}[2J");
+        if seed % 20 == 6 {
+            std::process::abort();
+        }
+    }
+
+    #[sim::test]
+    async fn returns() -> Result<(), &'static str> {
+        [Ok(()), Err("stale"), Err("torn"), Ok(())][sim::seed() as usize % 4]
+    }
+
+    #[tokio::test]
+    async fn sound() {
+        sim::sometimes!(sim::seed() == 7, "seven");
+        sim::sometimes!(false, "impossible");
+    }
+
+    #[sim::test]
+    #[should_panic]
+    async fn meant_to_panic() {
+        panic!();
+    }
+
+    #[test]
+    fn ordinary() {}
+
+    #[sim::test]
+    #[ignore]
+    async fn endless() {
+        std::fs::write("endless.pid", std::fs::read("/proc/self/stat").unwrap()).unwrap();
+        loop {}
+    }
+"#;
+
+static PROJECT: LazyLock<Project> = LazyLock::new(|| {
+    let project = Project::new("explored");
+    project.file("src/lib.rs", TESTS);
+    project
+});
+
+fn sim(line: &str) -> Finished {
+    PROJECT.sim(&line.split(' ').collect::<Vec<_>>())
+}
+
+fn json(path: &str) -> Value {
+    serde_json::from_str(&PROJECT.read(path)).unwrap()
+}
+
+/// Each test's name and runs, and the seeds of each of its causes.
+fn findings(results: &Value) -> Vec<String> {
+    let describe = |test: &Value| {
+        let groups = test["failures"].as_array().unwrap().iter();
+        let mut seeds: Vec<_> = groups.map(|group| group["seeds"].to_string()).collect();
+        seeds.sort();
+        format!("{} {} {}", test["name"].as_str().unwrap(), test["runs"], seeds.concat())
+    };
+    results["tests"].as_array().unwrap().iter().map(describe).collect()
+}
+
+const IN_21_SEEDS: [&str; 3] =
+    ["returns 21 [1,5,9,13,17][2,6,10,14,18]", "sound 21 ", "two_bugs 21 [3,13][6]"];
+
+#[test]
+fn failures_are_grouped_by_cause_and_can_be_replayed() {
+    let summary = sim("explore --seeds 21 --first-seed 0 --json a/r.json --junit a/r.xml")
+        .exits(1)
+        .says("FAILED two_bugs (explored::explored) in 2 of 21 runs")
+        .says("Error: \"torn\"")
+        .says("impossible (reached in 21 runs)")
+        .says("63 runs of 3 tests")
+        .says("13 failed, with 4 causes")
+        .never_says("seven")
+        .never_says("\u{1b}");
+    assert_eq!(findings(&json("a/r.json")), IN_21_SEEDS);
+
+    let xml = PROJECT.read("a/r.xml");
+    assert!(xml.contains(r#"tests="6" failures="4" errors="0""#), "{xml}");
+    assert!(xml.contains(r"lost &lt;order&gt; &quot;3&quot; \u{1b}[2J"), "{xml}");
+    assert!(xml.contains(r"<system-out>&lt;seed&gt; &amp; \u{1b}[31m 3"), "{xml}");
+    let line = summary.replay_line();
+    run(PROJECT.command("sh").args(["-c", line])).exits(101).says("seed 2 failed");
+}
+
+#[test]
+fn merged_shards_find_what_one_sweep_does() {
+    for number in 1..=2 {
+        sim(&format!("explore --seeds 21 --first-seed 0 --shard {number}/2 --json b/{number}"))
+            .exits(1);
+    }
+    let merged = sim("merge b/2 b/1 --json -").exits(1).never_says("seven");
+    assert_eq!(findings(&serde_json::from_str(&merged.stdout).unwrap()), IN_21_SEEDS);
+    sim("merge b/1 b/1").exits(2).says("would count twice");
+    sim("merge b/1 Cargo.toml").exits(2).says("cannot merge `Cargo.toml`");
+}
+
+#[test]
+fn a_sweep_without_failures_tells_by_its_exit_code_what_else_is_amiss() {
+    sim("explore sound --duration 300ms --shard 2/3 --json c/2").succeeds().says("none failed");
+    assert_eq!(json("c/2")["sweeps"][0]["first_seed"].as_u64().unwrap() % 3, 0);
+    sim("merge c/2").exits(3).says("MISSING shards: 1/3, 3/3");
+    sim("explore sound --seeds 2 --require-sometimes").exits(4);
+    let mut bad_setting = PROJECT.sim_command();
+    run(bad_setting.args(["explore", "sound"]).env("SIM_CPU", "fast")).exits(3).says("SIM_CPU");
+}
+
+#[test]
+fn it_can_stop_at_the_first_failure() {
+    sim("explore two_bugs --duration 1h --first-seed 0 --fail-fast -j1").exits(1).says("4 runs");
+}
+
+#[test]
+fn bad_input_is_refused() {
+    sim("explore --shard 0/4").exits(2).says("shards count from 1");
+    sim("explore --duration 10").exits(2).says("such as 90s");
+    sim("explore --seeds 0").exits(2).says("at least 1");
+    sim("explore --json Cargo.toml/out").exits(2).says("cannot write `Cargo.toml/out`");
+    sim("explore ordinary").exits(2).says("no simulated test");
+}
+
+#[test]
+fn an_interrupt_gives_the_summary_and_leaves_no_process() {
+    let mut command = PROJECT.sim_command();
+    command.args(["explore", "-j1", "endless", "--", "--ignored"]);
+    let mut sweep = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let stat = loop {
+        match fs::read_to_string(PROJECT.root.join("endless.pid")) {
+            Ok(stat) if stat.ends_with('\n') => break stat,
+            _ => assert!(sweep.try_wait().unwrap().is_none(), "the sweep ended by itself"),
+        }
+        thread::sleep(Duration::from_millis(20));
+    };
+    run(Command::new("sh").args(["-c", &format!("kill -INT {}", sweep.id())])).succeeds();
+    let output = sweep.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(130));
+    assert!(String::from_utf8(output.stdout).unwrap().contains("interrupted: none failed"));
+
+    // The seed's process, its parent, and the leader of their group.
+    let (seed, rest) = stat.split_once(" (").unwrap();
+    for pid in rest.rsplit_once(") ").unwrap().1.split(' ').skip(1).take(2).chain([seed]) {
+        assert!(!fs::exists(format!("/proc/{pid}")).unwrap(), "{pid} is left of {stat}");
+    }
+}
