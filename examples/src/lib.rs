@@ -1,6 +1,7 @@
 //! Ordinary tokio services. Nothing in here knows of the simulator; the tests do.
 
 pub mod bank;
+pub mod gossip;
 
 use std::future;
 

@@ -84,6 +84,11 @@ pub fn elapsed() -> Duration {
     sim_kernel::clock::read().since_start()
 }
 
+/// Whether this build is by `cargo sim`, which replaces tokio's runtime, and not by plain cargo.
+pub const fn is_swapped() -> bool {
+    stock::SWAPPED
+}
+
 /// The seed of this run.
 #[track_caller]
 pub fn seed() -> u64 {

@@ -18,7 +18,7 @@ use sim_kernel::{thread, wake_later, with};
 use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
 
 /// Whether `cargo sim` has replaced tokio. Its root then has a constant that shadows ours.
-const SWAPPED: bool = {
+pub(crate) const SWAPPED: bool = {
     #[allow(dead_code)]
     const __SIMULATED: bool = false;
     {

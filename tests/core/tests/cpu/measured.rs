@@ -96,6 +96,10 @@ fn a_timeout_expires_on_a_result_that_is_still_being_computed() {
 
 #[test]
 fn a_timeout_expires_on_a_message_that_is_still_being_computed() {
+    // Stock tokio's `timeout` cannot know of the stamp; the limits of `measured` say so.
+    if !sim::is_swapped() {
+        return;
+    }
     run(Cpu::Measured, || async {
         let (sender, receiver) = oneshot::channel();
         sim::host("worker").start().spawn(async move {
