@@ -54,7 +54,7 @@ pub use host::HostId;
 pub use pool::{Entered, Order, Pool};
 pub use process::{End, ProcessId};
 pub use rng::Rng;
-pub use run::{Outcome, run};
+pub use run::{Outcome, prepare, run};
 pub use subsystem::{Subsystem, wake_later, with};
 pub use time::Time;
 pub use watch::{Progress, progress, whereabouts};

@@ -38,6 +38,14 @@ pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Ou
     crate::outside(|| run_with(config, company, Inbox::open(), spawn, body))
 }
 
+/// Does now what a process's first run would, so that processes forked from it need not each.
+pub fn prepare() {
+    failure::install_panic_hook();
+    drop(Fibers::new(false));
+    // The first draw asks the processor for its features, which is slow in a virtual machine.
+    crate::Rng::from_seed(0, "", 0).next_u64();
+}
+
 pub(crate) fn run_with<F: Future>(
     config: Config,
     company: Company,

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{mem, ptr};
 
 use sim_kernel::fault::Fault;
@@ -26,6 +27,16 @@ pub(crate) enum Venue {
     Program,
     /// One with other threads, or an earlier simulation.
     Crowded,
+}
+
+/// Does once, in a worker, what each of its children would otherwise do. Most of a short run is
+/// page faults, and looking up a function of libc costs a dozen.
+pub(super) fn prepare() -> io::Result<()> {
+    // SAFETY: no other thread runs in this process, and each fork of it runs one simulation.
+    unsafe { sim_kernel::heap::activate() };
+    sim_kernel::prepare();
+    std::hint::black_box(std::os::unix::process::parent_id());
+    Watchdog::start(Duration::from_secs(3600), Clock::Real).map(drop)
 }
 
 /// Carries out the order on `board`. Returns the body's value if the run passed.

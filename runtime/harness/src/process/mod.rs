@@ -61,6 +61,8 @@ fn die_with_parent() {
 
 /// Ends the process without running destructors and `atexit`, which another process will run.
 pub(crate) fn leave(status: libc::c_int) -> ! {
-    // SAFETY: `_exit` may be called at any time.
-    unsafe { libc::_exit(status) }
+    loop {
+        // SAFETY: this is `_exit`, without the cost of finding glibc's behind the shim's.
+        unsafe { libc::syscall(libc::SYS_exit_group, status) };
+    }
 }

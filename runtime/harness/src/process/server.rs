@@ -8,7 +8,7 @@ use std::os::unix::process::parent_id;
 use std::time::Duration;
 use std::{env, mem, process, thread};
 
-use super::{Board, Shared, checked, die_with_parent, leave, reap, signals, uninterrupted};
+use super::{Board, Shared, checked, child, die_with_parent, leave, reap, signals, uninterrupted};
 use crate::spec::Origin;
 
 /// The descriptors that a launcher leaves to the process it executes.
@@ -70,7 +70,7 @@ impl Summons {
             let board = Board::attach(board)?;
             match socket {
                 Some(socket) => serve(board, socket),
-                None => Ok(board),
+                None => child::prepare().map(|()| board),
             }
         })
     }
@@ -86,6 +86,7 @@ pub(super) fn or_leave<T>(work: impl FnOnce() -> io::Result<T>) -> T {
 
 /// Forks a child whenever the launcher asks. Returns `Ok` only in the children.
 pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Result<&'static Shared> {
+    child::prepare()?;
     signals::install(board)?;
     io::stdout().flush()?;
     let worker = process::id();
