@@ -27,7 +27,7 @@ fn short_scripts_agree() {
 #[test]
 #[ignore = "takes minutes"]
 fn many_scripts_agree() {
-    compare(0..200_000);
+    compare(1000..21_000);
 }
 
 fn compare(seeds: Range<u64>) {

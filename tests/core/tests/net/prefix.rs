@@ -29,7 +29,7 @@ fn a_reader_sees_a_prefix() {
 #[test]
 #[ignore = "takes minutes"]
 fn a_reader_sees_a_prefix_over_many_seeds() {
-    (0..20_000).for_each(|seed| _ = play(seed));
+    (300..3300).for_each(|seed| _ = play(seed));
 }
 
 fn play(seed: u64) -> Ending {

@@ -117,6 +117,14 @@ impl Protocol for TcpId {
     }
 
     fn receive(&self, net: &mut Net, into: &mut Sink<'_, '_>, peek: bool) -> Result<Received> {
+        // Most reads that find nothing are on a healthy connection, and change nothing.
+        let socket = &net.tcp[*self];
+        if matches!(socket.state, State::Open(_))
+            && !socket.common.shut_read
+            && socket.readable() == 0
+        {
+            return Err(Errno::AGAIN);
+        }
         update(net, *self, |socket, wire| socket.read(into, peek, wire)).map(Received::bytes)
     }
 
