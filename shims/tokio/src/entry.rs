@@ -42,6 +42,7 @@ impl Rules {
 }
 
 /// Runs what `#[tokio::test]` made of a test: code that builds a runtime and blocks on it.
+#[track_caller]
 pub fn test<R>(spec: sim_harness::Spec, body: impl FnOnce() -> R + 'static)
 where
     R: std::process::Termination + 'static,
@@ -50,6 +51,7 @@ where
 }
 
 /// Runs what `#[tokio::main]` made of `main`, in the caller's simulation or else a new one.
+#[track_caller]
 pub fn main<R: 'static>(spec: sim_harness::Spec, body: impl FnOnce() -> R + 'static) -> R {
     if !sim_kernel::inside() {
         return sim_harness::main(spec.tokio().cores(CORES), || async { as_main_thread(body) });

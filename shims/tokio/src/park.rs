@@ -11,6 +11,9 @@ use sim_kernel::{Time, thread};
 
 use crate::{coop, lock};
 
+/// What a deadlock report says that a caller of `block_on` waits for.
+pub(crate) const BLOCK_ON: &str = "the future that it gave to `block_on`";
+
 /// A waker that remembers being called, and that one simulated thread can wait for.
 #[derive(Debug, Default)]
 pub(crate) struct Bell {
@@ -75,7 +78,7 @@ pub fn unparker() -> Waker {
     Arc::new(Unpark(std::thread::current())).into()
 }
 
-/// Blocks on `future`, giving each poll a full budget. `what` names the call in deadlock reports.
+/// Blocks on `future`, giving each poll a full budget. Deadlock reports say it waits for `what`.
 ///
 /// Tokio's channels and locks need no runtime, so this works outside a simulation too.
 pub fn block_on<F: Future>(what: &'static str, future: F) -> F::Output {

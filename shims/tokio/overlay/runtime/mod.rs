@@ -59,7 +59,7 @@ pub(crate) mod park {
         where
             F: std::future::Future,
         {
-            Ok(sim_tokio::park::block_on("a blocking call of tokio::sync", future))
+            Ok(sim_tokio::park::block_on("a channel or lock of tokio", future))
         }
     }
 }

@@ -74,7 +74,7 @@ impl CurrentThread {
                 true => Poll::Ready(true),
                 false => future.as_mut().poll(cx).map(|()| false),
             });
-            if !park::block_on("block_on", wait) {
+            if !park::block_on(park::BLOCK_ON, wait) {
                 return;
             }
         }
@@ -154,7 +154,7 @@ impl CurrentThread {
 
     fn wait(&self, built: &Built) {
         let wait = |at_most: Option<Duration>| {
-            self.bell.wait("block_on", at_most.map(|delay| clock::now() + delay))
+            self.bell.wait(park::BLOCK_ON, at_most.map(|delay| clock::now() + delay))
         };
         match self.clock.idle() {
             Idle::Timer(ahead) => _ = wait(Some(ahead)),

@@ -77,7 +77,7 @@ impl Handle {
     /// Blocks on `future`. This polls none of a current-thread runtime's tasks and timers.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        context::as_async(self, Region::Async, || park::block_on("block_on", future))
+        context::as_async(self, Region::Async, || park::block_on(park::BLOCK_ON, future))
     }
 
     /// The flavor. A host's own runtime is multi-thread, whatever its number of cores.

@@ -1,6 +1,7 @@
 //! The kernel's handles to tasks, with tokio's signatures, auto traits and budget.
 
 use std::any::Any;
+use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::Mutex;
@@ -28,11 +29,13 @@ impl fmt::Display for Id {
 }
 
 /// Gives a task's result when awaited. Dropping it lets the task go on.
-pub struct JoinHandle<T>(kernel::JoinHandle<T>);
+pub struct JoinHandle<T>(kernel::JoinHandle<T>, SyncIfSend<T>);
+
+type SyncIfSend<T> = PhantomData<Mutex<T>>;
 
 impl<T> JoinHandle<T> {
     pub(crate) fn new(task: kernel::JoinHandle<T>) -> Self {
-        Self(task)
+        Self(task, PhantomData)
     }
 
     /// Has the task dropped instead of polled again.
