@@ -22,6 +22,7 @@ use sim_libc as _;
 
 mod builder;
 pub mod cpu;
+mod disk;
 mod host;
 pub mod net;
 mod process;
@@ -30,6 +31,7 @@ mod stock;
 use std::time::Duration;
 
 pub use builder::Builder;
+pub use disk::Disk;
 pub use host::{BootOutput, Host, HostBuilder, host};
 pub use process::{Signal, log_prefix, set_wall_clock};
 pub use sim_kernel::event::Event;

@@ -7,6 +7,7 @@ mod entropy;
 mod env;
 mod fd;
 pub mod first_use;
+mod fs;
 mod futex;
 mod image;
 mod ipc;

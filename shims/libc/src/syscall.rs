@@ -77,7 +77,9 @@ unsafe fn simulate(number: c_long, arguments: Arguments) -> c_long {
             libc::SYS_clone => unsupported("clone"),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_fork | libc::SYS_vfork => unsupported("fork"),
-            _ => by_name(number, arguments).unwrap_or_else(|| real_syscall(number, arguments)),
+            _ => by_name(number, arguments)
+                .or_else(|| crate::fs::by_number(number, arguments))
+                .unwrap_or_else(|| real_syscall(number, arguments)),
         }
     }
 }
@@ -120,7 +122,6 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_timerfd_create => timerfd_create(a, b),
         SYS_timerfd_settime => timerfd_settime(a, b, c, d),
         SYS_timerfd_gettime => timerfd_gettime(a, b),
-        SYS_openat => openat(a, b, c; d),
         SYS_fcntl => fcntl(a, b; c),
         SYS_ioctl => ioctl(a, b; c),
         SYS_read => read(a, b, c),
@@ -130,6 +131,7 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_close => close(a),
         SYS_dup => dup(a),
         SYS_dup3 => dup3(a, b, c),
+        SYS_splice => splice(a, b, c, d, e, f),
         SYS_socket => socket(a, b, c),
         SYS_socketpair => socketpair(a, b, c, d),
         SYS_bind => bind(a, b, c),
@@ -143,18 +145,5 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_recvmsg => recvmsg(a, b, c),
         SYS_sendmmsg => sendmmsg(a, b, c, d),
         SYS_recvmmsg => recvmmsg(a, b, c, d, e),
-        SYS_pread64 => pread(a, b, c, d),
-        SYS_pwrite64 => pwrite(a, b, c, d),
-        SYS_lseek => lseek(a, b, c),
-        SYS_fsync => fsync(a),
-        SYS_fdatasync => fdatasync(a),
-        SYS_ftruncate => ftruncate(a, b),
-        SYS_fallocate => fallocate(a, b, c, d),
-        SYS_flock => flock(a, b),
-        SYS_statx => statx(a, b, c, d, e),
-        SYS_mkdirat => mkdirat(a, b, c),
-        SYS_unlinkat => unlinkat(a, b, c),
-        SYS_renameat2 => renameat2(a, b, c, d, e),
-        SYS_copy_file_range => copy_file_range(a, b, c, d, e, f),
     }
 }

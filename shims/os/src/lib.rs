@@ -4,6 +4,7 @@ pub mod clock;
 pub mod entropy;
 pub mod env;
 pub mod fd;
+pub mod fs;
 pub mod futex;
 pub mod ipc;
 pub mod net;

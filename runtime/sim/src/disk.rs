@@ -1,0 +1,179 @@
+//! Disks that lose what was not synced.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use sim_os::fs::{self, Settings};
+
+use crate::{Host, HostBuilder};
+
+impl HostBuilder {
+    /// Mounts an empty disk at `path`, which only this host sees, and which outlives its crashes
+    /// and restarts. Other paths stay the real file system. A host may have several disks.
+    ///
+    /// # Panics
+    /// When the host starts, if the path is empty or `/`, or overlaps another of its disks.
+    #[track_caller]
+    pub fn disk(self, path: impl AsRef<Path>) -> HostBuilder {
+        let (path, caller) = (path.as_ref().to_owned(), std::panic::Location::caller());
+        self.setup(move |id| {
+            if let Err(error) = fs::mount(id, &path) {
+                panic!("{error} (mounted at {caller})");
+            }
+        })
+    }
+}
+
+impl Host {
+    /// The disk that was mounted at `path`.
+    ///
+    /// # Panics
+    /// If there is none.
+    #[track_caller]
+    pub fn disk(&self, path: impl AsRef<Path>) -> Disk {
+        let disk = Disk { host: self.clone(), mount_point: path.as_ref().to_owned() };
+        disk.model();
+        disk
+    }
+}
+
+/// A host's disk, as the test controls it. It works whether the host is up or down.
+///
+/// A setting holds for the requests that begin after it. What is set or filled straight after
+/// [`HostBuilder::boot`], with no `await` between, is in place before the boot future runs.
+///
+/// ```
+/// # sim::Builder::new().run(|| async {
+/// let db = sim::host("db").disk("/data").start();
+/// db.disk("/data").capacity(4096);
+/// let written = db.spawn(async { std::fs::write("/data/log", [1; 5000]) }).await.unwrap();
+/// assert_eq!(written.unwrap_err().kind(), std::io::ErrorKind::StorageFull);
+/// # }).unwrap();
+/// ```
+#[derive(Clone, Debug)]
+pub struct Disk {
+    host: Host,
+    mount_point: PathBuf,
+}
+
+impl Disk {
+    /// What each read, write or change to a directory takes, besides moving its bytes. The
+    /// default is 10 µs.
+    #[track_caller]
+    pub fn latency(&self, latency: Duration) -> &Disk {
+        self.set(|settings| settings.latency = latency)
+    }
+
+    /// How fast it reads and writes, the two together. The default is 1 GB/s.
+    #[track_caller]
+    pub fn bandwidth(&self, bytes_per_second: u64) -> &Disk {
+        assert!(bytes_per_second > 0, "a disk's bandwidth cannot be 0; `stall` stops a disk");
+        self.set(|settings| settings.bytes_per_second = bytes_per_second)
+    }
+
+    /// What a sync takes, once the writes before it are through. The default is 500 µs.
+    #[track_caller]
+    pub fn sync_cost(&self, cost: Duration) -> &Disk {
+        self.set(|settings| settings.sync_cost = cost)
+    }
+
+    /// How much file data fits, in whole pages of 4096 bytes. Past it, writes get `ENOSPC`. The
+    /// default is 1 PiB.
+    #[track_caller]
+    pub fn capacity(&self, bytes: u64) -> &Disk {
+        self.set(|settings| settings.capacity_bytes = bytes)
+    }
+
+    /// How much of the capacity is taken.
+    #[track_caller]
+    pub fn used(&self) -> u64 {
+        self.model().used_bytes()
+    }
+
+    /// The chance that a read gets `EIO`.
+    #[track_caller]
+    pub fn read_errors(&self, probability: f64) -> &Disk {
+        check_probability("read_errors", probability);
+        self.set(|settings| settings.read_errors = probability)
+    }
+
+    /// The chance that a write, or any other change, gets `EIO` and does nothing.
+    #[track_caller]
+    pub fn write_errors(&self, probability: f64) -> &Disk {
+        check_probability("write_errors", probability);
+        self.set(|settings| settings.write_errors = probability)
+    }
+
+    /// The chance that a sync gets `EIO`. As on Linux, the data can still be read, but a later
+    /// sync does not save it unless it is written again.
+    #[track_caller]
+    pub fn sync_errors(&self, probability: f64) -> &Disk {
+        check_probability("sync_errors", probability);
+        self.set(|settings| settings.sync_errors = probability)
+    }
+
+    /// The chance that a read finds one of its bits flipped, silently and for good.
+    #[track_caller]
+    pub fn bit_rot(&self, probability: f64) -> &Disk {
+        check_probability("bit_rot", probability);
+        self.set(|settings| settings.bit_rot = probability)
+    }
+
+    /// Makes every request from now on wait until `duration` has passed.
+    #[track_caller]
+    pub fn stall(&self, duration: Duration) -> &Disk {
+        self.model().stall(duration);
+        self
+    }
+
+    /// Flips the lowest bit of the byte at `offset` in a file. The path is relative to the mount
+    /// point or begins with it, and has no symbolic links.
+    #[track_caller]
+    pub fn corrupt(&self, path: impl AsRef<Path>, offset: u64) -> io::Result<()> {
+        Ok(self.model().corrupt(path.as_ref(), offset)?)
+    }
+
+    /// Copies what a real folder holds onto the disk, as synced, in no virtual time.
+    #[track_caller]
+    pub fn fill_from(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        Ok(self.model().fill_from(folder.as_ref())?)
+    }
+
+    /// Copies the files, as the host would read them now, into a real folder that is new or empty.
+    #[track_caller]
+    pub fn export_to(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        Ok(self.model().export_to(folder.as_ref())?)
+    }
+
+    /// If the run fails, exports the files to `<folder>/<host>-seed-<seed>`, and says so in the
+    /// report.
+    #[track_caller]
+    pub fn export_on_failure(&self, folder: impl AsRef<Path>) -> &Disk {
+        self.model().export_on_failure(folder.as_ref());
+        self
+    }
+
+    #[track_caller]
+    fn set(&self, change: impl FnOnce(&mut Settings)) -> &Disk {
+        self.model().configure(change);
+        self
+    }
+
+    #[track_caller]
+    fn model(&self) -> Rc<fs::Disk> {
+        match fs::mounted(self.host.id_for("a disk"), &self.mount_point) {
+            Ok(disk) => disk,
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+#[track_caller]
+fn check_probability(setting: &str, probability: f64) {
+    assert!(
+        (0.0..=1.0).contains(&probability),
+        "`{setting}` takes a probability from 0 to 1, and {probability} is not one"
+    );
+}

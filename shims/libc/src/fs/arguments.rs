@@ -1,0 +1,120 @@
+//! The pointers that doors are given.
+//!
+//! These types travel as plain pointers. Only a C caller makes one, and it vouches for what the
+//! pointer refers to during the call, which is why their methods are safe.
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_int};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use sim_os::fd::{Errno, Result};
+use sim_os::fs::{self, Follow, Resolved};
+
+const FAULT: Errno = Errno(libc::EFAULT);
+
+/// A path, or null.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(crate) struct CPath(*const c_char);
+
+/// How a path is looked up.
+#[derive(Clone, Copy)]
+pub(super) struct Lookup {
+    pub follow: Follow,
+    pub may_be_empty: bool,
+}
+
+impl From<Follow> for Lookup {
+    fn from(follow: Follow) -> Self {
+        Self { follow, may_be_empty: false }
+    }
+}
+
+impl Lookup {
+    /// From `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
+    pub fn at(flags: c_int) -> Self {
+        let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
+        Self {
+            follow: if follows { Follow::Always } else { Follow::IfSlash },
+            may_be_empty: flags & libc::AT_EMPTY_PATH != 0,
+        }
+    }
+}
+
+impl CPath {
+    /// # Safety
+    ///
+    /// `path` must stay a C string for as long as the result is used.
+    pub(super) unsafe fn new(path: *const c_char) -> Self {
+        Self(path)
+    }
+
+    pub(super) fn bytes(&self) -> Result<&[u8]> {
+        // SAFETY: the caller of the door gave a C string or null.
+        (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes()).ok_or(FAULT)
+    }
+
+    pub(super) fn resolve(self, directory: c_int, how: impl Into<Lookup>) -> Result<Resolved> {
+        let how = how.into();
+        match self.bytes() {
+            Ok([]) if !how.may_be_empty => Err(Errno(libc::ENOENT)),
+            Ok(path) => fs::resolve(directory, path, how.follow),
+            Err(_) => Ok(Resolved::Real(None)),
+        }
+    }
+
+    /// The path, if a Unix socket is bound to it. The network keeps such names, on a disk or not.
+    pub(super) fn socket_file(&self, directory: c_int) -> Option<&Path> {
+        let path = Path::new(OsStr::from_bytes(self.bytes().ok()?));
+        let is_plain = directory == libc::AT_FDCWD || path.is_absolute();
+        (is_plain && sim_os::net::is_socket_file(path)).then_some(path)
+    }
+
+    /// The path for the real call, which must be made while `detour` lives.
+    pub(super) fn or(self, detour: &Option<CString>) -> Self {
+        detour.as_ref().map_or(self, |detour| Self(detour.as_ptr()))
+    }
+}
+
+/// Room for a result, or null.
+#[repr(transparent)]
+pub(crate) struct Out<T>(*mut T);
+
+impl<T> Out<T> {
+    pub(super) fn put(self, value: T) -> Result<()> {
+        // SAFETY: the caller of the door gave room for a `T`, or null.
+        (!self.0.is_null()).then(|| unsafe { self.0.write_unaligned(value) }).ok_or(FAULT)
+    }
+}
+
+/// Copies as much of `bytes` as fits in `room`, and says how much that was.
+///
+/// # Safety
+///
+/// `out` must have that room.
+pub(super) unsafe fn copy_out(bytes: &[u8], out: *mut c_char, room: usize) -> usize {
+    let length = bytes.len().min(room);
+    // SAFETY: as the caller promises.
+    unsafe { out.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), length) };
+    length
+}
+
+/// Gives `text` as a C string, in `out` or, if that is null, in memory from `malloc`.
+///
+/// # Safety
+///
+/// `out` must be null or have `room` bytes.
+pub(super) unsafe fn string_out(text: &[u8], out: *mut c_char, room: usize) -> Result<*mut c_char> {
+    if text.len() >= room {
+        return Err(Errno(libc::ERANGE));
+    }
+    // SAFETY: the text and its NUL fit.
+    unsafe {
+        let out = if out.is_null() { libc::malloc(text.len() + 1).cast() } else { out };
+        if out.is_null() {
+            return Err(Errno(libc::ENOMEM));
+        }
+        out.add(copy_out(text, out, room)).write(0);
+        Ok(out)
+    }
+}

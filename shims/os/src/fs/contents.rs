@@ -1,0 +1,285 @@
+//! The bytes of a file: those that reads see, and those that a power cut may bring back.
+//!
+//! Writes are not logged. A page written since the last sync remembers what the disk holds and one
+//! of the versions in between, so memory follows the data however often it is overwritten.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use sim_kernel::Rng;
+
+use super::extents::Extents;
+use super::luck::survivors;
+use super::page::{PAGE_BYTES, Page, SECTOR_BYTES, covering, within};
+
+#[derive(Default)]
+pub(super) struct Contents {
+    /// What reads see. Holds every page of `unsynced`, and only zeros from `size` on.
+    pages: BTreeMap<u64, Page>,
+    size: u64,
+    allocated: Extents,
+    unsynced: BTreeMap<u64, Unsynced>,
+    synced_size: u64,
+    severed: Option<Severed>,
+    /// How many syncs have begun. It dates changes, for a sync covers only those before it.
+    epoch: u64,
+    synced_epoch: u64,
+    shrunk_epoch: Option<u64>,
+}
+
+/// The past of a page that was written since the last sync.
+struct Unsynced {
+    stored: Page,
+    /// One of the versions since `stored`, each as likely as any other.
+    interim: Option<Page>,
+    rewrites: u64,
+    /// When it was last written. `None` after a failed sync, for Linux then marks the page clean
+    /// and never tries again.
+    epoch: Option<u64>,
+}
+
+/// Synced data that a truncation cut off, and that comes back if the truncation is lost.
+struct Severed {
+    at: u64,
+    pages: BTreeMap<u64, Page>,
+}
+
+/// A sync in progress.
+pub(super) struct Flush {
+    epoch: u64,
+    size: u64,
+}
+
+impl Contents {
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn allocated(&self) -> &Extents {
+        &self.allocated
+    }
+
+    /// An upper bound on the pages held in memory.
+    pub fn resident_pages(&self) -> u64 {
+        let severed = self.severed.as_ref().map_or(0, |severed| severed.pages.len());
+        (self.pages.len() + self.unsynced.len() + severed) as u64
+    }
+
+    /// The data that is not known to be zeros, with its offsets.
+    pub fn pieces(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        self.pages.iter().map(|(number, page)| (number * PAGE_BYTES, page.held()))
+    }
+
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> usize {
+        let length = self.size.saturating_sub(offset).min(buffer.len() as u64);
+        let (bytes, hole) = (offset..offset + length, Page::default());
+        let mut done = 0;
+        for number in covering(&bytes) {
+            let part = within(number, &bytes);
+            let page = self.pages.get(&number).unwrap_or(&hole);
+            page.read(part.start, &mut buffer[done..done + part.len()]);
+            done += part.len();
+        }
+        done
+    }
+
+    /// How much of a write of `bytes` fits in `free_pages` more pages.
+    pub fn fitting(&self, bytes: Range<u64>, mut free_pages: u64) -> u64 {
+        for number in covering(&bytes) {
+            match free_pages.checked_sub(self.allocated.missing(number..number + 1)) {
+                Some(left) => free_pages = left,
+                None => return (number * PAGE_BYTES).saturating_sub(bytes.start),
+            }
+        }
+        bytes.end - bytes.start
+    }
+
+    pub fn write(&mut self, offset: u64, mut data: &[u8], rng: &mut Rng) {
+        let bytes = offset..offset + data.len() as u64;
+        for number in covering(&bytes) {
+            let part = within(number, &bytes);
+            self.dirty(number, rng).write(part.start, &data[..part.len()]);
+            data = &data[part.len()..];
+        }
+        if !bytes.is_empty() {
+            self.reserve(&bytes);
+            self.size = self.size.max(bytes.end);
+        }
+    }
+
+    pub fn reserve(&mut self, bytes: &Range<u64>) {
+        self.allocated.insert(covering(bytes));
+    }
+
+    /// Zeroes `bytes` and frees the whole pages among them.
+    pub fn punch(&mut self, bytes: &Range<u64>, rng: &mut Rng) {
+        let held: Vec<u64> = self.pages.range(covering(bytes)).map(|(&number, _)| number).collect();
+        for number in held {
+            self.dirty(number, rng).zero(within(number, bytes));
+        }
+        self.allocated.remove(bytes.start.div_ceil(PAGE_BYTES)..bytes.end / PAGE_BYTES);
+    }
+
+    pub fn resize(&mut self, size: u64) {
+        if size < self.size {
+            self.shrunk_epoch = Some(self.epoch);
+            self.sever(size);
+        }
+        if size <= self.size {
+            self.cut(size);
+        }
+        self.size = size;
+    }
+
+    /// Flips a bit on the medium itself, so that neither a sync nor a power cut mends it.
+    pub fn flip(&mut self, offset: u64, bit: u8) {
+        let (number, at) = (offset / PAGE_BYTES, (offset % PAGE_BYTES) as usize);
+        self.pages.entry(number).or_default().flip(at, bit);
+        self.allocated.insert(number..number + 1);
+        if let Some(past) = self.unsynced.get_mut(&number) {
+            past.versions().for_each(|page| page.flip(at, bit));
+        }
+    }
+
+    pub fn begin_sync(&mut self) -> Flush {
+        self.epoch += 1;
+        Flush { epoch: self.epoch, size: self.size }
+    }
+
+    pub fn finish_sync(&mut self, mut flush: Flush) {
+        if flush.epoch < self.synced_epoch {
+            return;
+        }
+        // The file as it was when the sync began is gone, but saving a later state is allowed.
+        if self.shrunk_epoch >= Some(flush.epoch) {
+            flush = self.begin_sync();
+        }
+        self.unsynced.retain(|_, past| past.epoch.is_none_or(|epoch| epoch >= flush.epoch));
+        self.severed = None;
+        self.synced_size = flush.size;
+        self.synced_epoch = flush.epoch;
+    }
+
+    pub fn fail_sync(&mut self, flush: Flush) {
+        for past in self.unsynced.values_mut() {
+            past.epoch = past.epoch.filter(|&epoch| epoch >= flush.epoch);
+        }
+    }
+
+    /// Keeps what was synced, and of the rest what `rng` spares.
+    pub fn power_cut(&mut self, rng: &mut Rng) {
+        let severed = self.severed.take();
+        let floor = severed.as_ref().map_or(self.synced_size, |severed| severed.at);
+        let sectors = self.changed_sectors();
+        let (shrank, grew) = (severed.is_some(), self.size > floor);
+        let luck = survivors(usize::from(shrank) + sectors.len() + usize::from(grew), rng);
+        let any_kept = luck.contains(&true);
+        let mut luck = luck.into_iter();
+
+        let restored = severed.filter(|_| luck.next() == Some(false));
+        let mut written_up_to = floor;
+        for sector in sectors {
+            if luck.next() == Some(true) && self.unsynced[&(sector / PAGE_BYTES)].epoch.is_some() {
+                written_up_to = written_up_to.max(sector + SECTOR_BYTES as u64);
+            } else {
+                self.revert(sector, any_kept && rng.chance(0.5));
+            }
+        }
+        self.unsynced.clear();
+        if let Some(severed) = restored {
+            self.restore(severed);
+        } else if luck.next() == Some(false) {
+            self.size = if rng.chance(0.5) { floor } else { written_up_to.min(self.size) };
+        }
+        if shrank || grew {
+            self.cut(self.size);
+        }
+        self.synced_size = self.size;
+    }
+
+    /// Page `number`, about to be written.
+    fn dirty(&mut self, number: u64, rng: &mut Rng) -> &mut Page {
+        let page = self.pages.entry(number).or_default();
+        let now = Some(self.epoch);
+        match self.unsynced.get_mut(&number) {
+            Some(past) if past.epoch == now || past.epoch.is_none() => {
+                past.epoch = now;
+                past.rewrites += 1;
+                if rng.below(past.rewrites) == 0 {
+                    past.interim = Some(page.clone());
+                }
+            }
+            // The page is clean, or a sync in progress has taken it to the disk.
+            _ => {
+                let past =
+                    Unsynced { stored: page.clone(), interim: None, rewrites: 0, epoch: now };
+                self.unsynced.insert(number, past);
+            }
+        }
+        page
+    }
+
+    /// Sets aside what the disk holds from `size` on.
+    fn sever(&mut self, size: u64) {
+        let floor = self.severed.as_ref().map_or(self.synced_size, |severed| severed.at);
+        if size >= floor {
+            return;
+        }
+        let severed = self.severed.get_or_insert(Severed { at: size, pages: BTreeMap::new() });
+        severed.at = size;
+        for (number, page) in self.pages.range(covering(&(size..floor))) {
+            let stored = self.unsynced.get(number).map_or(page, |past| &past.stored);
+            severed.pages.entry(*number).or_insert_with(|| stored.clone());
+        }
+    }
+
+    /// Forgets every version of the bytes from `size` on.
+    fn cut(&mut self, size: u64) {
+        let end = size.div_ceil(PAGE_BYTES);
+        self.pages.split_off(&end);
+        self.unsynced.split_off(&end);
+        self.allocated.remove(end..u64::MAX);
+        let last = size / PAGE_BYTES;
+        let past = self.unsynced.get_mut(&last).into_iter().flat_map(Unsynced::versions);
+        for page in past.chain(self.pages.get_mut(&last)) {
+            page.truncate((size % PAGE_BYTES) as usize);
+        }
+    }
+
+    /// The offsets of the sectors that have more than one version.
+    fn changed_sectors(&mut self) -> Vec<u64> {
+        let mut sectors = Vec::new();
+        for (number, past) in &mut self.unsynced {
+            for at in (0..PAGE_BYTES as usize).step_by(SECTOR_BYTES) {
+                let current = self.pages[number].sector(at);
+                if past.versions().any(|page| page.sector(at) != current) {
+                    sectors.push(number * PAGE_BYTES + at as u64);
+                }
+            }
+        }
+        sectors
+    }
+
+    fn revert(&mut self, sector: u64, to_interim: bool) {
+        let (number, at) = (sector / PAGE_BYTES, (sector % PAGE_BYTES) as usize);
+        let past = &self.unsynced[&number];
+        let version = past.interim.as_ref().filter(|_| to_interim).unwrap_or(&past.stored);
+        self.pages.entry(number).or_default().write(at, &version.sector(at));
+        self.allocated.insert(number..number + 1);
+    }
+
+    fn restore(&mut self, severed: Severed) {
+        self.cut(severed.at / PAGE_BYTES * PAGE_BYTES);
+        for (number, page) in severed.pages {
+            self.pages.insert(number, page);
+            self.allocated.insert(number..number + 1);
+        }
+        self.size = self.synced_size;
+    }
+}
+
+impl Unsynced {
+    fn versions(&mut self) -> impl Iterator<Item = &mut Page> {
+        [&mut self.stored].into_iter().chain(&mut self.interim)
+    }
+}

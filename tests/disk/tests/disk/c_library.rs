@@ -1,0 +1,189 @@
+//! The calls that C code makes and std does not. Each case runs on the real file system as well.
+
+use std::ffi::{CStr, CString, c_char, c_int};
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::ptr;
+
+use libc::AT_FDCWD;
+use sim_disk_tests::on;
+
+fn on_both(case: fn(&Path)) {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().to_owned();
+    let run = || async { on(&sim::host("db").disk(&root).start(), move || case(&root)).await };
+    sim::Builder::new().run(run).unwrap_or_else(|failure| panic!("{failure}"));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    case(folder.path());
+}
+
+fn c(path: impl AsRef<Path>) -> CString {
+    CString::new(path.as_ref().as_os_str().as_bytes()).unwrap()
+}
+
+#[test]
+fn stdio_streams() {
+    // SAFETY: the strings are C strings, and each stream is used while it is open.
+    on_both(|root| unsafe {
+        let path = c(root.join("f"));
+        assert!(libc::fopen(path.as_ptr(), c"r".as_ptr()).is_null());
+        for mode in [c"wx", c"ab"] {
+            let stream = libc::fopen(path.as_ptr(), mode.as_ptr());
+            libc::fprintf(stream, c"%s %ld\n".as_ptr(), mode.as_ptr(), libc::ftell(stream));
+            assert_eq!([libc::fflush(stream), libc::fsync(libc::fileno(stream))], [0, 0]);
+            assert_eq!(libc::fclose(stream), 0);
+        }
+        let stream = libc::fdopen(libc::open(path.as_ptr(), libc::O_RDWR), c"r+".as_ptr());
+        let mut line = [0; 20];
+        libc::fseek(stream, 1, libc::SEEK_SET);
+        assert_eq!(CStr::from_ptr(libc::fgets(line.as_mut_ptr(), 20, stream)), c"x 0\n");
+        libc::fseek(stream, 0, libc::SEEK_CUR);
+        libc::fputs(c"AB".as_ptr(), stream);
+        libc::fclose(stream);
+        assert_eq!(fs::read(root.join("f")).unwrap(), b"wx 0\nAB 5\n");
+        assert_eq!(libc::remove(path.as_ptr()), 0);
+    });
+}
+
+#[test]
+fn temporary_names() {
+    // SAFETY: the templates are C strings that may be changed.
+    on_both(|root| unsafe {
+        let template = |name| c(root.join(name)).into_bytes_with_nul();
+        assert_eq!(libc::close(libc::mkstemps(template("fXXXXXX.log").as_mut_ptr().cast(), 4)), 0);
+        assert!(!libc::mkdtemp(template("dXXXXXX").as_mut_ptr().cast()).is_null());
+        assert_eq!(libc::mkstemp(template("XXX").as_mut_ptr().cast()), -1);
+        let modes =
+            fs::read_dir(root).unwrap().map(|entry| entry.unwrap().metadata().unwrap().mode());
+        let mut modes: Vec<_> = modes.collect();
+        modes.sort();
+        assert_eq!(modes, [libc::S_IFDIR | 0o700, libc::S_IFREG | 0o600]);
+    });
+}
+
+#[test]
+fn directory_streams() {
+    type Compare =
+        unsafe extern "C" fn(*const *const libc::dirent, *const *const libc::dirent) -> c_int;
+    unsafe extern "C" {
+        fn alphasort(a: *const *const libc::dirent, b: *const *const libc::dirent) -> c_int;
+        fn scandir(
+            path: *const c_char,
+            out: &mut *mut *mut libc::dirent,
+            filter: usize,
+            by: Compare,
+        ) -> c_int;
+    }
+    // SAFETY: the stream is used while it is open, and the entries while they are current.
+    on_both(|root| unsafe {
+        let name = |entry: *mut libc::dirent| {
+            CStr::from_ptr((&raw const (*entry).d_name).cast()).to_owned()
+        };
+        let stream = libc::opendir(c(root).as_ptr());
+        libc::readdir(stream);
+        let position = libc::telldir(stream);
+        let second = name(libc::readdir(stream));
+        assert!(libc::readdir(stream).is_null());
+        libc::seekdir(stream, position);
+        assert_eq!(name(libc::readdir(stream)), second);
+        assert_eq!(libc::mkdirat(libc::dirfd(stream), c"d".as_ptr(), 0o777), 0);
+        libc::rewinddir(stream);
+        assert_eq!((0..).take_while(|_| !libc::readdir(stream).is_null()).count(), 3);
+        assert_eq!(libc::closedir(stream), 0);
+
+        let mut list = ptr::null_mut();
+        assert_eq!(scandir(c(root).as_ptr(), &mut list, 0, alphasort), 3);
+        assert_eq!([0, 1, 2].map(|index| name(*list.add(index))), [c".", c"..", c"d"]);
+    });
+}
+
+#[test]
+fn system_calls_by_number() {
+    // SAFETY: each call gets the arguments that it requires.
+    on_both(|root| unsafe {
+        let [a, b] = ["a", "b"].map(|name| c(root.join(name)));
+        let fd = libc::syscall(
+            libc::SYS_openat,
+            AT_FDCWD,
+            a.as_ptr(),
+            libc::O_CREAT | libc::O_RDWR,
+            0o600,
+        );
+        let part = libc::iovec { iov_base: c"xy".as_ptr().cast_mut().cast(), iov_len: 2 };
+        assert_eq!(
+            libc::syscall(libc::SYS_pwritev2, fd, &part, 1, 3_i64, 0_i64, libc::RWF_DSYNC),
+            2
+        );
+        assert_eq!(
+            libc::syscall(libc::SYS_linkat, AT_FDCWD, a.as_ptr(), AT_FDCWD, b.as_ptr(), 0),
+            0
+        );
+        let mut stat: libc::stat = std::mem::zeroed();
+        assert_eq!(libc::syscall(libc::SYS_newfstatat, AT_FDCWD, b.as_ptr(), &raw mut stat, 0), 0);
+        assert_eq!((stat.st_size, stat.st_nlink), (5, 2));
+        assert_eq!(libc::syscall(libc::SYS_close, fd), 0);
+
+        let (directory, mut record) = (File::open(root).unwrap(), [0_u64; 4]);
+        let next =
+            || libc::syscall(libc::SYS_getdents64, directory.as_raw_fd(), record.as_mut_ptr(), 32);
+        assert_eq!(std::iter::repeat_with(next).take_while(|length| *length > 0).count(), 4);
+    });
+}
+
+#[test]
+fn holes_and_copies_between_offsets() {
+    // SAFETY: the pointers are to offsets.
+    on_both(|root| unsafe {
+        let [from, to] = ["a", "b"].map(|name| File::create_new(root.join(name)).unwrap());
+        from.write_all_at(b"hello", 1 << 20).unwrap();
+        let seek = |offset, whence| libc::lseek(from.as_raw_fd(), offset, whence);
+        assert_eq!([seek(9, libc::SEEK_HOLE), seek(9, libc::SEEK_DATA)], [9, 1 << 20]);
+
+        let (mut source, mut target) = ((1 << 20) + 1, 2);
+        let copied = libc::copy_file_range(
+            from.as_raw_fd(),
+            &mut source,
+            to.as_raw_fd(),
+            &mut target,
+            99,
+            0,
+        );
+        assert_eq!((copied, source, target), (4, (1 << 20) + 5, 6));
+        assert_eq!(libc::sendfile(to.as_raw_fd(), from.as_raw_fd(), ptr::null_mut(), 2), 2);
+        assert_eq!(fs::read(root.join("b")).unwrap(), b"heello");
+    });
+}
+
+#[test]
+fn a_nameless_file_can_be_given_a_name() {
+    // SAFETY: the paths are C strings.
+    on_both(|root| unsafe {
+        let fd = libc::open(c(root).as_ptr(), libc::O_TMPFILE | libc::O_WRONLY, 0o600);
+        assert_eq!(libc::write(fd, c"x".as_ptr().cast(), 1), 1);
+        let (from, to) = (c(format!("/proc/self/fd/{fd}")), c(root.join("f")));
+        assert_eq!(
+            libc::linkat(AT_FDCWD, from.as_ptr(), AT_FDCWD, to.as_ptr(), libc::AT_SYMLINK_FOLLOW),
+            0
+        );
+        libc::close(fd);
+        assert_eq!(fs::read(root.join("f")).unwrap(), b"x");
+    });
+}
+
+#[test]
+fn statvfs_shows_the_capacity() {
+    sim_disk_tests::with_disk(0, async |db| {
+        db.disk("/data").capacity(1 << 20);
+        // SAFETY: the path is a C string, and the result is made of integers.
+        let space = on(&db, || unsafe {
+            fs::write("/data/f", "x").unwrap();
+            let mut space: libc::statvfs = std::mem::zeroed();
+            assert_eq!(libc::statvfs(c"/data".as_ptr(), &mut space), 0);
+            [space.f_blocks, space.f_bavail].map(|blocks| blocks * space.f_frsize)
+        });
+        assert_eq!(space.await, [1 << 20, (1 << 20) - 4096]);
+    });
+}
