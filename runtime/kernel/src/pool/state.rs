@@ -1,0 +1,207 @@
+//! Matching a pool's ready tasks with its workers.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+
+use super::{Data, Order, PoolKey};
+use crate::HostId;
+use crate::context::Sim;
+use crate::dispatch::Ready;
+use crate::strategy::Among;
+use crate::task::TaskKey;
+use crate::thread::{Role, ThreadKey};
+use crate::world::World;
+
+pub(crate) struct PoolState {
+    pub(crate) host: HostId,
+    pub(crate) tasks: u32,
+    pub(crate) closed: bool,
+    pub(crate) data: Option<Data>,
+    order: Order,
+    pub(crate) ready: VecDeque<TaskKey>,
+    /// How many more polls may be under way. Always 0 in a driven pool.
+    free_workers: u32,
+    pub(super) is_driven: bool,
+    /// Workers are made when they are first needed.
+    idle: Vec<ThreadKey>,
+    /// It is in its host's ready list.
+    listed: bool,
+    /// The driver, or whoever waits for a closed pool to empty.
+    pub(super) waiter: Option<Waker>,
+    /// Whoever finds a driver for each task that becomes ready.
+    pub(super) dispatcher: Option<Waker>,
+}
+
+impl PoolState {
+    /// How many of the ready tasks, from the front, could be polled next.
+    pub(crate) fn eligible(&self) -> usize {
+        match self.order {
+            Order::Seeded => self.ready.len(),
+            Order::Fifo => self.ready.len().min(1),
+        }
+    }
+}
+
+impl World {
+    pub(crate) fn add_pool(&mut self, host: HostId, workers: u32, order: Order) -> PoolKey {
+        let key = self.pools.insert(PoolState {
+            host,
+            tasks: 0,
+            closed: false,
+            data: None,
+            order,
+            ready: VecDeque::new(),
+            free_workers: workers,
+            is_driven: workers == 0,
+            idle: Vec::new(),
+            listed: false,
+            waiter: None,
+            dispatcher: None,
+        });
+        self.hosts[host].pools.push(key);
+        key
+    }
+
+    #[inline]
+    pub(crate) fn current_pool(&mut self) -> Option<PoolKey> {
+        let entered = self.running_thread().and_then(|thread| thread.spawns_into);
+        entered.or_else(|| self.hosts[self.current_owner()].default_pool)
+    }
+
+    pub(crate) fn set_current_pool(&mut self, pool: Option<PoolKey>) -> Option<PoolKey> {
+        std::mem::replace(&mut self.running_thread()?.spawns_into, pool)
+    }
+
+    #[inline]
+    pub(crate) fn queue_in_pool(&mut self, key: PoolKey, task: TaskKey) {
+        let pool = &mut self.pools[key];
+        pool.ready.push_back(task);
+        if pool.is_driven {
+            self.to_wake.extend(pool.waiter.take().or_else(|| pool.dispatcher.clone()));
+        }
+        self.list_pool(key);
+    }
+
+    #[inline]
+    fn list_pool(&mut self, key: PoolKey) {
+        let pool = &mut self.pools[key];
+        if !pool.listed && pool.free_workers > 0 && !pool.ready.is_empty() {
+            pool.listed = true;
+            let host = pool.host;
+            self.queue_for_core(host, Ready::Pool(key));
+        }
+    }
+
+    #[inline]
+    pub(super) fn pop_ready(&mut self, key: PoolKey) -> Option<TaskKey> {
+        let pool = self.pools.get_mut(key)?;
+        match pool.order {
+            Order::Fifo => pool.ready.pop_front(),
+            Order::Seeded if pool.ready.len() <= 1 => pool.ready.pop_back(),
+            Order::Seeded => {
+                let len = pool.ready.len();
+                let chosen = self.choose(Among::Pool(key), len);
+                self.pools[key].ready.swap_remove_back(chosen)
+            }
+        }
+    }
+
+    /// Pairs a ready task with a worker: the one that polled it last, if that is free.
+    #[inline]
+    pub(crate) fn assign_worker(
+        &mut self,
+        sim: &Sim,
+        key: PoolKey,
+    ) -> Option<(TaskKey, ThreadKey)> {
+        self.pools.get_mut(key)?.listed = false;
+        let task_key = self.pop_ready(key)?;
+        let (pool, task) = (&mut self.pools[key], &self.tasks[task_key]);
+        let host = pool.host;
+        let worker =
+            match (pool.idle.iter().rposition(|&idle| Some(idle) == task.thread), task.thread) {
+                (Some(position), _) => Some(pool.idle.swap_remove(position)),
+                (None, Some(away)) if task.pinned => {
+                    self.threads[away].awaited_by.push(task_key);
+                    None
+                }
+                (None, _) => Some(
+                    pool.idle
+                        .pop()
+                        .unwrap_or_else(|| self.add_worker(sim, host, Role::Worker(key))),
+                ),
+            };
+        if let Some(worker) = worker {
+            self.threads[worker].holds_slot = true;
+            self.pools[key].free_workers -= 1;
+        }
+        self.list_pool(key);
+        Some((task_key, worker?))
+    }
+
+    /// Lets another thread take this one's place among the pool's workers.
+    #[inline]
+    pub(crate) fn release_slot(&mut self, pool: PoolKey, worker: ThreadKey) {
+        if std::mem::take(&mut self.threads[worker].holds_slot) {
+            self.pools[pool].free_workers += 1;
+            self.list_pool(pool);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn return_worker(&mut self, key: PoolKey, worker: ThreadKey) {
+        let pool = &mut self.pools[key];
+        pool.idle.push(worker);
+        let awaited_by = &mut self.threads[worker].awaited_by;
+        if !awaited_by.is_empty() {
+            pool.ready.extend(awaited_by.drain(..));
+            self.list_pool(key);
+        }
+        self.release_slot(key, worker);
+    }
+
+    #[inline]
+    pub(crate) fn leave_pool(&mut self, key: PoolKey) {
+        let pool = &mut self.pools[key];
+        pool.tasks -= 1;
+        if pool.closed {
+            self.remove_pool_if_done(key);
+        }
+    }
+
+    pub(super) fn close_pool(&mut self, key: PoolKey) {
+        let Some(pool) = self.pools.get_mut(key) else { return };
+        pool.closed = true;
+        let mut tasks = self.hosts[pool.host].tasks.clone();
+        tasks.retain(|&task| self.tasks[task].pool == Some(key));
+        tasks.sort_by_key(|&task| self.tasks[task].id);
+        for task in tasks {
+            self.abort_task(task);
+        }
+        self.remove_pool_if_done(key);
+    }
+
+    /// Neither an event, nor the dead, nor one of its own workers can wait for a pool.
+    pub(super) fn can_wait_for(&self, pool: PoolKey) -> bool {
+        let thread = self.running.map(|key| &self.threads[key]);
+        thread.is_some_and(|thread| self.hosts[thread.host].up && thread.role != Role::Worker(pool))
+    }
+
+    /// Sends the workers of a closed and empty pool off to exit.
+    pub(super) fn remove_pool_if_done(&mut self, key: PoolKey) {
+        let Some(pool) = self.pools.get_mut(key) else { return };
+        let host = pool.host;
+        if pool.tasks > 0 || !self.hosts[host].up {
+            return;
+        }
+        self.to_wake.extend(pool.waiter.take());
+        // Its data may be dropped only where the world is not borrowed.
+        let (idle, has_data) = (std::mem::take(&mut pool.idle), pool.data.is_some());
+        if !has_data {
+            self.pools.remove(key);
+            self.hosts[host].pools.retain(|&other| other != key);
+        }
+        for worker in idle {
+            self.make_ready(worker);
+        }
+    }
+}
