@@ -1,0 +1,102 @@
+//! The load generator: users who each send a request, wait for the reply, and pause.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+use http_body_util::{BodyExt, Empty};
+use hyper::Request;
+use hyper::body::Bytes;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+
+const WARM_UP: Duration = Duration::from_millis(200);
+const LENGTH: Duration = Duration::from_millis(800);
+
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub users: usize,
+    /// The mean of an exponential distribution.
+    pub pause: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub struct Outcome {
+    pub per_second: f64,
+    pub median_ms: f64,
+    pub p99_ms: f64,
+}
+
+pub async fn generate(server: SocketAddr, load: Load) -> Outcome {
+    let start = Instant::now() + WARM_UP;
+    let users: Vec<_> =
+        (0..load.users).map(|n| tokio::spawn(user(server, n as u64, load.pause, start))).collect();
+    let mut latencies = Vec::new();
+    for user in users {
+        latencies.extend(user.await.unwrap());
+    }
+    latencies.sort();
+    let percentile = |percent| latencies[latencies.len() * percent / 100usize].as_secs_f64() * 1e3;
+    let per_second = latencies.len() as f64 / LENGTH.as_secs_f64();
+    Outcome { per_second, median_ms: percentile(50), p99_ms: percentile(99) }
+}
+
+/// The latencies of the replies that came within `LENGTH` of `start`.
+async fn user(
+    server: SocketAddr,
+    mut random: u64,
+    pause: Duration,
+    start: Instant,
+) -> Vec<Duration> {
+    let stream = TcpStream::connect(server).await.unwrap();
+    stream.set_nodelay(true).unwrap();
+    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    let mut latencies = Vec::new();
+    loop {
+        random = random.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
+        let uniform = (random % 100_000 + 1) as f64 / 100_000.0;
+        tokio::time::sleep(pause.mul_f64(-uniform.ln())).await;
+
+        let sent = Instant::now();
+        let request = Request::get("/").header("host", "service").body(Empty::<Bytes>::new());
+        sender.ready().await.unwrap();
+        sender.send_request(request.unwrap()).await.unwrap().collect().await.unwrap();
+        let now = Instant::now();
+        if now > start + LENGTH {
+            return latencies;
+        } else if now > start {
+            latencies.push(now - sent);
+        }
+    }
+}
+
+impl Outcome {
+    pub fn best(outcomes: Vec<Outcome>) -> Outcome {
+        let better = |a: Outcome, b: Outcome| Outcome {
+            per_second: a.per_second.max(b.per_second),
+            median_ms: a.median_ms.min(b.median_ms),
+            p99_ms: a.p99_ms.min(b.p99_ms),
+        };
+        outcomes.into_iter().reduce(better).unwrap()
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {} {}", self.per_second, self.median_ms, self.p99_ms)
+    }
+}
+
+impl FromStr for Outcome {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Outcome, String> {
+        match text.split_whitespace().flat_map(str::parse).collect::<Vec<_>>()[..] {
+            [per_second, median_ms, p99_ms] => Ok(Outcome { per_second, median_ms, p99_ms }),
+            _ => Err(format!("not an outcome: {text:?}")),
+        }
+    }
+}
