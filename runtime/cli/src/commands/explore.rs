@@ -63,9 +63,9 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let template = "{elapsed_precise} [{bar:30}] {wide_msg}";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::new(BAR_LENGTH).with_style(style.progress_chars("=> "));
-    let results = explore::sweep(&tests, &budget, |progress| show(&bar, progress));
-    bar.finish_and_clear();
-    options.outputs.deliver(&results?)
+    // A bar clears itself when it is dropped.
+    let results = explore::sweep(&tests, &budget, move |progress| show(&bar, progress))?;
+    options.outputs.deliver(&results)
 }
 
 fn show(bar: &ProgressBar, Progress { done, runs, failed, causes }: Progress) {

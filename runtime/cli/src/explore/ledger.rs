@@ -24,6 +24,7 @@ pub enum Turn {
 pub struct Ledger<'a> {
     budget: &'a Budget,
     entries: Vec<Entry>,
+    pub has_run: bool,
     has_failed: bool,
     warnings: BTreeSet<String>,
 }
@@ -55,7 +56,7 @@ impl<'a> Ledger<'a> {
             Entry { found: Test { suite, name, ..Test::default() }, ..Entry::default() }
         };
         let entries = targets.iter().map(entry).collect();
-        Self { budget, entries, has_failed: false, warnings: BTreeSet::new() }
+        Self { budget, entries, has_run: false, has_failed: false, warnings: BTreeSet::new() }
     }
 
     pub fn has_failed_fast(&self) -> bool {
@@ -117,6 +118,7 @@ impl<'a> Ledger<'a> {
     pub fn record(&mut self, test: usize, seed: u64, ran: Ran) -> Option<String> {
         let entry = &mut self.entries[test];
         entry.found.runs += 1;
+        self.has_run = true;
         for (sometimes, seen) in entry.sometimes.iter_mut().zip(ran.sometimes) {
             sometimes.reached += u64::from(seen > 0);
             sometimes.held += u64::from(seen > 1);

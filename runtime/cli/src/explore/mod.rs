@@ -47,10 +47,12 @@ pub struct Progress {
 }
 
 /// Runs until the budget is spent or the user interrupts. No process outlives it.
+///
+/// `bar` is told of the progress, and is dropped before anything is printed.
 pub fn sweep(
     targets: &[Target],
     budget: &Budget,
-    mut show: impl FnMut(Progress),
+    mut bar: impl FnMut(Progress),
 ) -> Result<Results> {
     interrupt::listen();
     session::adopt_orphans();
@@ -61,9 +63,10 @@ pub fn sweep(
         while !jobs.iter().all(|job| job.is_finished()) {
             thread::sleep(TICK);
             let progress = engine.ledger().progress(engine.began.elapsed());
-            show(progress);
+            bar(progress);
         }
     });
+    drop(bar);
 
     let Budget { shard, first_seed, .. } = *budget;
     let (seconds, interrupted) = (engine.began.elapsed().as_secs_f64(), interrupt::has_come());
@@ -93,8 +96,11 @@ impl<'a> Engine<'a> {
         interrupt::has_come() || limit.is_some_and(|limit| self.began.elapsed() >= limit)
     }
 
+    /// However short the time and slow the machine, a sweep tries to run one seed.
     fn is_over(&self) -> bool {
-        self.is_past(Duration::ZERO) || self.ledger().has_failed_fast()
+        let ledger = self.ledger();
+        ledger.has_failed_fast()
+            || self.is_past(if ledger.has_run { Duration::ZERO } else { GRACE })
     }
 
     /// One job.

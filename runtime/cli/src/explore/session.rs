@@ -65,11 +65,8 @@ pub struct Session {
 
 /// Makes this process the parent of those whose own is killed, so that it can wait for them.
 pub fn adopt_orphans() {
-    #[cfg(target_os = "linux")]
     // SAFETY: the option takes a flag and touches no memory.
-    unsafe {
-        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong);
-    }
+    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) };
 }
 
 impl Session {
@@ -83,7 +80,6 @@ impl Session {
         // SAFETY: the hook makes only system calls, which touch no memory.
         unsafe {
             command.pre_exec(move || {
-                #[cfg(target_os = "linux")]
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
                 libc::fcntl(descriptor, libc::F_SETFD, 0);
                 Ok(())

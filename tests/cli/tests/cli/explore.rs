@@ -93,7 +93,7 @@ fn failures_are_grouped_by_cause_and_can_be_replayed() {
     assert!(xml.contains(r"lost &lt;order&gt; &quot;3&quot; \u{1b}[2J"), "{xml}");
     assert!(xml.contains(r"<system-out>&lt;seed&gt; &amp; \u{1b}[31m 3"), "{xml}");
     let line = summary.replay_line();
-    run(PROJECT.command("sh").args(["-c", line])).exits(101).says("seed 2 failed");
+    run(PROJECT.command("sh").args(["-c", line])).exits(101).says("seed 1 failed");
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn merged_shards_find_what_one_sweep_does() {
         sim(&format!("explore --seeds 21 --first-seed 0 --shard {number}/2 --json b/{number}"))
             .exits(1);
     }
-    let merged = sim("merge b/2 b/1 --json -").exits(1).never_says("seven");
+    let merged = sim("merge b/2 b/1 --json -").exits(1).says("1 of 2 `sometimes!` never held");
     assert_eq!(findings(&serde_json::from_str(&merged.stdout).unwrap()), IN_21_SEEDS);
     sim("merge b/1 b/1").exits(2).says("would count twice");
     sim("merge b/1 Cargo.toml").exits(2).says("cannot merge `Cargo.toml`");
@@ -110,7 +110,7 @@ fn merged_shards_find_what_one_sweep_does() {
 
 #[test]
 fn a_sweep_without_failures_tells_by_its_exit_code_what_else_is_amiss() {
-    sim("explore sound --duration 300ms --shard 2/3 --json c/2").succeeds().says("none failed");
+    sim("explore sound --duration 1ms --shard 2/3 --json c/2").succeeds().says("none failed");
     assert_eq!(json("c/2")["sweeps"][0]["first_seed"].as_u64().unwrap() % 3, 0);
     sim("merge c/2").exits(3).says("MISSING shards: 1/3, 3/3");
     sim("explore sound --seeds 2 --require-sometimes").exits(4);

@@ -41,6 +41,14 @@ fn faults_are_bands() {
 }
 
 #[test]
+fn faults_that_the_seed_draws_are_bands_of_the_world_or_else_notes() {
+    let events = Traces::of("drawn", 0).events();
+    let drawn =
+        seen(&events, |event| event["name"] == "slow disk" || event["name"] == "clock jump");
+    assert_eq!(drawn, [at("(world)", 700, 30, "slow disk"), at("app", 700, 0, "clock jump")]);
+}
+
+#[test]
 fn messages_are_flows_unless_they_are_lost() {
     let events = Traces::of("", 0).events();
     let ping = |host, time| at(host, time, 0, "UDP to port 7, 4 B");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 use std::{io, net};
 
+use sim_kernel::fault;
 use sim_tests::rerun::scenario;
 
 /// It would end a script, start another, and break out of a JSON string.
@@ -64,8 +65,19 @@ fn end() {
         "always" => sim::always!(false),
         "late" => assert_ne!(sim::seed(), 2),
         "abort" => std::process::abort(),
+        "drawn" => draw_faults(),
         _ => {}
     }
+}
+
+/// As chaos does: one fault that lasts, and one that takes no time.
+fn draw_faults() {
+    let here = [sim_kernel::host::current()];
+    assert!(fault::begin(1, &here, format_args!("slow disk")));
+    assert!(fault::begin(2, &here, format_args!("clock jump")));
+    fault::end(2);
+    sim::cpu::spend(millis(30));
+    fault::end(1);
 }
 
 /// For trying the page on a long run, as docs/timeline.md does.
