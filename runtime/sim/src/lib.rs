@@ -21,6 +21,7 @@
 use sim_libc as _;
 
 mod builder;
+mod chaos;
 pub mod cpu;
 mod disk;
 mod host;
@@ -31,6 +32,7 @@ mod stock;
 use std::time::Duration;
 
 pub use builder::Builder;
+pub use chaos::{Chaos, Fault, FaultKind, chaos};
 pub use disk::Disk;
 pub use host::{BootOutput, Host, HostBuilder, host};
 pub use process::{Signal, log_prefix, set_wall_clock};

@@ -35,7 +35,7 @@ pub use folder::FolderError;
 pub use inode::{Attributes, Metadata, Timestamp};
 pub use locks::LockKind;
 pub use machine::open_machine_file;
-pub use mounts::{MountError, mount, mounted, set_umask, sync_all};
+pub use mounts::{MountError, disks_of, mount, mounted, set_umask, sync_all};
 pub use names::{MAX_NAME_BYTES, Rename};
 pub use node::{NewTime, Node};
 pub use page::PAGE_BYTES;

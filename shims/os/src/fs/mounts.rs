@@ -111,7 +111,8 @@ pub(super) fn change_context(change: impl FnOnce(&mut Context)) {
     }
 }
 
-pub(super) fn disks_of(host: HostId) -> Rc<[Rc<Disk>]> {
+/// The disks that are mounted on `host`.
+pub fn disks_of(host: HostId) -> Rc<[Rc<Disk>]> {
     with(|mounts: &mut Mounts| mounts.disks.get(&host).cloned().unwrap_or_default())
 }
 

@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 
 use sim_kernel::{HostId, cpu, host, process, thread, wake_later};
 
+use super::disturbance::Disturbance;
 use super::interfaces::AddressError;
 use super::links::{Group, RegionId, Setting};
 use super::names::{LookupError, NameChange};
@@ -53,6 +54,16 @@ pub fn change_links(from: &Group, to: &Group, setting: Setting) {
             net.wire.release();
         }
     });
+}
+
+/// Makes every link from one group to the other worse, until [`calm`] is called with `id`.
+pub fn disturb(id: u64, from: &Group, to: &Group, disturbance: Disturbance) {
+    change(|net| net.wire.links.disturb(id, from, to, disturbance));
+}
+
+/// Ends the disturbances with this `id`.
+pub fn calm(id: u64) {
+    change(|net| net.wire.links.calm(id));
 }
 
 /// Changes what looking up `name` does.

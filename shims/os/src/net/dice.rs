@@ -54,7 +54,7 @@ fn scramble(mut bits: u64) -> u64 {
 }
 
 /// A probability, in units of 2⁻³².
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Chance(u64);
 
 impl Chance {

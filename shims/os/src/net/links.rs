@@ -10,6 +10,7 @@ use std::time::Duration;
 use sim_kernel::HostId;
 
 use super::dice::Chance;
+use super::disturbance::Disturbance;
 
 /// A region, numbered in the order of first mention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +50,7 @@ pub enum Setting {
 #[derive(Clone, Copy)]
 pub struct Link {
     pub latency: Duration,
-    jitter: Option<Duration>,
+    pub(super) jitter: Option<Duration>,
     has_default_latency: bool,
     pub bandwidth: Option<NonZeroU64>,
     pub loss: Chance,
@@ -112,12 +113,21 @@ struct Rule {
     setting: Setting,
 }
 
-/// From weakest to strongest: what holds for all links, the rules in order, single pairs.
+struct Disturbed {
+    id: u64,
+    from: Group,
+    to: Group,
+    disturbance: Disturbance,
+}
+
+/// From weakest to strongest: what holds for all links, the rules in order, single pairs, and
+/// disturbances.
 #[derive(Default)]
 pub struct Links {
     common: Link,
     rules: Vec<Rule>,
     pairs: BTreeMap<(HostId, HostId), Vec<Setting>>,
+    disturbed: Vec<Disturbed>,
     regions: Regions,
 }
 
@@ -127,7 +137,7 @@ impl Links {
 
     pub fn between(&self, from: HostId, to: HostId) -> Link {
         let mut link = self.common;
-        if self.rules.is_empty() && self.pairs.is_empty() {
+        if self.rules.is_empty() && self.pairs.is_empty() && self.disturbed.is_empty() {
             return link;
         }
         for rule in &self.rules {
@@ -138,7 +148,20 @@ impl Links {
         for &setting in self.pairs.get(&(from, to)).into_iter().flatten() {
             link.apply(setting);
         }
+        for disturbed in &self.disturbed {
+            if self.regions.has(&disturbed.from, from) && self.regions.has(&disturbed.to, to) {
+                disturbed.disturbance.worsen(&mut link);
+            }
+        }
         link
+    }
+
+    pub fn disturb(&mut self, id: u64, from: &Group, to: &Group, disturbance: Disturbance) {
+        self.disturbed.push(Disturbed { id, from: sorted(from), to: sorted(to), disturbance });
+    }
+
+    pub fn calm(&mut self, id: u64) {
+        self.disturbed.retain(|disturbed| disturbed.id != id);
     }
 
     pub fn change(&mut self, from: &Group, to: &Group, setting: Setting) {

@@ -9,6 +9,7 @@ mod address;
 mod buffers;
 mod control;
 mod dice;
+mod disturbance;
 mod interfaces;
 mod links;
 mod marks;
@@ -29,9 +30,10 @@ use sim_kernel::{End, ProcessId, Subsystem};
 
 pub use address::{Address, Family, UnixName};
 pub use control::{
-    addresses, change_links, change_name, check_address, listening, note_unsupported, region,
-    resolve, reverse, set_address, set_bandwidth, set_region,
+    addresses, calm, change_links, change_name, check_address, disturb, listening,
+    note_unsupported, region, resolve, reverse, set_address, set_bandwidth, set_region,
 };
+pub use disturbance::Disturbance;
 pub use interfaces::{AddressError, IPV4_BROADCAST, IPV4_PREFIX, IPV6_PREFIX, Interface};
 pub use links::{Group, RegionId, Setting};
 pub use names::{LookupError, NameChange};

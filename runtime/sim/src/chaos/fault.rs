@@ -1,0 +1,195 @@
+//! What a fault is, and how it reads.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::Host;
+
+/// A kind of fault that [`chaos`](crate::chaos) can draw.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// Some links drop every packet, in one direction or both.
+    Partition,
+    /// As [`Host::crash`], and later a restart.
+    Crash,
+    /// As [`Host::power_cut`], and later a restart.
+    PowerCut,
+    /// As [`Host::pause`].
+    Pause,
+    /// A host's cores are 2 to 1,000 times slower.
+    SlowCpu,
+    /// Some links take longer, by an amount that varies from packet to packet.
+    SlowLink,
+    /// Some links drop 5% to 60% of packets.
+    LossyLink,
+    /// A host's wall clock jumps ahead or back, and later jumps back to where it should be.
+    ClockJump,
+    /// Some of the reads, writes or syncs on a host's disks get `EIO`.
+    DiskError,
+    /// Syncs on a host's disks take longer.
+    SlowDisk,
+}
+
+impl FaultKind {
+    /// A kind's place here names its stream of the seed, so a new one goes at the end.
+    pub(super) const ALL: [FaultKind; 10] = [
+        FaultKind::Partition,
+        FaultKind::Crash,
+        FaultKind::PowerCut,
+        FaultKind::Pause,
+        FaultKind::SlowCpu,
+        FaultKind::SlowLink,
+        FaultKind::LossyLink,
+        FaultKind::ClockJump,
+        FaultKind::DiskError,
+        FaultKind::SlowDisk,
+    ];
+
+    pub(super) fn takes_down(self) -> bool {
+        matches!(self, FaultKind::Crash | FaultKind::PowerCut | FaultKind::Pause)
+    }
+
+    pub(super) fn needs_a_disk(self) -> bool {
+        matches!(self, FaultKind::DiskError | FaultKind::SlowDisk)
+    }
+}
+
+/// A fault that has struck. It displays as one line, such as `crash "db" for 120ms`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fault {
+    pub(super) kind: FaultKind,
+    pub(super) start: Duration,
+    pub(super) length: Duration,
+    pub(super) target: Target,
+}
+
+impl Fault {
+    /// What kind it is.
+    pub fn kind(&self) -> FaultKind {
+        self.kind
+    }
+
+    /// When it began, as [`elapsed`](crate::elapsed) counts.
+    pub fn start(&self) -> Duration {
+        self.start
+    }
+
+    /// The host that it hit, or those at the near end of the links.
+    pub fn hosts(&self) -> &[Host] {
+        match &self.target {
+            Target::Host(host, _) => std::slice::from_ref(host),
+            Target::Links(links, _) => &links.near,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Target {
+    Host(Host, HostFault),
+    Links(Links, LinkFault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum HostFault {
+    Crash,
+    PowerCut,
+    Pause,
+    SlowCpu { times: u64 },
+    ClockJump { by: Duration, ahead: bool },
+    DiskError { request: Request, percent: u64 },
+    SlowDisk { by: Duration },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Request {
+    Read,
+    Write,
+    Sync,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum LinkFault {
+    Cut,
+    Delay(Duration),
+    Loss { percent: u64 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Links {
+    pub(super) near: Vec<Host>,
+    /// `None` is every other host, those outside the chaos included.
+    pub(super) far: Option<Vec<Host>>,
+    pub(super) direction: Direction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Direction {
+    Both,
+    Outward,
+    Inward,
+}
+
+/// Each kind begins with a word of its own, by which shrinking tells them apart.
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            Target::Host(host, fault) => describe(f, host.name(), *fault),
+            Target::Links(links, LinkFault::Cut) => write!(f, "partition {links}"),
+            Target::Links(links, LinkFault::Delay(most)) => {
+                write!(f, "delay {links} by up to {most:?}")
+            }
+            Target::Links(links, LinkFault::Loss { percent }) => {
+                write!(f, "lose {percent}% of {links}")
+            }
+        }?;
+        write!(f, " for {:?}", self.length)
+    }
+}
+
+fn describe(f: &mut fmt::Formatter<'_>, host: &str, fault: HostFault) -> fmt::Result {
+    match fault {
+        HostFault::Crash => write!(f, "crash {host:?}"),
+        HostFault::PowerCut => write!(f, "cut the power of {host:?}"),
+        HostFault::Pause => write!(f, "pause {host:?}"),
+        HostFault::SlowCpu { times } => write!(f, "slow the CPU of {host:?} {times} times"),
+        HostFault::ClockJump { by, ahead } => {
+            write!(f, "set the clock of {host:?} {by:?} {}", if ahead { "ahead" } else { "back" })
+        }
+        HostFault::DiskError { request, percent } => {
+            let requests = match request {
+                Request::Read => "reads",
+                Request::Write => "writes",
+                Request::Sync => "syncs",
+            };
+            write!(f, "fail {percent}% of the disk {requests} of {host:?}")
+        }
+        HostFault::SlowDisk { by } => write!(f, "stall each disk sync of {host:?} by {by:?}"),
+    }
+}
+
+impl fmt::Display for Links {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        list(f, &self.near)?;
+        f.write_str(match self.direction {
+            Direction::Both => " <-> ",
+            Direction::Outward => " -> ",
+            Direction::Inward => " <- ",
+        })?;
+        match &self.far {
+            Some(far) => list(f, far),
+            None => f.write_str("all"),
+        }
+    }
+}
+
+fn list(f: &mut fmt::Formatter<'_>, hosts: &[Host]) -> fmt::Result {
+    const MAX_NAMED: usize = 8;
+    for (index, host) in hosts.iter().take(MAX_NAMED).enumerate() {
+        write!(f, "{}{:?}", if index > 0 { ", " } else { "" }, host.name())?;
+    }
+    match hosts.len().saturating_sub(MAX_NAMED) {
+        0 => Ok(()),
+        more => write!(f, " and {more} more"),
+    }
+}

@@ -1,0 +1,193 @@
+//! Running the lanes: when a fault strikes, when it is skipped, and when it ends.
+//!
+//! Effects call back into subsystems, this one included, so they happen between visits to it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sim_kernel::event::{self, EventId};
+use sim_kernel::{ProcessId, Subsystem, cpu, fault as gate, host, process, with};
+use sim_os::fs;
+
+use super::draw::Lane;
+use super::effect::{self, Undo};
+use super::fault::{Fault, FaultKind, Target};
+use crate::Host;
+
+/// One call of [`chaos`](super::chaos).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct StormId(usize);
+
+pub(super) struct Settings {
+    pub(super) kinds: Vec<FaultKind>,
+    pub(super) max_down: usize,
+    pub(super) max_at_once: usize,
+    pub(super) pace: Duration,
+}
+
+struct Storm {
+    hosts: Vec<Host>,
+    settings: Settings,
+    /// Each with the event of its next fault. Empty until the settings are in.
+    lanes: Vec<(Lane, EventId)>,
+    stopped: bool,
+    history: Vec<Fault>,
+}
+
+struct Active {
+    storm: StormId,
+    fault: Fault,
+    /// `None` once there is nothing left to undo.
+    undo: Option<Undo>,
+    end: EventId,
+}
+
+#[derive(Default)]
+struct Storms {
+    all: Vec<Storm>,
+    active: BTreeMap<u64, Active>,
+}
+
+impl Subsystem for Storms {
+    /// Whoever boots a host has taken it out of the hands of chaos.
+    fn process_started(&mut self, process: ProcessId) {
+        for active in self.active.values_mut() {
+            if active.fault.kind.takes_down() && active.fault.hosts()[0].id == process.host {
+                active.undo = None;
+            }
+        }
+    }
+}
+
+fn visit<R>(StormId(index): StormId, f: impl FnOnce(&mut Storm) -> R) -> R {
+    with(|storms: &mut Storms| {
+        f(storms.all.get_mut(index).expect("this `Chaos` belongs to another simulation"))
+    })
+}
+
+pub(super) fn start(hosts: Vec<Host>) -> StormId {
+    cpu::catch_up();
+    let settings = Settings {
+        kinds: FaultKind::ALL.to_vec(),
+        max_down: usize::MAX,
+        max_at_once: usize::MAX,
+        pace: Duration::from_secs(1),
+    };
+    let stopped = process::is_dead();
+    let id = with(|storms: &mut Storms| {
+        storms.all.push(Storm { hosts, settings, lanes: Vec::new(), stopped, history: Vec::new() });
+        StormId(storms.all.len() - 1)
+    });
+    event::schedule(Duration::ZERO, move || visit(id, |storm| storm.open_lanes(id)));
+    id
+}
+
+pub(super) fn configure(id: StormId, change: impl FnOnce(&mut Settings)) {
+    visit(id, |storm| change(&mut storm.settings));
+}
+
+pub(super) fn history(id: StormId) -> Vec<Fault> {
+    cpu::catch_up();
+    visit(id, |storm| storm.history.clone())
+}
+
+pub(super) fn stop(id: StormId) {
+    cpu::uncharged(|| {
+        cpu::catch_up();
+        if process::is_dead() {
+            return;
+        }
+        visit(id, |storm| {
+            storm.stopped = true;
+            storm.lanes.drain(..).for_each(|(_, next)| event::cancel(next));
+        });
+        let faults: Vec<u64> = with(|storms: &mut Storms| {
+            let own = storms.active.iter().filter(|(_, active)| active.storm == id);
+            own.map(|(&fault, _)| fault).collect()
+        });
+        faults.into_iter().for_each(end);
+    });
+}
+
+impl Storm {
+    fn open_lanes(&mut self, id: StormId) {
+        if self.stopped {
+            return;
+        }
+        for (index, kind) in FaultKind::ALL.into_iter().enumerate() {
+            let mut lane = Lane::new(id.0, kind);
+            let next = event::schedule(lane.gap(self.settings.pace), move || strike(id, index));
+            self.lanes.push((lane, next));
+        }
+    }
+
+    /// Lanes that are off draw their faults too, so that a change of settings moves none.
+    fn advance(&mut self, id: StormId, index: usize) -> Option<(u64, Fault)> {
+        let (pace, is_on) = (self.settings.pace, self.is_on(&self.lanes[index].0));
+        let (lane, next) = &mut self.lanes[index];
+        *next = event::schedule(lane.gap(pace), move || strike(id, index));
+        let fault_id = lane.next_id();
+        is_on.then(|| (fault_id, lane.fault(fault_id, &self.hosts, pace)))
+    }
+
+    fn is_on(&self, lane: &Lane) -> bool {
+        let is_possible = |lane: &&Lane| {
+            self.settings.kinds.contains(&lane.kind)
+                && (!lane.kind.needs_a_disk() || self.hosts.iter().any(has_a_disk))
+        };
+        let possible = self.lanes.iter().map(|(lane, _)| lane).filter(is_possible);
+        let first = || possible.min_by_key(|lane| (lane.ticket % 2, lane.ticket));
+        is_possible(&lane) && (lane.ticket % 2 == 0 || first().is_some_and(|l| l.kind == lane.kind))
+    }
+}
+
+impl Storms {
+    fn has_room_for(&self, id: StormId, fault: &Fault) -> bool {
+        let Storm { hosts, settings, .. } = &self.all[id.0];
+        let mut going_on = self.active.values().filter(|active| active.undo.is_some());
+        if going_on.clone().filter(|active| active.storm == id).count() >= settings.max_at_once {
+            return false;
+        }
+        let Target::Host(victim, _) = &fault.target else { return true };
+        if fault.kind.takes_down() {
+            let down = hosts.iter().filter(|host| !is_running(host));
+            return is_running(victim) && down.count() < settings.max_down;
+        }
+        let is_alike = |other: &Fault| other.kind == fault.kind && other.hosts() == fault.hosts();
+        (!fault.kind.needs_a_disk() || has_a_disk(victim))
+            && !going_on.any(|active| is_alike(&active.fault))
+    }
+}
+
+fn is_running(host: &Host) -> bool {
+    host::is_up(host.id) && !host::is_paused(host.id)
+}
+
+fn has_a_disk(host: &Host) -> bool {
+    !fs::disks_of(host.id).is_empty()
+}
+
+fn strike(storm: StormId, lane: usize) {
+    let Some((id, fault)) = visit(storm, |state| state.advance(storm, lane)) else { return };
+    // All up to the gate is done whether or not the fault gets through, allocations included.
+    let hosts: Vec<_> = fault.hosts().iter().map(|host| host.id).collect();
+    if !with(|storms: &mut Storms| storms.has_room_for(storm, &fault))
+        || !gate::begin(id, &hosts, format_args!("{fault}"))
+    {
+        return;
+    }
+    let undo = Some(effect::apply(id, &fault.target));
+    let end = event::schedule(fault.length, move || end(id));
+    with(|storms: &mut Storms| {
+        storms.all[storm.0].history.push(fault.clone());
+        storms.active.insert(id, Active { storm, fault, undo, end });
+    });
+}
+
+fn end(id: u64) {
+    if let Some(active) = with(|storms: &mut Storms| storms.active.remove(&id)) {
+        event::cancel(active.end);
+        active.undo.into_iter().for_each(|undo| undo());
+        gate::end(id);
+    }
+}

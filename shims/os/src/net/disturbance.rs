@@ -1,0 +1,30 @@
+//! Passing trouble, laid over the settings of links so that they are as before once it is gone.
+
+use std::time::Duration;
+
+use super::dice::Chance;
+use super::links::Link;
+
+/// What is wrong with a link for a while.
+#[derive(Clone, Copy, Debug)]
+pub enum Disturbance {
+    /// It drops every packet.
+    Cut,
+    /// Packets take up to this much longer.
+    Delay(Duration),
+    /// It loses packets with at least this probability.
+    Loss(f64),
+}
+
+impl Disturbance {
+    pub(super) fn worsen(self, link: &mut Link) {
+        match self {
+            Self::Cut => link.partitioned = true,
+            Self::Delay(most) => {
+                link.jitter = Some(link.jitter().saturating_add(most - most / 4));
+                link.latency = link.latency.saturating_add(most / 4);
+            }
+            Self::Loss(probability) => link.loss = link.loss.max(Chance::new(probability)),
+        }
+    }
+}
