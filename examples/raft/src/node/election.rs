@@ -1,0 +1,60 @@
+//! Choosing a leader.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Body, Event, Node, Progress, Role};
+use crate::log::{Change, Index, Term};
+use crate::{Bug, NodeId};
+
+/// When to give up on hearing from a leader.
+pub(super) fn deadline() -> Instant {
+    Instant::now() + Duration::from_millis(rand::random_range(100..200))
+}
+
+impl Node {
+    pub(super) fn follow_term(&mut self, term: Term) {
+        self.change(Change::Term(term, None));
+        if matches!(self.role, Role::Leader { .. }) {
+            self.deadline = deadline();
+        }
+        self.role = Role::Follower { leader: None };
+    }
+
+    pub(super) fn stand_for_election(&mut self) {
+        self.change(Change::Term(self.log.term + 1, Some(self.config.id)));
+        self.role = Role::Candidate { votes: BTreeSet::new() };
+        self.deadline = deadline();
+        let (last_term, last_index) = (self.log.last_term(), self.log.last_index());
+        for peer in self.peers() {
+            self.send(peer, Body::AskForVote { last_term, last_index });
+        }
+        self.count_vote(self.config.id);
+    }
+
+    pub(super) fn vote(&mut self, candidate: NodeId, last_term: Term, last_index: Index) {
+        let is_up_to_date = if self.has(Bug::LongestLogWins) {
+            last_index >= self.log.last_index()
+        } else {
+            (last_term, last_index) >= (self.log.last_term(), self.log.last_index())
+        };
+        if is_up_to_date && self.log.voted_for.is_none_or(|chosen| chosen == candidate) {
+            self.change(Change::Term(self.log.term, Some(candidate)));
+            self.deadline = deadline();
+            self.send(candidate, Body::Vote);
+        }
+    }
+
+    pub(super) fn count_vote(&mut self, voter: NodeId) {
+        let Role::Candidate { votes } = &mut self.role else { return };
+        votes.insert(voter);
+        if votes.len() >= self.majority() {
+            let progress = Progress::guess(self.log.last_index());
+            self.role = Role::Leader { peers: self.peers().map(|peer| (peer, progress)).collect() };
+            self.output.events.push(Event::Elected(self.log.term));
+            self.propose(None);
+        }
+    }
+}
