@@ -1,3 +1,5 @@
-//! Faults that the seed draws, and the strategies of the scheduler.
+//! Faults that the seed draws, shrinking them, and the strategies of the scheduler.
 
+mod faults;
 mod schedules;
+mod shrinking;

@@ -1,0 +1,108 @@
+use std::cell::Cell;
+use std::fs;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use sim::FaultKind;
+use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
+
+/// With "buggy" it fails, at the very end, if `a` has restarted twice and `b` once.
+#[sim::test(seed = 100)]
+#[ignore = "run by the tests below"]
+async fn subject() {
+    let boots = [(); 3].map(|()| Rc::new(Cell::new(0)));
+    let boot = |(name, boots): (_, &Rc<Cell<u32>>)| {
+        let boots = boots.clone();
+        sim::host(name).boot(move || std::future::ready(boots.set(boots.get() + 1)))
+    };
+    let hosts: Vec<_> = ["a", "b", "c"].into_iter().zip(&boots).map(boot).collect();
+    let kills = sim::chaos(&hosts).only([FaultKind::Crash]);
+    sim::chaos(&hosts).only([FaultKind::Partition, FaultKind::ClockJump]);
+    sim::sleep(Duration::from_secs(40)).await;
+    kills.stop();
+    sim::sleep(Duration::from_secs(1)).await;
+    let [a, b, _] = boots.map(|boots| boots.get() - 1);
+    match scenario().as_str() {
+        "buggy" => assert!(a < 2 || b < 1, "restarts: {a} and {b}"),
+        "two bugs" if a >= 2 && b >= 1 => panic!("the first bug"),
+        "two bugs" | "always" => panic!("another bug"),
+        "abort" if b >= 1 => std::process::abort(),
+        _ => sim::sleep(Duration::from_secs(1)).await,
+    }
+}
+
+fn rerun(scenario: &str) -> Rerun {
+    Rerun::new("shrinking::subject", scenario).env("SIM_SHRINK", "10m")
+}
+
+/// The hosts that the report lists as crashed. It lists nothing else.
+fn crashed(report: &Report) -> Vec<&str> {
+    let listed = report.failure().lines().skip_while(|line| !line.ends_with("):")).skip(1);
+    let mut hosts: Vec<_> =
+        listed.map(|line| &line.split_once("crash \"").unwrap().1[..1]).collect();
+    hosts.sort_unstable();
+    hosts
+}
+
+fn replay_file(report: &Report) -> PathBuf {
+    let variable = report.replay_line().split(" --exact").next().unwrap();
+    let path = Rerun::paste(&format!("set -- {variable}; printf %s \"$1\""), "").passes().0;
+    path.strip_prefix("SIM_REPLAY=").unwrap().into()
+}
+
+#[test]
+fn a_failure_is_cut_to_the_faults_that_it_needs_and_replays() {
+    for cpu in ["seeded", "measured"] {
+        let report = rerun("buggy").env("SIM_CPU", cpu).fails();
+        report.has("restarts: 2 and 1").has(" faults to 3 (");
+        assert_eq!(crashed(&report), ["a", "a", "b"]);
+
+        let replayed = Rerun::paste(report.replay_line(), "buggy").fails();
+        replayed.has("3 faults struck:").lacks("departs");
+        assert_eq!(replayed.failure().lines().next(), report.failure().lines().next());
+    }
+}
+
+#[test]
+fn shrinking_does_not_slip_to_another_failure() {
+    assert_eq!(crashed(rerun("two bugs").fails().has("the first bug")), ["a", "a", "b"]);
+}
+
+#[test]
+fn a_process_that_dies_is_shrunk_too() {
+    assert_eq!(crashed(&rerun("abort").fails()), ["b"]);
+}
+
+#[test]
+fn a_failure_that_needs_no_fault_says_so() {
+    rerun("always").fails().has("to none: it fails without them");
+}
+
+#[test]
+fn shrinking_can_be_cut_short_or_switched_off() {
+    rerun("buggy").env("SIM_SHRINK", "1ns").fails().has("(trials: 0; SIM_SHRINK=");
+    let whole = rerun("buggy").env("SIM_SHRINK", " Off").fails();
+    assert!(whole.has(" faults struck:").replay_line().starts_with("SIM_SEED=100 "));
+    rerun("buggy").env("SIM_SHRINK", "soon").fails().has("SIM_SHRINK=\"soon\" is not valid");
+}
+
+#[test]
+fn a_saved_failure_runs_first_and_passes_once_it_is_fixed() {
+    for cpu in ["seeded", "measured"] {
+        let scratch = Scratch::new();
+        let found = rerun("buggy").env("SIM_CPU", cpu).fails();
+        scratch.write("from ci.replay", fs::read(replay_file(&found)).unwrap());
+        scratch.write("README.md", "Not a failure.");
+        let with_saved =
+            |scenario| rerun(scenario).env("SIM_FAILURES", scratch.path("")).env("SIM_SEEDS", "2");
+
+        let again = with_saved("buggy").fails();
+        again.has("from ci.replay\" still fails").has("seed 100 failed").has("restarts: 2 and 1");
+        with_saved("fixed").passes();
+        with_saved("buggy").env("SIM_SEED", "7").fails().lacks("still fails");
+
+        scratch.write("broken.replay", "text");
+        with_saved("fixed").fails().has("broken.replay\": it is not a replay file");
+    }
+}
