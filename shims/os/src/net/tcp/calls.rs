@@ -170,6 +170,11 @@ impl Protocol for TcpId {
             if name == options::V6_ONLY && socket.binding.claim.is_some() {
                 return Err(Errno::INVAL);
             }
+            // TIME_WAIT holds the port on the terms that the socket had when it began.
+            let is_reuse = [options::REUSE_ADDRESS, options::REUSE_PORT].contains(&name);
+            if is_reuse && matches!(socket.state, State::TimeWait { .. }) {
+                return Ok(());
+            }
             socket.common.set_option(name, value)?;
             if let State::Open(connection) = &mut socket.state {
                 connection.sender.tune(&connection.line.path(wire), &socket.common.options);

@@ -174,7 +174,8 @@ impl Tcp {
         match content {
             Content::Data(range) => {
                 connection.heard(clock::now());
-                self.receive_data(range, wire);
+                let is_unwanted = self.common.shut_read && connection.sender.is_finished;
+                self.receive_data(range, is_unwanted, wire);
             }
             Content::Ack(ack) => connection.sender.expect(ack),
             Content::Lost(range) => connection.sender.note_loss(range),
@@ -196,9 +197,8 @@ impl Tcp {
         }
     }
 
-    fn receive_data(&mut self, range: Range<u64>, wire: &mut Wire) {
+    fn receive_data(&mut self, range: Range<u64>, is_unwanted: bool, wire: &mut Wire) {
         let Some(inbox) = &self.inbox else { return };
-        let is_unwanted = self.common.shut_read && self.common.shut_write;
         if is_unwanted && inbox.borrow().has_new_data(&range) {
             return self.abort(Some(Errno(libc::ECONNRESET)), wire);
         }
