@@ -42,6 +42,8 @@ impl Log {
             sync(&log.next_path()).await?;
             log.next_segment += 1;
         }
+        // So may the last segment's name, and losing it later would leave a gap.
+        log.sync_directory().await?;
         Ok((log, records))
     }
 
@@ -64,10 +66,12 @@ impl Log {
     async fn start_segment(&mut self) -> io::Result<File> {
         let file = File::create_new(self.next_path()).await?;
         self.next_segment += 1;
-        if self.bug != Some(Bug::NoDirectorySync) {
-            sync(&self.directory).await?;
-        }
+        self.sync_directory().await?;
         Ok(file)
+    }
+
+    async fn sync_directory(&self) -> io::Result<()> {
+        if self.bug == Some(Bug::NoDirectorySync) { Ok(()) } else { sync(&self.directory).await }
     }
 
     fn next_path(&self) -> PathBuf {
