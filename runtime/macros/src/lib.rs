@@ -37,14 +37,12 @@ pub fn test(options: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// `#[tokio::test]` under `cargo sim`.
-#[doc(hidden)]
 #[proc_macro_attribute]
 pub fn tokio_test(options: TokenStream, item: TokenStream) -> TokenStream {
     tokio::test(options.into(), item.into()).into()
 }
 
 /// `#[tokio::main]` under `cargo sim`.
-#[doc(hidden)]
 #[proc_macro_attribute]
 pub fn tokio_main(options: TokenStream, item: TokenStream) -> TokenStream {
     tokio::main(options.into(), item.into()).into()

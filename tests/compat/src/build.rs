@@ -83,7 +83,7 @@ fn selection(targets: &[&Target]) -> Vec<String> {
     by_name.collect::<Option<_>>().unwrap_or_else(|| vec!["--tests".to_owned()])
 }
 
-fn cargo_sim(repository: &Repository) -> Result<PathBuf> {
+pub fn cargo_sim(repository: &Repository) -> Result<PathBuf> {
     let mut command = Command::new(env!("CARGO"));
     command.args(["build", "--quiet", "--package=cargo-sim"]).current_dir(&repository.root);
     let program = artifacts(&mut command)?.into_iter().find_map(|artifact| artifact.executable);

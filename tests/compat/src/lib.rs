@@ -3,6 +3,7 @@
 //! The crates come from cargo's download and are copied under `target/compat`. Their sources are
 //! not edited; their manifest gains the `async-sim` dev-dependency, as a user's would.
 
+pub mod api;
 mod build;
 mod checkout;
 mod execute;
@@ -45,14 +46,18 @@ struct Repository {
     scratch: PathBuf,
 }
 
+impl Repository {
+    fn find() -> Result<Self> {
+        let metadata =
+            MetadataCommand::new().current_dir(env!("CARGO_MANIFEST_DIR")).no_deps().exec()?;
+        let scratch = metadata.target_directory.join("compat").into();
+        Ok(Self { root: metadata.workspace_root.into(), scratch })
+    }
+}
+
 /// Does what `options` ask, and fails if a suite is below its floor.
 pub fn run(options: &Options) -> Result<()> {
-    let metadata =
-        MetadataCommand::new().current_dir(env!("CARGO_MANIFEST_DIR")).no_deps().exec()?;
-    let repository = Repository {
-        root: metadata.workspace_root.into(),
-        scratch: metadata.target_directory.join("compat").into(),
-    };
+    let repository = Repository::find()?;
     let mut comparisons = Vec::new();
     for suite in Suite::chosen(options)? {
         let name = suite.name.clone();
