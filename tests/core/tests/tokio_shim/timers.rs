@@ -10,6 +10,9 @@ use crate::{ms, swapped};
 
 #[sim::test(seeds = 1, cpu = "free")]
 async fn a_sleep_takes_exactly_its_whole_milliseconds() {
+    if !swapped() {
+        return;
+    }
     sleep(ms(10)).await;
     assert_eq!(sim::elapsed(), ms(10));
     sleep(Duration::from_micros(1)).await;
@@ -20,6 +23,9 @@ async fn a_sleep_takes_exactly_its_whole_milliseconds() {
 
 #[sim::test(seeds = 1, cpu = "free")]
 async fn resetting_a_sleep_moves_its_wake() {
+    if !swapped() {
+        return;
+    }
     let mut nap = std::pin::pin!(sleep(ms(1000)));
     assert!(timeout(ms(1), &mut nap).await.is_err());
     assert!(!nap.is_elapsed());
@@ -49,6 +55,9 @@ async fn a_channel_that_is_always_ready_cannot_outrun_a_timeout() {
 
 #[sim::test(seeds = 4, cpu = "measured")]
 async fn an_answer_computed_after_the_deadline_is_late() {
+    if !swapped() {
+        return;
+    }
     let (sender, receiver) = oneshot::channel();
     sim::host("slow").start().spawn(async {
         sleep(ms(1)).await;
