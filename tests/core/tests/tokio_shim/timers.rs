@@ -43,6 +43,10 @@ async fn the_longest_timeout_does_not_overflow() {
 
 #[sim::test(seeds = 1)]
 async fn a_channel_that_is_always_ready_cannot_outrun_a_timeout() {
+    // Stock tokio gives a budget only to the tasks that it polls itself.
+    if !swapped() {
+        return;
+    }
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let spin = async {
         loop {
