@@ -161,10 +161,7 @@ impl CurrentThread {
             Idle::PausedTimer(ahead) if built.blocking.jobs.is_empty() => {
                 let networked = built.has_descriptors() || host::count() > STANDING_HOSTS;
                 thread::yield_now();
-                // Less than a millisecond ahead is a timer that `advance` has reached but for
-                // rounding. Tokio fires it before any reply can come.
-                let patient = networked && ahead >= Duration::from_millis(1);
-                if !wait(Some(if patient { IN_FLIGHT } else { Duration::ZERO })) {
+                if !wait(Some(if networked { IN_FLIGHT } else { Duration::ZERO })) {
                     self.clock.advance(ahead);
                 }
             }
