@@ -25,7 +25,7 @@ impl<'a> Origin<'a> {
             let index = source.repr.strip_prefix("registry+").unwrap_or(&source.repr);
             return Self::Registry { index };
         };
-        let without_commit = git.split_once('#').map_or(git, |(rest, _)| rest);
+        let without_commit = git.rsplit_once('#').map_or(git, |(rest, _)| rest);
         let (url, query) = without_commit.split_once('?').unwrap_or((without_commit, ""));
         Self::Git { url, query }
     }
@@ -43,8 +43,11 @@ impl<'a> Origin<'a> {
         match *self {
             Self::CratesIo => Table::new(),
             Self::Registry { index } => Table::from_iter([("registry-index".into(), index.into())]),
-            Self::Git { url, query } => form_urlencoded::parse(query.as_bytes())
-                .map(|(kind, name)| (kind.into_owned(), name.into_owned().into()))
+            // Cargo reports the name of a branch or tag as it is, not percent-encoded.
+            Self::Git { url, query } => query
+                .split_once('=')
+                .map(|(kind, name)| (kind.into(), name.into()))
+                .into_iter()
                 .chain([("git".into(), url.into())])
                 .collect(),
         }
@@ -147,7 +150,7 @@ mod tests {
         assert_eq!(keys("registry+https://a.test/i"), "registry-index = \"https://a.test/i\"\n");
         assert_eq!(keys("git+file:///sim#0a1b"), "git = \"file:///sim\"\n");
         assert_eq!(
-            keys("git+file:///sim?branch=fix%2Fa%2Bb#0a1b"),
+            keys("git+file:///sim?branch=fix/a+b#0a1b"),
             "branch = \"fix/a+b\"\ngit = \"file:///sim\"\n"
         );
     }
