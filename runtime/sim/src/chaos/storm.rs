@@ -137,7 +137,8 @@ impl Storm {
         };
         let possible = self.lanes.iter().map(|(lane, _)| lane).filter(is_possible);
         let first = || possible.min_by_key(|lane| (lane.ticket % 2, lane.ticket));
-        is_possible(&lane) && (lane.ticket % 2 == 0 || first().is_some_and(|l| l.kind == lane.kind))
+        is_possible(&lane)
+            && (lane.ticket.is_multiple_of(2) || first().is_some_and(|l| l.kind == lane.kind))
     }
 }
 

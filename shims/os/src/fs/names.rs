@@ -96,12 +96,12 @@ impl Tree {
         let exchange = how == Rename::Exchange;
         refuse_if(how == Rename::NoReplace && displaced.is_some(), EEXIST)?;
         let arrives = if exchange { displaced.ok_or(Errno(ENOENT))? } else { moved };
+        refuse_if(self.ancestry(target).any(|ino| ino == moved), libc::EINVAL)?;
+        let holds_source = self.ancestry(source).any(|ino| Some(ino) == displaced);
+        refuse_if(holds_source, if exchange { libc::EINVAL } else { ENOTEMPTY })?;
         refuse_if(new_slash && !self.is_directory(arrives), ENOTDIR)?;
         refuse_if(old_slash && !self.is_directory(moved), ENOTDIR)?;
-        refuse_if(self.ancestry(target).any(|ino| ino == moved), libc::EINVAL)?;
         if let Some(displaced) = displaced {
-            let holds_source = self.ancestry(source).any(|ino| ino == displaced);
-            refuse_if(holds_source, if exchange { libc::EINVAL } else { ENOTEMPTY })?;
             if displaced == moved {
                 return Ok(());
             }

@@ -171,7 +171,7 @@ fn what_the_test_did_itself_outlasts_chaos() {
         let host = sim::host("db").disk("/data").start();
         let chaos = sim::chaos([&host]).only([FaultKind::Partition, FaultKind::SlowCpu]);
         sim::sleep(10 * SECOND).await;
-        net::partition(&host, &Host::current());
+        net::partition(&host, Host::current());
         host.set_speed(0.25);
         chaos.stop();
         let health = examine(&host).await.unwrap();

@@ -14,7 +14,10 @@ async fn subject() {
     let boots = [(); 3].map(|()| Rc::new(Cell::new(0)));
     let boot = |(name, boots): (_, &Rc<Cell<u32>>)| {
         let boots = boots.clone();
-        sim::host(name).boot(move || std::future::ready(boots.set(boots.get() + 1)))
+        sim::host(name).boot(move || {
+            boots.set(boots.get() + 1);
+            async {}
+        })
     };
     let hosts: Vec<_> = ["a", "b", "c"].into_iter().zip(&boots).map(boot).collect();
     let kills = sim::chaos(&hosts).only([FaultKind::Crash]);

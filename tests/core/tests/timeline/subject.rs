@@ -56,7 +56,7 @@ async fn cluster() {
     sim::sleep(millis(100)).await;
     app.resume();
     println!("{HOSTILE}");
-    _ = app.spawn(async { end() }).await.unwrap();
+    app.spawn(async { end() }).await.unwrap();
 }
 
 fn end() {

@@ -86,8 +86,8 @@ impl Player {
             PathCall::Read => show(digest(&fs::read(path)?)),
             PathCall::Write(data) => show(fs::write(path, data.bytes())?),
             PathCall::Copy { to } => show(fs::copy(path, self.home.join(to))?),
-            // SAFETY: the path is a C string.
             PathCall::Truncate(size) => {
+                // SAFETY: the path is a C string.
                 show(check(unsafe { libc::truncate(c(path).as_ptr(), *size) })?)
             }
             PathCall::SetPermissions(mode) => {
@@ -121,8 +121,8 @@ impl Player {
             }
             // Each file system has its own idea of an offset in a directory.
             FileCall::Seek(..) if file.metadata()?.is_dir() => show(()),
-            // SAFETY: it takes no pointers.
             FileCall::Seek(offset, whence) => {
+                // SAFETY: it takes no pointers.
                 show(check(unsafe { libc::lseek(fd, offset, whence) })?)
             }
             FileCall::SetLen(size) => show(file.set_len(size)?),
@@ -136,8 +136,8 @@ impl Player {
                 file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds))?;
                 show(file.metadata()?.modified()?)
             }
-            // SAFETY: it takes no pointers.
             FileCall::Flock(operation) => {
+                // SAFETY: it takes no pointers.
                 show(check(unsafe { libc::flock(fd, operation | libc::LOCK_NB) })?)
             }
             FileCall::LockRange { command, kind, start: l_start, length: l_len } => {
@@ -150,15 +150,10 @@ impl Player {
 }
 
 fn rename(from: &Path, to: &Path, flags: u32) -> io::Result<String> {
-    let has_slash = [from, to].iter().any(|path| path.as_os_str().as_bytes().ends_with(b"/"));
     // SAFETY: the paths are C strings.
     let result =
         unsafe { libc::renameat2(AT_FDCWD, c(from).as_ptr(), AT_FDCWD, c(to).as_ptr(), flags) };
-    match check(result).map_err(|error| error.raw_os_error()) {
-        // When a slash after a file and a move along its own path are both wrong, either may be named.
-        Err(Some(libc::ENOTDIR | libc::ENOTEMPTY | libc::EINVAL)) if has_slash => show("refused"),
-        outcome => show(outcome),
-    }
+    show(check(result).map_err(|error| error.raw_os_error()))
 }
 
 fn survey(directory: &Path) -> io::Result<String> {
