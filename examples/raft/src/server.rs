@@ -17,6 +17,7 @@ pub async fn serve(config: Config, mut watch: impl FnMut(Event)) -> io::Result<I
     let peers = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, PEER_PORT)).await?;
     let clients = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, CLIENT_PORT)).await?;
     let mut node = Node::new(config.clone(), log);
+    watch(Event::Saved(node.entries()));
     loop {
         tokio::select! {
             received = wire::receive(&peers) => node.on_message(received?.0),
