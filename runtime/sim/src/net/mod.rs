@@ -83,3 +83,12 @@ pub fn release_all() {
     require("`sim::net::release_all`");
     all_links().set(Setting::Held(false));
 }
+
+/// Whether a TCP read between hosts may stop anywhere, as TCP allows. It may, by default.
+///
+/// Turn it off to get past a dependency that cannot cope, and find your own bugs.
+#[track_caller]
+pub fn split_reads(split: bool) {
+    require("`sim::net::split_reads`");
+    sim_os::net::split_reads(split);
+}

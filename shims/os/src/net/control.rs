@@ -45,6 +45,11 @@ pub fn set_bandwidth(host: HostId, bytes_per_second: NonZeroU64) {
     change(|net| net.wire.set_bandwidth(host, bytes_per_second));
 }
 
+/// Whether a TCP read between hosts may stop short of what has arrived.
+pub fn split_reads(split: bool) {
+    change(|net| net.wire.whole_reads = !split);
+}
+
 /// Applies `setting` to every link that leads from one group to the other.
 pub fn change_links(from: &Group, to: &Group, setting: Setting) {
     change(|net| {

@@ -32,6 +32,7 @@ pub use address::{Address, Family, UnixName};
 pub use control::{
     addresses, calm, change_links, change_name, check_address, disturb, listening,
     note_unsupported, region, resolve, reverse, set_address, set_bandwidth, set_region,
+    split_reads,
 };
 pub use disturbance::Disturbance;
 pub use interfaces::{AddressError, IPV4_BROADCAST, IPV4_PREFIX, IPV6_PREFIX, Interface};

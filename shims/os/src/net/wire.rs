@@ -104,6 +104,8 @@ impl Path {
 
 #[derive(Default)]
 pub struct Wire {
+    /// A TCP read gives all that has arrived, where it might otherwise stop anywhere.
+    pub whole_reads: bool,
     pub links: Links,
     pub addresses: Addresses,
     dice: Option<Dice>,

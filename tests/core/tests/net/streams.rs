@@ -55,6 +55,16 @@ async fn both_families_reach_a_dual_stack_listener() {
     }
 }
 
+#[sim::test(seeds = 2)]
+async fn splitting_reads_can_be_turned_off() {
+    sim::net::split_reads(false);
+    let (_, mut near, mut far) = start().await;
+    for _ in 0..200 {
+        near.write_all(b"0123456789").await.unwrap();
+        assert_eq!(far.read(&mut [0; 10]).await.unwrap(), 10);
+    }
+}
+
 #[sim::test(seeds = 4)]
 async fn reads_split_the_stream_anywhere() {
     let (_, mut near, mut far) = start().await;

@@ -260,7 +260,7 @@ impl Tcp {
         // Linux never splits what crossed loopback, and programs count on that.
         let is_remote =
             matches!(&self.state, State::Open(open) if open.line.far.host != self.common.host);
-        let count = inbox.read(into, is_remote.then_some(&mut self.dice));
+        let count = inbox.read(into, (is_remote && !wire.whole_reads).then_some(&mut self.dice));
         // Readers take a short read to mean that they should wait for the next edge.
         self.renewed |= Ready::IN.when(into.room() > 0);
         let should_advertise = inbox.should_advertise() && !inbox.is_complete();
