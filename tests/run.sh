@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Runs the project's tests: all of them on stock tokio, then those that simulate something once
-# more with tokio swapped. Outside suites, long sweeps and benchmarks have commands of their own.
+# Runs the project's tests on stock tokio, and then once more with tokio swapped.
+# Outside suites, long sweeps and benchmarks have commands of their own: see docs/architecture.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset "${!SIM_@}"
 
 cargo test --workspace
-target=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
-"$target/debug/cargo-sim" sim test --workspace --exclude cargo-sim
+# Naming the whole workspace keeps the features, and so the builds, the same as above.
+cargo run --quiet --package cargo-sim -- sim test --workspace --exclude sim-cli-tests --tests
