@@ -1,5 +1,5 @@
 use rusqlite::Connection;
-use sim::{Builder, Failure};
+use sim_tests::rerun::{Rerun, scenario};
 
 use super::{Store, record, survive_power_cuts};
 
@@ -48,22 +48,36 @@ async fn keeps_every_acknowledged_commit_with_a_write_ahead_log() {
     .await;
 }
 
-/// Sweeps until a commit is lost, and checks that the seed loses it again.
-fn assert_loses_a_commit(open: fn() -> Connection) {
-    let run = |seed| Builder::new().seed(seed).run(|| survive_power_cuts(open)).err();
-    let is_loss = |failure: &Failure| failure.to_string().contains("lost a commit");
-    let loss = (0..100).find_map(|seed| Some((seed, run(seed).filter(is_loss)?)));
-    let (seed, first) = loss.expect("no seed lost a commit");
-    assert_eq!(run(seed).unwrap().to_string(), first.to_string());
+#[sim::test]
+#[ignore = "fails on purpose, for the tests below"]
+async fn with_chosen_pragmas() {
+    survive_power_cuts(|| open(&scenario())).await;
+}
+
+/// Sweeps until a commit is lost, and checks that the seed loses it again. SQLite keeps locks and
+/// a random generator in statics, so each run needs a process of its own.
+fn assert_loses_a_commit(pragmas: &str) {
+    let fails = |name, value: String| {
+        Rerun::new("engines::sqlite::with_chosen_pragmas", pragmas).env(name, value).fails()
+    };
+    let mut first = 0;
+    loop {
+        let sweep = fails("SIM_SEEDS", format!("{first}..100"));
+        let seed: u64 = sweep.failure().split(' ').next().unwrap().parse().unwrap();
+        if sweep.failure().contains("lost a commit") {
+            return assert_eq!(fails("SIM_SEED", seed.to_string()).failure(), sweep.failure());
+        }
+        first = seed + 1;
+    }
 }
 
 #[test]
 fn loses_a_commit_without_syncs() {
-    assert_loses_a_commit(|| open("PRAGMA synchronous = OFF"));
+    assert_loses_a_commit("PRAGMA synchronous = OFF");
 }
 
 /// It commits by deleting its journal, and only `EXTRA` syncs the directory afterwards.
 #[test]
 fn loses_the_last_commit_with_its_default_settings() {
-    assert_loses_a_commit(|| open(""));
+    assert_loses_a_commit("");
 }
