@@ -37,7 +37,8 @@ pub async fn generate(server: SocketAddr, load: Load) -> Outcome {
         latencies.extend(user.await.unwrap());
     }
     latencies.sort();
-    let percentile = |percent| latencies[latencies.len() * percent / 100usize].as_secs_f64() * 1e3;
+    let percentile =
+        |percent: usize| latencies[latencies.len() * percent / 100].as_secs_f64() * 1e3;
     let per_second = latencies.len() as f64 / LENGTH.as_secs_f64();
     Outcome { per_second, median_ms: percentile(50), p99_ms: percentile(99) }
 }

@@ -100,13 +100,15 @@ fn vendored_sources_and_rustflags_with_no_registry_at_hand() {
 #[test]
 #[ignore = "compiles the simulator anew"]
 fn coverage_counters_survive_the_process_of_each_seed() {
-    // The raw profile holds the counter as a little-endian word: 3 seeds of 77,777 rounds.
-    const COUNTS: [u64; 2] = [77_777, 3 * 77_777];
+    // The raw profile holds the counter as a little-endian word: 3 seeds of 77,777 rounds,
+    // which the jobs share out among their files.
+    const COUNTS: [u64; 3] = [77_777, 2 * 77_777, 3 * 77_777];
     let mut project = Project::new("covered");
     project.target = scratch().join("target-covered");
     project.file(
         "src/lib.rs",
-        "#[sim::test(seeds = 3)] async fn counted() { (0..77_777).for_each(|_| ()) }",
+        "fn round(n: u32) { std::hint::black_box(n); }
+         #[sim::test(seeds = 3)] async fn counted() { (0..77_777).for_each(round) }",
     );
     let mut command = project.sim_command();
     command.env("RUSTFLAGS", "-Cinstrument-coverage");
@@ -118,5 +120,5 @@ fn coverage_counters_survive_the_process_of_each_seed() {
         profiles.iter().filter(|(path, _)| path.starts_with(project.root.join("profiles")));
     let words =
         profiles.flat_map(|(_, bytes)| bytes.as_chunks().0).map(|it| u64::from_le_bytes(*it));
-    assert_eq!(words.filter(|word| COUNTS.contains(word)).sum::<u64>(), COUNTS[1]);
+    assert_eq!(words.filter(|word| COUNTS.contains(word)).sum::<u64>(), COUNTS[2]);
 }
