@@ -38,6 +38,11 @@ impl Meter {
     }
 
     #[inline]
+    pub(crate) fn predicts_real_time(&self) -> bool {
+        matches!(self.source, Source::Measured(_) | Source::Replayed(_))
+    }
+
+    #[inline]
     pub(super) fn start(&mut self) {
         self.unread = true;
         if let Source::Measured(stopwatch) = &mut self.source {

@@ -20,7 +20,7 @@ type Data = Arc<dyn Any + Send + Sync>;
 /// Which ready task is polled next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    /// Any; the seed picks.
+    /// Any; the seed picks. In `measured`, only among those that have been ready longest.
     Seeded,
     /// The one that has been ready longest.
     Fifo,

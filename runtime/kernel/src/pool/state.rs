@@ -12,6 +12,9 @@ use crate::task::TaskKey;
 use crate::thread::{Role, ThreadKey};
 use crate::world::World;
 
+/// In `measured`, the seed picks among at most this many tasks that became ready together.
+const MAX_TIED: usize = 16;
+
 pub(crate) struct PoolState {
     pub(crate) host: HostId,
     pub(crate) tasks: u32,
@@ -98,6 +101,14 @@ impl World {
         match pool.order {
             Order::Fifo => pool.ready.pop_front(),
             Order::Seeded if pool.ready.len() <= 1 => pool.ready.pop_back(),
+            // Picking at random would make waits far more uneven than real ones.
+            Order::Seeded if self.meter.predicts_real_time() => {
+                let since = |&task: &TaskKey| self.tasks[task].ready_at;
+                let oldest = since(&pool.ready[0]);
+                let tied =
+                    pool.ready.iter().take(MAX_TIED).take_while(|task| since(task) == oldest);
+                pool.ready.remove(self.order.pick(tied.count()))
+            }
             Order::Seeded => {
                 let len = pool.ready.len();
                 let chosen = self.choose(Among::Pool(key), len);

@@ -15,6 +15,8 @@ pub struct Load {
     /// Each has one message under way at all times.
     pub connections: usize,
     pub bytes: usize,
+    /// How long the client rests before each message.
+    pub pause: Duration,
 }
 
 /// What one message costs.
@@ -22,6 +24,7 @@ pub struct Sample {
     pub send: Duration,
     /// The rest of the CPU time, which includes waiting for readiness.
     pub receive: Duration,
+    /// Meaningful with one connection.
     pub round_trip: Duration,
 }
 
@@ -35,15 +38,18 @@ pub fn sample(load: Load) -> io::Result<Sample> {
         servers.push(listener.accept()?.0);
     }
     std::thread::scope(|scope| {
-        let sides = [(0, clients), (1, servers)]
-            .map(|(core, streams)| scope.spawn(move || bounce(core, streams, load.bytes)));
+        let sides = [(0, clients, load.pause), (1, servers, Duration::ZERO)].map(
+            |(core, streams, pause)| {
+                scope.spawn(move || bounce(core, streams, Load { pause, ..load }))
+            },
+        );
         let [client, server] = sides.map(|side| side.join().expect("bouncing does not panic"));
         server.and(client)
     })
 }
 
 /// Sends every message back, until the time is up or the other side has left.
-fn bounce(core: usize, mut streams: Vec<TcpStream>, bytes: usize) -> io::Result<Sample> {
+fn bounce(core: usize, mut streams: Vec<TcpStream>, load: Load) -> io::Result<Sample> {
     if let Some(&core) = core_affinity::get_core_ids().unwrap_or_default().get(core) {
         core_affinity::set_for_current(core);
     }
@@ -53,27 +59,27 @@ fn bounce(core: usize, mut streams: Vec<TcpStream>, bytes: usize) -> io::Result<
         let mut source = SourceFd(&stream.as_raw_fd());
         poll.registry().register(&mut source, Token(index), Interest::READABLE)?;
     }
-    let (mut events, mut message) = (Events::with_capacity(streams.len()), vec![0; bytes]);
-    let (mut sends, mut gaps, mut last_sent) = (Vec::new(), Vec::new(), Instant::now());
+    let (mut events, mut message) = (Events::with_capacity(streams.len()), vec![0; load.bytes]);
+    let (mut sends, mut trips, mut last_sent) = (Vec::new(), Vec::new(), Instant::now());
     let (start, cpu_at_start) = (Instant::now(), cpu_time());
     'bouncing: while sends.len() < 100 || last_sent - start < LENGTH {
         poll.poll(&mut events, None)?;
         for event in &events {
             let stream = &mut streams[event.token().0];
             let received = stream.read_exact(&mut message);
-            let before = Instant::now();
+            trips.push(last_sent.elapsed());
+            std::thread::sleep(load.pause);
+            last_sent = Instant::now();
             match received.and_then(|()| stream.write_all(&message)) {
                 Err(error) if has_left(&error) && !sends.is_empty() => break 'bouncing,
                 result => result?,
             }
-            let sent = Instant::now();
-            sends.push(sent - before);
-            gaps.push(sent - std::mem::replace(&mut last_sent, sent));
+            sends.push(last_sent.elapsed());
         }
     }
     let each = (cpu_time() - cpu_at_start) / sends.len() as u32;
     let send = super::median(sends);
-    let round_trip = super::median(gaps) * streams.len() as u32;
+    let round_trip = super::median(trips);
     Ok(Sample { send, receive: each.saturating_sub(send), round_trip })
 }
 

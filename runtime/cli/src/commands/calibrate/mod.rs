@@ -21,6 +21,9 @@ const LARGE_KIB: u32 = 16;
 /// Enough that neither side goes to sleep, as under load.
 const BUSY: usize = 16;
 
+/// Long enough for both cores to fall idle. Latency matters at light load, when they have.
+const REST: Duration = Duration::from_millis(2);
+
 #[derive(Args)]
 pub struct Options {
     /// Where to write the profile
@@ -44,10 +47,12 @@ pub fn run(Options { output }: Options) -> Result<ExitCode> {
 fn measure() -> io::Result<Costs> {
     eprintln!("[1/4] Measuring the stopwatch");
     let timer_overhead = sim_kernel::cpu::measure_timer_overhead();
-    let small = stage("[2/4] Measuring small messages", Load { connections: BUSY, bytes: SMALL })?;
+    let busy = Load { connections: BUSY, bytes: SMALL, pause: Duration::ZERO };
+    let small = stage("[2/4] Measuring small messages", busy)?;
     let bytes = SMALL + 1024 * LARGE_KIB as usize;
-    let large = stage("[3/4] Measuring large messages", Load { connections: BUSY, bytes })?;
-    let idle = stage("[4/4] Measuring loopback latency", Load { connections: 1, bytes: SMALL })?;
+    let large = stage("[3/4] Measuring large messages", Load { bytes, ..busy })?;
+    let idle =
+        stage("[4/4] Measuring loopback latency", Load { connections: 1, pause: REST, ..busy })?;
     Ok(Costs {
         timer_overhead,
         send: small.send,
