@@ -57,6 +57,7 @@ pub fn plot(curves: &[Curve], path: &Path) -> Result<(), Box<dyn Error>> {
             .build_cartesian_2d(0.0..right, (bottom..top).log_scale())?;
         let mut mesh = chart.configure_mesh();
         mesh.max_light_lines(0).x_labels(5).x_label_formatter(&|rate| format!("{rate:.0}"));
+        mesh.y_label_formatter(&|ms| format!("{ms:.1}"));
         mesh.x_desc("requests a second").y_desc("median latency, ms").draw()?;
         for (label, colour, line) in lines {
             let series = LineSeries::new(line, colour.filled()).point_size(3);
