@@ -1,5 +1,6 @@
 //! `cargo sim`, end to end. The ignored tests each compile the simulator anew.
 
+mod calibrate;
 mod commands;
 mod explore;
 mod install;
