@@ -37,10 +37,10 @@ fn compare(seeds: Range<u64>) {
     let mut judge = Judge { port: free_ports(), plays: 0 };
     let mut differences = BTreeSet::new();
     for mut script in seeds.map(Script::random) {
-        // A busy kernel may put a delivery off, so a difference must survive a slower replay.
-        if judge.difference(&script, None).is_some()
-            && judge.difference(&script, Some(millis(1))).is_some()
-        {
+        // Linux's answer varies now and then: a busy kernel puts a delivery off, or another test
+        // forks and so holds a socket open. A fault in the model shows at every pace.
+        let paces = [None, Some(millis(1)), Some(millis(5)), Some(millis(25))];
+        if paces.into_iter().all(|pause| judge.difference(&script, pause).is_some()) {
             judge.shrink(&mut script);
             differences.extend(judge.difference(&script, Some(millis(1))));
         }

@@ -49,7 +49,7 @@ fn a_stock_runtime_keeps_real_time_sockets_and_signals() {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
     // With `cargo sim`, a runtime built by a plain test is simulated by design.
-    if std::env::var_os("SIM_COMMAND").is_some() {
+    if sim::is_swapped() {
         return;
     }
     let simulated = || async { tokio::spawn(tokio::time::sleep(1000 * crate::MS)).await };
