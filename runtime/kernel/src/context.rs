@@ -62,7 +62,7 @@ impl Sim {
         let result = f(&mut world);
         while let Some(waker) = world.to_wake.pop_front() {
             drop(world);
-            waker.wake();
+            crate::event::wake(self, waker);
             world = self.world();
         }
         result

@@ -75,10 +75,20 @@ pub(crate) fn fire(sim: &Sim, mut world: RefMut<'_, World>, action: Action) {
     }
 }
 
-/// Runs the user's code on the kernel's own stack, where a panic fails the run.
+/// Calls a waker that may be the user's. It may panic twice, when woken and when dropped.
+#[inline]
+pub(crate) fn wake(sim: &Sim, waker: Waker) {
+    guarded(sim, || waker.wake_by_ref());
+    guarded(sim, || drop(waker));
+}
+
+/// Runs the user's code on the kernel's behalf. A panic fails the run, unless that is the ambient
+/// one, which other tests share.
 #[inline]
 pub(crate) fn guarded(sim: &Sim, f: impl FnOnce()) {
-    if let Err(payload) = catch_unwind(AssertUnwindSafe(f)) {
+    if let Err(payload) = catch_unwind(AssertUnwindSafe(f))
+        && !sim.is_ambient()
+    {
         let mut world = sim.world();
         let panic = world.describe_panic(&*payload);
         world.verdict.fail(crate::Cause::Panic(panic));

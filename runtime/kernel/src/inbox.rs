@@ -77,6 +77,7 @@ pub(crate) fn post(is_addressee: impl Fn(SimId) -> bool, message: Message) {
         let _ = inbox.messages.push(message);
         inbox.arrived.notify_one();
     });
+    crate::ambient::notify(inbox.id);
 }
 
 impl Sim {
@@ -99,16 +100,14 @@ impl Sim {
 
     /// Waits for as long as a message could still come, and returns whether one did.
     pub(crate) fn await_inbox(&self) -> bool {
-        let patience = match self.company {
-            Company::Isolated => return false,
-            Company::InProcess => PATIENCE,
-            Company::Ambient => Duration::MAX,
-        };
+        if self.company == Company::Isolated {
+            return false;
+        }
         let Inbox { messages, asleep, arrived, .. } = &*self.inbox;
         outside(|| {
             drop(
                 arrived
-                    .wait_timeout_while(asleep.lock().unwrap(), patience, |()| messages.is_empty()),
+                    .wait_timeout_while(asleep.lock().unwrap(), PATIENCE, |()| messages.is_empty()),
             );
         });
         self.read_inbox()

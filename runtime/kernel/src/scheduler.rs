@@ -18,7 +18,7 @@ impl Sim {
                 return;
             } else if let Some(waker) = world.to_wake.pop_front() {
                 drop(world);
-                event::guarded(self, || waker.wake());
+                event::wake(self, waker);
             } else if let Some(action) = world.events.pop_due(now) {
                 // 1. Wake. All that is due fires first, so that the seed chooses among all
                 //    the tasks that become ready at one instant.
@@ -52,16 +52,19 @@ impl Sim {
 
     /// Idle time costs nothing: the clock jumps.
     fn wait_for_next_event(&'static self) {
+        if self.is_ambient() {
+            return self.keep_pace();
+        }
         if self.read_inbox() {
             return;
         }
         let mut world = self.world();
         let next = world.next_due();
-        if next != Time::MAX && next <= world.time_limit && !world.is_deserted(self) {
+        if next != Time::MAX && next <= world.time_limit {
             return world.advance_to(next);
         }
         drop(world);
-        match next == Time::MAX || self.is_ambient() {
+        match next == Time::MAX {
             true if self.await_inbox() => {}
             true => self.report_deadlock(),
             false => self.report_time_limit(),

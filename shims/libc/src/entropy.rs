@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::LazyLock;
 
-use sim_kernel::{WORKER_VARIABLE, inside};
+use sim_kernel::{WORKER_VARIABLE, ambient, inside};
 use sim_os::entropy;
 
 use crate::real::{door, refuse};
@@ -58,7 +58,7 @@ pub(crate) fn must_repeat() -> bool {
     // SAFETY: the name is a C string.
     static IS_WORKER: LazyLock<bool> =
         LazyLock::new(|| unsafe { !libc::getenv(WORKER_VARIABLE.as_ptr()).is_null() });
-    inside() || *IS_WORKER
+    inside() && !ambient::is_current() || *IS_WORKER
 }
 
 /// Allocates nothing.

@@ -3,6 +3,7 @@
 //! Linking this crate takes over the functions of glibc through which a program meets the world.
 //! Inside a simulation they lead to `sim-os`, and everywhere else to glibc. `real.rs` says how.
 
+mod ambient;
 mod entropy;
 mod env;
 mod fd;

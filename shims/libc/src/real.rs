@@ -25,6 +25,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 /// The body runs inside a simulation, if the optional `where` condition holds, and is not charged
 /// as the user's CPU time. Otherwise the call goes to glibc, which `close::real(fd)` also reaches.
 /// An `else if (condition) { .. }` after the body answers some of those calls instead.
+/// `ambient.rs` lists the doors that differ in the ambient simulation.
 macro_rules! door {
     ($(
         $(#[$attribute:meta])*
@@ -36,11 +37,17 @@ macro_rules! door {
         $(#[$attribute])*
         #[unsafe(no_mangle)]
         pub(crate) unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
-            if sim_kernel::is_callable() $(&& $condition)? {
+            if sim_kernel::is_callable()
+                && !$crate::ambient::is_left_real!($name $($arg)*)
+                $(&& $condition)?
+            {
                 sim_kernel::cpu::uncharged(|| $body)
             } $(else if $otherwise $stand_in)? else {
-                // SAFETY: the caller meant to call this very function.
-                unsafe { $name::real($($arg),*) }
+                $crate::ambient::pass!(
+                    // SAFETY: the caller meant to call this very function.
+                    unsafe { $name::real($($arg),*) };
+                    $name $($arg)*
+                )
             }
         }
     )*};

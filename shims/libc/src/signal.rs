@@ -5,8 +5,8 @@ use std::future::pending;
 use std::ptr;
 
 use libc::{pid_t, sighandler_t, sigset_t, stack_t};
-use sim_kernel::{host, process, thread};
-use sim_os::{fd, pid, signal as model};
+use sim_kernel::{ambient, host, thread};
+use sim_os::{fd, signal as model};
 
 use crate::ipc::real_file_type;
 use crate::real::{answer, door, refuse, unsupported};
@@ -17,7 +17,7 @@ door! {
             return refuse(libc::EINVAL);
         }
         // A host has one process, which is also the whole of its process group.
-        if target != 0 && target.saturating_abs() != pid::of(process::current()) {
+        if target != 0 && target.saturating_abs() != std::process::id().cast_signed() {
             return refuse(libc::ESRCH);
         }
         if signal != 0 {
@@ -123,9 +123,11 @@ fn is_fault(signal: c_int) -> bool {
 /// Whether this `fcntl` duplicates a real socket other than a standard stream.
 ///
 /// Stock tokio's signal handler writes to a real socket that a static holds, and each runtime
-/// watches a duplicate of its other end. A simulation has no other use for a real socket.
+/// watches a duplicate of its other end. Only the ambient simulation, which never has stock
+/// tokio, has another use for a real socket.
 pub(crate) fn copies_signal_socket(fd: c_int, command: c_int) -> bool {
     command == libc::F_DUPFD_CLOEXEC
+        && !ambient::is_current()
         && (libc::STDERR_FILENO + 1..fd::FIRST).contains(&fd)
         && real_file_type(fd) == Some(libc::S_IFSOCK)
 }

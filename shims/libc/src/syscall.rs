@@ -2,7 +2,7 @@
 
 use std::ffi::c_long;
 
-use sim_kernel::{cpu, is_callable};
+use sim_kernel::{ambient, cpu, is_callable};
 
 use crate::futex::futex;
 use crate::real::{real, refuse, unsupported};
@@ -66,6 +66,7 @@ unsafe fn simulate(number: c_long, arguments: Arguments) -> c_long {
                 0 => b,
                 failed => failed.into(),
             },
+            libc::SYS_pidfd_open if ambient::is_on_machine() => real_syscall(number, arguments),
             // Callers expect an older Linux to lack these, and fall back on what is simulated.
             libc::SYS_io_uring_setup
             | libc::SYS_io_setup

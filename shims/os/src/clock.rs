@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use sim_kernel::{HostId, Subsystem, Time, clock, host, with};
+use sim_kernel::{HostId, Subsystem, Time, ambient, clock, host, with};
 
 /// The monotonic clock when a run begins. Programs subtract from it, so it is far from zero.
 const UPTIME_AT_START: Duration = Duration::from_secs(100_000_000);
@@ -46,7 +46,7 @@ impl Clock {
     /// What this clock shows on the current host at the moment `time`.
     pub fn at(self, time: Time) -> Duration {
         match self {
-            Self::Monotonic => UPTIME_AT_START + time.since_start(),
+            Self::Monotonic => uptime_at_start() + time.since_start(),
             Self::Wall => with(|clocks: &mut WallClocks| clocks.reading(host::current(), time)),
         }
     }
@@ -54,7 +54,7 @@ impl Clock {
     /// The first moment at which this clock shows `reading`, if nobody changes it meanwhile.
     pub fn when(self, reading: Duration) -> Time {
         match self {
-            Self::Monotonic => Time::ZERO + reading.saturating_sub(UPTIME_AT_START),
+            Self::Monotonic => Time::ZERO + reading.saturating_sub(uptime_at_start()),
             Self::Wall => {
                 let now = clock::now();
                 let left = nanos(reading.saturating_sub(self.at(now)));
@@ -130,11 +130,16 @@ impl WallClocks {
 
 impl Default for WallClocks {
     fn default() -> Self {
-        Self { date_at_start: nanos(DEFAULT_DATE), errors: BTreeMap::new() }
+        let date = ambient::origin().map_or(DEFAULT_DATE, |origin| origin.date);
+        Self { date_at_start: nanos(date), errors: BTreeMap::new() }
     }
 }
 
 impl Subsystem for WallClocks {}
+
+fn uptime_at_start() -> Duration {
+    ambient::origin().map_or(UPTIME_AT_START, |origin| origin.uptime)
+}
 
 fn nanos(duration: Duration) -> i128 {
     duration.as_nanos() as i128

@@ -30,6 +30,7 @@ mod tokio_macros {
 static INSTALL_POLL_HOOK: extern "C" fn() = {
     extern "C" fn install() {
         sim_tokio::context::install_poll_hook();
+        sim_tokio::entry::expect_guests();
     }
     install
 };

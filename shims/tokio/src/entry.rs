@@ -1,5 +1,6 @@
 //! How tokio code gets into a simulation, and by whose rules its runtimes then play.
 
+pub use sim_kernel::ambient::expect_guests;
 use sim_kernel::task::Spawn;
 use sim_kernel::{Order, Subsystem, ambient, thread};
 

@@ -64,9 +64,6 @@ pub(crate) struct Thread {
     /// Ready tasks that are pinned to it.
     pub(crate) awaited_by: Vec<TaskKey>,
 
-    /// It is a real thread that joined the ambient simulation.
-    pub(crate) is_guest: bool,
-
     pub(crate) spawns_into: Option<PoolKey>,
     /// Within [`process::shared`](crate::process::shared).
     pub(crate) sharing: bool,
@@ -103,7 +100,6 @@ impl World {
             task: None,
             holds_slot: false,
             awaited_by: Vec::new(),
-            is_guest: false,
             spawns_into: None,
             sharing: false,
             untimed: false,

@@ -3,6 +3,7 @@
 mod locals;
 mod locks;
 mod mutex;
+mod real_threads;
 mod signalling;
 mod threads;
 

@@ -11,13 +11,12 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
 use libc::{clockid_t, cpu_set_t, pthread_attr_t, pthread_t, sched_param, timespec};
-use sim_kernel::{Subsystem, Time, cpu, inside, thread, wake_later, with};
+use sim_kernel::{Subsystem, Time, ambient, cpu, inside, thread, wake_later, with};
 use sim_os::fd::{Errno, Result};
 
-use super::code;
+use super::{code, real_threads};
 use crate::machine::{all_cores, copy_name};
 use crate::real::{door, real, unsupported};
 use crate::time::{self, store};
@@ -28,7 +27,7 @@ const MAX_NAME_BYTES: usize = 15;
 const GUARD_BYTES: usize = 4096;
 const NO_SUCH_THREAD: Errno = Errno(libc::ESRCH);
 
-type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
+pub(super) type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
 thread_local! {
     /// Set on the threads that `pthread_create` started. Others go by their thread block's address.
@@ -52,6 +51,9 @@ door! {
         // SAFETY: the caller gives room for the id, and a function to call.
         unsafe { out.write(create(attributes, start, argument)) };
         0
+    } else if (ambient::expects_guests() && !inside()) {
+        // SAFETY: the caller meant to call this very function.
+        unsafe { real_threads::create(out, attributes, start, argument) }
     }
 
     // glibc would start a real thread for this, without coming through the door above.
@@ -188,12 +190,15 @@ real! {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_join(id: pthread_t, result: *mut *mut c_void) -> c_int {
+    if id >= FIRST_ID && ambient::has_begun() {
+        ambient::join();
+    }
     // SAFETY: the caller gives a thread, and room for its result or null.
     unsafe {
         match (id >= FIRST_ID, inside()) {
             (true, true) => cpu::uncharged(|| code(join(id, None, result))),
             (true, false) => libc::ESRCH,
-            (false, true) => cpu::uncharged(|| join_real_thread(id, result)),
+            (false, true) => cpu::uncharged(|| real_threads::join(id, result)),
             (false, false) => pthread_join::real(id, result),
         }
     }
@@ -326,16 +331,4 @@ unsafe fn join(id: pthread_t, deadline: Option<Time>, out: *mut *mut c_void) -> 
     // SAFETY: the caller gives room for the result, or null.
     let _ = unsafe { store(out, result) };
     Ok(())
-}
-
-/// A real thread may need the simulation to go on before it can end.
-unsafe fn join_real_thread(id: pthread_t, result: *mut *mut c_void) -> c_int {
-    loop {
-        // SAFETY: the caller gives a real thread, and room for its result or null.
-        match unsafe { pthread_tryjoin_np::real(id, result) } {
-            libc::EBUSY => sim_kernel::outside(|| std::thread::sleep(Duration::from_micros(100))),
-            code => return code,
-        }
-        thread::yield_now();
-    }
 }

@@ -1,6 +1,6 @@
 //! Watching a descriptor of the real system, such as a FIFO or a terminal.
 //!
-//! The simulation hears nothing from the real kernel, so it asks from time to time.
+//! Only the ambient simulation hears from the real kernel. Any other asks from time to time.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -8,8 +8,8 @@ use std::os::fd::RawFd;
 use std::task::Waker;
 use std::time::Duration;
 
-use sim_kernel::event;
-use sim_os::fd::Ready;
+use sim_kernel::{ambient, event};
+use sim_os::fd::{self, Ready, WatchKey};
 
 const SOONEST: Duration = Duration::from_millis(1);
 const LATEST: Duration = Duration::from_secs(1);
@@ -36,8 +36,27 @@ pub(super) fn level(raw: RawFd, interest: Ready) -> Ready {
     Ready(entry.revents.cast_unsigned())
 }
 
-/// Has `waker` ask again, the later the more often it has asked in vain.
-pub(super) fn ask_again(waker: &Waker, misses: u32) {
+/// Has `waker` ask again about `interest`, which it has asked about `misses` times in vain.
+pub(super) fn watch(raw: RawFd, interest: Ready, (key, waker): (WatchKey, &Waker), misses: u32) {
+    // An error that the waiter does not care for would end each wait at once.
+    if ambient::is_current() && !level(raw, interest).intersects(Ready::ERR | Ready::HUP) {
+        return ambient::watch(raw, key.0, interest.0.cast_signed(), waker);
+    }
     let waker = waker.clone();
     event::schedule((SOONEST * misses).clamp(SOONEST, LATEST), move || waker.wake());
+}
+
+/// Ends a [`watch`]. Any descriptor may be given.
+#[inline]
+pub(super) fn unwatch(raw: RawFd, key: WatchKey) {
+    if (0..fd::FIRST).contains(&raw) {
+        ambient::unwatch(raw, key.0);
+    }
+}
+
+/// Wakes all who [`watch`] the descriptor.
+pub(super) fn wake_watchers(raw: RawFd) {
+    if ambient::is_current() {
+        ambient::wake_watchers(raw);
+    }
 }

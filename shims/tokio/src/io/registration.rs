@@ -80,6 +80,8 @@ impl Registration {
             readiness.unwatch(self.reader);
             readiness.unwatch(self.writer);
         });
+        real::unwatch(fd, self.reader);
+        real::unwatch(fd, self.writer);
         if let Some(built) = self.runtime.built() {
             built.remove_descriptor(fd);
         }
@@ -110,7 +112,10 @@ impl Registration {
     /// Waits for any of `wanted`. Any number of callers may wait at once.
     pub async fn ready(&self, wanted: Bits) -> io::Result<Event> {
         let key = simulated::new_key();
-        let _unwatch = Finally(|| _ = with_readiness(self.fd, |readiness| readiness.unwatch(key)));
+        let _unwatch = Finally(|| {
+            with_readiness(self.fd, |readiness| readiness.unwatch(key));
+            real::unwatch(self.fd, key);
+        });
         poll_fn(|cx| self.poll_ready(wanted, key, cx.waker())).await
     }
 
@@ -197,8 +202,9 @@ impl Registration {
         if !fd::is_simulated(self.fd) {
             let found = self.learn(real::level(self.fd, self.interest), 0, wanted, waiter);
             match (&found, waiter) {
-                (Found::Nothing, Some((_, waker))) => {
-                    real::ask_again(waker, self.misses.fetch_add(1, Relaxed));
+                (Found::Nothing, Some(waiter)) => {
+                    let misses = self.misses.fetch_add(1, Relaxed);
+                    real::watch(self.fd, interest_in(wanted) & self.interest, waiter, misses);
                 }
                 _ => self.misses.store(0, Relaxed),
             }
@@ -266,4 +272,5 @@ impl Drop for Registration {
 /// Wakes whoever waits on `fd`, to find that its runtime is gone.
 pub(crate) fn interrupt(fd: RawFd) {
     with_readiness(fd, Readiness::wake_watchers);
+    real::wake_watchers(fd);
 }

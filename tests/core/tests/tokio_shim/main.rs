@@ -1,8 +1,9 @@
 //! Tokio's API in simulation.
 //!
-//! `attributes`, `bridges` and `paused` are plain tokio code: `cargo test` runs them on the real
-//! thing, which is the oracle for `cargo sim test`.
+//! `ambient`, `attributes`, `bridges` and `paused` are plain tokio code: `cargo test` runs them on
+//! the real thing, which is the oracle for `cargo sim test`.
 
+mod ambient;
 mod attributes;
 mod bridges;
 mod hosts;

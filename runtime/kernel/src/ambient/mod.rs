@@ -1,0 +1,195 @@
+//! The simulation of last resort, for real threads that use a simulated runtime.
+//!
+//! Under `cargo sim`, a plain `#[test]` may build a tokio runtime with no simulation around it.
+//! Its thread then joins this one as a *guest*, a thread of the `test` host, until it exits. All
+//! the tests of the process share it, in whatever order they arrive, so it makes no promise of
+//! replay.
+//!
+//! Such a test was on the real machine until that moment, and may have left sockets, threads and
+//! clock readings there. So this simulation alone is open to the machine: `machine.rs` waits for
+//! it, `family.rs` knows which real threads a guest may be waiting for, and `pace.rs` holds the
+//! clock back while either could answer.
+
+mod family;
+mod machine;
+mod pace;
+
+use std::cell::OnceCell;
+use std::net::{Ipv4Addr, UdpSocket};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+pub use family::{Relative, expect_guests, expects_guests};
+pub use machine::{aside, unwatch, wake_watchers, watch};
+
+use self::family::Visit;
+use crate::context::{self, Company, Sim, try_sim};
+use crate::fiber::{Fiber, Guest};
+use crate::inbox::{self, Adopted, Inbox, Message, SimId};
+use crate::task::Spawn;
+use crate::world::World;
+use crate::{Cause, Config, End, Failure, HostId, Time, clock, outside, thread};
+
+const CORES: usize = 8;
+
+struct Ambient {
+    sim: &'static Sim,
+    id: SimId,
+    origin: Origin,
+    has_loopback: bool,
+}
+
+// SAFETY: a guest uses the simulation only while it holds the baton.
+unsafe impl Sync for Ambient {}
+// SAFETY: as above.
+unsafe impl Send for Ambient {}
+
+static AMBIENT: OnceLock<Ambient> = OnceLock::new();
+
+/// What the machine's clocks showed when the ambient simulation began. Its own go on from there.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    /// `CLOCK_MONOTONIC`.
+    pub uptime: Duration,
+    /// `CLOCK_REALTIME`.
+    pub date: Duration,
+}
+
+/// Leaves the simulation when the real thread exits.
+struct Stay {
+    guest: Guest,
+    visit: Option<Visit>,
+}
+
+impl Drop for Stay {
+    fn drop(&mut self) {
+        thread::run_exit_hooks();
+        context::set(None);
+        // While the loop still waits for this thread, so that it does not count it afterwards.
+        self.visit = None;
+        self.guest.leave();
+    }
+}
+
+thread_local! {
+    static STAY: OnceCell<Stay> = const { OnceCell::new() };
+}
+
+/// Makes the calling real thread a simulated one for the rest of its life. Does nothing inside
+/// a simulation, or on a thread that has joined before.
+pub fn join() {
+    if crate::inside() || STAY.try_with(|stay| stay.get().is_some()) != Ok(false) {
+        return;
+    }
+    static START: std::sync::Once = std::sync::Once::new();
+    START.call_once(start);
+    let &Ambient { sim, id, .. } = AMBIENT.wait();
+    let (fiber, guest) = Fiber::adopt();
+    let arrival = real_time();
+    inbox::post(|other| other == id, Message::Adopt(Adopted(fiber)));
+    guest.await_turn();
+    STAY.with(|stay| _ = stay.set(Stay { guest, visit: Some(Visit::begin()) }));
+    context::set(Some(sim));
+    // The thread has read the real clock, and must never see an earlier time.
+    if clock::now() < arrival {
+        sim.world().allow_until(arrival);
+        thread::sleep(arrival - clock::now());
+    }
+}
+
+/// Whether any thread has joined. Works anywhere.
+pub fn has_begun() -> bool {
+    AMBIENT.get().is_some()
+}
+
+/// Whether the caller is in the ambient simulation. Works anywhere.
+#[inline]
+pub fn is_current() -> bool {
+    try_sim().is_some_and(Sim::is_ambient)
+}
+
+/// Whether the caller is in the ambient simulation, and that opens the machine's descriptors in
+/// place of simulated ones. It does unless the machine has no loopback interface. Works anywhere.
+#[inline]
+pub fn is_on_machine() -> bool {
+    is_current() && AMBIENT.get().is_some_and(|ambient| ambient.has_loopback)
+}
+
+/// Where the clocks started, if the caller is in the ambient simulation. Works anywhere.
+#[inline]
+pub fn origin() -> Option<Origin> {
+    if is_current() { AMBIENT.get().map(|ambient| ambient.origin) } else { None }
+}
+
+/// Has the loop look at its inbox, if `sim` is the ambient simulation.
+pub(crate) fn notify(sim: SimId) {
+    if AMBIENT.get().is_some_and(|ambient| ambient.id == sim) {
+        machine::ring();
+    }
+}
+
+fn start() {
+    let serve = || {
+        family::disown();
+        let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let (origin, has_loopback) = (Origin { uptime: uptime(), date }, has_loopback());
+        extern "C" fn leave() {
+            context::set(None);
+        }
+        // SAFETY: the handler only writes a thread-local. A forked child has no simulation.
+        unsafe { libc::pthread_atfork(None, None, Some(leave)) };
+        // `pace.rs` moves the limit on.
+        let config = Config { cores: CORES, time_limit: Duration::ZERO, ..Config::default() };
+        crate::run::run_with(config, Company::Ambient, Inbox::open(), Spawn::new(), || {
+            let sim = context::sim();
+            outside(|| AMBIENT.get_or_init(|| Ambient { sim, id: sim.id, origin, has_loopback }));
+            std::future::pending::<()>()
+        });
+    };
+    let thread = std::thread::Builder::new().name("sim".into()).spawn(serve);
+    thread.expect("could not start the simulation's thread");
+}
+
+/// Connecting a datagram socket looks for a route, and sends nothing.
+fn has_loopback() -> bool {
+    let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0));
+    socket.and_then(|socket| socket.connect(socket.local_addr()?)).is_ok()
+}
+
+fn uptime() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `now` has room for the answer.
+    outside(|| unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) });
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
+/// The virtual time that it would be if the clock had always kept to the real one.
+fn real_time() -> Time {
+    Time::ZERO + AMBIENT.get().map_or(Duration::ZERO, |ambient| uptime() - ambient.origin.uptime)
+}
+
+pub(crate) fn exit_process(failure: &Failure) -> ! {
+    outside(|| match failure.cause {
+        Cause::Ended(End::Exit(code)) => std::process::exit(code),
+        _ => {
+            use std::io::Write;
+            // Not `eprintln!`, which the test that started this thread may be capturing.
+            let _ = writeln!(std::io::stderr(), "{failure}");
+            std::process::exit(101)
+        }
+    })
+}
+
+impl Sim {
+    #[inline]
+    pub(crate) fn is_ambient(&self) -> bool {
+        self.company == Company::Ambient
+    }
+}
+
+impl World {
+    pub(crate) fn adopt(&mut self, guest: Fiber) {
+        let key = self.add_thread_on(HostId::TEST, guest, true);
+        self.make_ready(key);
+    }
+}

@@ -1,0 +1,83 @@
+//! How the ambient clock moves.
+//!
+//! A jump to the next timer would fire a timeout before a real thread or a real socket had time
+//! to answer. So while one of those may be awaited, the clock keeps to the real one. It jumps
+//! again once they have been silent for [`PATIENCE`].
+//!
+//! The world's time limit is how far the clock may go before the machine is looked at again. That
+//! brings even a simulation that is never idle back here.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use super::family::{self, Guests};
+use super::{machine, real_time};
+use crate::Time;
+use crate::context::Sim;
+use crate::world::World;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// The most virtual time between two looks at the machine.
+const STRIDE: Duration = Duration::from_micros(200);
+
+thread_local! {
+    /// For how long the loop has listened to the machine in vain.
+    static SILENCE: Cell<Duration> = const { Cell::new(Duration::ZERO) };
+    /// The virtual and the real time of the last look.
+    static LAST_LOOK: Cell<(Time, Time)> = const { Cell::new((Time::ZERO, Time::ZERO)) };
+}
+
+impl Sim {
+    /// What the ambient simulation does when nothing is ready.
+    #[cold]
+    pub(crate) fn keep_pace(&self) {
+        if self.read_inbox() {
+            return SILENCE.set(Duration::ZERO);
+        }
+        let mut world = self.world();
+        let (now, next) = (world.now, world.next_due());
+        if next <= world.time_limit {
+            return world.advance_to(next);
+        }
+        drop(world);
+
+        let began = real_time();
+        let news = machine::listen(how_long_to_listen(now, next, began));
+        let ended = real_time();
+        SILENCE.set(if news.is_some() { Duration::ZERO } else { SILENCE.get() + (ended - began) });
+        let reached = if news.is_some() { next.min(now + (ended - began)) } else { next };
+        if reached == Time::MAX {
+            return;
+        }
+        LAST_LOOK.set((reached, ended));
+        let mut world = self.world();
+        world.to_wake.extend(news.into_iter().flatten());
+        world.advance_to(reached);
+        world.allow_until(reached + STRIDE);
+    }
+}
+
+/// The real time that must pass before the clock goes from `now` to `next`.
+fn how_long_to_listen(now: Time, next: Time, real_now: Time) -> Duration {
+    if machine::has_fresh_waits() {
+        SILENCE.set(Duration::ZERO);
+    }
+    // Steps cost virtual time, which may be more than they really took.
+    let (looked, looked_really) = LAST_LOOK.get();
+    let gained = (now - looked).min(STRIDE).saturating_sub(real_now - looked_really);
+    let in_real_time = (next - now) + gained;
+    match family::guests() {
+        _ if next == Time::MAX => Duration::MAX,
+        // What the last guest left running must not race through time.
+        Guests::None => in_real_time,
+        Guests::Alone if !machine::is_awaited() => Duration::ZERO,
+        _ => in_real_time.min(PATIENCE.saturating_sub(SILENCE.get())),
+    }
+}
+
+impl World {
+    /// Lets the ambient clock reach `time` without waiting for the real one.
+    pub(super) fn allow_until(&mut self, time: Time) {
+        self.time_limit = self.time_limit.max(time);
+    }
+}
