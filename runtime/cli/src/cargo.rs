@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use cargo_metadata::Metadata;
@@ -87,10 +88,7 @@ pub fn metadata(command: &mut Command) -> Result<Metadata> {
 
 /// Becomes `command`, so that signals, the terminal and the exit code are its own.
 pub fn hand_over(command: &mut Command) -> Error {
-    #[cfg(unix)]
-    let cause = std::os::unix::process::CommandExt::exec(command);
-    #[cfg(not(unix))]
-    let cause = std::io::ErrorKind::Unsupported.into();
+    let cause = command.exec();
     Error::io("run", command.get_program())(cause)
 }
 

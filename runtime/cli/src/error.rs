@@ -10,17 +10,11 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error(
-        "the simulator needs Linux with glibc\n\
-         help: run it in a container, such as the `rust` image"
-    )]
-    UnsupportedPlatform,
+    #[error(transparent)]
+    Args(#[from] crate::args::ArgsError),
 
-    #[error("the argument {0:?} is not valid UTF-8")]
+    #[error("the path {0:?} is not valid UTF-8")]
     NotUnicode(std::ffi::OsString),
-
-    #[error("`{0}` needs a value")]
-    MissingValue(String),
 
     #[error(
         "the project at `{root}` does not depend on `async-sim`\n\
@@ -87,7 +81,7 @@ pub enum Error {
     Calibration(io::Error),
 
     #[error("SIM_JOBS={text:?} is not valid: {cause}")]
-    Jobs { text: String, cause: &'static str },
+    Jobs { text: String, cause: String },
 
     #[error("`{0}` leaves nothing to explore")]
     NotForExplore(&'static str),

@@ -1,6 +1,5 @@
 //! `cargo sim`: runs cargo with tokio replaced by the async-sim simulator.
 
-mod args;
 mod cargo;
 mod commands;
 mod error;
@@ -15,10 +14,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use sim_harness::cargo as args;
 
 use crate::args::Verb;
 use crate::commands::forward;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// Runs cargo with tokio replaced by a deterministic simulator.
 #[derive(Parser)]
@@ -78,9 +78,6 @@ fn main() -> ExitCode {
 }
 
 fn dispatch(command: Command, words: &[OsString]) -> Result<ExitCode> {
-    if !cfg!(all(target_os = "linux", target_env = "gnu")) {
-        return Err(Error::UnsupportedPlatform);
-    }
     match command {
         Command::Test(_) => forward::run(Verb::Test, words),
         Command::Run(_) => forward::run(Verb::Run, words),

@@ -1,39 +1,14 @@
 //! The command that runs one test again, built the way it was built this time.
-//!
-//! Features and the profile decide the binary, and with it every address, so they are kept. So is
-//! the choice of packages, because cargo unifies features over it.
 
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::cargo::{self, CargoArgs, Verb};
 use crate::libtest::Test;
 use crate::spec::Origin;
-
-/// Cargo's options that bear on the build, and whether each takes a value.
-const BUILD_OPTIONS: [(&str, bool); 21] = [
-    ("--all", false),
-    ("--all-features", false),
-    ("--cargo-profile", true),
-    ("--config", true),
-    ("--exclude", true),
-    ("--features", true),
-    ("--frozen", false),
-    ("--ignore-rust-version", false),
-    ("--locked", false),
-    ("--manifest-path", true),
-    ("--no-default-features", false),
-    ("--offline", false),
-    ("--package", true),
-    ("--profile", true),
-    ("--release", false),
-    ("--target", true),
-    ("--target-dir", true),
-    ("--workspace", false),
-    ("-F", true),
-    ("-p", true),
-    ("-r", false),
-];
 
 /// `word` as a shell reads it back.
 pub(crate) fn quote(word: impl AsRef<Path>) -> String {
@@ -90,77 +65,23 @@ fn target(origin: &Origin) -> Vec<String> {
 fn parent_cargo() -> Option<String> {
     let process = PathBuf::from(format!("/proc/{}", parent_id()));
     let line = fs::read(process.join("cmdline")).ok()?;
-    let line = String::from_utf8_lossy(&line);
-    let words: Vec<&str> = line.split_terminator('\0').collect();
-    let subcommand = match Path::new(words.first()?).file_name()?.to_str()? {
-        "cargo" => "cargo test",
-        "cargo-nextest" => "cargo nextest run",
+    let words = line.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
+    let words: Vec<OsString> = words.collect();
+    let (program, words) = words.split_first()?;
+    let (verb, subcommand): (_, &[_]) = match Path::new(program).file_name()?.to_str()? {
+        "cargo" => (Verb::Test, &["test"]),
+        "cargo-nextest" => (Verb::Nextest, &["nextest", "run"]),
         _ => return None,
     };
+    let args = CargoArgs::parse(verb, words).ok()?;
     let directory = fs::read_link(process.join("cwd")).ok()?;
-    Some(format!("{subcommand} {}", join(build_options(&words[1..], &directory))))
-}
-
-/// The `BUILD_OPTIONS` among `words`, made to work from any directory.
-fn build_options(words: &[&str], directory: &Path) -> Vec<String> {
-    let mut kept = Vec::new();
-    let mut words = words.iter().copied().take_while(|&word| word != "--");
-    while let Some(word) = words.next() {
-        let (name, attached) = split_option(word);
-        let Some(&(_, takes_value)) = BUILD_OPTIONS.iter().find(|option| option.0 == name) else {
-            continue;
-        };
-        kept.push(name.to_owned());
-        if takes_value && let Some(value) = attached.or_else(|| words.next()) {
-            let is_path = matches!(name, "--manifest-path" | "--target-dir");
-            kept.push(if is_path {
-                directory.join(value).display().to_string()
-            } else {
-                value.into()
-            });
-        }
-    }
-    if !kept.iter().any(|word| word == "--manifest-path") {
-        let mut manifests = directory.ancestors().map(|folder| folder.join("Cargo.toml"));
-        if let Some(manifest) = manifests.find(|manifest| manifest.exists()) {
-            kept.splice(..0, ["--manifest-path".to_owned(), manifest.display().to_string()]);
-        }
-    }
-    kept
-}
-
-/// Parts `--name=value` and `-nvalue`.
-fn split_option(word: &str) -> (&str, Option<&str>) {
-    if word.starts_with("--") {
-        return word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-    }
-    match word.split_at_checked(2) {
-        Some((name, value)) if !value.is_empty() => (name, Some(value.trim_start_matches('='))),
-        _ => (word, None),
-    }
+    let options = [args.paths(&directory), args.build_options(verb)].concat();
+    Some([join(cargo::program()), join(subcommand), join(options)].join(" "))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn what_decides_the_build_is_kept_and_the_choice_of_tests_is_not() {
-        let line = "test -r --test api -pshop --features=a,b orders --manifest-path x/Cargo.toml \
-                    -q -F c -- --release";
-        let words: Vec<_> = line.split(' ').collect();
-        assert_eq!(
-            build_options(&words, Path::new("/work dir")).join("|"),
-            "-r|-p|shop|--features|a,b|--manifest-path|/work dir/x/Cargo.toml|-F|c"
-        );
-    }
-
-    #[test]
-    fn the_manifest_is_the_one_that_cargo_found() {
-        let package = Path::new(env!("CARGO_MANIFEST_DIR"));
-        let manifest = package.join("Cargo.toml").display().to_string();
-        assert_eq!(build_options(&["test"], &package.join("src")), ["--manifest-path", &manifest]);
-    }
 
     #[test]
     fn a_shell_reads_back_what_was_quoted() {

@@ -1,15 +1,16 @@
 //! Seeded damage for the tests of the parsers.
 
-pub(crate) struct Random(u64);
+use sim_kernel::Rng;
+
+pub(crate) struct Random(Rng);
 
 impl Random {
     pub(crate) fn new(seed: u64) -> Self {
-        Self(seed)
+        Self(Rng::from_seed(seed, "test", 0))
     }
 
     pub(crate) fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (self.0 >> 33) as usize % bound
+        self.0.pick(bound)
     }
 
     pub(crate) fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {

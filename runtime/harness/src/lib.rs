@@ -1,9 +1,10 @@
 //! Seeds, process isolation, replay and reports for the async-sim simulator.
 //!
-//! The attribute macros expand to a call of [`test`] or [`main`]. From there a `Plan` is made of
+//! The attribute macros expand to a call of [`test()`] or [`main()`]. From there a `Plan` is made of
 //! the attribute and the `SIM_` variables, a sweep hands its seeds to processes, and the lowest
 //! seed that fails is reported with a line that replays it.
 
+pub mod cargo;
 mod check;
 mod command;
 mod error;
@@ -14,6 +15,7 @@ mod job;
 mod json;
 mod libtest;
 mod output;
+pub mod parse;
 mod plan;
 mod process;
 pub mod profile;

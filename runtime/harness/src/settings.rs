@@ -9,6 +9,7 @@ use std::{env, path};
 use sim_kernel::Cpu;
 
 use crate::error::Error;
+use crate::parse::{self, number};
 
 /// Every variable that the harness reads. A run never sees them, so they cannot change it by
 /// any way but the intended one.
@@ -30,9 +31,6 @@ pub(crate) const VARIABLES: [&str; 16] = [
     "SIM_TRACE",
     "SIM_WATCHDOG",
 ];
-
-/// Each job holds two descriptors, and a process often has only 1,024.
-const MAX_JOBS: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
@@ -70,7 +68,7 @@ impl Settings {
         Ok(Self {
             // A pasted replay line must work in a shell that has exported a sweep.
             seeds: seed.map(|seed| seed..=seed).or(seeds),
-            jobs: variables.parse("SIM_JOBS", jobs, "a number from 1 to 256")?,
+            jobs: variables.parse("SIM_JOBS", parse::jobs, parse::JOBS)?,
             cpu: variables.parse(
                 "SIM_CPU",
                 |text| text.parse().ok(),
@@ -123,10 +121,6 @@ impl Variables<'_> {
     }
 }
 
-fn number(text: &str) -> Option<u64> {
-    text.trim().replace('_', "").parse().ok()
-}
-
 fn seeds(text: &str) -> Option<RangeInclusive<u64>> {
     let (first, end) = text.split_once("..").unwrap_or(("0", text));
     let last = match end.strip_prefix('=') {
@@ -136,23 +130,15 @@ fn seeds(text: &str) -> Option<RangeInclusive<u64>> {
     Some(number(first)?..=last).filter(|seeds| !seeds.is_empty())
 }
 
-fn jobs(text: &str) -> Option<usize> {
-    text.parse().ok().filter(|jobs| (1..=MAX_JOBS).contains(jobs))
-}
-
 fn limit(text: &str) -> Option<Duration> {
     if text.eq_ignore_ascii_case("off") {
         return Some(Duration::MAX);
     }
-    humantime::parse_duration(text).ok().filter(|limit| !limit.is_zero())
+    parse::duration(text).filter(|limit| !limit.is_zero())
 }
 
 fn budget(text: &str) -> Option<Duration> {
-    if switch(text) == Some(false) {
-        Some(Duration::ZERO)
-    } else {
-        humantime::parse_duration(text).ok()
-    }
+    if switch(text) == Some(false) { Some(Duration::ZERO) } else { parse::duration(text) }
 }
 
 /// A limit the way that a variable takes it.
@@ -212,6 +198,8 @@ mod tests {
             read(&[("SIM_CPU", "Free "), ("SIM_WATCHDOG", "OFF"), ("SIM_CHECK", "True")]);
         let Settings { cpu, watchdog, check, .. } = settings.unwrap();
         assert_eq!((cpu, watchdog, check), (Some(Cpu::Free), Some(Duration::MAX), true));
+        let limit = read(&[("SIM_TIME_LIMIT", "1H 30M")]).unwrap().time_limit;
+        assert_eq!(limit, Some(Duration::from_mins(90)));
     }
 
     #[test]

@@ -59,7 +59,8 @@ impl Origin {
 
     /// The function's path, crate first.
     pub(crate) fn path(&self) -> &'static str {
-        self.probe_path.trim_end_matches("::probe").trim_end_matches("::{{closure}}")
+        let path = self.probe_path.strip_suffix("::probe").unwrap_or(self.probe_path);
+        path.trim_end_matches("::{{closure}}")
     }
 
     pub(crate) fn crate_name(&self) -> &'static str {
@@ -146,5 +147,14 @@ impl Spec {
     /// Whether libtest takes a panic for success. A bad setting must then not be reported by one.
     pub fn should_panic(self, should_panic: bool) -> Self {
         Self { should_panic, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    /// It has the name of the function that `spec!` declares.
+    #[test]
+    fn probe() {
+        assert_eq!(spec!().origin.function(), "spec::tests::probe");
     }
 }

@@ -8,13 +8,6 @@ use proc_macro::TokenStream;
 
 /// Runs an `async fn` as a test, in a simulation, once for each of several seeds.
 ///
-/// ```ignore
-/// #[sim::test(seeds = 200, cpu = "measured")]
-/// async fn orders_survive_a_partition() {
-///     // ...
-/// }
-/// ```
-///
 /// Each seed gets a fresh process. The function may return anything that a `#[test]` may, and
 /// `#[should_panic]` and `#[ignore]` work as usual. A failure prints a line that replays it.
 ///

@@ -11,6 +11,9 @@ use syn::{Error, Lit, Path, Result, parse_quote};
 const NAMES: &str =
     "`seeds`, `seed`, `cpu`, `cores`, `time_limit`, `watchdog`, `profile` and `crate`";
 
+/// As for any other host.
+const MAX_CORES: u64 = 1 << 16;
+
 pub(crate) struct Options {
     /// The library `sim`, as the user's crate knows it.
     pub(crate) library: Path,
@@ -37,7 +40,8 @@ impl Options {
             literal.map_err(|error| Error::new(error.span(), message))
         };
         let argument = match name.as_str() {
-            "seeds" | "cores" => count(&value()?, &name)?,
+            "seeds" => count(&value()?, "seeds", u64::MAX)?,
+            "cores" => count(&value()?, "cores", MAX_CORES)?,
             "seed" => integer(&value()?, "seed")?.to_token_stream(),
             "cpu" => cpu(&value()?)?,
             "time_limit" | "watchdog" => limit(&value()?, &name)?,
@@ -69,9 +73,12 @@ fn integer(value: &Lit, name: &str) -> Result<u64> {
     })
 }
 
-fn count(value: &Lit, name: &str) -> Result<TokenStream> {
+fn count(value: &Lit, name: &str, most: u64) -> Result<TokenStream> {
     match integer(value, name)? {
         0 => Err(Error::new(value.span(), format!("`{name}` must be at least 1"))),
+        count if count > most => {
+            Err(Error::new(value.span(), format!("`{name}` must be at most {most}")))
+        }
         count => Ok(Literal::u64_unsuffixed(count).to_token_stream()),
     }
 }
@@ -101,8 +108,8 @@ fn cpu(value: &Lit) -> Result<TokenStream> {
 
 fn limit(value: &Lit, name: &str) -> Result<TokenStream> {
     let text = string(value, name, "90s")?.value();
-    let limit = match text.trim() {
-        off if off.eq_ignore_ascii_case("off") => Some(Duration::MAX),
+    let limit = match text.trim().to_ascii_lowercase().as_str() {
+        "off" => Some(Duration::MAX),
         length => humantime::parse_duration(length).ok().filter(|limit| !limit.is_zero()),
     };
     let Some(limit) = limit else {

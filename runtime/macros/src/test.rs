@@ -83,6 +83,7 @@ mod tests {
             ("seed = 1, sedes = 3", "sedes", "unknown option `sedes`; the options are `seeds`"),
             ("seed = 1, seed = 2", "seed", "`seed` is given twice"),
             ("seeds = 0", "0", "`seeds` must be at least 1"),
+            ("cores = 65537", "65537", "`cores` must be at most 65536"),
             ("seeds = \"9\"", "\"9\"", "`seeds` takes a `u64`"),
             ("seed = 18446744073709551616", "18446744073709551616", "`seed` takes a `u64`"),
             ("cpu = \"fast\"", "\"fast\"", "`cpu` is \"seeded\", \"measured\" or \"free\""),
@@ -94,6 +95,21 @@ mod tests {
             assert!(message.starts_with(expected), "{message}");
             assert_eq!(at, token);
         }
+    }
+
+    #[test]
+    fn a_capital_m_is_minutes() {
+        let expand = |options: &str| {
+            try_expand(
+                options.parse().unwrap(),
+                quote::quote!(
+                    async fn f() {}
+                ),
+            )
+            .unwrap()
+            .to_string()
+        };
+        assert_eq!(expand(r#"time_limit = "10M""#), expand(r#"time_limit = "600s""#));
     }
 
     #[test]

@@ -3,12 +3,13 @@
 use std::env;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::NonZeroU64;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
 use indicatif::{ProgressBar, ProgressStyle};
+use sim_harness::parse;
 
 use super::outputs::Outputs;
 use crate::error::{Error, Result};
@@ -45,7 +46,7 @@ struct Options {
     shard: Shard,
     /// How many seeds run at once [default: SIM_JOBS, or else the number of cores]
     #[arg(long, short, value_parser = jobs)]
-    jobs: Option<NonZeroUsize>,
+    jobs: Option<usize>,
     /// Start no seed after the first failure
     #[arg(long)]
     fail_fast: bool,
@@ -80,7 +81,7 @@ impl Options {
         let jobs = match (self.jobs, variable) {
             (Some(jobs), _) => jobs,
             (None, Some(text)) => jobs(&text).map_err(|cause| Error::Jobs { text, cause })?,
-            (None, None) => std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN),
+            (None, None) => std::thread::available_parallelism().map_or(1, usize::from),
         };
         // Shards that each draw their own first seed still keep to different remainders.
         let drawn = RandomState::new().hash_one(0) % FIRST_SEEDS;
@@ -89,7 +90,7 @@ impl Options {
             seeds: self.seeds.map(NonZeroU64::get),
             duration: self.duration.or(self.seeds.is_none().then_some(DEFAULT_DURATION)),
             shard: self.shard,
-            jobs: jobs.get(),
+            jobs,
             fail_fast: self.fail_fast,
         })
     }
@@ -123,24 +124,27 @@ fn separate(words: &[OsString]) -> (Vec<OsString>, Vec<OsString>) {
     (own, cargos)
 }
 
-type Parsed<T> = std::result::Result<T, &'static str>;
+type Parsed<T> = std::result::Result<T, String>;
+
+fn expect<T>(parsed: Option<T>, expected: &str) -> Parsed<T> {
+    parsed.ok_or_else(|| format!("expected {expected}"))
+}
 
 fn number(text: &str) -> Parsed<u64> {
-    text.trim().replace('_', "").parse().map_err(|_| "expected a whole number, such as 1000")
+    expect(parse::number(text), "a whole number, such as 1000")
 }
 
 fn count(text: &str) -> Parsed<NonZeroU64> {
-    NonZeroU64::new(number(text)?).ok_or("expected at least 1")
+    expect(NonZeroU64::new(number(text)?), "at least 1")
 }
 
 fn duration(text: &str) -> Parsed<Duration> {
-    let parsed = humantime::parse_duration(text.trim()).ok().filter(|length| !length.is_zero());
-    parsed.ok_or("expected a positive duration, such as 90s or 1h30m")
+    let parsed = parse::duration(text).filter(|length| !length.is_zero());
+    expect(parsed, "a positive duration, such as 90s or 1h30m")
 }
 
-fn jobs(text: &str) -> Parsed<NonZeroUsize> {
-    let parsed = text.trim().parse().ok().filter(|jobs: &NonZeroUsize| jobs.get() <= 256);
-    parsed.ok_or("expected a number from 1 to 256")
+fn jobs(text: &str) -> Parsed<usize> {
+    expect(parse::jobs(text), parse::JOBS)
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! `test`, `run`, `bench`, `build` and `check`: cargo's own, with tokio swapped.
 
 use std::ffi::OsString;
+use std::io;
 use std::process::ExitCode;
 
 use crate::args::{CargoArgs, Verb};
@@ -24,12 +25,18 @@ pub fn run(verb: Verb, words: &[OsString]) -> Result<ExitCode> {
 }
 
 /// Turns off address randomisation for what we start. A test does this for itself by starting
-/// again, which a program that is already in `main` cannot. The harness warns if it is refused.
+/// again, which a program that is already in `main` cannot.
 fn steady_addresses() {
-    #[cfg(target_os = "linux")]
     // SAFETY: `personality` takes and returns plain flags; all ones only reads them.
-    unsafe {
+    let outcome = unsafe {
         let flags = libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE;
-        libc::personality(flags as libc::c_ulong);
+        libc::personality(flags as libc::c_ulong)
+    };
+    if outcome == -1 {
+        eprintln!(
+            "warning: addresses stay random ({}), so a run that depends on them may not replay\n\
+             help: in Docker, pass --security-opt seccomp=unconfined",
+            io::Error::last_os_error()
+        );
     }
 }

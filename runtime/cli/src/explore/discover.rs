@@ -11,7 +11,7 @@ use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::args::{CargoArgs, Verb};
+use crate::args::{ArgsError, CargoArgs, Verb};
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
 use crate::swap::Swap;
@@ -92,7 +92,7 @@ fn build(args: &CargoArgs) -> Result<Vec<Launch>> {
 /// What this program does as cargo's runner: it prints the command `words`, and does not run it.
 pub fn describe_launch(words: &[OsString]) -> Result<ExitCode> {
     let [program, arguments @ ..] = words else {
-        return Err(Error::MissingValue("describe-launch".to_owned()));
+        return Err(ArgsError::MissingValue("describe-launch".to_owned()).into());
     };
     let launch = Launch {
         program: program.into(),

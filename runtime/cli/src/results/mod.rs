@@ -245,11 +245,8 @@ mod tests {
 
     #[test]
     fn no_damaged_file_panics() {
-        let mut state = 1_u64;
-        let mut below = |bound: usize| {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            (state >> 33) as usize % bound
-        };
+        let mut rng = sim_kernel::Rng::from_seed(1, "test", 0);
+        let mut below = |bound| rng.pick(bound);
         let pieces = ["", "0", "18446744073709551615", "-", "/", "\"", "null", "1e308"];
         let mut accepted = 0;
         for _ in 0..2_000 {

@@ -74,7 +74,7 @@ impl<'a> Swap<'a> {
         self.patch(command);
         command.arg("--target-dir").arg(&self.target_dir);
         command.args(self.args.except(&["--target-dir"]));
-        command.env(replay::VARIABLE, replay::command(self.args, &self.workspace));
+        command.env(replay::VARIABLE, replay::command(self.args));
     }
 
     fn generate(&self, folder: &Utf8Path, settings: &Settings) -> Result<()> {

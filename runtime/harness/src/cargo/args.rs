@@ -4,10 +4,20 @@
 
 use std::ffi::OsString;
 
-use crate::error::{Error, Result};
+/// Why a command line cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum ArgsError {
+    /// One of cargo's own arguments is not text.
+    #[error("the argument {0:?} is not valid UTF-8")]
+    NotUnicode(OsString),
+    /// The option is the last word, or its value is empty.
+    #[error("`{0}` needs a value")]
+    MissingValue(String),
+}
 
 /// The cargo subcommand that the arguments are meant for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is the subcommand of its name")]
 pub enum Verb {
     Test,
     Run,
@@ -18,6 +28,7 @@ pub enum Verb {
 }
 
 impl Verb {
+    /// The word for it on a command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Test => "test",
@@ -63,6 +74,7 @@ struct Arg {
 /// The arguments of one cargo subcommand.
 #[derive(Clone, Debug)]
 pub struct CargoArgs {
+    /// The subcommand.
     pub verb: Verb,
     args: Vec<Arg>,
     /// What belongs to the program or the test binaries, with its `--` if it had one.
@@ -70,7 +82,8 @@ pub struct CargoArgs {
 }
 
 impl CargoArgs {
-    pub fn parse(verb: Verb, mut words: &[OsString]) -> Result<Self> {
+    /// Reads the `words` that follow `verb`.
+    pub fn parse(verb: Verb, mut words: &[OsString]) -> Result<Self, ArgsError> {
         let mut args = Vec::new();
         while let [word, rest @ ..] = words {
             let is_option = word.as_encoded_bytes().starts_with(b"-") && word != "-";
@@ -94,19 +107,22 @@ impl CargoArgs {
         // These two are not passed on as typed, so cargo could not complain of them.
         let ours = |arg: &&Arg| ["--manifest-path", "--target-dir"].contains(&arg.name.as_str());
         match args.iter().filter(ours).find(|arg| arg.value.as_deref().is_none_or(str::is_empty)) {
-            Some(arg) => Err(Error::MissingValue(arg.name.clone())),
+            Some(arg) => Err(ArgsError::MissingValue(arg.name.clone())),
             None => Ok(Self { verb, args, tail: words.to_vec() }),
         }
     }
 
+    /// Whether the option with this long name is there, however it was spelled.
     pub fn has(&self, name: &str) -> bool {
         self.args.iter().any(|arg| arg.name == name)
     }
 
+    /// Every value given to it.
     pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         self.args.iter().filter(move |arg| arg.name == name).filter_map(|arg| arg.value.as_deref())
     }
 
+    /// The last value given to it.
     pub fn value(&self, name: &str) -> Option<&str> {
         self.values(name).last()
     }
@@ -134,8 +150,8 @@ impl Arg {
     }
 }
 
-fn text(word: &OsString) -> Result<&str> {
-    word.to_str().ok_or_else(|| Error::NotUnicode(word.clone()))
+fn text(word: &OsString) -> Result<&str, ArgsError> {
+    word.to_str().ok_or_else(|| ArgsError::NotUnicode(word.clone()))
 }
 
 /// The options in one word: at least one.
@@ -180,10 +196,10 @@ fn long_name(letter: char) -> Option<&'static str> {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
-    fn parse(verb: Verb, line: &str) -> CargoArgs {
+    pub(crate) fn parse(verb: Verb, line: &str) -> CargoArgs {
         let words: Vec<OsString> = line.split(' ').map(OsString::from).collect();
         CargoArgs::parse(verb, &words).unwrap()
     }
@@ -212,13 +228,9 @@ mod tests {
     #[test]
     fn any_command_line_is_passed_on_as_typed() {
         let pieces = ["-", "--", "p", "r", "é", "=", "test", "features", "Z", " ", " ", " -"];
-        let mut state = 1_u64;
-        let mut next_piece = || {
-            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            pieces[(state >> 33) as usize % pieces.len()]
-        };
+        let mut random = crate::fuzz::Random::new(1);
         for verb in [Verb::Test, Verb::Run].repeat(2_000) {
-            let line: String = (0..12).map(|_| next_piece()).collect();
+            let line: String = (0..12).map(|_| *random.pick(&pieces)).collect();
             let words: Vec<&str> = line.split(' ').collect();
             assert_eq!(parse(verb, &line).except(&[]), words, "{line}");
         }
