@@ -2,14 +2,15 @@
 
 use std::ffi::{c_int, c_uint, c_void};
 use std::future::pending;
-use std::ptr;
+use std::{mem, ptr};
 
 use libc::{pid_t, sighandler_t, sigset_t, stack_t};
 use sim_kernel::{ambient, host, thread};
-use sim_os::{fd, signal as model};
+use sim_os::fd;
+use sim_os::signal::{self as model, is_fault};
 
-use crate::ipc::real_file_type;
 use crate::real::{answer, door, refuse, unsupported};
+use crate::time::store;
 
 door! {
     fn kill(target: pid_t, signal: c_int) -> c_int {
@@ -38,17 +39,29 @@ door! {
 
     fn signal(number: c_int, handler: sighandler_t) -> sighandler_t where (!is_fault(number)) {
         model::set_ignored(number, handler == libc::SIG_IGN);
+        if model::is_the_watchdogs(number) {
+            // SAFETY: zeroes are a valid action.
+            let action = libc::sigaction { sa_sigaction: handler, ..unsafe { mem::zeroed() } };
+            return model::exchange_alarm_action(Some(action)).sa_sigaction;
+        }
         // SAFETY: the caller meant to call this very function.
         unsafe { signal::real(number, handler) }
     }
 
     fn sigaction(signal: c_int, new: *const libc::sigaction, old: *mut libc::sigaction) -> c_int
-    where (!is_fault(signal) && !new.is_null()) {
-        // SAFETY: the caller gives an action, and meant to call this very function.
-        unsafe {
-            model::set_ignored(signal, (*new).sa_sigaction == libc::SIG_IGN);
-            sigaction::real(signal, new, old)
+    where (!is_fault(signal)) {
+        // SAFETY: the caller gives an action or null.
+        let action = unsafe { new.as_ref() }.copied();
+        if let Some(action) = action {
+            model::set_ignored(signal, action.sa_sigaction == libc::SIG_IGN);
         }
+        if model::is_the_watchdogs(signal) {
+            // SAFETY: the caller gives room for an action, or null.
+            let _ = unsafe { store(old, model::exchange_alarm_action(action)) };
+            return 0;
+        }
+        // SAFETY: the caller meant to call this very function.
+        unsafe { sigaction::real(signal, new, old) }
     }
 
     // The real thread's mask and signal stack are the harness's, which needs them for its watchdog
@@ -114,22 +127,30 @@ door! {
     }
 }
 
-/// These end the real process, and their handlers run at moments when the kernel may be busy.
-fn is_fault(signal: c_int) -> bool {
-    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
-    matches!(signal, SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGTRAP)
-}
-
-/// Whether this `fcntl` duplicates a real socket other than a standard stream.
+/// Whether this `fcntl` duplicates a real Unix socket other than a standard stream.
 ///
-/// Stock tokio's signal handler writes to a real socket that a static holds, and each runtime
-/// watches a duplicate of its other end. Only the ambient simulation, which never has stock
-/// tokio, has another use for a real socket.
+/// Stock tokio's signal handler writes to a real pair that a static holds, and each runtime
+/// watches a duplicate of its other end. The ambient simulation never has stock tokio.
 pub(crate) fn copies_signal_socket(fd: c_int, command: c_int) -> bool {
     command == libc::F_DUPFD_CLOEXEC
         && !ambient::is_current()
         && (libc::STDERR_FILENO + 1..fd::FIRST).contains(&fd)
-        && real_file_type(fd) == Some(libc::S_IFSOCK)
+        && is_real_unix_socket(fd)
+}
+
+fn is_real_unix_socket(fd: c_int) -> bool {
+    let (mut domain, mut length) = (libc::AF_UNSPEC, size_of::<c_int>() as libc::socklen_t);
+    // SAFETY: `length` is the size of `domain`, which a failure leaves as it is.
+    unsafe {
+        libc::getsockopt(
+            fd,
+            libc::SOL_SOCKET,
+            libc::SO_DOMAIN,
+            (&raw mut domain).cast(),
+            &mut length,
+        )
+    };
+    domain == libc::AF_UNIX
 }
 
 /// Stands in for that duplicate: a socket that is readable once a handler has run on this host.

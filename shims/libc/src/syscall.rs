@@ -75,6 +75,9 @@ unsafe fn simulate(number: c_long, arguments: Arguments) -> c_long {
             | libc::SYS_openat2
             | libc::SYS_pidfd_open
             | libc::SYS_clone3 => refuse(libc::ENOSYS),
+            // Unlike the C function, this gives the length.
+            libc::SYS_getcwd if libc::getcwd(a as _, b as _).is_null() => -1,
+            libc::SYS_getcwd => libc::strlen(a as _) as c_long + 1,
             libc::SYS_clone => unsupported("clone"),
             #[cfg(target_arch = "x86_64")]
             libc::SYS_fork | libc::SYS_vfork => unsupported("fork"),
@@ -93,9 +96,10 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
             match number {
                 $(libc::$number => {
                     // SAFETY: the function takes the arguments of the system call.
-                    Some(unsafe { libc::$function($($argument as _),* $(, $extra)?) } as c_long)
+                    let result = unsafe { libc::$function($($argument as _),* $(, $extra)?) };
+                    return Some(result as c_long);
                 })*
-                _ => None,
+                _ => {}
             }
         };
     }
@@ -105,6 +109,8 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_clock_settime => clock_settime(a, b),
         SYS_gettimeofday => gettimeofday(a, b),
         SYS_nanosleep => nanosleep(a, b),
+        SYS_settimeofday => settimeofday(a, b),
+        SYS_getrusage => getrusage(a, b),
         SYS_getrandom => getrandom(a, b, c),
         SYS_getpid => getpid(),
         SYS_getppid => getppid(),
@@ -118,6 +124,7 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_epoll_create1 => epoll_create1(a),
         SYS_epoll_ctl => epoll_ctl(a, b, c, d),
         SYS_epoll_pwait => epoll_pwait(a, b, c, d, e),
+        SYS_ppoll => ppoll(a, b, c, d),
         SYS_eventfd2 => eventfd(a, b),
         SYS_pipe2 => pipe2(a, b),
         SYS_timerfd_create => timerfd_create(a, b),
@@ -137,9 +144,14 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_socketpair => socketpair(a, b, c, d),
         SYS_bind => bind(a, b, c),
         SYS_listen => listen(a, b),
+        SYS_accept => accept(a, b, c),
         SYS_accept4 => accept4(a, b, c, d),
         SYS_connect => connect(a, b, c),
         SYS_shutdown => shutdown(a, b),
+        SYS_getsockname => getsockname(a, b, c),
+        SYS_getpeername => getpeername(a, b, c),
+        SYS_getsockopt => getsockopt(a, b, c, d, e),
+        SYS_setsockopt => setsockopt(a, b, c, d, e),
         SYS_sendto => sendto(a, b, c, d, e, f),
         SYS_recvfrom => recvfrom(a, b, c, d, e, f),
         SYS_sendmsg => sendmsg(a, b, c),
@@ -147,4 +159,16 @@ unsafe fn by_name(number: c_long, [a, b, c, d, e, f]: Arguments) -> Option<c_lon
         SYS_sendmmsg => sendmmsg(a, b, c, d),
         SYS_recvmmsg => recvmmsg(a, b, c, d, e),
     }
+    #[cfg(target_arch = "x86_64")]
+    route! {
+        SYS_time => time(a),
+        SYS_poll => poll(a, b, c),
+        SYS_select => select(a, b, c, d, e),
+        SYS_epoll_create => epoll_create(a),
+        SYS_epoll_wait => epoll_wait(a, b, c, d),
+        SYS_pipe => pipe(a),
+        SYS_dup2 => dup2(a, b),
+        SYS_sendfile => sendfile(a, b, c, d),
+    }
+    None
 }

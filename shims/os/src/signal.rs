@@ -13,7 +13,7 @@ use std::{mem, ptr};
 use libc::{c_int, c_void, siginfo_t};
 use sim_kernel::task::Spawn;
 use sim_kernel::{End, HostId, ProcessId, Subsystem};
-use sim_kernel::{cpu, host, inside, outside, process, wake_later, with};
+use sim_kernel::{cpu, host, inside, is_isolated, outside, process, wake_later, with};
 
 use crate::fd::OpenFile;
 
@@ -89,6 +89,29 @@ pub fn set_ignored(signal: c_int, ignored: bool) {
     });
 }
 
+/// Whether code brings `signal` on itself. Those end the real process, and their handlers belong to
+/// Rust's runtime and to the harness.
+pub fn is_fault(signal: c_int) -> bool {
+    use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    matches!(signal, SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGSYS | SIGTRAP)
+}
+
+/// Whether the real process uses `signal` for its watchdog, which ticks in real time. The program's
+/// handler for it is then only [remembered](exchange_alarm_action).
+pub fn is_the_watchdogs(signal: c_int) -> bool {
+    signal == libc::SIGALRM && is_isolated()
+}
+
+/// The program's action for the watchdog's signal, which becomes `new` if there is one.
+pub fn exchange_alarm_action(new: Option<libc::sigaction>) -> libc::sigaction {
+    with(|signals: &mut Signals| {
+        let old = signals.alarm_action;
+        signals.alarm_action = new.or(old);
+        // SAFETY: zeroes are the default action.
+        old.unwrap_or(unsafe { mem::zeroed() })
+    })
+}
+
 /// Has a byte written to `doorbell` whenever a handler has run in the calling process.
 pub fn add_doorbell(doorbell: Rc<OpenFile>) {
     with(|signals: &mut Signals| signals.of(process::current()).doorbells.push(doorbell));
@@ -125,16 +148,16 @@ struct Handler(libc::sighandler_t);
 
 impl Handler {
     fn installed(signal: c_int) -> Option<Self> {
-        // The handlers of faults belong to Rust's runtime and to the harness.
-        if matches!(signal, libc::SIGABRT | libc::SIGBUS | libc::SIGILL | libc::SIGSEGV) {
-            return None;
-        }
-        // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
-        let address = outside(|| unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &mut action);
-            action.sa_sigaction
-        });
+        let address = match signal {
+            _ if is_fault(signal) => return None,
+            _ if is_the_watchdogs(signal) => exchange_alarm_action(None).sa_sigaction,
+            // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only reads.
+            _ => outside(|| unsafe {
+                let mut action: libc::sigaction = mem::zeroed();
+                libc::sigaction(signal, ptr::null(), &mut action);
+                action.sa_sigaction
+            }),
+        };
         (address != libc::SIG_DFL && address != libc::SIG_IGN).then_some(Self(address))
     }
 
@@ -182,6 +205,7 @@ struct Signals {
     processes: BTreeMap<ProcessId, Dispositions>,
     last_id: u64,
     last_handled: Option<(HostId, c_int)>,
+    alarm_action: Option<libc::sigaction>,
 }
 
 impl Signals {

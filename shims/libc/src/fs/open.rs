@@ -108,8 +108,9 @@ unsafe fn with_unused_name(
     const BLANK: &[u8] = b"XXXXXX";
     const LETTERS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
     // SAFETY: the caller gives a string that may be changed.
-    let text = unsafe { slice::from_raw_parts_mut(template.cast::<u8>(), libc::strlen(template)) };
-    let end = usize::try_from(suffix).ok().and_then(|suffix| text.len().checked_sub(suffix));
+    let text: &mut [u8] =
+        unsafe { slice::from_raw_parts_mut(template.cast(), libc::strlen(template) + 1) };
+    let end = usize::try_from(suffix).ok().and_then(|suffix| text.len().checked_sub(suffix + 1));
     let Some(end) = end.filter(|&end| text[..end].ends_with(BLANK)) else {
         return refuse(libc::EINVAL);
     };
@@ -117,8 +118,8 @@ unsafe fn with_unused_name(
         let blank = &mut text[end - BLANK.len()..end];
         sim_os::entropy::fill(blank);
         blank.iter_mut().for_each(|byte| *byte = LETTERS[usize::from(*byte) % LETTERS.len()]);
-        // SAFETY: it is still a C string.
-        let result = create(unsafe { CPath::new(template) });
+        // SAFETY: it still ends with its NUL.
+        let result = create(unsafe { CPath::new(text.as_ptr().cast()) });
         if result >= 0 || errno() != libc::EEXIST {
             return result;
         }

@@ -79,3 +79,26 @@ async fn a_host_can_signal_itself_and_no_other_process() {
     }
     assert_eq!(received.recv().await, Some(()));
 }
+
+/// The harness's watchdog ticks with this signal, in real time.
+#[sim::test(seeds = 1)]
+async fn the_alarm_signal_is_the_programs_own() {
+    let real_handler = || {
+        // SAFETY: zeroes are a valid action, and with no new one the call only reads.
+        sim_kernel::outside(|| unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGALRM, std::ptr::null(), &mut action);
+            action.sa_sigaction
+        })
+    };
+    // SAFETY: it takes no pointers.
+    let ring = || unsafe { libc::raise(libc::SIGALRM) };
+    let watchdog = real_handler();
+    let deaf = sim::host("deaf").start();
+    assert!(deaf.spawn(async move { ring() }).await.is_err() && !deaf.is_up());
+
+    let mut alarms = signal(SignalKind::alarm()).unwrap();
+    assert_eq!(real_handler(), watchdog);
+    ring();
+    assert_eq!(alarms.recv().await, Some(()));
+}

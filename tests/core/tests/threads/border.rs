@@ -59,3 +59,10 @@ fn a_join_handle_may_outlive_its_run() {
     let handle = sim::Builder::new().run(|| async { thread::spawn(thread::park) }).unwrap();
     assert!(!handle.is_finished());
 }
+
+#[test]
+fn a_copy_of_a_real_socket_is_that_socket() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let copied = sim::Builder::new().run(|| async { listener.try_clone()?.local_addr() });
+    assert_eq!(copied.unwrap().unwrap(), listener.local_addr().unwrap());
+}

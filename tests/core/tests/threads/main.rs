@@ -22,6 +22,7 @@ macro_rules! both {
 }
 
 mod border;
+mod by_number;
 mod clocks;
 mod crates;
 mod descriptors;
