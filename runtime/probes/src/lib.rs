@@ -25,6 +25,11 @@ pub mod __private;
 ///
 /// Each seed switches on about half of the program's `buggify!`s. One that is on gives `true`
 /// with the given probability, by default 0.25.
+///
+/// ```
+/// let batch_size = if sim_probes::buggify!(0.1) { 1 } else { 64 };
+/// assert_eq!(batch_size, 64);
+/// ```
 #[macro_export]
 macro_rules! buggify {
     () => {
@@ -44,6 +49,11 @@ macro_rules! buggify {
 ///
 /// It does not panic, so neither `catch_unwind` nor a supervisor can hide the failure. Outside a
 /// simulation the condition is not evaluated.
+///
+/// ```
+/// let (applied, committed) = (7, 9);
+/// sim_probes::always!(applied <= committed, "applied {applied} of {committed}");
+/// ```
 #[macro_export]
 macro_rules! always {
     ($condition:expr $(,)?) => {
@@ -64,6 +74,11 @@ macro_rules! always {
 ///
 /// A sweep reports each one that never held, including those that it never reached: the tests
 /// have not been there. Outside a simulation the condition is not evaluated.
+///
+/// ```
+/// let attempts = 1;
+/// sim_probes::sometimes!(attempts > 1, "a request is retried");
+/// ```
 #[macro_export]
 macro_rules! sometimes {
     ($condition:expr $(,)?) => {

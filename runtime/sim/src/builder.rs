@@ -11,7 +11,13 @@ use crate::{Cpu, Failure};
 ///
 /// That is faster than `#[sim::test]` and returns the failure as a value. But statics and heap
 /// addresses carry over from earlier runs, so code that depends on them replays exactly only
-/// under `#[sim::test]`. The `SIM_*` variables do not apply.
+/// under `#[sim::test]`. The `SIM_*` variables do not apply, and libtest does not capture what
+/// the run prints.
+///
+/// ```
+/// let stuck = sim::Builder::new().seed(7).run(std::future::pending::<()>).unwrap_err();
+/// assert!(matches!(stuck.cause, sim::Cause::Deadlock(_)), "{stuck}");
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {

@@ -9,6 +9,15 @@ use sim_kernel::require;
 ///
 /// The caller keeps its core, and other cores and hosts go on. On a host of speed 2.0 it takes
 /// half as long.
+///
+/// ```
+/// # use std::time::Duration;
+/// # sim::Builder::new().cpu(sim::Cpu::Free).run(|| async {
+/// let fast = sim::host("fast").speed(2.0).start();
+/// fast.spawn(async { sim::cpu::spend(Duration::from_secs(2)) }).await.unwrap();
+/// assert_eq!(sim::elapsed(), Duration::from_secs(1));
+/// # }).unwrap();
+/// ```
 #[track_caller]
 pub fn spend(duration: Duration) {
     require("`sim::cpu::spend`");

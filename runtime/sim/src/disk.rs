@@ -7,11 +7,29 @@ use std::time::Duration;
 
 use sim_os::fs::{self, Settings};
 
-use crate::{Host, HostBuilder};
+use crate::{Host, HostBuilder, check_probability};
 
 impl HostBuilder {
     /// Mounts an empty disk at `path`, which only this host sees, and which outlives its crashes
     /// and restarts. Other paths stay the real file system. A host may have several disks.
+    ///
+    /// ```
+    /// # use std::fs::{self, File};
+    /// # sim::Builder::new().run(|| async {
+    /// let db = sim::host("db").disk("/data").start();
+    /// let save = db.spawn(async {
+    ///     fs::write("/data/orders", "7")?;
+    ///     File::open("/data/orders")?.sync_all()?;
+    ///     File::open("/data")?.sync_all()
+    /// });
+    /// save.await.unwrap().unwrap();
+    ///
+    /// db.power_cut();
+    /// db.restart();
+    /// let orders = db.spawn(async { fs::read_to_string("/data/orders") });
+    /// assert_eq!(orders.await.unwrap().unwrap(), "7");
+    /// # }).unwrap();
+    /// ```
     ///
     /// # Panics
     /// When the host starts, if the path is empty or `/`, or overlaps another of its disks.
@@ -168,12 +186,4 @@ impl Disk {
             Err(error) => panic!("{error}"),
         }
     }
-}
-
-#[track_caller]
-fn check_probability(setting: &str, probability: f64) {
-    assert!(
-        (0.0..=1.0).contains(&probability),
-        "`{setting}` takes a probability from 0 to 1, and {probability} is not one"
-    );
 }

@@ -16,6 +16,15 @@ const SPEEDS: std::ops::RangeInclusive<f64> = 1e-6..=1e3;
 
 /// Describes a new host, which other hosts reach by `name`.
 ///
+/// ```
+/// # use std::net::{TcpListener, TcpStream};
+/// # sim::Builder::new().run(|| async {
+/// let db = sim::host("db").cores(2).boot(|| async { TcpListener::bind("0.0.0.0:80")?.accept() });
+/// db.listening(80).await;
+/// assert_eq!(TcpStream::connect("db:80").unwrap().peer_addr().unwrap().ip(), db.ip());
+/// # }).unwrap();
+/// ```
+///
 /// # Panics
 /// If the name is empty, too long, or has spaces or control characters.
 #[track_caller]
@@ -29,7 +38,7 @@ pub fn host(name: &str) -> HostBuilder {
     HostBuilder { name: name.into(), cores: 1, setup: Vec::new() }
 }
 
-/// A host that has not been started yet. See [`host`].
+/// A host that has not been started yet. See [`host()`].
 #[must_use = "a host exists only once `start` or `boot` is called"]
 pub struct HostBuilder {
     name: Arc<str>,
@@ -39,6 +48,9 @@ pub struct HostBuilder {
 
 impl HostBuilder {
     /// How many polls and threads can run at once. The default is 1.
+    ///
+    /// # Panics
+    /// Unless it is from 1 to 65,536.
     #[track_caller]
     pub fn cores(self, cores: usize) -> HostBuilder {
         assert!((1..=MAX_CORES).contains(&cores), "a host has 1 to {MAX_CORES} cores, not {cores}");
@@ -101,6 +113,12 @@ impl HostBuilder {
     }
 }
 
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
 /// What a boot future may return: `()`, or a `Result`.
 pub trait BootOutput {
     /// The error, as the report shows it.
@@ -138,6 +156,22 @@ mod never {
 }
 
 /// A simulated machine. Dropping it stops nothing.
+///
+/// ```
+/// # use std::{cell::Cell, rc::Rc, time::Duration};
+/// # sim::Builder::new().run(|| async {
+/// let boots = Rc::new(Cell::new(0));
+/// let counted = boots.clone();
+/// let db = sim::host("db").boot(move || std::future::ready(counted.set(counted.get() + 1)));
+/// sim::sleep(Duration::from_secs(1)).await;
+///
+/// db.crash();
+/// assert!(db.spawn(async {}).await.is_err());
+/// db.restart();
+/// sim::sleep(Duration::from_secs(1)).await;
+/// assert_eq!(boots.get(), 2);
+/// # }).unwrap();
+/// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host {
     pub(crate) id: HostId,
@@ -188,6 +222,9 @@ impl Host {
 
     /// Sets how fast its cores are: at 0.5 all work takes twice as long, including the rest of
     /// what is in progress. The default is 1.0.
+    ///
+    /// # Panics
+    /// Unless `factor` is from a millionth to a thousand.
     #[track_caller]
     pub fn set_speed(&self, factor: f64) {
         check_speed(factor);

@@ -15,6 +15,15 @@
 //! assert_eq!(busy.unwrap(), Duration::from_millis(200));
 //! ```
 //!
+//! | To | Use |
+//! |---|---|
+//! | Write a test | [`#[sim::test]`](macro@test), or [`Builder`] for one run in this process |
+//! | Start, crash and restart machines | [`host()`], [`Host`] |
+//! | Slow, cut and heal the network | [`net`] |
+//! | Lose what was not synced | [`HostBuilder::disk`], [`Disk`] |
+//! | Let the seed draw the faults | [`chaos()`], [`buggify!`] |
+//! | Spend CPU time, and see where it went | [`Cpu`], [`cpu`] |
+//!
 //! **Statics are shared by all hosts, and survive a restart**: the hosts are one process.
 
 // The shim takes over libc's functions just by being linked.
@@ -36,9 +45,23 @@ pub use chaos::{Chaos, Fault, FaultKind, chaos};
 pub use disk::Disk;
 pub use host::{BootOutput, Host, HostBuilder, host};
 pub use process::{Signal, log_prefix, set_wall_clock};
+pub use sim_kernel::cpu::UnknownCpu;
 pub use sim_kernel::event::Event;
 pub use sim_kernel::task::{AbortHandle, JoinError, JoinHandle, TaskId};
-pub use sim_kernel::{Cause, Cpu, Failure};
+pub use sim_kernel::{Cause, Cpu, End, Failure, Panic, Time, Waiter, Whereabouts};
+/// ```test_harness
+/// use std::time::Duration;
+///
+/// #[sim::test(seeds = 4, time_limit = "2h")]
+/// async fn a_crash_cancels_what_was_running() {
+///     let db = sim::host("db").start();
+///     let job = db.spawn(sim::sleep(Duration::from_secs(7200)));
+///     sim::sleep(Duration::from_secs(3600)).await;
+///     db.crash();
+///     assert!(job.await.unwrap_err().is_cancelled());
+/// }
+/// ```
+///
 pub use sim_macros::test;
 pub use sim_probes::{always, buggify, sometimes};
 
@@ -63,6 +86,13 @@ pub mod __private {
 ///
 /// The future need not be `Send`, because simulated threads run one at a time. On a host with
 /// several cores it moves to another worker when its own is busy.
+///
+/// ```
+/// # sim::Builder::new().run(|| async {
+/// let shared = std::rc::Rc::new(21);
+/// assert_eq!(sim::spawn(async move { *shared * 2 }).await.unwrap(), 42);
+/// # }).unwrap();
+/// ```
 #[track_caller]
 pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
     require("`sim::spawn`");
@@ -101,6 +131,18 @@ pub fn seed() -> u64 {
 }
 
 /// A fingerprint of all that has happened so far. The same seed gives the same digest.
+///
+/// ```
+/// let run = |seed| {
+///     let body = || async {
+///         sim::yield_now().await;
+///         sim::digest()
+///     };
+///     sim::Builder::new().seed(seed).run(body).unwrap()
+/// };
+/// assert_eq!(run(7), run(7));
+/// assert_ne!(run(7), run(8));
+/// ```
 #[track_caller]
 pub fn digest() -> u64 {
     require("`sim::digest`");
@@ -137,8 +179,27 @@ pub fn schedule(delay: Duration, event: impl Event) {
 ///
 /// Use it for what lives in a static, such as rayon's global pool, which would otherwise die
 /// with the host that touched it first.
+///
+/// ```
+/// # use std::{thread, time::Duration};
+/// # sim::Builder::new().run(|| async {
+/// let db = sim::host("db").start();
+/// let work = || thread::sleep(Duration::from_secs(5));
+/// let worker = db.spawn(async move { sim::shared(|| thread::spawn(work)) }).await.unwrap();
+/// db.crash();
+/// worker.join().unwrap();
+/// # }).unwrap();
+/// ```
 #[track_caller]
 pub fn shared<R>(f: impl FnOnce() -> R) -> R {
     require("`sim::shared`");
     stock::shared(f)
+}
+
+#[track_caller]
+fn check_probability(setter: &str, probability: f64) {
+    assert!(
+        (0.0..=1.0).contains(&probability),
+        "`{setter}` takes a probability from 0 to 1, not {probability}"
+    );
 }

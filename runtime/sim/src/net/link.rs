@@ -7,6 +7,7 @@ use sim_kernel::require;
 use sim_os::net::{self, Group, Setting};
 
 use super::hosts::{Hosts, group};
+use crate::check_probability;
 
 /// Some links, to be changed. See [`link`].
 ///
@@ -77,7 +78,8 @@ impl Link {
     /// If it is not from 0 to 1.
     #[track_caller]
     pub fn loss(&self, probability: f64) -> Link {
-        self.set(Setting::Loss(checked_probability("loss", probability)))
+        check_probability("loss", probability);
+        self.set(Setting::Loss(probability))
     }
 
     /// The probability that a datagram arrives twice.
@@ -86,7 +88,8 @@ impl Link {
     /// If it is not from 0 to 1.
     #[track_caller]
     pub fn duplicate(&self, probability: f64) -> Link {
-        self.set(Setting::Duplicate(checked_probability("duplicate", probability)))
+        check_probability("duplicate", probability);
+        self.set(Setting::Duplicate(probability))
     }
 
     #[track_caller]
@@ -104,13 +107,4 @@ impl Link {
 pub(super) fn checked_bandwidth(bytes_per_second: u64) -> NonZeroU64 {
     NonZeroU64::new(bytes_per_second)
         .expect("a bandwidth is at least 1 byte a second, not 0; to stop traffic, use `partition`")
-}
-
-#[track_caller]
-fn checked_probability(setter: &str, probability: f64) -> f64 {
-    assert!(
-        (0.0..=1.0).contains(&probability),
-        "`{setter}` takes a probability from 0 to 1, not {probability}"
-    );
-    probability
 }

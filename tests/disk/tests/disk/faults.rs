@@ -146,7 +146,7 @@ fn bad_settings_are_refused_by_name() {
             (|db| _ = db.disk("/data").bit_rot(1.5)) as fn(sim::Host),
             "`bit_rot` takes a probability",
         ),
-        (|db| _ = db.disk("/data").sync_errors(f64::NAN), "and NaN is not one"),
+        (|db| _ = db.disk("/data").sync_errors(f64::NAN), "from 0 to 1, not NaN"),
         (|db| _ = db.disk("/data").bandwidth(0), "bandwidth cannot be 0"),
         (|db| _ = db.disk("/logs"), "host \"db\" has no disk at \"/logs\""),
         (|_| _ = sim::host("a").disk("/").start(), "cannot be mounted at \"/\""),
