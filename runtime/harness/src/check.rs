@@ -5,7 +5,7 @@
 
 use std::{fmt, slice};
 
-use sim_kernel::{Site, Step, Time};
+use sim_kernel::{Site, SiteName, Step, Time};
 
 use crate::process::{Shared, Verdict};
 use crate::run::Run;
@@ -82,7 +82,7 @@ impl fmt::Display for Side {
         let host = str::from_utf8(&step.host).unwrap_or_default().trim_end_matches('\0');
         write!(f, "on host {host:?}")?;
         if let Some(site) = step.site {
-            write!(f, ", in task {} spawned at {site}", step.task)?;
+            write!(f, ", in task {} spawned at {}", step.task, SiteName(site))?;
         }
         let end = Time::from_nanos(step.end_nanos);
         write!(f, ", until virtual time {end} (digest {:016x})", step.digest)

@@ -33,6 +33,7 @@ mod queue;
 mod rng;
 mod run;
 mod scheduler;
+mod site;
 mod slab;
 mod strategy;
 mod subsystem;
@@ -55,9 +56,7 @@ pub use pool::{Entered, Order, Pool};
 pub use process::{End, ProcessId};
 pub use rng::Rng;
 pub use run::{Outcome, prepare, run};
+pub use site::{Site, SiteName};
 pub use subsystem::{Subsystem, wake_later, with};
 pub use time::Time;
 pub use watch::{Progress, progress, whereabouts};
-
-/// A place in the source, such as where a task was spawned.
-pub type Site = &'static std::panic::Location<'static>;

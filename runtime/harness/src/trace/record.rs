@@ -9,7 +9,7 @@ use std::ptr;
 
 use sim_kernel::fault::Fault;
 use sim_kernel::trace::{Hosts, Mark};
-use sim_kernel::{Cause, Failure, HostId, Site, Step, Time};
+use sim_kernel::{Cause, Failure, HostId, Site, SiteName, Step, Time};
 
 use super::MAX_TRACE_BYTES;
 use crate::process::Log;
@@ -131,7 +131,7 @@ impl Recorder {
     fn slot(&mut self, site: Site) -> u64 {
         let slot = ptr::from_ref(site).addr() % SITE_SLOTS;
         if self.sites[slot].replace(site).is_none_or(|held| !ptr::eq(held, site)) {
-            self.begin(Tag::Site, Time::ZERO, &[slot as u64]).text(site);
+            self.begin(Tag::Site, Time::ZERO, &[slot as u64]).text(SiteName(site));
         }
         slot as u64
     }

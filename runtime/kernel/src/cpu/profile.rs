@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::context::sim;
 use crate::world::World;
-use crate::{HostId, Site, cpu};
+use crate::{HostId, Site, SiteName, cpu};
 
 /// A table shows this many rows of each kind.
 const ROWS: usize = 12;
@@ -96,7 +96,7 @@ pub struct HostProfile {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SiteProfile {
-    /// Where they were spawned.
+    /// Where they were spawned. All threads share one, which is a line of the simulator.
     pub location: Site,
     /// How many of their polls have stopped.
     pub polls: u64,
@@ -181,7 +181,7 @@ impl fmt::Display for Profile {
         more(f, self.hosts.len())?;
         writeln!(f, "\n    polls     total   longest  spawned at")?;
         for SiteProfile { location, polls, total, longest } in self.sites.iter().take(ROWS) {
-            writeln!(f, "{polls:9} {total:>9.1?} {longest:>9.1?}  {location}")?;
+            writeln!(f, "{polls:9} {total:>9.1?} {longest:>9.1?}  {}", SiteName(location))?;
         }
         more(f, self.sites.len())
     }

@@ -13,7 +13,7 @@ pub(crate) use verdict::Verdict;
 pub use verdict::fail;
 
 use crate::task::TaskId;
-use crate::{End, Site, Time};
+use crate::{End, Site, SiteName, Time};
 
 /// A report lists this many kinds of waiting tasks.
 const MAX_LISTED: usize = 100;
@@ -102,7 +102,7 @@ pub struct Waiter {
     pub task: TaskId,
     /// The name of the task or of its thread.
     pub name: Option<String>,
-    /// Where it was spawned.
+    /// Where it was spawned. That of a thread is not known, and is a line of the simulator.
     pub site: Site,
     /// What it is doing, if more is known than that it awaits something.
     pub state: Option<String>,
@@ -124,7 +124,7 @@ impl fmt::Display for Whereabouts {
             None => write!(f, "in an event")?,
         }
         if let (Some(task), Some(site)) = (self.task, self.site) {
-            write!(f, ", in {} spawned at {site}", Described(task, &self.name))?;
+            write!(f, ", in {} spawned at {}", Described(task, &self.name), SiteName(site))?;
         }
         write!(f, ", at virtual time {} (step {})", self.time, self.step)
     }
@@ -141,7 +141,7 @@ impl fmt::Display for Panic {
 impl fmt::Display for Waiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let task = Described(self.task, &self.name);
-        write!(f, "host {:?}: {task} spawned at {}", self.host, self.site)?;
+        write!(f, "host {:?}: {task} spawned at {}", self.host, SiteName(self.site))?;
         self.state.iter().try_for_each(|state| write!(f, ", {state}"))
     }
 }

@@ -105,8 +105,8 @@ pub(crate) fn note_blocking_site(sim: &Sim) {
 }
 
 fn is_library(file: &str) -> bool {
-    const LIBRARIES: [&str; 5] =
-        ["/rustc/", "/rustlib/", "/registry/src/", "/vendor/", "/sim/tokio"];
+    const LIBRARIES: [&str; 6] =
+        ["/rustc/", "/rustlib/", "/registry/src/", "/git/checkouts/", "/vendor/", "/sim/swap/"];
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
     let ours = |folder| checkout.is_some_and(|root| Path::new(file).starts_with(root.join(folder)));
     let is_rust = file.contains(".rs:");

@@ -50,10 +50,10 @@ pub fn set_lingering(lingers: bool) {
     }
 }
 
-/// Runs `f` on a new thread of the current process.
+/// Runs `f` on a new thread of the current process, for `pthread_create`.
 #[track_caller]
 pub fn spawn<T: 'static>(options: Options, f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
-    Spawn::new().thread(options, f)
+    Spawn::new().site(crate::site::UNKNOWN).thread(options, f)
 }
 
 /// The calling thread.

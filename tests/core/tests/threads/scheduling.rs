@@ -118,6 +118,19 @@ fn a_thread_that_runs_only_library_code_is_not_placed_in_the_test() {
 }
 
 #[test]
+fn a_stuck_thread_is_placed_in_the_users_code_and_not_in_ours_or_tokios() {
+    let line = line!() + 3;
+    let run = sim::Builder::new().run(|| async {
+        let (_never, receiver) = tokio::sync::oneshot::channel::<()>();
+        thread::spawn(|| receiver.blocking_recv().is_ok()).join().unwrap();
+    });
+    let report = run.unwrap_err().to_string();
+    let thread = report.lines().find(|line| line.contains("(a thread)")).expect(&report);
+    assert!(thread.contains(&format!("scheduling.rs:{line}:")), "{report}");
+    assert!(!report.contains("shims/") && !report.contains("runtime/"), "{report}");
+}
+
+#[test]
 fn a_deadlock_names_the_thread_that_died_with_the_lock() {
     let run = sim::Builder::new().run(|| async {
         let lock = Arc::new(Mutex::new(()));
