@@ -1,5 +1,6 @@
 //! The simulated operating system of the async-sim simulator.
 
+pub mod activity;
 pub mod clock;
 pub mod entropy;
 pub mod env;

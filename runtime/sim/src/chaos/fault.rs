@@ -62,6 +62,8 @@ pub struct Fault {
     pub(super) start: Duration,
     pub(super) length: Duration,
     pub(super) target: Target,
+    /// What sprang it, if it was an ambush.
+    pub(super) occasion: Option<Occasion>,
 }
 
 impl Fault {
@@ -82,6 +84,13 @@ impl Fault {
             Target::Links(links, _) => &links.near,
         }
     }
+}
+
+/// What the first of a fault's [hosts](Fault::hosts) had just done.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Occasion {
+    Sent { to: String, bytes: usize },
+    Synced,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,7 +152,15 @@ impl fmt::Display for Fault {
                 write!(f, "lose {percent}% of {links}")
             }
         }?;
-        write!(f, " for {:?}", self.length)
+        write!(f, " for {:?}", self.length)?;
+        let host = self.hosts()[0].name();
+        match &self.occasion {
+            Some(Occasion::Sent { to, bytes }) => {
+                write!(f, ", just after {host:?} sent {bytes} B to {to:?}")
+            }
+            Some(Occasion::Synced) => write!(f, ", just after {host:?} synced its disk"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -3,10 +3,16 @@
 //! Each kind of fault is a *lane* with a stream of the seed to itself, and each fault in it has
 //! another. What is drawn never depends on the state of the world, which can only cause a fault to
 //! be skipped. So leaving one out, as shrinking does, moves no other.
+//!
+//! Many bugs need a fault in a window too short to be hit by chance. A *raid* begins at a drawn
+//! time too, but is a few *ambushes* in a row, each of which waits for a *cue* from some host and
+//! then hits that host. These follow the system when leaving out a fault shifts what it does.
 
+mod cue;
 mod draw;
 mod effect;
 mod fault;
+mod raid;
 mod storm;
 
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Running the lanes: when a fault strikes, when it is skipped, and when it ends.
+//! Running the lanes and the raids: when a fault strikes, when it is skipped, and when it ends.
 //!
 //! Effects call back into subsystems, this one included, so they happen between visits to it.
 
@@ -6,17 +6,19 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sim_kernel::event::{self, EventId};
-use sim_kernel::{ProcessId, Subsystem, cpu, fault as gate, host, process, with};
+use sim_kernel::{HostId, ProcessId, Subsystem, cpu, fault as gate, host, process, with};
+use sim_os::activity::{self, Act};
 use sim_os::fs;
 
-use super::draw::Lane;
+use super::draw::{Lane, Style};
 use super::effect::{self, Undo};
 use super::fault::{Fault, FaultKind, Target};
+use super::raid::Raider;
 use crate::Host;
 
 /// One call of [`chaos`](super::chaos).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct StormId(usize);
+pub(super) struct StormId(pub(super) usize);
 
 pub(super) struct Settings {
     pub(super) kinds: Vec<FaultKind>,
@@ -25,11 +27,12 @@ pub(super) struct Settings {
     pub(super) pace: Duration,
 }
 
-struct Storm {
-    hosts: Vec<Host>,
-    settings: Settings,
-    /// Each with the event of its next fault. Empty until the settings are in.
-    lanes: Vec<(Lane, EventId)>,
+pub(super) struct Storm {
+    pub(super) hosts: Vec<Host>,
+    pub(super) settings: Settings,
+    /// One for each kind, with the event of its next fault if the seed's style has lanes.
+    lanes: Vec<(Lane, Option<EventId>)>,
+    pub(super) raider: Option<Raider>,
     stopped: bool,
     history: Vec<Fault>,
 }
@@ -59,7 +62,7 @@ impl Subsystem for Storms {
     }
 }
 
-fn visit<R>(StormId(index): StormId, f: impl FnOnce(&mut Storm) -> R) -> R {
+pub(super) fn visit<R>(StormId(index): StormId, f: impl FnOnce(&mut Storm) -> R) -> R {
     with(|storms: &mut Storms| {
         f(storms.all.get_mut(index).expect("this `Chaos` belongs to another simulation"))
     })
@@ -75,10 +78,14 @@ pub(super) fn start(hosts: Vec<Host>) -> StormId {
     };
     let stopped = process::is_dead();
     let id = with(|storms: &mut Storms| {
-        storms.all.push(Storm { hosts, settings, lanes: Vec::new(), stopped, history: Vec::new() });
-        StormId(storms.all.len() - 1)
+        let id = StormId(storms.all.len());
+        let lanes = FaultKind::ALL.map(|kind| (Lane::new(id.0, kind), None)).into();
+        let history = Vec::new();
+        storms.all.push(Storm { hosts, settings, lanes, raider: None, stopped, history });
+        id
     });
-    event::schedule(Duration::ZERO, move || visit(id, |storm| storm.open_lanes(id)));
+    // By then the settings are in.
+    event::schedule(Duration::ZERO, move || visit(id, |storm| storm.open(id)));
     id
 }
 
@@ -99,7 +106,8 @@ pub(super) fn stop(id: StormId) {
         }
         visit(id, |storm| {
             storm.stopped = true;
-            storm.lanes.drain(..).for_each(|(_, next)| event::cancel(next));
+            storm.lanes.drain(..).filter_map(|(_, next)| next).for_each(event::cancel);
+            storm.raider.take().into_iter().for_each(Raider::stop);
         });
         let faults: Vec<u64> = with(|storms: &mut Storms| {
             let own = storms.active.iter().filter(|(_, active)| active.storm == id);
@@ -110,22 +118,37 @@ pub(super) fn stop(id: StormId) {
 }
 
 impl Storm {
-    fn open_lanes(&mut self, id: StormId) {
+    fn open(&mut self, id: StormId) {
         if self.stopped {
             return;
         }
-        for (index, kind) in FaultKind::ALL.into_iter().enumerate() {
-            let mut lane = Lane::new(id.0, kind);
-            let next = event::schedule(lane.gap(self.settings.pace), move || strike(id, index));
-            self.lanes.push((lane, next));
+        let (style, pace) = (Style::new(id.0), self.settings.pace);
+        if style != Style::Raids {
+            for (index, (lane, next)) in self.lanes.iter_mut().enumerate() {
+                *next = Some(event::schedule(lane.gap(pace), move || strike(id, index)));
+            }
         }
+        if style != Style::Lanes {
+            self.raider = Some(Raider::start(id, pace));
+            activity::watch(observe);
+        }
+    }
+
+    /// The kinds that the seed has turned on.
+    pub(super) fn kinds(&self) -> Vec<FaultKind> {
+        let lanes = self.lanes.iter().map(|(lane, _)| lane);
+        lanes.filter(|lane| self.is_on(lane)).map(|lane| lane.kind).collect()
+    }
+
+    pub(super) fn has_disks(&self) -> bool {
+        self.hosts.iter().any(has_a_disk)
     }
 
     /// Lanes that are off draw their faults too, so that a change of settings moves none.
     fn advance(&mut self, id: StormId, index: usize) -> Option<(u64, Fault)> {
         let (pace, is_on) = (self.settings.pace, self.is_on(&self.lanes[index].0));
         let (lane, next) = &mut self.lanes[index];
-        *next = event::schedule(lane.gap(pace), move || strike(id, index));
+        *next = Some(event::schedule(lane.gap(pace), move || strike(id, index)));
         let fault_id = lane.next_id();
         is_on.then(|| (fault_id, lane.fault(fault_id, &self.hosts, pace)))
     }
@@ -133,7 +156,7 @@ impl Storm {
     fn is_on(&self, lane: &Lane) -> bool {
         let is_possible = |lane: &&Lane| {
             self.settings.kinds.contains(&lane.kind)
-                && (!lane.kind.needs_a_disk() || self.hosts.iter().any(has_a_disk))
+                && (!lane.kind.needs_a_disk() || self.has_disks())
         };
         let possible = self.lanes.iter().map(|(lane, _)| lane).filter(is_possible);
         let first = || possible.min_by_key(|lane| (lane.ticket % 2, lane.ticket));
@@ -169,7 +192,25 @@ fn has_a_disk(host: &Host) -> bool {
 }
 
 fn strike(storm: StormId, lane: usize) {
-    let Some((id, fault)) = visit(storm, |state| state.advance(storm, lane)) else { return };
+    if let Some((id, fault)) = visit(storm, |state| state.advance(storm, lane)) {
+        inflict(storm, id, fault);
+    }
+}
+
+fn observe(host: HostId, act: Act) {
+    with(|storms: &mut Storms| {
+        for Storm { hosts, settings, raider, .. } in &mut storms.all {
+            if let Some(raider) = raider
+                && let Ok(index) = hosts.binary_search_by_key(&host, |host| host.id)
+            {
+                raider.observe(index, act, settings.pace);
+            }
+        }
+    });
+}
+
+/// Begins `fault`, unless a cap or shrinking rules it out.
+pub(super) fn inflict(storm: StormId, id: u64, fault: Fault) {
     // All up to the gate is done whether or not the fault gets through, allocations included.
     let hosts: Vec<_> = fault.hosts().iter().map(|host| host.id).collect();
     if !with(|storms: &mut Storms| storms.has_room_for(storm, &fault))

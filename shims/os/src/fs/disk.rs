@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use libc::{EIO, mode_t};
-use sim_kernel::{End, Rng, Time, clock, cpu, process, thread};
+use sim_kernel::{End, Rng, Time, clock, cpu, host, process, thread};
 
 use super::contents::Contents;
 use super::device::{Queue, Settings};
@@ -17,6 +17,7 @@ use super::locks::Locks;
 use super::names::refuse_if;
 use super::page::PAGE_BYTES;
 use super::tree::Tree;
+use crate::activity::{self, Act};
 use crate::fd::Result;
 
 /// A simulated disk, mounted on one host.
@@ -143,6 +144,9 @@ impl Disk {
 
         wait_until("the disk to sync", end);
 
+        if !fails {
+            activity::report(host::current(), Act::Synced);
+        }
         let tree = &mut self.state().tree;
         let conclude = if fails { Contents::fail_sync } else { Contents::finish_sync };
         for (ino, flush) in flushes {

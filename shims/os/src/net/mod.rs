@@ -43,6 +43,8 @@ pub use protocol::{Arrival, Kind, Outgoing, Received};
 pub use socket::{Flags, Socket};
 pub use unix::{is_socket_file, remove_socket_file};
 
+pub(crate) use control::report_sends;
+
 use control::Waiters;
 use names::Names;
 use slab::Slab;

@@ -12,6 +12,7 @@ use super::interfaces::Addresses;
 use super::links::{Link, Links};
 use super::ports::Ports;
 use super::{marks, tcp, udp, visit};
+use crate::activity::{self, Act};
 
 /// The most packets that all holds together keep back. Later ones are lost.
 const MOST_HELD: usize = 1 << 20;
@@ -106,6 +107,7 @@ impl Path {
 pub struct Wire {
     /// A TCP read gives all that has arrived, where it might otherwise stop anywhere.
     pub whole_reads: bool,
+    pub is_watched: bool,
     pub links: Links,
     pub addresses: Addresses,
     dice: Option<Dice>,
@@ -155,6 +157,9 @@ impl Wire {
 
     /// Queues `bytes` at each bottleneck of `path`, and returns when they will have left.
     pub fn serialize(&mut self, path: &Path, bytes: usize) -> Time {
+        if self.is_watched && bytes > 0 && !path.is_loopback() {
+            activity::report(path.from, Act::Sent { to: path.to, bytes });
+        }
         let mut gone = clock::now();
         if path.rate.is_none() || bytes == 0 {
             return gone;
