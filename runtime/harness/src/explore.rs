@@ -82,7 +82,7 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
                 run
             }
             (_, Some(run)) => {
-                let run = if request == "shrink" { shrink(plan, run, hire)? } else { run };
+                let run = if request == "shrink" { shrink(plan, run, 1, hire)? } else { run };
                 say(socket, "example", example(plan, &run, command))?;
                 run
             }

@@ -12,7 +12,7 @@ use crate::output::Transcript;
 use crate::plan::Plan;
 use crate::process::child::{self, Venue};
 use crate::process::{Board, Role, Worker, become_child, is_debugged};
-use crate::shrink::shrink;
+use crate::shrink::{self, shrink};
 use crate::spec::Spec;
 use crate::sweep::sweep;
 use crate::{command, report, saved, sometimes};
@@ -97,7 +97,7 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
             }
         },
     };
-    let run = if spec.should_panic { run } else { shrink(&plan, run, hire)? };
+    let run = if spec.should_panic { run } else { shrink(&plan, run, shrink::jobs(&plan), hire)? };
     let command = command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
     Ok(Some(report::failure(&plan, run, &command)))
 }

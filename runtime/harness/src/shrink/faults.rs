@@ -31,8 +31,8 @@ impl Struck {
         String::from_utf8_lossy(log).split_terminator('\0').filter_map(parse).collect()
     }
 
-    pub(crate) fn ids(faults: &[Self]) -> Vec<u64> {
-        let mut ids: Vec<_> = faults.iter().map(|fault| fault.id).collect();
+    pub(crate) fn ids<'a>(faults: impl IntoIterator<Item = &'a Self>) -> Vec<u64> {
+        let mut ids: Vec<_> = faults.into_iter().map(|fault| fault.id).collect();
         ids.sort_unstable();
         ids
     }
@@ -40,6 +40,11 @@ impl Struck {
     /// Faults of one kind begin with the same word.
     pub(super) fn kind(&self) -> &str {
         self.what.split(' ').next().unwrap_or_default()
+    }
+
+    /// A `buggify!` is listed when it first fires, but goes on for the whole run.
+    pub(super) fn is_standing(&self) -> bool {
+        self.kind() == "buggify!"
     }
 }
 

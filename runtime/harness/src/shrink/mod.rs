@@ -7,10 +7,12 @@ mod faults;
 mod search;
 mod signature;
 
-use std::io;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 pub(crate) use faults::{Referee, Struck, permit, story};
+use search::{Set, Trials};
 pub(crate) use signature::signature;
 
 use crate::error::Error;
@@ -21,6 +23,8 @@ use crate::run::Run;
 
 const DEFAULT_BUDGET: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(50);
+/// Several tests may be shrinking at once, so one does not take a large machine to itself.
+const MAX_JOBS: usize = 8;
 
 /// What shrinking did.
 #[derive(Clone, Copy)]
@@ -31,10 +35,18 @@ pub(crate) struct Shrunk {
     ran_out_of_time: bool,
 }
 
+/// How many trials a test may run at once.
+pub(crate) fn jobs(plan: &Plan) -> usize {
+    let cores = || thread::available_parallelism().map_or(1, usize::from);
+    plan.settings.jobs.unwrap_or_else(|| cores().min(MAX_JOBS))
+}
+
 /// The run with the fewest faults that fails as `run` did, of those found in the time allowed.
+/// More `jobs` get further in that time, by the same way.
 pub(crate) fn shrink(
     plan: &Plan,
     run: Run,
+    jobs: usize,
     hire: &mut dyn FnMut() -> io::Result<Worker>,
 ) -> Result<Run, Error> {
     let budget = plan.settings.shrink.unwrap_or(DEFAULT_BUDGET);
@@ -43,13 +55,13 @@ pub(crate) fn shrink(
     }
     let mut shrinker = Shrinker {
         plan: plan.clone(),
-        job: Job::new(hire()?),
+        jobs: (0..jobs).map(|_| Ok((Job::new(hire()?), None))).collect::<io::Result<_>>()?,
         began: Instant::now(),
         budget,
         shrunk: Shrunk { from: run.faults.len(), trials: 0, ran_out_of_time: false },
         best: run,
     };
-    match search::minimise(shrinker.best.faults.clone(), |faults| shrinker.trial(faults)) {
+    match search::minimise(shrinker.best.faults.clone(), &mut shrinker) {
         Ok(()) => {}
         Err(Halt::OutOfTime) => shrinker.shrunk.ran_out_of_time = true,
         Err(Halt::Broken(error)) => return Err(error),
@@ -70,40 +82,65 @@ impl<E: Into<Error>> From<E> for Halt {
 
 struct Shrinker {
     plan: Plan,
-    job: Job,
+    /// Each with the place of the set that it is trying, if its result is still wanted.
+    jobs: Vec<(Job, Option<usize>)>,
     began: Instant,
     budget: Duration,
     shrunk: Shrunk,
     best: Run,
 }
 
-impl Shrinker {
-    /// If the failure is the same with only `faults`, those of them that got to strike.
-    fn trial(&mut self, faults: &[Struck]) -> Result<Option<Vec<Struck>>, Halt> {
-        self.plan.faults = Some(Struck::ids(faults));
-        while !self.job.is_idle() {
-            self.wait()?;
-        }
-        self.job.start(&self.plan, self.best.seed)?;
-        let run = loop {
-            if let Some(run) = self.wait()? {
-                break run;
+impl Trials for Shrinker {
+    type Halt = Halt;
+
+    fn first_to_fail(&mut self, sets: &[Set]) -> Result<Option<(usize, Vec<Struck>)>, Halt> {
+        self.jobs.iter_mut().for_each(|(_, place)| *place = None);
+        let mut unstarted = sets.iter().enumerate();
+        let mut finished = BTreeMap::new();
+        for place in 0..sets.len() {
+            let failed = loop {
+                if let Some(failed) = finished.remove(&place) {
+                    break failed;
+                }
+                if finished.values().all(Option::is_none) {
+                    self.start(&mut unstarted)?;
+                }
+                self.wait(&mut finished)?;
+            };
+            self.shrunk.trials += 1;
+            if let Some(run) = failed {
+                self.best = run;
+                return Ok(Some((place, self.best.faults.clone())));
             }
-        };
-        self.shrunk.trials += 1;
-        if run.failure.as_deref().map(signature) != self.best.failure.as_deref().map(signature) {
-            return Ok(None);
         }
-        self.best = run;
-        Ok(Some(self.best.faults.clone()))
+        Ok(None)
+    }
+}
+
+impl Shrinker {
+    fn start<'a>(&mut self, sets: impl Iterator<Item = (usize, &'a Set)>) -> Result<(), Halt> {
+        let idle = self.jobs.iter_mut().filter(|(job, _)| job.is_idle());
+        for ((job, trying), (place, set)) in idle.zip(sets) {
+            (self.plan.faults, *trying) = (Some(set.clone()), Some(place));
+            job.start(&self.plan, self.best.seed)?;
+        }
+        Ok(())
     }
 
-    fn wait(&mut self) -> Result<Option<Run>, Halt> {
+    /// Adds the trials that end to `finished`, with their runs if they fail in the same way.
+    fn wait(&mut self, finished: &mut BTreeMap<usize, Option<Run>>) -> Result<(), Halt> {
         let left = self.budget.checked_sub(self.began.elapsed()).ok_or(Halt::OutOfTime)?;
-        if wait_for_any([self.job.worker()].into_iter(), TICK.min(left))?[0] {
-            return Ok(self.job.advance(&self.plan)?);
+        let replies = wait_for_any(self.jobs.iter().map(|(job, _)| job.worker()), TICK.min(left))?;
+        let cause = |run: &Run| run.failure.as_deref().map(signature);
+        for ((job, trying), has_reply) in self.jobs.iter_mut().zip(replies) {
+            if !has_reply {
+                job.watch(&self.plan, false)?;
+            } else if let Some(run) = job.advance(&self.plan)?
+                && let Some(place) = trying.take()
+            {
+                finished.insert(place, (cause(&run) == cause(&self.best)).then_some(run));
+            }
         }
-        self.job.watch(&self.plan, false)?;
-        Ok(None)
+        Ok(())
     }
 }
