@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use sim_probes::buggify;
 use tokio::time::Instant;
 
 use super::{Body, Event, Node, Progress, Role};
@@ -11,7 +12,9 @@ use crate::{Bug, NodeId};
 
 /// When to give up on hearing from a leader.
 pub(super) fn deadline() -> Instant {
-    Instant::now() + Duration::from_millis(rand::random_range(100..200))
+    // The spread is only there to make split votes rare.
+    let millis = if buggify!(0.5) { 100 } else { rand::random_range(100..200) };
+    Instant::now() + Duration::from_millis(millis)
 }
 
 impl Node {

@@ -1,5 +1,7 @@
 //! One test for the store, whichever bug `RAFT_BUG` switches on.
 
+mod figure_8;
+mod hunt;
 mod linearizability;
 mod referee;
 mod scenario;
@@ -9,8 +11,7 @@ use std::env;
 use std::rc::Rc;
 use std::time::Duration;
 
-use sim_raft::{Bug, Config, Event};
-use sim_tests::rerun::Rerun;
+use sim_raft::{Config, Event};
 
 use referee::Referee;
 
@@ -37,21 +38,4 @@ async fn the_store_survives_chaos() {
         }
     })
     .await;
-}
-
-fn hunt(bug: &str) -> Rerun {
-    Rerun::new("the_store_survives_chaos", "").env("RAFT_BUG", bug).env("SIM_SEEDS", "3000")
-}
-
-#[test]
-fn chaos_finds_a_bug() {
-    hunt("unchecked-prefix").env("SIM_SHRINK", "off").fails().has("tests/chaos/referee.rs");
-}
-
-#[test]
-#[ignore = "takes minutes; with --nocapture it prints each report"]
-fn chaos_finds_every_bug() {
-    for (name, _) in Bug::ALL {
-        println!("\n{name}: seed {}", hunt(name).fails().has("Shrunk from").failure());
-    }
 }

@@ -39,6 +39,7 @@ where
     let clients: Vec<_> = (0..CLIENTS).map(start).collect();
     sim::sleep(CHAOS).await;
     chaos.stop();
+    sim::set_buggify(false);
 
     let mut history = Vec::new();
     for client in clients {
