@@ -60,6 +60,7 @@ pub fn tests<'a>(
         Some(features) => command.arg(format!("--features={}", features.join(","))),
         None => command.arg("--all-features"),
     };
+    command.args((!suite.default_features).then_some("--no-default-features"));
     command.current_dir(&checkout.folder).env("CARGO_TARGET_DIR", repository.scratch.join("build"));
 
     let mut programs = Vec::new();

@@ -13,6 +13,9 @@ use crate::checkout::Checkout;
 /// For each test that ran, by `file::name`: that it passed, or what it said.
 pub type Verdicts = BTreeMap<String, std::result::Result<(), String>>;
 
+/// In place of a test's name, for a program that did not finish when it was run whole.
+pub const WHOLE_FILE: &str = "::*";
+
 const SECONDS_FOR_A_FILE: u32 = 90;
 const SECONDS_FOR_A_TEST: u32 = 15;
 
@@ -44,8 +47,11 @@ pub fn all(program: &Path, target: &Target, checkout: &Checkout, side: Side) -> 
         verdicts.insert(format!("{file}::{name}"), verdict);
     }
     let passed = verdicts.values().filter(|verdict| verdict.is_ok()).count();
-    let note = if finished { "" } else { " (it hung or died when run whole)" };
-    eprintln!("{side:?} {file}: {passed} of {}{note}", names.len());
+    eprintln!("{side:?} {file}: {passed} of {}", names.len());
+    if !finished {
+        let note = "hung or died when run whole, so its tests were run one by one";
+        verdicts.insert(format!("{file}{WHOLE_FILE}"), Err(note.to_owned()));
+    }
     Ok(verdicts)
 }
 

@@ -31,6 +31,9 @@ pub struct Options {
     /// The features to turn on, in place of the suite's own or all of them
     #[arg(long, value_delimiter = ',')]
     features: Option<Vec<String>>,
+    /// Leave the default features off
+    #[arg(long, requires = "features")]
+    no_default_features: bool,
     /// Only the test files whose names start with one of these
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
@@ -78,12 +81,15 @@ fn compare(repository: &Repository, suite: Suite, options: &Options) -> Result<C
         Ok(saved) if !options.fresh => serde_json::from_slice(&saved)?,
         _ => Default::default(),
     };
-    let key = |target: &build::Target| format!("{} {:?}", target.label(), suite.features);
+    let key = |target: &build::Target| {
+        let defaults = if suite.default_features { "" } else { " alone" };
+        format!("{} {:?}{defaults}", target.label(), suite.features)
+    };
     let missing: Vec<_> = targets.iter().filter(|it| !known.contains_key(&key(it))).collect();
     for (target, program) in build::tests(repository, &checkout, &suite, &missing, Side::Real)? {
         known.insert(key(target), execute::all(&program, target, &checkout, Side::Real)?);
+        fs::write(&cache, serde_json::to_vec(&known)?)?;
     }
-    fs::write(&cache, serde_json::to_vec(&known)?)?;
 
     let passes = |target: &&build::Target| {
         known.get(&key(target)).is_some_and(|verdicts| verdicts.values().any(Result::is_ok))

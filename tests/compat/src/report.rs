@@ -1,6 +1,6 @@
 //! The table, and the tests that pass on tokio alone.
 
-use crate::execute::Verdicts;
+use crate::execute::{Verdicts, WHOLE_FILE};
 
 pub struct Comparison {
     name: String,
@@ -9,6 +9,8 @@ pub struct Comparison {
     real: usize,
     /// Those of them that fail in simulation, with what they said.
     lost: Vec<(String, String)>,
+    /// The same for the programs that did not finish in simulation. They are not counted.
+    unfinished: Vec<(String, String)>,
 }
 
 impl Comparison {
@@ -18,7 +20,10 @@ impl Comparison {
             let verdict = simulated.remove(test).unwrap_or(Err("does not compile".to_owned()));
             Some((test.clone(), verdict.err()?))
         });
-        Self { name, floor, real: real.len(), lost: lost.collect() }
+        let lost = lost.collect();
+        let unfinished = simulated.into_iter().filter(|(test, _)| test.ends_with(WHOLE_FILE));
+        let unfinished = unfinished.filter_map(|(file, verdict)| Some((file, verdict.err()?)));
+        Self { name, floor, real: real.len(), lost, unfinished: unfinished.collect() }
     }
 
     pub fn reaches_floor(&self) -> bool {
@@ -40,8 +45,9 @@ impl Comparison {
 
 pub fn render(comparisons: &[Comparison]) -> String {
     let mut text = String::new();
-    for Comparison { name, lost, .. } in comparisons {
-        text.extend(lost.iter().map(|(test, reason)| format!("{name}: {test}: {reason}\n")));
+    for Comparison { name, lost, unfinished, .. } in comparisons {
+        let failures = lost.iter().chain(unfinished);
+        text.extend(failures.map(|(test, reason)| format!("{name}: {test}: {reason}\n")));
     }
     text +=
         "\n| Crate                      | Pass on tokio | Of them, simulated |  Share | Floor |\n";
@@ -62,11 +68,13 @@ mod tests {
             list.iter().map(|(name, passed)| (name.to_string(), verdict(*passed))).collect()
         };
         let real = verdicts(&[("a", true), ("b", true), ("c", true), ("d", false)]);
-        let simulated = verdicts(&[("a", true), ("b", false), ("d", true)]);
+        let simulated = verdicts(&[("a", true), ("b", false), ("d", true), ("e::*", false)]);
         let comparison = Comparison::new("x".to_owned(), 34, real, simulated);
 
         assert_eq!((comparison.real, comparison.simulated()), (3, 1));
         assert!(!comparison.reaches_floor());
-        assert!(render(&[comparison]).starts_with("x: b: no\nx: c: does not compile\n"));
+        assert!(
+            render(&[comparison]).starts_with("x: b: no\nx: c: does not compile\nx: e::*: no\n")
+        );
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::Options;
 
 #[derive(Clone, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Suite {
     #[serde(skip)]
     pub name: String,
@@ -16,6 +16,8 @@ pub struct Suite {
     pub version: Option<String>,
     /// All of them, if there are none.
     pub features: Option<Vec<String>>,
+    /// Whether the crate's default features are on besides `features`.
+    pub default_features: bool,
     /// The starts of the names of test files to leave out.
     pub skip: Vec<String>,
     /// The percentage that must pass in simulation, of the tests that pass on tokio.
@@ -24,7 +26,14 @@ pub struct Suite {
 
 impl Default for Suite {
     fn default() -> Self {
-        Self { name: String::new(), version: None, features: None, skip: Vec::new(), floor: 95 }
+        Self {
+            name: String::new(),
+            version: None,
+            features: None,
+            default_features: true,
+            skip: Vec::new(),
+            floor: 95,
+        }
     }
 }
 
@@ -41,6 +50,7 @@ impl Suite {
                 name: name.to_owned(),
                 version: version.map(str::to_owned).or(listed.version),
                 features: options.features.clone().or(listed.features),
+                default_features: listed.default_features && !options.no_default_features,
                 ..listed
             }
         };
