@@ -4,6 +4,7 @@
 //! is real. A real call that would block is made aside, so that the other threads go on.
 //! [`door!`](crate::real::door) consults the two tables here, by the door's name.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_short};
 use std::time::Duration;
 
@@ -193,18 +194,21 @@ pub(crate) fn poll_may_block(millis: c_int) -> bool {
 }
 
 fn is_blocking_stream(fd: c_int) -> bool {
+    take_a_moment();
     // SAFETY: this command takes no argument.
     let is_blocking = outside(|| unsafe { libc::fcntl(fd, libc::F_GETFL) }) & libc::O_NONBLOCK == 0;
-    if !is_blocking {
-        take_a_moment();
-    }
     is_blocking && !matches!(real_file_type(fd), Some(libc::S_IFREG | libc::S_IFDIR))
 }
 
 /// Threads are not preempted, so a loop that retries a call has to let the others run.
 fn take_a_moment() {
-    cpu::charge(Duration::from_micros(1));
-    cpu::catch_up();
+    const CALLS_IN_A_TURN: u8 = 16;
+    thread_local!(static CALLS: Cell<u8> = const { Cell::new(0) });
+    cpu::charge(Duration::from_micros(2));
+    CALLS.set((CALLS.get() + 1) % CALLS_IN_A_TURN);
+    if CALLS.get() == 0 {
+        thread::yield_now();
+    }
 }
 
 fn is_ready(fd: c_int, events: c_short) -> bool {

@@ -14,7 +14,7 @@ use std::sync::{LazyLock, Mutex};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use super::real_time;
+use super::{pace, real_time};
 use crate::{clock, outside, thread};
 
 struct Watch {
@@ -74,7 +74,7 @@ pub fn wake_watchers(fd: RawFd) {
 
 /// Makes `call`, which may block, on a real thread, and blocks only the calling simulated one.
 pub fn aside<R: Send>(call: impl FnOnce() -> R + Send) -> R {
-    let (began, began_really) = (clock::now(), real_time());
+    let began = clock::now();
     waits(|waits| (waits.calls, waits.is_fresh) = (waits.calls + 1, true));
     let returned = &AtomicBool::new(false);
     let (mut call, mut helper) = (Some(call), None);
@@ -82,7 +82,10 @@ pub fn aside<R: Send>(call: impl FnOnce() -> R + Send) -> R {
         if let Some(call) = call.take() {
             let waker = context.waker().clone();
             let job = move || {
+                let began_really = real_time();
                 let result = call();
+                // A call that timed out must be seen to have taken that long.
+                pace::jump_to(began + (real_time() - began_really));
                 returned.store(true, Release);
                 waker.wake();
                 result
@@ -98,12 +101,6 @@ pub fn aside<R: Send>(call: impl FnOnce() -> R + Send) -> R {
     let helper = helper.expect("it has been polled").expect("could not start a real thread");
     let result = outside(|| helper.join()).expect("a system call does not panic");
     waits(|waits| waits.calls -= 1);
-    // A call that timed out must be seen to have taken that long.
-    let end = began + (real_time() - began_really);
-    if clock::now() < end {
-        crate::context::sim().world().allow_until(end);
-        thread::sleep(end - clock::now());
-    }
     result
 }
 

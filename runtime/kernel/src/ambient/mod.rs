@@ -28,7 +28,7 @@ use crate::fiber::{Fiber, Guest};
 use crate::inbox::{self, Adopted, Inbox, Message, SimId};
 use crate::task::Spawn;
 use crate::world::World;
-use crate::{Cause, Config, End, Failure, HostId, Time, clock, outside, thread};
+use crate::{Cause, Config, End, Failure, HostId, Time, outside, thread};
 
 const CORES: usize = 8;
 
@@ -85,16 +85,12 @@ pub fn join() {
     START.call_once(start);
     let &Ambient { sim, id, .. } = AMBIENT.wait();
     let (fiber, guest) = Fiber::adopt();
-    let arrival = real_time();
+    // The thread has read the real clock, and must never see an earlier time.
+    pace::jump_to(real_time());
     inbox::post(|other| other == id, Message::Adopt(Adopted(fiber)));
     guest.await_turn();
     STAY.with(|stay| _ = stay.set(Stay { guest, visit: Some(Visit::begin()) }));
     context::set(Some(sim));
-    // The thread has read the real clock, and must never see an earlier time.
-    if clock::now() < arrival {
-        sim.world().allow_until(arrival);
-        thread::sleep(arrival - clock::now());
-    }
 }
 
 /// Whether any thread has joined. Works anywhere.

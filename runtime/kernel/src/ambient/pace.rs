@@ -8,17 +8,21 @@
 //! brings even a simulation that is never idle back here.
 
 use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::family::{self, Guests};
 use super::{machine, real_time};
 use crate::Time;
 use crate::context::Sim;
-use crate::world::World;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The most virtual time between two looks at the machine.
 const STRIDE: Duration = Duration::from_micros(200);
+
+/// See [`jump_to`].
+static EARLIEST: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// For how long the loop has listened to the machine in vain.
@@ -31,11 +35,13 @@ impl Sim {
     /// What the ambient simulation does when nothing is ready.
     #[cold]
     pub(crate) fn keep_pace(&self) {
-        if self.read_inbox() {
-            return SILENCE.set(Duration::ZERO);
-        }
+        let has_mail = self.read_inbox();
         let mut world = self.world();
         let (now, next) = (world.now, world.next_due());
+        if has_mail {
+            SILENCE.set(Duration::ZERO);
+            return world.advance_to(now.max(Time::from_nanos(EARLIEST.load(SeqCst))));
+        }
         if next <= world.time_limit {
             return world.advance_to(next);
         }
@@ -53,7 +59,7 @@ impl Sim {
         let mut world = self.world();
         world.to_wake.extend(news.into_iter().flatten());
         world.advance_to(reached);
-        world.allow_until(reached + STRIDE);
+        world.time_limit = reached + STRIDE;
     }
 }
 
@@ -75,9 +81,10 @@ fn how_long_to_listen(now: Time, next: Time, real_now: Time) -> Duration {
     }
 }
 
-impl World {
-    /// Lets the ambient clock reach `time` without waiting for the real one.
-    pub(super) fn allow_until(&mut self, time: Time) {
-        self.time_limit = self.time_limit.max(time);
-    }
+/// Has the clock show at least `time` once the caller's next message has been read.
+///
+/// A busy simulation falls behind the real clock. It could never work its way back up, so it
+/// jumps, and whatever was due meanwhile happens late.
+pub(super) fn jump_to(time: Time) {
+    EARLIEST.fetch_max(time.as_nanos(), SeqCst);
 }

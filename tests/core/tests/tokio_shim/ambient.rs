@@ -195,6 +195,12 @@ fn a_loop_that_retries_lets_its_peer_run(build: Build) {
     let client = thread::spawn(move || TcpStream::connect(address).unwrap());
     let peer = std::iter::repeat_with(|| listener.accept()).find_map(Result::ok).unwrap().1;
     assert_eq!(peer, client.join().unwrap().local_addr().unwrap());
+
+    let mut ended = std::os::unix::net::UnixStream::pair().unwrap().0;
+    let other = thread::spawn(|| ());
+    while !other.is_finished() {
+        assert_eq!(ended.read(&mut [0]).unwrap(), 0);
+    }
 }
 
 fn a_timeout_waits_for_a_real_thread(build: Build) {
@@ -210,8 +216,9 @@ fn a_timeout_waits_for_a_real_thread(build: Build) {
 
 fn a_busy_runtime_hears_a_real_thread(build: Build) {
     let (sender, receiver) = oneshot::channel();
-    thread::spawn(|| {
+    thread::spawn(move || {
         thread::sleep(ms(20));
+        build().block_on(async { sleep(ms(1)).await });
         sender.send(true)
     });
     build().block_on(async {
