@@ -1,5 +1,6 @@
 //! Blocking a thread until a waker is called.
 
+use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::AtomicBool;
@@ -7,9 +8,9 @@ use std::sync::atomic::Ordering::{AcqRel, Release};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
-use sim_kernel::{Time, thread};
+use sim_kernel::{Time, process, thread};
 
-use crate::{coop, lock};
+use crate::{context, coop, lock};
 
 /// What a deadlock report says that a caller of `block_on` waits for.
 pub(crate) const BLOCK_ON: &str = "the future that it gave to `block_on`";
@@ -62,6 +63,20 @@ impl Wake for Bell {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.ring();
+    }
+}
+
+/// Called when a channel or a lock is polled with no budget. A plain thread that does so in a loop
+/// counts on being preempted, so from time to time it yields.
+#[cold]
+pub fn polled_without_budget() {
+    const POLLS_IN_A_TURN: u8 = 32;
+    thread_local!(static POLLS: Cell<u8> = const { Cell::new(0) });
+    if sim_kernel::is_callable() && context::may_block() && !process::is_dead() {
+        POLLS.set((POLLS.get() + 1) % POLLS_IN_A_TURN);
+        if POLLS.get() == 0 {
+            thread::yield_now();
+        }
     }
 }
 

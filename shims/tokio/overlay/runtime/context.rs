@@ -30,6 +30,9 @@ const _: () = {
 #[inline]
 pub(crate) fn budget<R>(f: impl FnOnce(&Cell<Budget>) -> R) -> Result<R, Infallible> {
     Ok(sim_tokio::coop::with_cell(|cell| {
+        if cell.get().is_none() {
+            sim_tokio::park::polled_without_budget();
+        }
         // SAFETY: `Budget` is a struct whose one field is a `SharedBudget`, and it is no larger.
         f(unsafe { &*(cell as *const Cell<SharedBudget>).cast::<Cell<Budget>>() })
     }))

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::panic::catch_unwind;
 use std::rc::Rc;
 use std::sync::mpsc as std_mpsc;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 
 use tokio::runtime::{Builder, Handle};
@@ -35,6 +36,7 @@ cases! {
     a_blocking_job_panics_into_its_handle
     block_in_place_lets_other_tasks_run
     a_thread_blocks_on_a_handle
+    a_thread_that_polls_in_a_loop_lets_the_sender_run
     a_thread_has_no_runtime_until_it_enters_one
     a_task_may_not_block_on_a_channel
     a_task_may_not_start_a_runtime
@@ -96,6 +98,23 @@ async fn a_thread_blocks_on_a_handle() {
         tokio::spawn(async { 7 }).await.unwrap()
     };
     assert_eq!(on_thread(move || runtime.block_on(work)).await, 7);
+}
+
+async fn a_thread_that_polls_in_a_loop_lets_the_sender_run() {
+    // Stock tokio never tells the simulator of such a poll.
+    if !crate::swapped() {
+        return;
+    }
+    let (sender, mut receiver) = mpsc::channel(1);
+    tokio::spawn(async move {
+        sleep(ms(1)).await;
+        sender.send(7).await.unwrap();
+    });
+    let received = on_thread(move || {
+        let mut context = Context::from_waker(Waker::noop());
+        std::iter::repeat_with(|| receiver.poll_recv(&mut context)).find(Poll::is_ready)
+    });
+    assert_eq!(received.await, Some(Poll::Ready(Some(7))));
 }
 
 async fn a_thread_has_no_runtime_until_it_enters_one() {
