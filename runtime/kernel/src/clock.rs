@@ -13,11 +13,11 @@ const SPINNING: u32 = 2048;
 #[track_caller]
 pub fn now() -> Time {
     let sim = sim();
-    cpu::uncharged(|| sim.world().read_meter())
+    let _restart = sim.pause_stopwatch();
+    sim.world().read_meter()
 }
 
 /// The local clock as the user's code reads it, which costs a little.
-#[inline]
 #[track_caller]
 pub fn read() -> Time {
     let sim = sim();

@@ -15,6 +15,8 @@ pub(crate) struct Sim {
     pub(crate) seed: u64,
     pub(crate) cpu: Cpu,
     pub(crate) costs: Costs,
+    /// Whether the stopwatch of `measured` runs. It never does across a switch of threads.
+    pub(crate) ticking: Cell<bool>,
     pub(crate) company: Company,
     pub(crate) inbox: Arc<Inbox>,
     pub(crate) fibers: &'static Fibers,

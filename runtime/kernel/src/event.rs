@@ -1,14 +1,12 @@
 //! Things that happen at a virtual time.
 
-use std::cell::RefMut;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 use std::time::Duration;
 
 use crate::context::{Sim, sim};
 use crate::slab::Key;
-use crate::waker::{Effect, Target};
-use crate::world::World;
+use crate::waker::Effect;
 use crate::{Time, clock, cpu};
 
 /// Something to do at a virtual time.
@@ -45,34 +43,19 @@ pub fn schedule(delay: Duration, event: impl Event) -> EventId {
 /// Fires `event` at `time`, or at the caller's local clock if that is later.
 #[inline]
 pub fn schedule_at(time: Time, event: impl Event) -> EventId {
-    cpu::uncharged(|| {
-        let mut world = sim().world();
-        let time = time.max(world.read_meter());
-        EventId(world.events.push(time, Action::Event(Box::new(event))))
-    })
+    cpu::uncharged(|| schedule_boxed(time, Box::new(event)))
+}
+
+fn schedule_boxed(time: Time, event: Box<dyn Event>) -> EventId {
+    let mut world = sim().world();
+    let time = time.max(world.read_meter());
+    EventId(world.events.push(time, Action::Event(event)))
 }
 
 /// Drops an event that has not fired. Does nothing if it has.
 pub fn cancel(event: EventId) {
     let action = sim().world().events.cancel(event.0);
     drop(action);
-}
-
-#[inline]
-pub(crate) fn fire(sim: &Sim, mut world: RefMut<'_, World>, action: Action) {
-    match action {
-        Action::Effect(effect) => world.apply(effect),
-        Action::Wake(waker) => match Target::of(&waker, sim.id) {
-            Some(target) => world.wake(target),
-            None => world.to_wake.push_back(waker),
-        },
-        Action::Event(event) => {
-            let now = world.now;
-            world.digest.fold(now.as_nanos());
-            drop(world);
-            guarded(sim, || event.fire());
-        }
-    }
 }
 
 /// Calls a waker that may be the user's. It may panic twice, when woken and when dropped.

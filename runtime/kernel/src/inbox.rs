@@ -81,10 +81,14 @@ pub(crate) fn post(is_addressee: impl Fn(SimId) -> bool, message: Message) {
 }
 
 impl Sim {
-    /// Returns whether there was anything.
     #[inline]
+    pub(crate) fn has_mail(&self) -> bool {
+        self.company != Company::Isolated && !self.inbox.messages.is_empty()
+    }
+
+    /// Returns whether there was anything.
     pub(crate) fn read_inbox(&self) -> bool {
-        if self.company == Company::Isolated || self.inbox.messages.is_empty() {
+        if !self.has_mail() {
             return false;
         }
         while let Ok(message) = outside(|| self.inbox.messages.pop()) {

@@ -76,8 +76,7 @@ pub fn is_alive(process: ProcessId) -> bool {
 /// Whether the caller's process has died, and only its destructors are running.
 #[inline]
 pub fn is_dead() -> bool {
-    let world = sim().world();
-    !world.hosts[world.current_host()].up
+    sim().world().is_dead()
 }
 
 /// Ends the caller's process. On the `test` host that ends the run.

@@ -85,6 +85,7 @@ fn simulate<F: Future>(
         seed: config.seed,
         cpu: config.cpu,
         costs: config.costs,
+        ticking: Cell::new(false),
         company,
         inbox,
         fibers,

@@ -1,12 +1,13 @@
 //! Storage whose keys go stale when their value is removed.
 
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 /// Names one value of a [`Slab`], and never a later value in the same slot.
 pub(crate) struct Key<T> {
     index: u32,
-    generation: u32,
+    generation: NonZeroU32,
     of: PhantomData<fn() -> T>,
 }
 
@@ -17,8 +18,9 @@ pub(crate) const PACKED_BITS: u32 = 2 * HALF_BITS;
 
 impl<T> Key<T> {
     /// The key in [`PACKED_BITS`] bits, for [`Slab::unpack`].
+    #[inline]
     pub(crate) fn pack(self) -> u64 {
-        u64::from(self.generation & HALF_MASK) << HALF_BITS | u64::from(self.index)
+        u64::from(self.generation.get() & HALF_MASK) << HALF_BITS | u64::from(self.index)
     }
 }
 
@@ -45,7 +47,7 @@ impl<T> std::fmt::Debug for Key<T> {
 }
 
 struct Slot<T> {
-    generation: u32,
+    generation: NonZeroU32,
     value: Option<T>,
 }
 
@@ -66,7 +68,7 @@ impl<T> Slab<T> {
         let index = self.vacant.pop().unwrap_or_else(|| {
             let index = self.slots.len() as u32;
             assert!(index <= HALF_MASK, "a simulation holds at most {HALF_MASK} tasks or timers");
-            self.slots.push(Slot { generation: 0, value: None });
+            self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
             index
         });
         let slot = &mut self.slots[index as usize];
@@ -78,7 +80,7 @@ impl<T> Slab<T> {
     pub(crate) fn remove(&mut self, key: Key<T>) -> Option<T> {
         self.get(key)?;
         let slot = &mut self.slots[key.index as usize];
-        slot.generation = slot.generation.wrapping_add(1);
+        slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
         self.vacant.push(key.index);
         slot.value.take()
     }
@@ -105,6 +107,7 @@ impl<T> Slab<T> {
         (key.pack() == packed && slot.value.is_some()).then_some(key)
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.slots.len() - self.vacant.len()
     }

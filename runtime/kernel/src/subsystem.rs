@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use crate::context::{OnDrop, sim};
 use crate::waker::Target;
-use crate::{End, ProcessId, cpu};
+use crate::{End, ProcessId};
 
 /// A part of the simulated world. Each run makes its own, when it is first used.
 pub trait Subsystem: Any {
@@ -36,29 +36,42 @@ pub(crate) struct Subsystems {
 }
 
 impl Subsystems {
-    #[inline]
-    fn get<S: Subsystem + Default>(&self) -> Shared {
-        let id = TypeId::of::<S>();
-        if let Some((_, found)) = self.all.borrow().iter().find(|(other, _)| *other == id) {
-            return found.clone();
+    #[inline(always)]
+    fn get<S: Subsystem + Default>(&self) -> *const RefCell<S> {
+        for (id, found) in self.all.borrow().iter() {
+            if *id == TypeId::of::<S>() {
+                return Rc::as_ptr(found).cast();
+            }
         }
-        let made: Shared = Rc::new(RefCell::new(S::default()));
-        self.all.borrow_mut().push((id, made.clone()));
-        made
+        self.make::<S>()
     }
 
-    #[inline]
-    fn enter<R>(&self, subsystem: &Shared, f: impl FnOnce(&mut dyn Subsystem) -> R) -> R {
+    #[cold]
+    fn make<S: Subsystem + Default>(&self) -> *const RefCell<S> {
+        let made = Rc::new(RefCell::new(S::default()));
+        self.all.borrow_mut().push((TypeId::of::<S>(), made.clone()));
+        Rc::as_ptr(&made)
+    }
+
+    #[inline(always)]
+    fn enter<S: ?Sized, R>(&self, subsystem: &RefCell<S>, f: impl FnOnce(&mut S) -> R) -> R {
         let result = {
-            self.depth.set(self.depth.get() + 1);
-            let _leave = OnDrop(|| self.depth.set(self.depth.get() - 1));
+            let depth = self.depth.replace(self.depth.get() + 1);
+            let _leave = OnDrop(|| self.depth.set(depth));
             f(&mut *subsystem.borrow_mut())
         };
+        if !self.to_wake.borrow().is_empty() {
+            self.wake_if_unused();
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn wake_if_unused(&self) {
         while !self.are_in_use() {
             let Some(waker) = self.to_wake.borrow_mut().pop_front() else { break };
             waker.wake();
         }
-        result
     }
 
     #[inline]
@@ -70,12 +83,13 @@ impl Subsystems {
     pub(crate) fn each(&self, mut f: impl FnMut(&mut dyn Subsystem)) {
         for index in 0.. {
             let Some((_, subsystem)) = self.all.borrow().get(index).cloned() else { break };
-            self.enter(&subsystem, &mut f);
+            self.enter(&*subsystem, |subsystem| f(subsystem));
         }
     }
 
     /// Dropping one may use another, and so make it anew.
     pub(crate) fn clear(&self) {
+        assert!(!self.are_in_use());
         while let Some(last) = { self.all.borrow_mut().pop() } {
             drop(last);
         }
@@ -86,30 +100,29 @@ impl Subsystems {
 ///
 /// `f` may call the kernel and use other subsystems. It must not block, use `S` again, or run
 /// the user's code, wakers included: see [`wake_later`].
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn with<S: Subsystem + Default, R>(f: impl FnOnce(&mut S) -> R) -> R {
-    let subsystems = &sim().subsystems;
-    cpu::uncharged(|| {
-        subsystems.enter(&subsystems.get::<S>(), |subsystem| {
-            f((subsystem as &mut dyn Any).downcast_mut().expect("found by its type"))
-        })
-    })
+    let sim = sim();
+    let _restart = sim.pause_stopwatch();
+    // SAFETY: it was found by its type, and `clear` frees none while any is in use.
+    sim.subsystems.enter(unsafe { &*sim.subsystems.get::<S>() }, f)
 }
 
 /// Wakes `waker` as soon as that is safe: no later than when the outermost [`with`] returns.
-#[inline]
 pub fn wake_later(waker: Waker) {
     let sim = sim();
     if !sim.subsystems.are_in_use() {
-        waker.wake();
-    } else if let Some(target) = Target::of(&waker, sim.id) {
-        let mut world = sim.world();
-        world.wake(target);
-        if !world.to_wake.is_empty() {
-            sim.subsystems.to_wake.borrow_mut().append(&mut world.to_wake);
+        return waker.wake();
+    }
+    match Target::take(waker, sim.id) {
+        Ok(target) => {
+            let mut world = sim.world();
+            world.wake(target);
+            if !world.to_wake.is_empty() {
+                sim.subsystems.to_wake.borrow_mut().append(&mut world.to_wake);
+            }
         }
-    } else {
-        sim.subsystems.to_wake.borrow_mut().push_back(waker);
+        Err(waker) => sim.subsystems.to_wake.borrow_mut().push_back(waker),
     }
 }

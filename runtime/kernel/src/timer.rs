@@ -61,7 +61,6 @@ impl Timer {
 impl Future for Timer {
     type Output = ();
 
-    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let sim = sim();
         cpu::uncharged(|| {

@@ -1,7 +1,7 @@
 //! Wakers that stamp a wake with the time at which it was made.
 //!
-//! `async-task` merges two wakes into one, so a late stamp would swallow an early one; tasks
-//! are polled with these wakers instead. One is a single word, with nothing to allocate or count.
+//! Wakes are never merged, or a late stamp would swallow an early one. A waker is a single word,
+//! with nothing to allocate or count.
 
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
@@ -48,9 +48,14 @@ impl Target {
 
     /// What `waker` wakes, if it is one of `sim`'s own.
     #[inline]
-    pub(crate) fn of(waker: &Waker, sim: SimId) -> Option<Target> {
+    pub(crate) fn take(waker: Waker, sim: SimId) -> Result<Target, Waker> {
         let target = Target(waker.data().addr() as u64);
-        (std::ptr::eq(waker.vtable(), &VTABLE) && target.is_in(sim)).then_some(target)
+        if !std::ptr::eq(waker.vtable(), &VTABLE) || !target.is_in(sim) {
+            return Err(waker);
+        }
+        // Dropping it would do nothing, slowly.
+        std::mem::forget(waker);
+        Ok(target)
     }
 
     #[inline]

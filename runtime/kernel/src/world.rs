@@ -15,6 +15,7 @@ use crate::fiber::Fiber;
 use crate::host::Hosts;
 use crate::pool::PoolState;
 use crate::queue::Queue;
+use crate::scheduler::Turn;
 use crate::slab::Slab;
 use crate::strategy::Ranking;
 use crate::task::Task;
@@ -37,6 +38,8 @@ pub(crate) struct World {
     pub(crate) startable: Vec<HostId>,
     /// Wakers may run any code, so they wait here until the world is no longer borrowed.
     pub(crate) to_wake: VecDeque<Waker>,
+    /// What a worker found to come next, and could not do itself.
+    pub(crate) handed_back: Option<Turn>,
 
     pub(crate) hosts: Hosts,
     pub(crate) pools: Slab<PoolState>,
@@ -73,6 +76,7 @@ impl World {
             busy: Queue::default(),
             startable: Vec::new(),
             to_wake: VecDeque::new(),
+            handed_back: None,
             hosts: Hosts::default(),
             pools: Slab::default(),
             tasks: Slab::default(),

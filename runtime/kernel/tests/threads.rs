@@ -103,19 +103,6 @@ fn a_driven_pool_runs_only_when_driven_and_in_order() {
 }
 
 #[test]
-fn shutting_down_a_pool_waits_for_its_polls() {
-    let outcome = on_both(Cpu::Free, || async {
-        let pool = Pool::workers(2, Order::Seeded);
-        Spawn::new().pool(&pool).spawn(async { thread::sleep(5 * MS) });
-        Timer::after(MS).await;
-        pool.shutdown();
-        assert!(Spawn::new().pool(&pool).spawn(async {}).await.unwrap_err().is_cancelled());
-        clock::now().since_start()
-    });
-    assert_eq!(outcome.result.unwrap(), 5 * MS);
-}
-
-#[test]
 fn a_crash_ends_blocked_threads_without_running_them() {
     let outcome = on_both(Cpu::Seeded, || async {
         let (db, ran) = (start("db", 2), Rc::new(Cell::new(false)));

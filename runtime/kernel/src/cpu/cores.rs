@@ -87,8 +87,7 @@ impl World {
 
     /// Keeps the thread on its core until the world reaches the local clock.
     #[inline]
-    pub(crate) fn hold_core(&mut self, key: ThreadKey, then: Then) {
-        self.threads[key].then = then;
+    pub(crate) fn hold_core(&mut self, key: ThreadKey) {
         self.hold_for(key, self.local.nanos_since(self.now));
     }
 

@@ -43,6 +43,11 @@ impl Meter {
     }
 
     #[inline]
+    pub(super) fn is_unread(&self) -> bool {
+        self.unread
+    }
+
+    #[inline]
     pub(super) fn start(&mut self) {
         self.unread = true;
         if let Source::Measured(stopwatch) = &mut self.source {

@@ -8,7 +8,6 @@ mod stopwatch;
 mod tape;
 mod usage;
 
-use std::cell::Cell;
 use std::time::Duration;
 
 pub(crate) use cores::{Held, Speed, Then};
@@ -21,12 +20,7 @@ pub(crate) use usage::Usage;
 
 use crate::context::{OnDrop, Sim, sim, try_sim};
 use crate::time::nanos;
-use crate::{process, task, thread};
-
-thread_local! {
-    /// Whether the stopwatch of `measured` is running for this simulated thread.
-    static TICKING: Cell<bool> = const { Cell::new(false) };
-}
+use crate::{task, thread};
 
 /// The caller's process died while it waited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,34 +41,50 @@ pub fn costs() -> Costs {
 /// Runs the user's code: the stopwatch runs, whether or not it did before.
 #[inline]
 pub(crate) fn charged<R>(sim: &Sim, f: impl FnOnce() -> R) -> R {
-    if sim.cpu != Cpu::Measured || TICKING.get() {
-        return f();
-    }
-    set_ticking(true);
-    let _stop = OnDrop(|| set_ticking(false));
+    let starts = sim.cpu == Cpu::Measured && !sim.ticking.get();
+    let _stop = starts.then(|| Ticking::set(sim, true));
     f()
 }
 
 /// Runs the simulator's own code: the stopwatch does not run. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn uncharged<R>(f: impl FnOnce() -> R) -> R {
-    let ticking = TICKING.get();
-    if ticking {
-        set_ticking(false);
-    }
-    let _restart = OnDrop(|| {
-        if ticking {
-            set_ticking(true);
-        }
-    });
+    let _restart = try_sim().and_then(Sim::pause_stopwatch);
     f()
 }
 
-fn set_ticking(ticking: bool) {
-    // The world is borrowed only if the kernel itself is panicking.
-    if let Some(mut world) = try_sim().and_then(|sim| sim.world.try_borrow_mut().ok()) {
-        TICKING.set(ticking);
-        if ticking { world.meter.start() } else { world.meter.pause() }
+impl Sim {
+    /// The stopwatch stands still until the result is dropped.
+    #[inline(always)]
+    pub(crate) fn pause_stopwatch(&self) -> Option<Ticking<'_>> {
+        if self.ticking.get() { Some(Ticking::set(self, false)) } else { None }
+    }
+
+    #[inline(never)]
+    fn set_ticking(&self, ticking: bool) {
+        // The world is borrowed only if the kernel itself is panicking.
+        if let Ok(mut world) = self.world.try_borrow_mut() {
+            self.ticking.set(ticking);
+            if ticking { world.meter.start() } else { world.meter.pause() }
+        }
+    }
+}
+
+/// Has the stopwatch run or stand still, and does the opposite when dropped.
+pub(crate) struct Ticking<'a>(&'a Sim, bool);
+
+impl<'a> Ticking<'a> {
+    #[inline(always)]
+    fn set(sim: &'a Sim, ticking: bool) -> Self {
+        sim.set_ticking(ticking);
+        Ticking(sim, ticking)
+    }
+}
+
+impl Drop for Ticking<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.set_ticking(!self.1);
     }
 }
 
@@ -139,26 +149,35 @@ pub fn charge_receive(bytes: usize) {
 /// observes the world calls this first. It never returns if the process dies meanwhile.
 #[inline]
 pub fn catch_up() {
-    catch_up_then(Then::Resume);
+    sim().catch_up(Then::Resume);
 }
 
 /// Like [`catch_up`], but returns if the process dies, so that the poll can end and its task be
 /// dropped. It also fails in the destructors of a dead process.
 #[inline]
 pub fn try_catch_up() -> Result<(), Dead> {
-    catch_up_then(Then::ResumeEvenIfDead);
-    if process::is_dead() { Err(Dead) } else { Ok(()) }
+    let sim = sim();
+    sim.catch_up(Then::ResumeEvenIfDead);
+    if sim.world().is_dead() { Err(Dead) } else { Ok(()) }
 }
 
-#[inline]
-fn catch_up_then(then: Then) {
-    let sim = sim();
-    uncharged(|| {
-        let mut world = sim.world();
+impl Sim {
+    #[inline]
+    fn catch_up(&self, then: Then) {
+        let world = self.world();
+        if world.local != world.now || world.meter.is_unread() {
+            drop(world);
+            self.wait_for_world(then);
+        }
+    }
+
+    fn wait_for_world(&self, then: Then) {
+        let _restart = self.pause_stopwatch();
+        let mut world = self.world();
         world.read_meter();
         if !world.skip_to_local() {
             drop(world);
-            thread::suspend(sim, then);
+            thread::suspend(self, then);
         }
-    });
+    }
 }

@@ -69,17 +69,16 @@ impl Sim {
     fn waiters(&'static self) -> Vec<Waiter> {
         let world = self.world();
         let mut found: Vec<_> = (world.hosts.ids())
-            .flat_map(|host| &world.hosts[host].tasks)
-            .map(|&key| &world.tasks[key])
+            .flat_map(|host| world.tasks_of(host))
+            .map(|key| &world.tasks[key])
             .map(|task| {
                 let blocked = world.polling(task).is_some_and(|t| t.state == State::Blocked);
-                (task.host, world.waiter(task), task.thread.filter(|_| blocked))
+                (world.waiter(task), task.thread.filter(|_| blocked))
             })
             .collect();
         drop(world);
-        found.sort_by_key(|(host, waiter, _)| (*host, waiter.task));
 
-        let blocked = found.iter_mut().filter_map(|(_, waiter, thread)| Some((waiter, (*thread)?)));
+        let blocked = found.iter_mut().filter_map(|(waiter, thread)| Some((waiter, (*thread)?)));
         for (waiter, thread) in blocked.take(MAX_INSPECTED) {
             self.world().verdict.inspection = Some(None);
             self.switch_to(thread);
@@ -88,7 +87,7 @@ impl Sim {
                 *state += &format!(" at {site}");
             }
         }
-        found.into_iter().map(|(_, waiter, _)| waiter).collect()
+        found.into_iter().map(|(waiter, _)| waiter).collect()
     }
 }
 

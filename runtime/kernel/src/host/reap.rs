@@ -64,8 +64,7 @@ impl Sim {
 
     fn drop_tasks(&'static self, id: HostId) {
         let mut world = self.world();
-        let mut tasks = world.hosts[id].tasks.clone();
-        tasks.sort_by_key(|&task| world.tasks[task].id);
+        let tasks = world.tasks_of(id);
         // A result that was due only after the death is lost with the process.
         for &task in &tasks {
             if world.tasks[task].finished {
@@ -100,7 +99,7 @@ impl Sim {
     /// Joiners learn of the deaths only now, so that no destructor above returns from a join.
     fn drop_remains(&self, id: HostId) {
         let pools: Vec<_> = self.update(|world| {
-            while let Some(&task) = world.hosts[id].tasks.last() {
+            for task in world.tasks_of(id) {
                 world.remove_task(task);
             }
             let pools = std::mem::take(&mut world.hosts[id].pools);

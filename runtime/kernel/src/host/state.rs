@@ -11,7 +11,7 @@ use super::{HostId, NameTaken};
 use crate::cpu::{Speed, Usage};
 use crate::dispatch::Ready;
 use crate::pool::PoolKey;
-use crate::task::TaskKey;
+use crate::task::Roster;
 use crate::thread::ThreadKey;
 use crate::world::World;
 use crate::{ProcessId, Site};
@@ -46,7 +46,7 @@ pub(crate) struct Host {
     pub(crate) listed: bool,
     pub(crate) default_pool: Option<PoolKey>,
     pub(crate) pools: Vec<PoolKey>,
-    pub(crate) tasks: Vec<TaskKey>,
+    pub(crate) tasks: Roster,
     pub(crate) threads: Vec<ThreadKey>,
 }
 
@@ -88,7 +88,7 @@ impl Hosts {
             listed: false,
             default_pool: None,
             pools: Vec::new(),
-            tasks: Vec::new(),
+            tasks: Roster::default(),
             threads: Vec::new(),
         });
         Ok(id)
@@ -145,6 +145,12 @@ impl World {
     #[inline]
     pub(crate) fn current_host(&self) -> HostId {
         self.running.map_or(HostId::SHARED, |key| self.threads[key].host)
+    }
+
+    /// Whether the caller's process has died.
+    #[inline]
+    pub(crate) fn is_dead(&self) -> bool {
+        !self.hosts[self.current_host()].up
     }
 
     /// Whose is what the caller makes.

@@ -5,7 +5,7 @@ mod state;
 use std::any::Any;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
 pub(crate) use state::PoolState;
 
@@ -70,13 +70,6 @@ impl Pool {
         Pool { sim: sim.id, key: key.filter(|_| world.hosts.is_alive(process)) }
     }
 
-    /// A new pool in the current process, with `count` workers.
-    #[track_caller]
-    pub fn workers(count: usize, order: Order) -> Pool {
-        assert!(count > 0, "a pool needs at least one worker");
-        Pool::new(process::current(), u32::try_from(count).unwrap_or(u32::MAX), order)
-    }
-
     /// A new pool without workers, whose tasks run only within [`Pool::poll_next`].
     #[track_caller]
     pub fn driven(order: Order) -> Pool {
@@ -86,15 +79,10 @@ impl Pool {
     /// Like [`Pool::driven`], in `process`.
     #[track_caller]
     pub fn driven_on(process: ProcessId, order: Order) -> Pool {
-        Pool::new(process, 0, order)
-    }
-
-    #[track_caller]
-    fn new(process: ProcessId, workers: u32, order: Order) -> Pool {
         let sim = sim();
         let mut world = sim.world();
         let key =
-            world.hosts.is_alive(process).then(|| world.add_pool(process.host, workers, order));
+            world.hosts.is_alive(process).then(|| world.add_pool(process.host, 0, order));
         Pool { sim: sim.id, key }
     }
 
@@ -178,20 +166,11 @@ impl Pool {
         }
     }
 
-    /// Closes the pool, and returns when its tasks have been dropped.
+    /// Closes this driven pool, and drops the tasks that no other thread is polling.
     pub fn shutdown(&self) {
         let (Some(sim), Some(key)) = (sim_if(self.sim), self.key) else { return };
         self.close();
-        if self.with_state(|pool| pool.is_driven) == Some(true) {
-            while self.poll_next() {}
-        } else if sim.world().can_wait_for(key) {
-            let emptied = std::future::poll_fn(|cx| {
-                let waiter = Some(cx.waker().clone());
-                self.with_state(|pool| pool.waiter = waiter);
-                if self.is_empty() { Poll::Ready(()) } else { Poll::Pending }
-            });
-            thread::block_on("a runtime to shut down", None, emptied);
-        }
+        while self.poll_next() {}
         let data = self.with_state(|pool| pool.data.take());
         sim.world().remove_pool_if_done(key);
         drop(data);

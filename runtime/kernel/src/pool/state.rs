@@ -29,7 +29,7 @@ pub(crate) struct PoolState {
     idle: Vec<ThreadKey>,
     /// It is in its host's ready list.
     listed: bool,
-    /// The driver, or whoever waits for a closed pool to empty.
+    /// The driver.
     pub(super) waiter: Option<Waker>,
     /// Whoever finds a driver for each task that becomes ready.
     pub(super) dispatcher: Option<Waker>,
@@ -182,19 +182,13 @@ impl World {
     pub(super) fn close_pool(&mut self, key: PoolKey) {
         let Some(pool) = self.pools.get_mut(key) else { return };
         pool.closed = true;
-        let mut tasks = self.hosts[pool.host].tasks.clone();
+        let host = pool.host;
+        let mut tasks = self.tasks_of(host);
         tasks.retain(|&task| self.tasks[task].pool == Some(key));
-        tasks.sort_by_key(|&task| self.tasks[task].id);
         for task in tasks {
             self.abort_task(task);
         }
         self.remove_pool_if_done(key);
-    }
-
-    /// Neither an event, nor the dead, nor one of its own workers can wait for a pool.
-    pub(super) fn can_wait_for(&self, pool: PoolKey) -> bool {
-        let thread = self.running.map(|key| &self.threads[key]);
-        thread.is_some_and(|thread| self.hosts[thread.host].up && thread.role != Role::Worker(pool))
     }
 
     /// Sends the workers of a closed and empty pool off to exit.

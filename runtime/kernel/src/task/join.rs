@@ -1,12 +1,13 @@
 //! Waiting for a task, and aborting it.
 
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker, ready};
 
-use super::body::Output;
+use super::storage::Claim;
 use super::{JoinError, TaskId, TaskKey};
-use crate::context::sim_if;
+use crate::context::{Sim, sim_if};
 use crate::cpu;
 use crate::inbox::{self, Message, SimId};
 use crate::waker::Effect;
@@ -54,8 +55,12 @@ impl AbortHandle {
 /// Awaits the result of a task. Dropping it lets the task run on.
 pub struct JoinHandle<T> {
     pub(super) task: AbortHandle,
-    pub(super) storage: Option<async_task::Task<Output<T>>>,
+    pub(super) claim: Option<Claim<T>>,
 }
+
+impl<T> Unpin for JoinHandle<T> {}
+impl<T> UnwindSafe for JoinHandle<T> {}
+impl<T> RefUnwindSafe for JoinHandle<T> {}
 
 impl<T> JoinHandle<T> {
     /// The task.
@@ -78,28 +83,30 @@ impl<T> JoinHandle<T> {
     /// Whether the task has ended, by the virtual clock.
     pub fn is_finished(&self) -> bool {
         let elsewhere = sim_if(self.task.sim).is_none();
-        self.task.is_finished() || (elsewhere && self.has_output())
+        self.task.is_finished() || (elsewhere && self.has_result())
     }
 
-    fn has_output(&self) -> bool {
-        self.storage.as_ref().is_some_and(async_task::Task::is_finished)
+    fn has_result(&self) -> bool {
+        self.claim.as_ref().is_some_and(Claim::has_result)
+    }
+}
+
+impl AbortHandle {
+    /// Whether the task's result was lost with its process, or `Pending` if it has not ended.
+    fn poll_lost(&self, sim: &Sim, cx: &Context<'_>) -> Poll<bool> {
+        let Some(key) = self.key else { return Poll::Ready(true) };
+        if sim.world().tasks.get(key).is_none() {
+            return Poll::Ready(sim.world().verdict.take_lost(self.id));
+        }
+        self.set_joiner(sim, Some(cx.waker().clone()));
+        Poll::Pending
     }
 
-    /// Whether the task ended without a result, or `Pending` if it has not ended.
-    fn poll_lost(&self, cx: &Context<'_>) -> Poll<bool> {
-        let Some(key) = self.task.key else { return Poll::Ready(true) };
-        // A real thread has no virtual clock to go by, and simply waits for the output.
-        let Some(sim) = sim_if(self.task.sim) else {
-            return Poll::Ready(!self.has_output() && !inbox::is_open(self.task.sim));
-        };
-        let mut joiner = Some(cx.waker().clone());
+    fn set_joiner(&self, sim: &Sim, mut joiner: Option<Waker>) {
+        // The old waker is dropped after the borrow of the world has ended.
         let mut world = sim.world();
-        match world.tasks.get_mut(key) {
-            Some(task) => {
-                std::mem::swap(&mut task.joiner, &mut joiner);
-                Poll::Pending
-            }
-            None => Poll::Ready(!self.has_output() || world.verdict.take_lost(self.task.id)),
+        if let Some(task) = self.key.and_then(|key| world.tasks.get_mut(key)) {
+            std::mem::swap(&mut task.joiner, &mut joiner);
         }
     }
 }
@@ -108,38 +115,34 @@ impl<T> Future for JoinHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let collected = self.storage.is_none() && self.task.key.is_some();
+        let collected = self.claim.is_none() && self.task.key.is_some();
         assert!(!collected, "JoinHandle polled after completion");
-        let lost = std::task::ready!(self.poll_lost(cx));
-        let Some(storage) = self.storage.as_mut().filter(|_| !lost) else {
-            self.detach();
-            return Poll::Ready(Err(JoinError::cancelled(self.task.id)));
+        let lost = match (sim_if(self.task.sim), &self.claim) {
+            (Some(sim), _) => ready!(self.task.poll_lost(sim, cx)),
+            (None, Some(claim)) => {
+                claim.notify(cx.waker());
+                if !claim.has_result() && inbox::is_open(self.task.sim) {
+                    return Poll::Pending;
+                }
+                false
+            }
+            (None, None) => true,
         };
-        let output = std::task::ready!(Pin::new(storage).poll(cx));
-        self.detach();
-        Poll::Ready(output.collect())
-    }
-}
-
-impl<T> JoinHandle<T> {
-    #[inline]
-    fn detach(&mut self) {
-        if let Some(storage) = self.storage.take() {
-            storage.detach();
-        }
+        Poll::Ready(match self.claim.take() {
+            Some(claim) if claim.has_result() && !lost => claim.collect(),
+            _ => Err(JoinError::cancelled(self.task.id)),
+        })
     }
 }
 
 impl<T> Drop for JoinHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        if self.storage.is_some()
-            && let (Some(key), Some(sim)) = (self.task.key, sim_if(self.task.sim))
+        if self.claim.is_some()
+            && let Some(sim) = sim_if(self.task.sim)
         {
-            let joiner = sim.world().tasks.get_mut(key).and_then(|task| task.joiner.take());
-            drop(joiner);
+            self.task.set_joiner(sim, None);
         }
-        self.detach();
     }
 }
 

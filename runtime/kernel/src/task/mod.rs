@@ -1,7 +1,6 @@
 //! Tasks: futures that the kernel polls.
 //!
-//! `async-task` holds the future and then its output. When it is polled, and when its end can
-//! be seen, is decided here, in virtual time.
+//! When one is polled, and when its end can be seen, is decided in virtual time.
 
 mod body;
 mod error;
@@ -9,6 +8,7 @@ mod foreign;
 mod join;
 mod spawn;
 mod state;
+mod storage;
 
 use std::fmt;
 use std::num::NonZeroU64;
@@ -21,7 +21,7 @@ pub use foreign::ForeignPanic;
 pub use join::{AbortHandle, JoinHandle};
 pub(crate) use spawn::Place;
 pub use spawn::{Spawn, spawn};
-pub(crate) use state::{State, Task, TaskKey};
+pub(crate) use state::{Roster, State, Task, TaskKey};
 
 use crate::context::try_sim;
 use crate::world::World;

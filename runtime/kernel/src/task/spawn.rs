@@ -2,7 +2,8 @@
 
 use std::panic::Location;
 
-use super::body::{self, Body, Rules, Storage};
+use super::body::Rules;
+use super::storage::{self, Storage};
 use super::{AbortHandle, JoinHandle, State, Task, TaskId, TaskKey};
 use crate::context::{Sim, sim};
 use crate::pool::PoolKey;
@@ -115,25 +116,36 @@ impl Spawn {
     }
 
     /// # Safety
-    /// What `future` and its output borrow must outlive the run.
+    /// What `future` and its output borrow must outlive the run and the handle.
     #[inline]
     #[track_caller]
     pub(crate) unsafe fn spawn_borrowing<F: Future>(self, future: F) -> JoinHandle<F::Output> {
         let sim = sim();
         cpu::uncharged(|| {
-            let rules =
-                Rules { lenient: self.lenient, is_thread: matches!(self.place, Place::Thread(_)) };
+            let rules = self.rules();
             let (id, key) = sim.world().add_task(sim, self);
             let task = AbortHandle { sim: sim.id, key, id };
-            let Some(key) = key else { return JoinHandle { task, storage: None } };
-            let body = Body { future: Some(future), key, rules };
-            // SAFETY: only this run's fibers poll or drop the future, one at a time, and none
-            // after the run. The output goes to the handle, which is `Send` only if it is.
-            let (runnable, storage) = unsafe { async_task::spawn_unchecked(body, body::schedule) };
-            sim.update(|world| world.begin_task(key, runnable));
-            JoinHandle { task, storage: Some(storage) }
+            let Some(key) = key else { return JoinHandle { task, claim: None } };
+            // SAFETY: the caller's promise, and the run ends or leaks all of its tasks.
+            let (storage, claim) = unsafe { storage::allocate(future, sim.id, id, rules) };
+            begin(sim, key, storage);
+            JoinHandle { task, claim: Some(claim) }
         })
     }
+
+    #[inline]
+    fn rules(&self) -> Rules {
+        Rules { lenient: self.lenient, is_thread: matches!(self.place, Place::Thread(_)) }
+    }
+}
+
+fn begin(sim: &Sim, key: TaskKey, storage: Storage) {
+    sim.update(|world| {
+        let task = &mut world.tasks[key];
+        task.storage = Some(storage);
+        let (host, parent) = (task.host, world.hosts.process(world.current_host()));
+        world.stamp(host, Effect::Begin(key, parent));
+    });
 }
 
 impl World {
@@ -157,7 +169,7 @@ impl World {
             return (id, None);
         };
         let pinned = spawn.pinned || matches!(spawn.place, Place::Main(_));
-        let is_thread = matches!(spawn.place, Place::Thread(_));
+        let rules = spawn.rules();
         let thread = match spawn.place {
             Place::Thread(options) => Some(self.add_spawned_thread(sim, host, options)),
             _ => None,
@@ -166,12 +178,11 @@ impl World {
             id,
             state: State::Waiting,
             host,
-            position: self.hosts[host].tasks.len() as u32,
             site: self.sites.index_of(spawn.site),
             name: spawn.name,
             pool,
             thread,
-            is_thread,
+            rules,
             pinned,
             aborted: false,
             finished: false,
@@ -185,12 +196,5 @@ impl World {
             self.pools[pool].tasks += 1;
         }
         (id, Some(key))
-    }
-
-    fn begin_task(&mut self, key: TaskKey, runnable: async_task::Runnable) {
-        let task = &mut self.tasks[key];
-        task.storage = Some(Storage::New(runnable));
-        let (host, parent) = (task.host, self.hosts.process(self.current_host()));
-        self.stamp(host, Effect::Begin(key, parent));
     }
 }

@@ -10,11 +10,12 @@
 use std::task::Waker;
 
 use super::TaskId;
-use super::body::Storage;
+use super::body::Rules;
+use super::storage::Storage;
 use crate::cpu::SiteIndex;
 use crate::dispatch::Ready;
 use crate::pool::PoolKey;
-use crate::slab::Key;
+use crate::slab::{Key, Slab};
 use crate::thread::ThreadKey;
 use crate::world::World;
 use crate::{HostId, Time};
@@ -32,16 +33,13 @@ pub(crate) struct Task {
     pub(crate) id: TaskId,
     pub(crate) state: State,
     pub(crate) host: HostId,
-    /// Its place in the host's list of tasks.
-    pub(crate) position: u32,
     pub(crate) site: SiteIndex,
     pub(crate) name: Option<&'static str>,
     /// The pool that polls it, or `None` if it has a thread to itself.
     pub(crate) pool: Option<PoolKey>,
     /// The thread that polled it last.
     pub(crate) thread: Option<ThreadKey>,
-    /// Its only poll is the body of a spawned thread.
-    pub(crate) is_thread: bool,
+    pub(super) rules: Rules,
     /// No other thread may poll it.
     pub(crate) pinned: bool,
     /// Its next poll drops the future.
@@ -63,10 +61,37 @@ impl Task {
     }
 }
 
+/// The tasks of a host, oldest first. Those that have ended are swept out in batches.
+#[derive(Default)]
+pub(crate) struct Roster {
+    keys: Vec<TaskKey>,
+    ended: usize,
+}
+
+impl Roster {
+    pub(super) fn push(&mut self, task: TaskKey) {
+        self.keys.push(task);
+    }
+
+    fn note_removal(&mut self, tasks: &Slab<Task>) {
+        self.ended += 1;
+        if 4 * self.ended > 3 * self.keys.len() {
+            self.keys.retain(|&key| tasks.get(key).is_some());
+            self.ended = 0;
+        }
+    }
+}
+
 impl World {
+    /// Oldest first.
+    pub(crate) fn tasks_of(&self, host: HostId) -> Vec<TaskKey> {
+        let all = self.hosts[host].tasks.keys.iter().copied();
+        all.filter(|&key| self.tasks.get(key).is_some()).collect()
+    }
+
     /// Whether `thread` is polling a future, which ends soon, and not running a thread's body.
     pub(crate) fn is_polling(&self, thread: ThreadKey) -> bool {
-        self.threads[thread].task.is_some_and(|task| !self.tasks[task].is_thread)
+        self.threads[thread].task.is_some_and(|task| !self.tasks[task].rules.is_thread)
     }
 
     #[inline]
@@ -120,11 +145,7 @@ impl World {
         let task = self.tasks.remove(key).expect("a task is removed once");
         debug_assert!(task.storage.is_none(), "the future has been dropped or leaked");
         self.to_wake.extend(task.joiner);
-        let roster = &mut self.hosts[task.host].tasks;
-        roster.swap_remove(task.position as usize);
-        if let Some(&moved) = roster.get(task.position as usize) {
-            self.tasks[moved].position = task.position;
-        }
+        self.hosts[task.host].tasks.note_removal(&self.tasks);
         if let Some(pool) = task.pool {
             self.leave_pool(pool);
         }

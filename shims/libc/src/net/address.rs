@@ -85,6 +85,7 @@ impl Encoded {
         &self.storage[..self.length]
     }
 
+    #[inline(always)]
     fn of(family: c_int, parts: &[&[u8]]) -> Self {
         let mut encoded = Self { storage: [0; _], length: 0 };
         for part in [&(family as u16).to_ne_bytes()[..]].iter().chain(parts) {

@@ -112,6 +112,7 @@ impl OpenFile {
     }
 
     /// The socket, pipe or file.
+    #[inline]
     pub fn description(&self) -> &dyn Description {
         &*self.description
     }
@@ -145,11 +146,12 @@ impl OpenFile {
 
     /// Begins an I/O call: waits for the world to catch up with the caller, and refuses a caller
     /// that has died or a file that has been closed.
+    #[inline]
     pub fn enter(&self) -> Result<Status> {
         let status = self.status();
         // Nothing ever answers EAGAIN for a regular file, whatever its flags.
         if status.nonblocking() && self.description.readiness().is_some() {
-            if cpu::try_catch_up().is_err() || process::is_dead() {
+            if cpu::try_catch_up().is_err() {
                 return Err(Errno::AGAIN);
             }
         } else {

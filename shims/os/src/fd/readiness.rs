@@ -151,6 +151,7 @@ impl Readiness {
     }
 
     /// A number that changes with every edge that concerns `interest`.
+    #[inline]
     pub fn edges(&self, interest: Ready) -> u32 {
         let count = |edges: &Cell<u32>, kind| edges.get() * u32::from(interest.intersects(kind));
         (self.fault_edges.get())
@@ -167,6 +168,7 @@ impl Readiness {
     }
 
     /// Like [`set`](Self::set), but hands each watcher's waker to `wake`, which must put it off.
+    #[inline]
     pub fn set_and_wake(&self, level: Ready, renewed: Ready, wake: impl Fn(Waker)) {
         let before = self.level.replace(level);
         let edges = Ready(level.0 & (!before.0 | renewed.0));

@@ -32,6 +32,7 @@ pub fn open(description: Rc<dyn Description>, flags: c_int) -> RawFd {
 }
 
 /// The file that `fd` refers to. Call [`OpenFile::enter`] before doing I/O on it.
+#[inline]
 pub fn get(fd: RawFd) -> Result<Rc<OpenFile>> {
     with(|table: &mut Table| Ok(table.entry(fd)?.file.clone()))
 }
@@ -113,10 +114,12 @@ struct Table {
 }
 
 impl Table {
+    #[inline]
     fn slot(&mut self, fd: RawFd) -> Option<&mut Option<Entry>> {
         self.entries.get_mut(usize::try_from(fd.checked_sub(FIRST)?).ok()?)
     }
 
+    #[inline]
     fn entry(&mut self, fd: RawFd) -> Result<&mut Entry> {
         self.slot(fd).and_then(Option::as_mut).ok_or(Errno::BADF)
     }

@@ -8,7 +8,7 @@ use sim_kernel::{Time, clock};
 
 use super::segment::{Content, Line};
 use super::sender::{Patience, Sender, TimedOut};
-use super::{LINGERING, State, Tcp};
+use super::{LINGERING, State, Tcp, earlier};
 use crate::fd::{Errno, Ready};
 use crate::net::options::{self, Options};
 use crate::net::wire::Wire;
@@ -54,13 +54,9 @@ impl Connection {
     }
 
     pub fn deadline(&self, options: &Options) -> Option<Time> {
-        let deadlines = [
-            self.sender.deadline(|| self.patience(options)),
-            self.sender.next_ack().filter(|_| self.awaits_acks()),
-            self.next_probe(options),
-            self.abandoned_at(),
-        ];
-        deadlines.into_iter().flatten().min()
+        let next_ack = self.sender.next_ack().filter(|_| self.awaits_acks());
+        let sending = earlier(self.sender.deadline(|| self.patience(options)), next_ack);
+        earlier(sending, earlier(self.next_probe(options), self.abandoned_at()))
     }
 
     fn awaits_acks(&self) -> bool {

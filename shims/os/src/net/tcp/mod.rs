@@ -151,6 +151,11 @@ fn update<R>(net: &mut Net, id: TcpId, f: impl FnOnce(&mut Tcp, &mut Wire) -> R)
     result
 }
 
+#[inline]
+fn earlier(one: Option<Time>, other: Option<Time>) -> Option<Time> {
+    one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
+}
+
 fn remove(net: &mut Net, id: TcpId) {
     let Some(mut socket) = net.tcp.remove(id) else { return };
     socket.release_port(&mut net.wire);

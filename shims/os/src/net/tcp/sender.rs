@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use sim_kernel::{Time, clock};
 
+use super::earlier;
 use super::inbox::{Inbox, Offer};
 use super::segment::{Ack, Content, Line, tuned_window};
 use crate::net::buffers::Source;
@@ -200,7 +201,7 @@ impl Sender {
             Patience::Total(limit) => retry.at.min(retry.stalled_since + limit),
             Patience::Silence(_) => retry.at,
         });
-        timer.into_iter().chain(self.has_sendable().then_some(self.paced_until)).min()
+        earlier(timer, self.has_sendable().then_some(self.paced_until))
     }
 
     /// Retransmits or probes if the timer has run out.
