@@ -1,6 +1,6 @@
 //! The virtual clock, as the running poll sees it.
 
-use crate::context::sim;
+use crate::context::{Sim, sim};
 use crate::{Time, cpu, process, thread};
 
 /// What reading the clock costs, so that a loop which spins on it ends.
@@ -13,6 +13,16 @@ const SPINNING: u32 = 2048;
 #[track_caller]
 pub fn now() -> Time {
     let sim = sim();
+    let world = sim.world();
+    if !world.meter.is_unread() {
+        return world.local;
+    }
+    drop(world);
+    measured_now(sim)
+}
+
+#[inline(never)]
+fn measured_now(sim: &Sim) -> Time {
     let _restart = sim.pause_stopwatch();
     sim.world().read_meter()
 }

@@ -15,18 +15,18 @@ pub(crate) enum Ready {
     Pool(PoolKey),
     /// A task that has a thread to itself.
     Task(TaskKey),
-    /// A thread that was blocked, or has to exit.
+    /// A thread that was blocked.
     Thread(ThreadKey),
 }
 
 impl World {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn queue_for_core(&mut self, host: HostId, ready: Ready) {
         self.hosts[host].ready.push(ready);
         self.list_if_startable(host);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn list_if_startable(&mut self, id: HostId) {
         let host = &mut self.hosts[id];
         if !host.listed && host.can_start() {
@@ -85,18 +85,51 @@ impl World {
         thread.ready_at = task.ready_at;
     }
 
-    /// The world has caught up with a job that ran to its end.
+    /// The world has caught up with a job that ran to its end. Returns whether the thread has
+    /// kept its core for another.
     #[inline]
-    pub(crate) fn finish_job(&mut self, sim: &Sim, key: ThreadKey) {
+    pub(crate) fn finish_job(&mut self, sim: &Sim, key: ThreadKey) -> bool {
         let thread = &mut self.threads[key];
-        thread.state = thread::State::Idle;
         let (role, task) = (thread.role, thread.task.take());
-        let Some(task) = task else { return self.remove_thread(sim, key) };
-        match role {
-            Role::Worker(pool) => self.return_worker(pool, key),
-            Role::Own if self.tasks[task].finished => self.remove_thread(sim, key),
-            Role::Own => {}
+        let stays = task.is_some_and(|task| role != Role::Own || !self.tasks[task].finished);
+        if let Some(task) = task {
+            self.settle(task);
         }
-        self.settle(task);
+        if let (Role::Worker(pool), true) = (role, stays)
+            && self.keep_worker(pool, key)
+        {
+            return true;
+        }
+        self.release_core(key);
+        self.threads[key].state = thread::State::Idle;
+        match role {
+            Role::Worker(pool) if stays => self.return_worker(pool, key),
+            Role::Own if stays => {}
+            _ => self.remove_thread(sim, key),
+        }
+        false
+    }
+
+    /// Gives a worker the next task of its pool, if that is what would come of its queueing again.
+    #[inline]
+    fn keep_worker(&mut self, pool: PoolKey, key: ThreadKey) -> bool {
+        let thread = &self.threads[key];
+        let host = &self.hosts[thread.host];
+        let is_free = thread.holds_slot && thread.awaited_by.is_empty() && !host.paused;
+        if self.pools[pool].ready.is_empty() || !is_free || !host.ready.is_empty() {
+            return false;
+        }
+        let is_quiet = self.startable.is_empty() && self.to_wake.is_empty();
+        if !is_quiet || self.next_due() <= self.now || self.verdict.is_reached() {
+            return false;
+        }
+        let Some(task) = self.pop_ready(pool) else { return false };
+        if self.tasks[task].pinned && self.tasks[task].thread != Some(key) {
+            self.pools[pool].ready.push_front(task);
+            return false;
+        }
+        self.assign(task, key);
+        self.begin_step(key);
+        true
     }
 }

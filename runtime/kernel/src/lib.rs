@@ -15,6 +15,7 @@ compile_error!(
 pub mod ambient;
 pub mod clock;
 mod config;
+mod confined;
 mod context;
 pub mod cpu;
 mod digest;
@@ -47,6 +48,7 @@ mod watch;
 mod world;
 
 pub use config::{Config, Observer, Step};
+pub use confined::Confined;
 pub use context::{WORKER_VARIABLE, inside, is_callable, is_isolated, outside, require, seed};
 pub use cpu::{Costs, Cpu};
 pub use digest::{digest, fold};

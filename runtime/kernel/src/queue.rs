@@ -12,7 +12,7 @@ use crate::slab::{Key, Slab};
 /// The heap spills into the buckets when it is this large.
 const SPILL: usize = 128;
 /// A bucket no larger than this goes into the heap whole.
-const BATCH: usize = 16;
+const BATCH: usize = 24;
 
 struct Entry<T> {
     at: Time,
@@ -111,6 +111,12 @@ impl<T> Queue<T> {
         item
     }
 
+    /// The earliest item, if there are so many that it will not be in the processor's cache.
+    #[inline]
+    pub(crate) fn peek_if_large(&self) -> Option<&T> {
+        self.items.get(self.near.peek().filter(|_| self.far_len > 0)?.key)
+    }
+
     #[inline]
     pub(crate) fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
         self.items.get_mut(key)
@@ -131,7 +137,7 @@ impl<T> Queue<T> {
         self.near.len() + self.far_len
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, entry: Entry<T>) {
         let at = entry.at.as_nanos();
         if at <= self.horizon {
@@ -167,6 +173,9 @@ impl<T> Queue<T> {
         let horizon = if bucket.len() <= BATCH { times.max() } else { times.min() };
         self.horizon = horizon.expect("it is not empty");
         self.far_len -= bucket.len();
+        if bucket.len() <= BATCH {
+            bucket.iter().for_each(|entry| self.items.prefetch(entry.key.pack()));
+        }
         bucket.drain(..).for_each(|entry| self.place(entry));
         // Each large bucket in turn may hold nearly everything, so they cannot all keep their room.
         if bucket.capacity() <= 64 * BATCH {

@@ -54,7 +54,7 @@ impl Sim {
         // 4. Stop. The core stays busy until the world reaches that clock.
         let mut world = self.world();
         if world.handed_back.is_none() {
-            world.stop(self, key, pause);
+            world.handed_back = world.stop(self, key, pause);
         }
     }
 
@@ -144,8 +144,7 @@ impl World {
             return false;
         }
         self.running = None;
-        self.stop(sim, key, Pause::Finished);
-        match self.next_turn(sim) {
+        match self.stop(sim, key, Pause::Finished).unwrap_or_else(|| self.next_turn(sim)) {
             Turn::Run(next) if next == key => self.running = Some(key),
             turn => self.handed_back = Some(turn),
         }
@@ -160,6 +159,9 @@ impl World {
     /// Does what the kernel can do by itself.
     #[inline]
     fn act(&mut self, sim: &Sim, action: Action) -> Option<Turn> {
+        if let Some(Action::Wake(next)) = self.events.peek_if_large() {
+            self.prefetch_target(next);
+        }
         match action {
             Action::Effect(effect) => self.apply(effect),
             Action::Wake(waker) => match Target::take(waker, sim.id) {
@@ -186,8 +188,10 @@ impl World {
         jumps
     }
 
+    /// Returns the next turn, if it is known already.
     #[inline]
-    fn stop(&mut self, sim: &Sim, key: ThreadKey, pause: Pause) {
+    fn stop(&mut self, sim: &Sim, key: ThreadKey, pause: Pause) -> Option<Turn> {
+        let mut runs_on = false;
         // The thread is gone if it ended its own process.
         if let Some(thread) = self.threads.get_mut(key) {
             if pause == Pause::Finished {
@@ -198,12 +202,13 @@ impl World {
                 self.end_step(key);
             }
             if ends_step && self.skip_to_local() {
-                self.caught_up(sim, key);
+                runs_on = self.caught_up(sim, key);
             } else {
                 self.hold_core(key);
             }
         }
         self.local = self.now;
+        runs_on.then_some(Turn::Run(key))
     }
 
     /// Returns whether the thread runs on.
@@ -217,10 +222,7 @@ impl World {
                 self.release_core(key);
                 self.block(key);
             }
-            Then::Finish => {
-                self.release_core(key);
-                self.finish_job(sim, key);
-            }
+            Then::Finish => return self.finish_job(sim, key),
         }
         false
     }

@@ -18,7 +18,7 @@ pub(crate) const PACKED_BITS: u32 = 2 * HALF_BITS;
 
 impl<T> Key<T> {
     /// The key in [`PACKED_BITS`] bits, for [`Slab::unpack`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pack(self) -> u64 {
         u64::from(self.generation.get() & HALF_MASK) << HALF_BITS | u64::from(self.index)
     }
@@ -76,7 +76,7 @@ impl<T> Slab<T> {
         Key { index, generation: slot.generation, of: PhantomData }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn remove(&mut self, key: Key<T>) -> Option<T> {
         self.get(key)?;
         let slot = &mut self.slots[key.index as usize];
@@ -85,13 +85,13 @@ impl<T> Slab<T> {
         slot.value.take()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, key: Key<T>) -> Option<&T> {
         let slot = self.slots.get(key.index as usize)?;
         if slot.generation == key.generation { slot.value.as_ref() } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
         let slot = self.slots.get_mut(key.index as usize)?;
         if slot.generation == key.generation { slot.value.as_mut() } else { None }
@@ -99,7 +99,7 @@ impl<T> Slab<T> {
 
     /// The live key that `packed` was made from. One in 16 million stale keys is mistaken
     /// for a live one, so use this only where that is harmless.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unpack(&self, packed: u64) -> Option<Key<T>> {
         let index = packed as u32 & HALF_MASK;
         let slot = self.slots.get(index as usize)?;
@@ -107,24 +107,48 @@ impl<T> Slab<T> {
         (key.pack() == packed && slot.value.is_some()).then_some(key)
     }
 
-    #[inline]
+    /// Starts fetching the slot of a packed key into the processor's cache.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, packed: u64) {
+        if let Some(slot) = self.slots.get((packed as u32 & HALF_MASK) as usize) {
+            prefetch(slot);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn len(&self) -> usize {
         self.slots.len() - self.vacant.len()
     }
 }
 
+/// Starts fetching the first cache lines of `value`. With many tasks, waiting for memory is what
+/// a wake costs most.
+#[inline(always)]
+pub(crate) fn prefetch<T: ?Sized>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    for offset in (0..size_of_val(value).min(256) + 56).step_by(64) {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
+        // SAFETY: every x86-64 processor has the instruction, and it takes any address.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+    }
+    let _ = value;
+}
+
 impl<T> Index<Key<T>> for Slab<T> {
     type Output = T;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, key: Key<T>) -> &T {
-        self.get(key).expect("stale key")
+        debug_assert!(self.get(key).is_some(), "stale key");
+        self.slots[key.index as usize].value.as_ref().expect("stale key")
     }
 }
 
 impl<T> IndexMut<Key<T>> for Slab<T> {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, key: Key<T>) -> &mut T {
-        self.get_mut(key).expect("stale key")
+        debug_assert!(self.get(key).is_some(), "stale key");
+        self.slots[key.index as usize].value.as_mut().expect("stale key")
     }
 }

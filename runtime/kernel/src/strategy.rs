@@ -89,7 +89,7 @@ struct Candidate {
 }
 
 impl Candidate {
-    /// What has no task, such as a thread that is to exit, is not kept waiting.
+    /// What has no task, such as a guest, is not kept waiting.
     const UNRANKED: Candidate = Candidate { rank: Rank::MAX, task: None };
 }
 

@@ -82,6 +82,12 @@ pub(crate) enum Effect {
 }
 
 impl World {
+    /// Only a hint, so it does no harm if `waker` is not one of ours.
+    #[inline]
+    pub(crate) fn prefetch_target(&self, waker: &Waker) {
+        self.tasks.prefetch(waker.data().addr() as u64);
+    }
+
     #[inline]
     pub(crate) fn wake(&mut self, target: Target) {
         let packed = target.0 & (IS_THREAD - 1);

@@ -38,7 +38,7 @@ pub(crate) struct World {
     pub(crate) startable: Vec<HostId>,
     /// Wakers may run any code, so they wait here until the world is no longer borrowed.
     pub(crate) to_wake: VecDeque<Waker>,
-    /// What a worker found to come next, and could not do itself.
+    /// The next turn, if the thread that stopped last has found it already.
     pub(crate) handed_back: Option<Turn>,
 
     pub(crate) hosts: Hosts,

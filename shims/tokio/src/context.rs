@@ -60,9 +60,12 @@ thread_local! {
     };
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn with<R>(f: impl FnOnce(&Thread) -> R) -> R {
-    THREAD.with(|thread| f(thread))
+    // Keeping `f` out of std's `with` lets both be inlined.
+    let thread = THREAD.with(std::ptr::from_ref);
+    // SAFETY: it is never dropped, and lasts as long as the thread that runs `f`.
+    f(unsafe { &*thread })
 }
 
 /// Makes every task of every simulation a tokio task, however it was spawned.

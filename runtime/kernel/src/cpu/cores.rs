@@ -66,16 +66,21 @@ impl World {
     #[inline]
     pub(crate) fn take_core(&mut self, key: ThreadKey) {
         let thread = &mut self.threads[key];
-        let host = &mut self.hosts[thread.host];
-        host.free_cores -= 1;
-        host.usage.add_queued(self.now.nanos_since(thread.ready_at));
-        thread.state = State::Running;
+        self.hosts[thread.host].free_cores -= 1;
         thread.core_since = self.now;
+        self.begin_step(key);
+    }
+
+    #[inline]
+    pub(crate) fn begin_step(&mut self, key: ThreadKey) {
+        let thread = &mut self.threads[key];
+        self.hosts[thread.host].usage.add_queued(self.now.nanos_since(thread.ready_at));
+        thread.state = State::Running;
         thread.step_start = self.now;
         thread.clock_reads = 0;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn release_core(&mut self, key: ThreadKey) {
         let thread = &self.threads[key];
         let id = thread.host;
@@ -141,6 +146,7 @@ impl World {
                 usage.add_busy(thread.core_since, until);
             }
         }
+        usage.flush();
         usage
     }
 }

@@ -43,7 +43,7 @@ impl Meter {
     }
 
     #[inline]
-    pub(super) fn is_unread(&self) -> bool {
+    pub(crate) fn is_unread(&self) -> bool {
         self.unread
     }
 
@@ -74,12 +74,18 @@ impl World {
     #[inline]
     pub(crate) fn read_meter(&mut self) -> Time {
         if self.meter.unread {
-            let work = self.take_reading();
-            self.charge_running(work);
+            self.charge_reading();
         }
         self.local
     }
 
+    #[inline(never)]
+    fn charge_reading(&mut self) {
+        let work = self.take_reading();
+        self.charge_running(work);
+    }
+
+    #[inline(never)]
     fn take_reading(&mut self) -> u64 {
         self.meter.unread = false;
         match &mut self.meter.source {
@@ -177,7 +183,7 @@ impl World {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn record(&mut self, entry: Entry) {
         if let Some(observer) = &mut self.observer {
             let mut buffer = [0; 10];

@@ -12,6 +12,9 @@ pub(crate) struct Usage {
     /// Busy nanoseconds in each interval, summed over the cores.
     intervals: Vec<u64>,
     merges: u32,
+    /// What has yet to be added to the interval that was used last, and a time within that one.
+    pending_nanos: u64,
+    pending_since: u64,
     pub(super) queued_nanos: u64,
     pub(super) longest_queued_nanos: u64,
 }
@@ -42,12 +45,29 @@ impl Usage {
 
     #[inline]
     pub(super) fn add_busy(&mut self, from: Time, until: Time) {
-        let (mut from, until_nanos) = (from.as_nanos(), until.as_nanos());
-        if from >= until_nanos {
-            return;
+        let (from, until) = (from.as_nanos(), until.as_nanos());
+        if ((from ^ self.pending_since) | (until ^ self.pending_since)) >> self.shift() == 0 {
+            self.pending_nanos = self.pending_nanos.saturating_add(until.saturating_sub(from));
+        } else if from < until {
+            self.flush();
+            self.spread(from, until);
+            self.pending_since = until;
         }
+    }
+
+    /// Must come before the intervals are read.
+    pub(super) fn flush(&mut self) {
+        let nanos = std::mem::take(&mut self.pending_nanos);
+        if nanos > 0 {
+            self.extend_to(Time::from_nanos(self.pending_since));
+            let index = (self.pending_since >> self.shift()) as usize;
+            self.intervals[index] = self.intervals[index].saturating_add(nanos);
+        }
+    }
+
+    fn spread(&mut self, mut from: u64, until_nanos: u64) {
         if (until_nanos >> self.shift()) as usize >= self.intervals.len() {
-            self.extend_to(until);
+            self.extend_to(Time::from_nanos(until_nanos));
         }
         while from < until_nanos {
             let end = (from | (self.interval_nanos() - 1)).saturating_add(1).min(until_nanos);
@@ -58,7 +78,6 @@ impl Usage {
     }
 
     /// Makes the intervals reach `time`. Hosts extended to one time have the same intervals.
-    #[cold]
     pub(super) fn extend_to(&mut self, time: Time) {
         while (time.as_nanos() >> self.shift()) as usize >= MAX_INTERVALS {
             let merge = |pair: &[u64]| pair.iter().fold(0, |sum: u64, n| sum.saturating_add(*n));

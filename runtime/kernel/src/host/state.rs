@@ -7,6 +7,8 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::{HostId, NameTaken};
 use crate::cpu::{Speed, Usage};
 use crate::dispatch::Ready;
@@ -41,7 +43,7 @@ pub(crate) struct Host {
     /// How long after an exit or a panic it is started again.
     pub(crate) restart_delay: Option<Duration>,
 
-    pub(crate) ready: Vec<Ready>,
+    pub(crate) ready: SmallVec<[Ready; 1]>,
     /// It is in [`World::startable`].
     pub(crate) listed: bool,
     pub(crate) default_pool: Option<PoolKey>,
@@ -84,7 +86,7 @@ impl Hosts {
             incarnation: 0,
             boot: None,
             restart_delay: None,
-            ready: Vec::new(),
+            ready: SmallVec::new(),
             listed: false,
             default_pool: None,
             pools: Vec::new(),

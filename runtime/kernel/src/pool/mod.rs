@@ -159,7 +159,7 @@ impl Pool {
         cpu::uncharged(|| cpu::try_catch_up().is_ok() && poll_nested(sim, key))
     }
 
-    /// Aborts all of its tasks and refuses new ones, without waiting.
+    /// Aborts all the tasks of this driven pool and refuses new ones, without waiting.
     pub fn close(&self) {
         if let (Some(sim), Some(key)) = (sim_if(self.sim), self.key) {
             cpu::uncharged(|| sim.update(|world| world.close_pool(key)));

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::task::Waker;
 
+use smallvec::SmallVec;
+
 use super::{Data, Order, PoolKey};
 use crate::HostId;
 use crate::context::Sim;
@@ -26,7 +28,7 @@ pub(crate) struct PoolState {
     free_workers: u32,
     pub(super) is_driven: bool,
     /// Workers are made when they are first needed.
-    idle: Vec<ThreadKey>,
+    idle: SmallVec<[ThreadKey; 2]>,
     /// It is in its host's ready list.
     listed: bool,
     /// The driver.
@@ -56,7 +58,7 @@ impl World {
             ready: VecDeque::new(),
             free_workers: workers,
             is_driven: workers == 0,
-            idle: Vec::new(),
+            idle: SmallVec::new(),
             listed: false,
             waiter: None,
             dispatcher: None,
@@ -85,7 +87,7 @@ impl World {
         self.list_pool(key);
     }
 
-    #[inline]
+    #[inline(always)]
     fn list_pool(&mut self, key: PoolKey) {
         let pool = &mut self.pools[key];
         if !pool.listed && pool.free_workers > 0 && !pool.ready.is_empty() {
@@ -95,26 +97,30 @@ impl World {
         }
     }
 
-    #[inline]
-    pub(super) fn pop_ready(&mut self, key: PoolKey) -> Option<TaskKey> {
+    #[inline(always)]
+    pub(crate) fn pop_ready(&mut self, key: PoolKey) -> Option<TaskKey> {
         let pool = self.pools.get_mut(key)?;
         match pool.order {
             Order::Fifo => pool.ready.pop_front(),
             Order::Seeded if pool.ready.len() <= 1 => pool.ready.pop_back(),
             // Picking at random would make waits far more uneven than real ones.
-            Order::Seeded if self.meter.predicts_real_time() => {
-                let since = |&task: &TaskKey| self.tasks[task].ready_at;
-                let oldest = since(&pool.ready[0]);
-                let tied =
-                    pool.ready.iter().take(MAX_TIED).take_while(|task| since(task) == oldest);
-                pool.ready.remove(self.order.pick(tied.count()))
-            }
+            Order::Seeded if self.meter.predicts_real_time() => self.pop_oldest(key),
             Order::Seeded => {
                 let len = pool.ready.len();
                 let chosen = self.choose(Among::Pool(key), len);
-                self.pools[key].ready.swap_remove_back(chosen)
+                let ready = &mut self.pools[key].ready;
+                let last = ready.pop_back()?;
+                Some(ready.get_mut(chosen).map_or(last, |slot| std::mem::replace(slot, last)))
             }
         }
+    }
+
+    fn pop_oldest(&mut self, key: PoolKey) -> Option<TaskKey> {
+        let ready = &mut self.pools[key].ready;
+        let since = |&task: &TaskKey| self.tasks[task].ready_at;
+        let oldest = since(ready.front()?);
+        let tied = ready.iter().take(MAX_TIED).take_while(|task| since(task) == oldest);
+        ready.remove(self.order.pick(tied.count()))
     }
 
     /// Pairs a ready task with a worker: the one that polled it last, if that is free.
@@ -191,7 +197,6 @@ impl World {
         self.remove_pool_if_done(key);
     }
 
-    /// Sends the workers of a closed and empty pool off to exit.
     pub(super) fn remove_pool_if_done(&mut self, key: PoolKey) {
         let Some(pool) = self.pools.get_mut(key) else { return };
         let host = pool.host;
@@ -200,13 +205,9 @@ impl World {
         }
         self.to_wake.extend(pool.waiter.take());
         // Its data may be dropped only where the world is not borrowed.
-        let (idle, has_data) = (std::mem::take(&mut pool.idle), pool.data.is_some());
-        if !has_data {
+        if pool.data.is_none() {
             self.pools.remove(key);
             self.hosts[host].pools.retain(|&other| other != key);
-        }
-        for worker in idle {
-            self.make_ready(worker);
         }
     }
 }

@@ -38,7 +38,6 @@ pub struct Spawn {
     site: Site,
     name: Option<&'static str>,
     place: Place,
-    pinned: bool,
     lenient: bool,
 }
 
@@ -56,7 +55,7 @@ impl Spawn {
     #[track_caller]
     pub fn new() -> Spawn {
         let site = Location::caller();
-        Spawn { site, name: None, place: Place::Current, pinned: false, lenient: false }
+        Spawn { site, name: None, place: Place::Current, lenient: false }
     }
 
     /// Where reports say that it was spawned.
@@ -84,11 +83,6 @@ impl Spawn {
     #[inline]
     pub(crate) fn place(self, place: Place) -> Spawn {
         Spawn { place, ..self }
-    }
-
-    /// Keep the task on the worker that first polls it.
-    pub fn pinned(self) -> Spawn {
-        Spawn { pinned: true, ..self }
     }
 
     /// A panic that nobody collects does not fail the run.
@@ -168,7 +162,7 @@ impl World {
         let Some((host, pool)) = place.filter(|(host, _)| self.hosts[*host].up) else {
             return (id, None);
         };
-        let pinned = spawn.pinned || matches!(spawn.place, Place::Main(_));
+        let pinned = matches!(spawn.place, Place::Main(_));
         let rules = spawn.rules();
         let thread = match spawn.place {
             Place::Thread(options) => Some(self.add_spawned_thread(sim, host, options)),

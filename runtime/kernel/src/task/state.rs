@@ -98,7 +98,10 @@ impl World {
     pub(crate) fn wake_task(&mut self, key: TaskKey) {
         let Some(task) = self.tasks.get_mut(key) else { return };
         match task.state {
-            State::Waiting => self.enqueue(key),
+            State::Waiting => {
+                task.storage.iter().for_each(Storage::prefetch);
+                self.enqueue(key);
+            }
             State::Ready => {}
             State::Running { .. } => task.state = State::Running { woken: true },
         }
@@ -111,8 +114,8 @@ impl World {
         }
     }
 
-    #[inline]
-    pub(crate) fn enqueue(&mut self, key: TaskKey) {
+    #[inline(always)]
+    fn enqueue(&mut self, key: TaskKey) {
         let task = &mut self.tasks[key];
         let host = task.host;
         if !self.hosts[host].up {

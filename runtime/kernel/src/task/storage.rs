@@ -39,10 +39,19 @@ trait Yield<T>: Advance {
 
 impl<F: Future> Advance for Stage<F> {
     unsafe fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        let Stage::Running(future) = self else { unreachable!("a task ends once") };
+        /// Drops a future that panics while it unwinds, as tokio does.
+        struct Unwinding<'a, F: Future>(&'a mut Stage<F>);
+        impl<F: Future> Drop for Unwinding<'_, F> {
+            fn drop(&mut self) {
+                self.0.clear();
+            }
+        }
+        let guard = Unwinding(self);
+        let Stage::Running(future) = guard.0 else { unreachable!("a task ends once") };
         // SAFETY: the stage does not move, and the future is only ever dropped in place.
-        let output = ready!(unsafe { Pin::new_unchecked(future) }.poll(cx));
-        *self = Stage::Done(output);
+        let polled = unsafe { Pin::new_unchecked(future) }.poll(cx);
+        std::mem::forget(guard);
+        *self = Stage::Done(ready!(polled));
         Poll::Ready(())
     }
 
@@ -128,6 +137,11 @@ impl Storage {
     pub(super) fn advance(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         // SAFETY: the stage stays in its `Arc`.
         unsafe { self.stage().advance(cx) }
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self) {
+        crate::slab::prefetch(&*self.0);
     }
 
     /// Drops the future or its output.

@@ -10,6 +10,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use sim_kernel::{Time, clock, thread, wake_later};
+use smallvec::SmallVec;
 
 use super::{Errno, Result};
 
@@ -136,7 +137,8 @@ pub struct Readiness {
     read_edges: Cell<u32>,
     write_edges: Cell<u32>,
     fault_edges: Cell<u32>,
-    watchers: RefCell<Vec<Watcher>>,
+    /// Most descriptions only ever have one, and there may be very many of them.
+    watchers: RefCell<SmallVec<[Watcher; 1]>>,
 }
 
 impl Readiness {
@@ -199,12 +201,14 @@ impl Readiness {
 
     /// Ends every [`watch`](Self::watch) with a wake, though nothing has changed.
     pub fn wake_watchers(&self) {
-        let ended: Vec<_> = self.watchers.borrow_mut().extract_if(.., |w| !w.lasting).collect();
+        let (lasting, ended) = self.watchers.take().into_iter().partition(|w| w.lasting);
+        self.watchers.replace(lasting);
         ended.into_iter().for_each(|watcher| wake_later(watcher.waker));
     }
 
     /// Repeats `attempt` until it gives something other than `EAGAIN`, blocking the thread between
     /// attempts until the next edge. `what` names the call in a deadlock report.
+    #[inline]
     pub fn retry<T>(
         &self,
         what: &'static str,
@@ -229,6 +233,7 @@ impl Readiness {
     }
 
     /// Returns false if the time ran out first.
+    #[inline(never)]
     fn block_until_edge(&self, what: &'static str, interest: Ready, seen: u32, wait: Wait) -> bool {
         let key = WatchKey::of(&seen);
         let edge = poll_fn(|context| {
@@ -256,10 +261,6 @@ impl Readiness {
             let _replaced = std::mem::replace(known, watcher);
             drop(watchers);
         } else {
-            // Most descriptions only ever have one watcher, and there may be very many of them.
-            if watchers.capacity() == 0 {
-                watchers.reserve_exact(1);
-            }
             watchers.push(watcher);
         }
     }

@@ -32,6 +32,7 @@ impl<'a> Source<'a> {
         Self { len: self.len.min(count), ..self }
     }
 
+    #[inline]
     pub fn for_each(self, mut f: impl FnMut(&[u8])) {
         let Self { mut skip, mut len, .. } = self;
         for buffer in self.buffers {

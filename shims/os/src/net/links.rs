@@ -135,11 +135,14 @@ impl Links {
     /// Up to this many links are set one by one, so that rules stay few.
     const MOST_PAIRS: usize = 256;
 
+    #[inline]
     pub fn between(&self, from: HostId, to: HostId) -> Link {
+        let is_uniform = self.rules.is_empty() && self.pairs.is_empty() && self.disturbed.is_empty();
+        if is_uniform { self.common } else { self.work_out(from, to) }
+    }
+
+    fn work_out(&self, from: HostId, to: HostId) -> Link {
         let mut link = self.common;
-        if self.rules.is_empty() && self.pairs.is_empty() && self.disturbed.is_empty() {
-            return link;
-        }
         for rule in &self.rules {
             if self.regions.has(&rule.from, from) && self.regions.has(&rule.to, to) {
                 link.apply(rule.setting);

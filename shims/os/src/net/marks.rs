@@ -10,7 +10,9 @@ use super::wire::{Body, Packet};
 
 #[inline]
 pub fn sent(Packet { from, to, body }: &Packet, arrival: Time) {
-    trace::mark(&Mark::Sent { from: *from, to: *to, arrival, what: format_args!("{body}") });
+    if trace::is_on() {
+        trace::mark(&Mark::Sent { from: *from, to: *to, arrival, what: format_args!("{body}") });
+    }
 }
 
 pub fn lost(Packet { from, to, body }: &Packet) {

@@ -18,27 +18,34 @@ pub struct Claim {
 }
 
 pub struct Ports<T> {
+    /// The only claim, kept inline while `claims` is empty. Most hosts of a large cluster have one.
+    lone: Option<(Claim, Id<T>)>,
     claims: BTreeSet<(Claim, Id<T>)>,
     last_ephemeral: Option<u16>,
 }
 
 impl<T> Default for Ports<T> {
     fn default() -> Self {
-        Self { claims: BTreeSet::new(), last_ephemeral: None }
+        Self { lone: None, claims: BTreeSet::new(), last_ephemeral: None }
     }
 }
 
 impl<T> Ports<T> {
     pub fn claim(&mut self, claim: Claim, socket: Id<T>) {
-        self.claims.insert((claim, socket));
+        if self.lone.is_none() && self.claims.is_empty() {
+            self.lone = Some((claim, socket));
+        } else {
+            self.claims.extend(self.lone.take().into_iter().chain([(claim, socket)]));
+        }
     }
 
     pub fn release(&mut self, claim: Claim, socket: Id<T>) {
+        self.lone.take_if(|lone| *lone == (claim, socket));
         self.claims.remove(&(claim, socket));
     }
 
     pub fn all(&self) -> impl Iterator<Item = Id<T>> {
-        self.claims.iter().map(|&(_, socket)| socket)
+        self.lone.iter().chain(&self.claims).map(|&(_, socket)| socket)
     }
 
     /// Every socket on `port`.
@@ -69,6 +76,7 @@ impl<T> Ports<T> {
     }
 
     fn between(&self, first: Claim, last: Claim) -> impl Iterator<Item = Id<T>> + Clone {
-        self.claims.range((first, Id::MIN)..=(last, Id::MAX)).map(|&(_, socket)| socket)
+        let lone = self.lone.iter().filter(move |(claim, _)| (first..=last).contains(claim));
+        lone.chain(self.claims.range((first, Id::MIN)..=(last, Id::MAX))).map(|&(_, socket)| socket)
     }
 }

@@ -171,6 +171,7 @@ impl Socket {
         outcome.inspect(|received| cpu::charge_receive(received.copied))
     }
 
+    #[inline]
     fn receive_once(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
         match self.call(|protocol, net| protocol.receive(net, sink, peek)) {
             Err(Errno::AGAIN) if self.would_wait_in_vain(wait) => Ok(Received::bytes(0)),
@@ -266,6 +267,7 @@ impl Socket {
         })
     }
 
+    #[inline]
     fn call<T>(&self, f: impl FnOnce(&dyn Protocol, &mut Net) -> Result<T>) -> Result<T> {
         if self.readiness.level().intersects(Ready::NVAL) {
             return Err(Errno::BADF);
@@ -273,6 +275,7 @@ impl Socket {
         visit(|net| f(self.handle.protocol(), net))
     }
 
+    #[inline]
     fn wait(&self, nonblocking: bool, timeout: Name) -> Wait {
         if nonblocking {
             return Wait::Never;

@@ -142,6 +142,7 @@ impl Wire {
         self.machine(host).limit.get_or_insert_with(unused).rate = rate;
     }
 
+    #[inline]
     pub fn path(&self, from: HostId, to: HostId) -> Path {
         if from == to {
             return Path { from, to, link: Link::LOOPBACK, rate: None };
@@ -156,6 +157,7 @@ impl Wire {
     }
 
     /// Queues `bytes` at each bottleneck of `path`, and returns when they will have left.
+    #[inline]
     pub fn serialize(&mut self, path: &Path, bytes: usize) -> Time {
         if self.is_watched && bytes > 0 && !path.is_loopback() {
             activity::report(path.from, Act::Sent { to: path.to, bytes });
@@ -238,6 +240,7 @@ impl Wire {
         }
     }
 
+    #[inline]
     pub fn next_immediate(&mut self) -> Option<Packet> {
         let packet = self.immediate.pop_front();
         self.on_loopback = packet.as_ref().is_some_and(|packet| packet.from == packet.to);

@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::task::{Context, Poll};
 
-use sim_tokio::io::Registration as Watch;
+use sim_tokio::io::ShortRead;
 
 use crate::io::interest::Interest;
 use crate::io::ReadBuf;
@@ -62,14 +62,8 @@ impl<E> PollEvented<E> {
     where
         &'a E: Read,
     {
-        let room = buffer.remaining();
-        self.registration.poll_io(cx, Watch::poll_read_ready, |event| {
-            // SAFETY: the caller's promise.
-            if (1..room).contains(&unsafe { read_into(&self.io, buffer) }?) {
-                self.registration.clear(event);
-            }
-            Ok(())
-        })
+        // SAFETY: the caller's promise.
+        unsafe { read_into(&self.registration, cx, &mut &self.io, buffer, ShortRead::Drains) }
     }
 
     /// # Safety
@@ -84,7 +78,7 @@ impl<E> PollEvented<E> {
         &'a E: Read,
     {
         // SAFETY: the caller's promise.
-        self.registration.poll_read_io(cx, || unsafe { read_into(&self.io, buffer) }.map(drop))
+        unsafe { read_into(&self.registration, cx, &mut &self.io, buffer, ShortRead::SaysNothing) }
     }
 
     pub(crate) fn poll_write<'a>(
@@ -95,13 +89,7 @@ impl<E> PollEvented<E> {
     where
         &'a E: Write,
     {
-        self.registration.poll_io(cx, Watch::poll_write_ready, |event| {
-            let written = (&self.io).write(bytes)?;
-            if (1..bytes.len()).contains(&written) {
-                self.registration.clear(event);
-            }
-            Ok(written)
-        })
+        self.registration.poll_write(cx, &mut &self.io, bytes)
     }
 
     pub(crate) fn poll_write_vectored<'a>(
@@ -112,22 +100,29 @@ impl<E> PollEvented<E> {
     where
         &'a E: Write,
     {
-        self.registration.poll_write_io(cx, || (&self.io).write_vectored(slices))
+        self.registration.poll_write_vectored(cx, &mut &self.io, slices)
     }
 }
 
 /// # Safety
 ///
 /// `source` must not look at the buffer that it reads into.
-unsafe fn read_into(mut source: impl Read, buffer: &mut ReadBuf<'_>) -> io::Result<usize> {
+unsafe fn read_into(
+    registration: &Registration,
+    cx: &mut Context<'_>,
+    source: &mut dyn Read,
+    buffer: &mut ReadBuf<'_>,
+    short_read: ShortRead,
+) -> Poll<io::Result<()>> {
     // SAFETY: the bytes are only written, and only those that were are then taken as initialised.
     unsafe {
         let unfilled: *mut [MaybeUninit<u8>] = buffer.unfilled_mut();
-        let read = source.read(&mut *(unfilled as *mut [u8]))?;
+        let unfilled = &mut *(unfilled as *mut [u8]);
+        let read = std::task::ready!(registration.poll_read(cx, source, unfilled, short_read))?;
         buffer.assume_init(read);
         buffer.advance(read);
-        Ok(read)
     }
+    Poll::Ready(Ok(()))
 }
 
 impl<E> UnwindSafe for PollEvented<E> {}

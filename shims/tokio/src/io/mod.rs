@@ -3,9 +3,11 @@
 mod real;
 mod registration;
 mod simulated;
+mod transfer;
 
 pub(crate) use registration::interrupt;
 pub use registration::{Event, Registration};
+pub use transfer::ShortRead;
 
 use sim_os::fd::Ready;
 

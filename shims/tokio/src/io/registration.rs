@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::task::{Context, Poll, Waker, ready};
 
 use sim_kernel::cpu;
-use sim_os::fd::{self, Readiness, Ready, WatchKey};
+use sim_os::fd::{self, OpenFile, Readiness, Ready, WatchKey};
 
-use super::simulated::{self, with_readiness};
-use super::{Bits, READ_CLOSED, READING, WRITE_CLOSED, WRITING, bits_of, interest_in, real};
+use super::simulated::{self, Watched};
+use super::{Bits, READ_CLOSED, READABLE, READING, WRITABLE, WRITE_CLOSED, WRITING, bits_of, interest_in, real};
 use crate::runtime::Handle;
 use crate::time::Clock;
 use crate::{Finally, coop};
@@ -33,6 +33,8 @@ pub struct Event {
 #[derive(Debug)]
 pub struct Registration {
     fd: RawFd,
+    /// `None` for a real descriptor.
+    watched: Option<Watched>,
     interest: Ready,
     runtime: Handle,
     ready: AtomicUsize,
@@ -53,15 +55,20 @@ impl Registration {
         let runtime = Handle::current();
         runtime.require_io();
         runtime.check_running()?;
-        if fd::is_simulated(fd) { simulated::check(fd) } else { real::check(fd) }?;
+        let watched = fd::is_simulated(fd).then(|| Watched::new(fd)).transpose()?;
+        if watched.is_none() {
+            real::check(fd)?;
+        }
         if let Some(built) = runtime.built() {
             built.add_descriptor(fd)?;
         }
         let interest = interest_in(wanted);
         // One behind, so that whatever holds at first counts as an edge.
-        let edges = with_readiness(fd, |now| now.edges(interest).wrapping_sub(1)).unwrap_or(0);
+        let readiness = watched.as_ref().and_then(Watched::readiness);
+        let edges = readiness.map_or(0, |now| now.edges(interest).wrapping_sub(1));
         Ok(Self {
             fd,
+            watched,
             interest,
             first_turn: runtime.clock().map_or(0, Clock::turns),
             runtime,
@@ -75,27 +82,54 @@ impl Registration {
 
     /// Stops watching. Call it before the descriptor is closed.
     pub fn deregister(&mut self) {
+        self.unwatch(self.reader);
+        self.unwatch(self.writer);
+        self.watched = None;
         let fd = std::mem::replace(&mut self.fd, -1);
-        with_readiness(fd, |readiness| {
-            readiness.unwatch(self.reader);
-            readiness.unwatch(self.writer);
-        });
-        real::unwatch(fd, self.reader);
-        real::unwatch(fd, self.writer);
         if let Some(built) = self.runtime.built() {
             built.remove_descriptor(fd);
         }
     }
 
+    fn unwatch(&self, key: WatchKey) {
+        match self.readiness() {
+            Some(readiness) => readiness.unwatch(key),
+            None => real::unwatch(self.fd, key),
+        }
+    }
+
+    #[inline]
+    pub(super) fn file(&self) -> Option<&OpenFile> {
+        self.watched.as_ref()?.file()
+    }
+
+    #[inline]
+    fn readiness(&self) -> Option<&Readiness> {
+        self.watched.as_ref()?.readiness()
+    }
+
     /// Remembers `ready` without having seen it.
+    #[inline]
     pub fn assume(&self, ready: Bits) {
-        self.ready.fetch_or(ready, Relaxed);
+        self.ready.store(self.ready.load(Relaxed) | ready, Relaxed);
+    }
+
+    #[inline]
+    fn forget(&self, ready: Bits) {
+        self.ready.store(self.ready.load(Relaxed) & !ready, Relaxed);
+    }
+
+    /// Before a read: skips the one that could only find that it would block.
+    pub(super) fn forget_if_drained(&self) {
+        if self.readiness().is_some_and(|now| (now.level() | Ready::OUT) == Ready::OUT) {
+            self.forget(READABLE);
+        }
     }
 
     /// Forgets what `event` reported, unless there has been an edge since. Closing is for ever.
     pub fn clear(&self, event: Event) {
         if event.edges == self.edges.load(Relaxed) {
-            self.ready.fetch_and(!event.ready | READ_CLOSED | WRITE_CLOSED, Relaxed);
+            self.forget(event.ready & !(READ_CLOSED | WRITE_CLOSED));
         }
     }
 
@@ -112,10 +146,7 @@ impl Registration {
     /// Waits for any of `wanted`. Any number of callers may wait at once.
     pub async fn ready(&self, wanted: Bits) -> io::Result<Event> {
         let key = simulated::new_key();
-        let _unwatch = Finally(|| {
-            with_readiness(self.fd, |readiness| readiness.unwatch(key));
-            real::unwatch(self.fd, key);
-        });
+        let _unwatch = Finally(|| self.unwatch(key));
         poll_fn(|cx| self.poll_ready(wanted, key, cx.waker())).await
     }
 
@@ -125,6 +156,7 @@ impl Registration {
         cx: &mut Context<'_>,
         mut read: impl FnMut() -> io::Result<R>,
     ) -> Poll<io::Result<R>> {
+        self.forget_if_drained();
         self.poll_io(cx, Self::poll_read_ready, |_| read())
     }
 
@@ -138,7 +170,8 @@ impl Registration {
     }
 
     /// Repeats `operation` whenever `poll_ready` allows, until it does not block.
-    pub fn poll_io<R>(
+    #[inline]
+    pub(super) fn poll_io<R>(
         &self,
         cx: &mut Context<'_>,
         poll_ready: fn(&Self, &mut Context<'_>) -> Poll<io::Result<Event>>,
@@ -169,6 +202,9 @@ impl Registration {
         wanted: Bits,
         mut operation: impl FnMut() -> io::Result<R>,
     ) -> io::Result<R> {
+        if wanted & WRITABLE == 0 {
+            self.forget_if_drained();
+        }
         loop {
             let event = self.ready(wanted).await?;
             poll_fn(|cx| coop::charge(cx, |_| Poll::Ready(()))).await;
@@ -186,6 +222,7 @@ impl Registration {
         Some(outcome)
     }
 
+    #[inline]
     fn poll_ready(&self, wanted: Bits, key: WatchKey, waker: &Waker) -> Poll<io::Result<Event>> {
         self.runtime.check_running()?;
         let event = self.look(wanted, Some((key, waker)));
@@ -194,32 +231,37 @@ impl Registration {
 
     /// What of `wanted` the descriptor is ready for. If nothing, `waiter` is woken when that may
     /// have changed.
+    #[inline]
     fn look(&self, wanted: Bits, waiter: Option<(WatchKey, &Waker)>) -> Option<Event> {
         self.runtime.join();
         if cpu::try_catch_up().is_err() {
             return None;
         }
-        if !fd::is_simulated(self.fd) {
-            let found = self.learn(real::level(self.fd, self.interest), 0, wanted, waiter);
-            match (&found, waiter) {
-                (Found::Nothing, Some(waiter)) => {
-                    let misses = self.misses.fetch_add(1, Relaxed);
-                    real::watch(self.fd, interest_in(wanted) & self.interest, waiter, misses);
-                }
-                _ => self.misses.store(0, Relaxed),
-            }
-            return found.event();
+        let Some(watched) = &self.watched else { return self.look_at_real(wanted, waiter) };
+        let readiness = watched.readiness()?;
+        let (edges, known) = (readiness.edges(self.interest), self.ready.load(Relaxed) & wanted);
+        let found = match edges == self.edges.load(Relaxed) {
+            true if known == 0 => Found::Nothing,
+            true => Found::Ready(Event { ready: known, edges }),
+            false => self.learn(readiness.level(), edges, wanted, waiter),
+        };
+        if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {
+            readiness.watch(key, interest_in(wanted), waker);
         }
-        let found = with_readiness(self.fd, |readiness| {
-            let edges = readiness.edges(self.interest);
-            let news = readiness.level().when(edges != self.edges.load(Relaxed));
-            let found = self.learn(news, edges, wanted, waiter);
-            if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {
-                readiness.watch(key, interest_in(wanted), waker);
+        found.event()
+    }
+
+    #[cold]
+    fn look_at_real(&self, wanted: Bits, waiter: Option<(WatchKey, &Waker)>) -> Option<Event> {
+        let found = self.learn(real::level(self.fd, self.interest), 0, wanted, waiter);
+        match (&found, waiter) {
+            (Found::Nothing, Some(waiter)) => {
+                let misses = self.misses.fetch_add(1, Relaxed);
+                real::watch(self.fd, interest_in(wanted) & self.interest, waiter, misses);
             }
-            found
-        });
-        found?.event()
+            _ => self.misses.store(0, Relaxed),
+        }
+        found.event()
     }
 
     /// Remembers `news`, which holds as of `edges`, and looks for `wanted` in all that is known.
@@ -271,6 +313,6 @@ impl Drop for Registration {
 
 /// Wakes whoever waits on `fd`, to find that its runtime is gone.
 pub(crate) fn interrupt(fd: RawFd) {
-    with_readiness(fd, Readiness::wake_watchers);
+    simulated::wake_watchers(fd);
     real::wake_watchers(fd);
 }

@@ -1,27 +1,56 @@
 //! Watching a simulated descriptor.
 
-use std::io;
 use std::os::fd::RawFd;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::rc::Rc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{fmt, io};
 
-use sim_os::fd::{self, Readiness, WatchKey};
+use sim_kernel::Confined;
+use sim_os::fd::{self, OpenFile, Readiness, WatchKey};
 
-/// Fails as adding the descriptor to an epoll set would.
-pub(super) fn check(raw: RawFd) -> io::Result<()> {
-    match fd::get(raw)?.description().readiness() {
-        Some(_) => Ok(()),
-        None => Err(io::Error::from_raw_os_error(libc::EPERM)),
+/// Like an epoll set, this holds on to the open file and not to its number.
+pub(super) struct Watched(Confined<Rc<OpenFile>>);
+
+impl Watched {
+    /// Fails as adding the descriptor to an epoll set would.
+    pub(super) fn new(raw: RawFd) -> io::Result<Self> {
+        let file = fd::get(raw)?;
+        match file.description().readiness() {
+            Some(_) => Ok(Self(Confined::new(file))),
+            None => Err(io::Error::from_raw_os_error(libc::EPERM)),
+        }
+    }
+
+    /// `None` outside the file's simulation.
+    #[inline]
+    pub(super) fn file(&self) -> Option<&OpenFile> {
+        self.0.get().map(|file| &**file)
+    }
+
+    #[inline]
+    pub(super) fn readiness(&self) -> Option<&Readiness> {
+        self.file()?.description().readiness()
     }
 }
 
-/// Gives `f` the descriptor's readiness, unless it has been closed or its simulation is over.
-#[inline]
-pub(super) fn with_readiness<R>(raw: RawFd, f: impl FnOnce(&Readiness) -> R) -> Option<R> {
-    if !sim_kernel::inside() {
-        return None;
+impl UnwindSafe for Watched {}
+impl RefUnwindSafe for Watched {}
+
+impl fmt::Debug for Watched {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Watched")
     }
-    fd::get(raw).ok()?.description().readiness().map(f)
+}
+
+pub(super) fn wake_watchers(raw: RawFd) {
+    if sim_kernel::inside()
+        && let Ok(file) = fd::get(raw)
+        && let Some(readiness) = file.description().readiness()
+    {
+        readiness.wake_watchers();
+    }
 }
 
 /// A key that nobody else has. It is odd, where those made of addresses are even.

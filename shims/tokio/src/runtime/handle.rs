@@ -148,7 +148,11 @@ impl Handle {
 
     #[inline]
     pub(crate) fn check_running(&self) -> io::Result<()> {
-        if self.is_shut_down() { Err(io::Error::other(misuse::SHUT_DOWN)) } else { Ok(()) }
+        #[cold]
+        fn shut_down() -> io::Error {
+            io::Error::other(misuse::SHUT_DOWN)
+        }
+        if self.is_shut_down() { Err(shut_down()) } else { Ok(()) }
     }
 
     #[track_caller]

@@ -43,6 +43,7 @@ impl Connection {
     }
 
     /// Files an acknowledgement that nothing waits for. Returns false for anything else.
+    #[inline]
     pub fn notes_quietly(&mut self, content: &Content) -> bool {
         match content {
             Content::Ack(ack) if !self.awaits_acks() => {
@@ -53,6 +54,7 @@ impl Connection {
         }
     }
 
+    #[inline]
     pub fn deadline(&self, options: &Options) -> Option<Time> {
         let next_ack = self.sender.next_ack().filter(|_| self.awaits_acks());
         let sending = earlier(self.sender.deadline(|| self.patience(options)), next_ack);
@@ -77,11 +79,13 @@ impl Connection {
     }
 
     /// When an orphan in FIN_WAIT2 stops waiting for the peer's FIN.
+    #[inline]
     fn abandoned_at(&self) -> Option<Time> {
         let since = self.orphaned_at.filter(|_| self.sender.is_idle())?;
         Some(since.max(self.last_heard) + LINGERING)
     }
 
+    #[inline]
     fn next_probe(&self, options: &Options) -> Option<Time> {
         if !options.is_on(options::KEEP_ALIVE) || self.orphaned_at.is_some() {
             return None;
@@ -122,6 +126,7 @@ fn user_timeout(options: &Options) -> Option<Duration> {
 }
 
 impl Tcp {
+    #[inline(always)]
     pub(super) fn absorb_acknowledgements(&mut self) {
         let State::Open(connection) = &mut self.state else { return };
         if let Some(at) = connection.sender.absorb_acks() {

@@ -141,9 +141,15 @@ impl Sender {
     }
 
     /// Takes in the acknowledgements that have arrived, and returns when the last one did.
+    #[inline(always)]
     pub fn absorb_acks(&mut self) -> Option<Time> {
-        let mut last = None;
-        while let Some(ack) = self.acks.pop_front_if(|ack| ack.arrival <= clock::now()) {
+        if self.next_ack()? > clock::now() { None } else { self.absorb_arrived() }
+    }
+
+    #[inline(never)]
+    fn absorb_arrived(&mut self) -> Option<Time> {
+        let (now, mut last) = (clock::now(), None);
+        while let Some(ack) = self.acks.pop_front_if(|ack| ack.arrival <= now) {
             self.absorb(ack);
             last = Some(ack.arrival);
         }
@@ -181,7 +187,14 @@ impl Sender {
     }
 
     /// Sends what the window and the link allow.
+    #[inline]
     pub fn transmit(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
+        if self.sent < self.end() || !self.resend.is_empty() {
+            self.transmit_backlog(line, options, wire);
+        }
+    }
+
+    fn transmit_backlog(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
         if self.has_sendable() && self.paced_until <= clock::now() {
             let path = line.path(wire);
             self.tune(&path, options);
@@ -196,6 +209,7 @@ impl Sender {
     }
 
     /// When there is next something to do, acknowledgements aside.
+    #[inline]
     pub fn deadline(&self, patience: impl FnOnce() -> Patience) -> Option<Time> {
         let timer = self.retry.map(|retry| match patience() {
             Patience::Total(limit) => retry.at.min(retry.stalled_since + limit),
