@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # Compares `measured` with the real system, prints the table, and redraws docs/accuracy.svg.
-# It needs two idle cores and about three minutes.
+# It needs two idle cores, and five minutes after the builds.
 source "$(dirname "$0")/common.sh"
 
 cargo build --release --features accuracy --example accuracy
 cargo_sim build --release --features accuracy --example accuracy
-cargo_sim calibrate --output target/profile.toml
+# Calibration times some work of its own, so it has to be optimised too.
+cargo build --release --manifest-path ../../Cargo.toml -p cargo-sim
 target/release/examples/accuracy compare \
-    target/sim/release/examples/accuracy target/profile.toml ../../docs/accuracy.svg
+    target/sim/release/examples/accuracy ../../target/release/cargo-sim ../../docs/accuracy.svg

@@ -58,6 +58,21 @@ pub(crate) const FIELDS: &[Field] = &[
         meaning: "From a send on loopback until the receiver can run.",
         place: |costs| &mut costs.loopback_latency,
     },
+    Field {
+        name: "cold_start_300us_ns",
+        meaning: "How long a core takes to get going after 0.3 ms of idleness.",
+        place: |costs| &mut costs.cold_start.0[0],
+    },
+    Field {
+        name: "cold_start_3ms_ns",
+        meaning: "The same after 3 ms.",
+        place: |costs| &mut costs.cold_start.0[1],
+    },
+    Field {
+        name: "cold_start_30ms_ns",
+        meaning: "The same after 30 ms or more.",
+        place: |costs| &mut costs.cold_start.0[2],
+    },
 ];
 
 impl Field {
@@ -168,6 +183,7 @@ mod tests {
             receive: nanos(4),
             receive_per_kib: nanos(5),
             loopback_latency: nanos(6),
+            cold_start: sim_kernel::cpu::ColdStart([7, 8, 9].map(nanos)),
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::context::{Sim, sim};
 use crate::slab::Key;
 use crate::waker::Effect;
-use crate::{Time, clock, cpu};
+use crate::{HostId, Time, clock, cpu};
 
 /// Something to do at a virtual time.
 ///
@@ -31,6 +31,8 @@ pub struct EventId(Key<Action>);
 pub(crate) enum Action {
     Effect(Effect),
     Wake(Waker),
+    /// See [`Timer::of_event_loop`](crate::timer::Timer::of_event_loop).
+    Tick(HostId, Waker),
     Event(Box<dyn Event>),
 }
 

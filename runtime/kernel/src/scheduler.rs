@@ -168,6 +168,7 @@ impl World {
                 Ok(target) => self.wake(target),
                 Err(waker) => return Some(Turn::Wake(waker)),
             },
+            Action::Tick(host, waker) => self.tick(host, waker),
             Action::Event(event) => {
                 self.digest.fold(self.now.as_nanos());
                 return Some(Turn::Fire(event));

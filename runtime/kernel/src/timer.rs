@@ -8,7 +8,7 @@ use crate::context::{sim, sim_if};
 use crate::event::Action;
 use crate::inbox::SimId;
 use crate::slab::Key;
-use crate::{Time, clock, cpu};
+use crate::{Cpu, Time, clock, cpu};
 
 /// A future that is ready from its deadline on. Dropping it cancels it.
 #[derive(Debug)]
@@ -16,13 +16,21 @@ use crate::{Time, clock, cpu};
 pub struct Timer {
     deadline: Time,
     queued: Option<(SimId, Key<Action>)>,
+    is_exact: bool,
 }
 
 impl Timer {
     /// A timer for `deadline`. Works anywhere.
     #[inline]
     pub fn at(deadline: Time) -> Timer {
-        Timer { deadline, queued: None }
+        Timer { deadline, queued: None, is_exact: true }
+    }
+
+    /// A timer of a loop that waits in `epoll_wait`. In `measured`, it rings up to a millisecond
+    /// late on a host that is idle.
+    #[inline]
+    pub fn of_event_loop(deadline: Time) -> Timer {
+        Timer { deadline, queued: None, is_exact: false }
     }
 
     /// A timer for `delay` from now.
@@ -68,8 +76,12 @@ impl Future for Timer {
                 self.cancel();
                 return Poll::Ready(());
             }
-            let mut action = Action::Wake(cx.waker().clone());
+            let waker = cx.waker().clone();
             let mut world = sim.world();
+            let mut action = match self.is_exact || sim.cpu != Cpu::Measured {
+                true => Action::Wake(waker),
+                false => Action::Tick(world.current_host(), waker),
+            };
             let queued = self.queued.filter(|(id, _)| *id == sim.id);
             match queued.and_then(|(_, key)| world.events.get_mut(key)) {
                 // The old waker is dropped after the borrow of the world has ended.

@@ -65,9 +65,12 @@ impl Speed {
 impl World {
     #[inline]
     pub(crate) fn take_core(&mut self, key: ThreadKey) {
+        if self.meter.predicts_real_time() {
+            self.local = self.leave_idle(key);
+        }
         let thread = &mut self.threads[key];
         self.hosts[thread.host].free_cores -= 1;
-        thread.core_since = self.now;
+        thread.core_since = self.local;
         self.begin_step(key);
     }
 
@@ -76,12 +79,15 @@ impl World {
         let thread = &mut self.threads[key];
         self.hosts[thread.host].usage.add_queued(self.now.nanos_since(thread.ready_at));
         thread.state = State::Running;
-        thread.step_start = self.now;
+        thread.step_start = self.local;
         thread.clock_reads = 0;
     }
 
     #[inline(always)]
     pub(crate) fn release_core(&mut self, key: ThreadKey) {
+        if self.meter.predicts_real_time() {
+            self.note_idle(key);
+        }
         let thread = &self.threads[key];
         let id = thread.host;
         let host = &mut self.hosts[id];

@@ -74,6 +74,34 @@ pub struct Costs {
     pub receive_per_kib: Duration,
     /// From a send on loopback until the receiver can run.
     pub loopback_latency: Duration,
+    /// What an idle core adds to that, and to any other wake.
+    pub cold_start: ColdStart,
+}
+
+/// How long a core takes to get going after it has been idle for each of [`ColdStart::RESTS`].
+/// It has to wake, and its caches have gone cold. Only `measured` counts this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ColdStart(pub [Duration; 3]);
+
+impl ColdStart {
+    /// The times of idleness.
+    pub const RESTS: [Duration; 3] =
+        [Duration::from_micros(300), Duration::from_millis(3), Duration::from_millis(30)];
+    /// A shorter rest costs nothing.
+    const SHORTEST_NANOS: u64 = 100_000;
+
+    /// Interpolates between the known points, and stays level after the last.
+    pub(crate) fn nanos_after(&self, idle_nanos: u64) -> u64 {
+        let (mut rest, mut cost) = (Self::SHORTEST_NANOS, 0);
+        for (next_rest, next_cost) in Self::RESTS.map(nanos).into_iter().zip(self.0.map(nanos)) {
+            if idle_nanos < next_rest {
+                let (past, span) = (idle_nanos.saturating_sub(rest), next_rest - rest);
+                return (cost * (span - past) + next_cost * past) / span;
+            }
+            (rest, cost) = (next_rest, next_cost);
+        }
+        cost
+    }
 }
 
 impl Default for Costs {
@@ -85,6 +113,7 @@ impl Default for Costs {
             receive: Duration::from_micros(1),
             receive_per_kib: Duration::from_nanos(60),
             loopback_latency: Duration::from_micros(10),
+            cold_start: ColdStart::default(),
         }
     }
 }

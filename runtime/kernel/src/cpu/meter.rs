@@ -1,5 +1,6 @@
 //! The source of costs, and how they reach the local clock.
 
+use super::ColdStart;
 use super::stopwatch::Stopwatch;
 use super::tape::{Entry, Reader};
 use crate::thread::ThreadKey;
@@ -22,6 +23,7 @@ pub(crate) struct Meter {
     /// The user's code has run under the stopwatch since the last reading. Only readings go on
     /// the tape, so a replay survives edits that do not look at the time, such as a `println!`.
     unread: bool,
+    pub(super) cold_start: ColdStart,
 }
 
 impl Meter {
@@ -34,7 +36,7 @@ impl Meter {
                 Source::Measured(Stopwatch::new(nanos(config.costs.timer_overhead), real_threads))
             }
         };
-        Meter { source, unread: false }
+        Meter { source, unread: false, cold_start: config.costs.cold_start }
     }
 
     #[inline]

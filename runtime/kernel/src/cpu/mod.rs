@@ -2,6 +2,7 @@
 
 mod cores;
 mod costs;
+mod idle;
 mod meter;
 mod profile;
 mod stopwatch;
@@ -11,11 +12,12 @@ mod usage;
 use std::time::Duration;
 
 pub(crate) use cores::{Held, Speed, Then};
-pub use costs::{Costs, Cpu, UnknownCpu};
+pub use costs::{ColdStart, Costs, Cpu, UnknownCpu};
+pub(crate) use idle::Idleness;
 pub(crate) use meter::Meter;
 pub use profile::{HostProfile, Profile, SiteProfile, profile};
 pub(crate) use profile::{SiteIndex, Sites};
-pub use stopwatch::measure_timer_overhead;
+pub use stopwatch::{measure_timer_overhead, thread_time};
 pub(crate) use usage::Usage;
 
 use crate::context::{OnDrop, Sim, sim, try_sim};

@@ -119,6 +119,11 @@ impl Stopwatch {
     }
 }
 
+/// The CPU time of the calling real thread. Works outside a simulation.
+pub fn thread_time() -> Duration {
+    Duration::from_nanos(read_clock(libc::CLOCK_THREAD_CPUTIME_ID))
+}
+
 /// What the stopwatch reads on this machine when nothing runs. Works outside a simulation.
 pub fn measure_timer_overhead() -> Duration {
     const BATCH: u64 = 100;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{HostId, NameTaken};
-use crate::cpu::{Speed, Usage};
+use crate::cpu::{Idleness, Speed, Usage};
 use crate::dispatch::Ready;
 use crate::pool::PoolKey;
 use crate::task::Roster;
@@ -32,6 +32,7 @@ pub(crate) struct Host {
     pub(crate) free_cores: u32,
     pub(crate) speed: Speed,
     pub(crate) usage: Usage,
+    pub(crate) idleness: Option<Box<Idleness>>,
 
     pub(crate) up: bool,
     /// False from a power cut until the next start.
@@ -80,6 +81,7 @@ impl Hosts {
             free_cores: cores,
             speed: Speed::NORMAL,
             usage: Usage::default(),
+            idleness: None,
             up: false,
             powered: true,
             paused: false,

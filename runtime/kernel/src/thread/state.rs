@@ -77,6 +77,7 @@ pub(crate) struct Thread {
     pub(crate) wake_ahead: Time,
 
     pub(crate) ready_at: Time,
+    pub(crate) idle_since: Time,
     pub(crate) core_since: Time,
     pub(crate) step_start: Time,
     pub(crate) clock_reads: u32,
@@ -109,6 +110,7 @@ impl World {
             alarm: None,
             wake_ahead: Time::ZERO,
             ready_at: self.now,
+            idle_since: self.now,
             core_since: self.now,
             step_start: self.now,
             clock_reads: 0,

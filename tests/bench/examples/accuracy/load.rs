@@ -11,8 +11,8 @@ use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-const WARM_UP: Duration = Duration::from_millis(200);
-const LENGTH: Duration = Duration::from_millis(800);
+const WARM_UP: Duration = Duration::from_millis(150);
+const LENGTH: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -75,13 +75,16 @@ async fn user(
 }
 
 impl Outcome {
-    pub fn best(outcomes: Vec<Outcome>) -> Outcome {
-        let better = |a: Outcome, b: Outcome| Outcome {
-            per_second: a.per_second.max(b.per_second),
-            median_ms: a.median_ms.min(b.median_ms),
-            p99_ms: a.p99_ms.min(b.p99_ms),
+    pub fn median(outcomes: &[Outcome]) -> Outcome {
+        let of = |figure: fn(&Outcome) -> f64| {
+            let mut figures: Vec<_> = outcomes.iter().map(figure).collect();
+            *figures.select_nth_unstable_by(outcomes.len() / 2, f64::total_cmp).1
         };
-        outcomes.into_iter().reduce(better).unwrap()
+        Outcome {
+            per_second: of(|outcome| outcome.per_second),
+            median_ms: of(|outcome| outcome.median_ms),
+            p99_ms: of(|outcome| outcome.p99_ms),
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Runs one axum service and one load generator for real and in simulation, and compares them.
 //!
-//! `accuracy compare <the same program built by cargo sim> <profile> <plot.svg>` is the whole
+//! `accuracy compare <the same program built by cargo sim> <cargo-sim> <plot.svg>` is the whole
 //! benchmark. The other commands are the processes that it starts.
 
 mod load;
@@ -8,15 +8,17 @@ mod report;
 mod service;
 
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use load::{Load, Outcome};
 
-/// Real and simulated runs alternate this often, and the best of each counts: noise from
-/// other programs only ever makes a run slower.
-const ROUNDS: usize = 3;
+/// Calibration, real runs and simulated ones alternate this often, so that all meet the same noise.
+/// The median of each figure counts.
+const ROUNDS: usize = 7;
+const PROFILE: &str = "target/profile.toml";
 
 /// A handler's name, about how long it computes, a user's mean pause, and the numbers of users.
 const HANDLERS: [(&str, Duration, Duration, [usize; 6]); 3] = [
@@ -28,32 +30,50 @@ const HANDLERS: [(&str, Duration, Duration, [usize; 6]); 3] = [
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["compare", simulated, profile, plot] => compare(simulated, profile, Path::new(plot)),
+        ["compare", simulated, cargo_sim, plot] => compare(simulated, cargo_sim, Path::new(plot)),
         ["serve", steps] => serve(steps.parse().unwrap()),
-        ["simulate", profile, steps, users, pause_micros] => {
+        [how @ ("real" | "simulate"), steps, users, pause_micros] => {
             let pause = Duration::from_micros(pause_micros.parse().unwrap());
             let load = Load { users: users.parse().unwrap(), pause };
-            println!("{}", simulate(profile, steps.parse().unwrap(), load));
+            let run = if how == "real" { run_real } else { simulate };
+            println!("{}", run(steps.parse().unwrap(), load));
         }
-        _ => panic!("usage: accuracy compare <simulated program> <profile> <plot.svg>"),
+        _ => panic!("usage: accuracy compare <simulated program> <cargo-sim> <plot.svg>"),
     }
 }
 
-fn compare(simulated: &str, profile: &str, plot: &Path) {
-    pin_to(0);
+fn compare(simulated: &str, cargo_sim: &str, plot: &Path) {
+    let this = std::env::current_exe().unwrap();
     let curves = HANDLERS.map(|(name, work, pause, users)| {
         let steps = service::steps_for(work);
-        let points = users.map(|users| {
-            eprintln!("{name}, {users} users");
-            let load = Load { users, pause };
-            let round = |_| (run_real(steps, load), run_simulated(simulated, profile, steps, load));
-            let (real, simulated): (Vec<_>, Vec<_>) = (0..ROUNDS).map(round).unzip();
-            report::Point { users, real: Outcome::best(real), simulated: Outcome::best(simulated) }
-        });
-        report::Curve { name, points: points.into() }
+        let round = |number| {
+            eprintln!("{name} handler, round {number} of {ROUNDS}");
+            output(Command::new(cargo_sim).args(["sim", "calibrate", "--output", PROFILE]));
+            users.map(|users| {
+                let numbers = [steps, users as u64, pause.as_micros() as u64].map(|n| n.to_string());
+                let run = |program: &Path, how| -> Outcome {
+                    output(Command::new(program).arg(how).args(&numbers)).parse().unwrap()
+                };
+                (run(&this, "real"), run(simulated.as_ref(), "simulate"))
+            })
+        };
+        let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
+        let point = |(index, users)| {
+            let (real, simulated): (Vec<_>, Vec<_>) =
+                rounds.iter().map(|round| round[index]).unzip();
+            let (real, simulated) = (Outcome::median(&real), Outcome::median(&simulated));
+            report::Point { users, real, simulated }
+        };
+        report::Curve { name, points: users.into_iter().enumerate().map(point).collect() }
     });
     report::print_table(&curves);
     report::plot(&curves, plot).unwrap();
+}
+
+fn output(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 fn pin_to(core: usize) {
@@ -80,6 +100,7 @@ fn serve(steps: u64) {
 }
 
 fn run_real(steps: u64, load: Load) -> Outcome {
+    pin_to(0);
     let mut command = Command::new(std::env::current_exe().unwrap());
     let mut server =
         command.args(["serve", &steps.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
@@ -90,33 +111,20 @@ fn run_real(steps: u64, load: Load) -> Outcome {
     outcome
 }
 
-fn run_simulated(program: &str, profile: &str, steps: u64, load: Load) -> Outcome {
-    let numbers = [steps, load.users as u64, load.pause.as_micros() as u64].map(|n| n.to_string());
-    let mut command = Command::new(program);
-    let output =
-        command.args(["simulate", profile]).args(numbers).stderr(Stdio::inherit()).output();
-    String::from_utf8(output.unwrap().stdout).unwrap().parse().unwrap()
-}
-
-/// One host with two cores, so that the traffic goes over its loopback as it does for real.
-fn simulate(profile: &str, steps: u64, load: Load) -> Outcome {
-    let run = sim::Builder::new().cpu(sim::Cpu::Measured).profile(profile).run(|| async {
+/// As for real: one machine with two cores, a runtime on each, and loopback between them.
+fn simulate(steps: u64, load: Load) -> Outcome {
+    let address = SocketAddr::from(([127, 0, 0, 1], 80));
+    let run = sim::Builder::new().cpu(sim::Cpu::Measured).profile(PROFILE).run(|| async {
         let machine = sim::host("machine").cores(2).start();
-        let run = machine.spawn(async move {
-            let own_worker = || {
-                tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()
-            };
-            let (server, client) = (own_worker().unwrap(), own_worker().unwrap());
-            server.spawn(async move {
-                service::serve(tokio::net::TcpListener::bind("127.0.0.1:80").await?, steps).await
-            });
-            sim::sleep(Duration::from_millis(10)).await;
-            let outcome = client.spawn(load::generate(([127, 0, 0, 1], 80).into(), load)).await;
-            client.shutdown_background();
-            server.shutdown_background();
-            outcome.unwrap()
-        });
-        run.await.unwrap()
+        let server = move || {
+            runtime().block_on(async {
+                service::serve(tokio::net::TcpListener::bind(address).await?, steps).await
+            })
+        };
+        machine.spawn(async move { drop(std::thread::spawn(server)) });
+        machine.listening(address.port()).await;
+        let client = move || runtime().block_on(load::generate(address, load));
+        machine.spawn(async move { std::thread::spawn(client).join().unwrap() }).await.unwrap()
     });
     run.unwrap()
 }

@@ -11,7 +11,7 @@ fn it_writes_a_profile_that_a_run_can_load() {
         calibration.exits(2).says("cannot measure sockets on loopback");
         return;
     }
-    calibration.succeeds().says("[4/4]").says("loopback_latency_ns = ");
+    calibration.succeeds().says("[9/9]").says("loopback_latency_ns = ");
 
     let test = r#"#[sim::test(seeds = 1, profile = "sim-profile.toml")] async fn loaded() {}"#;
     project.file("src/lib.rs", test).sim(&["test", "--lib"]).succeeds().says("1 passed");

@@ -8,8 +8,8 @@ use std::time::Duration;
 use std::{fs, io};
 
 use clap::Args;
-use indicatif::{ProgressBar, ProgressStyle};
 use sim_harness::profile::{self, Costs};
+use sim_kernel::cpu::ColdStart;
 
 use self::echo::{Load, Sample};
 use crate::error::{Error, Result};
@@ -19,10 +19,7 @@ const SAMPLES: usize = 9;
 const SMALL: usize = 64;
 const LARGE_KIB: u32 = 16;
 /// Enough that neither side goes to sleep, as under load.
-const BUSY: usize = 16;
-
-/// Long enough for both cores to fall idle. Latency matters at light load, when they have.
-const REST: Duration = Duration::from_millis(2);
+const BUSY: usize = 128;
 
 #[derive(Args)]
 pub struct Options {
@@ -45,14 +42,13 @@ pub fn run(Options { output }: Options) -> Result<ExitCode> {
 }
 
 fn measure() -> io::Result<Costs> {
-    eprintln!("[1/4] Measuring the stopwatch");
     let timer_overhead = sim_kernel::cpu::measure_timer_overhead();
-    let busy = Load { connections: BUSY, bytes: SMALL, pause: Duration::ZERO };
-    let small = stage("[2/4] Measuring small messages", busy)?;
-    let bytes = SMALL + 1024 * LARGE_KIB as usize;
-    let large = stage("[3/4] Measuring large messages", Load { bytes, ..busy })?;
-    let idle =
-        stage("[4/4] Measuring loopback latency", Load { connections: 1, pause: REST, ..busy })?;
+    let small = Load { connections: BUSY, bytes: SMALL, pause: Duration::ZERO };
+    let large = Load { bytes: SMALL + 1024 * LARGE_KIB as usize, ..small };
+    let lone = |pause| Load { connections: 1, pause, ..small };
+    let [short, medium, long] = ColdStart::RESTS.map(lone);
+    let [small, large, warm, rested @ ..] =
+        sample_each([small, large, lone(Duration::ZERO), short, medium, long])?;
     Ok(Costs {
         timer_overhead,
         send: small.send,
@@ -60,23 +56,30 @@ fn measure() -> io::Result<Costs> {
         receive: small.receive,
         receive_per_kib: large.receive.saturating_sub(small.receive) / LARGE_KIB,
         // A simulated message leaves as the send begins, so the latency covers that call.
-        loopback_latency: (idle.round_trip / 2).saturating_sub(small.receive),
+        loopback_latency: warm.one_way.saturating_sub(2 * warm.work + small.receive),
+        cold_start: ColdStart(rested.map(|cold| cold.one_way.saturating_sub(warm.one_way))),
     })
 }
 
-fn stage(title: &str, load: Load) -> io::Result<Sample> {
-    eprintln!("{title}");
-    let style = ProgressStyle::with_template("      {bar:30}").expect("the template is fixed");
-    let bar = ProgressBar::new(SAMPLES as u64).with_style(style);
-    let samples = bar.wrap_iter(0..SAMPLES).map(|_| echo::sample(load));
-    let samples = samples.collect::<io::Result<Vec<_>>>()?;
-    bar.finish_and_clear();
-    let of = |field: fn(&Sample) -> Duration| median(samples.iter().map(field).collect());
-    Ok(Sample {
-        send: of(|s| s.send),
-        receive: of(|s| s.receive),
-        round_trip: of(|s| s.round_trip),
-    })
+/// The loads take turns, so that all of them meet the same noise.
+fn sample_each<const N: usize>(loads: [Load; N]) -> io::Result<[Sample; N]> {
+    let mut samples = Vec::new();
+    for round in 1..=SAMPLES {
+        eprintln!("[{round}/{SAMPLES}] Measuring small and large messages, and latency after a rest");
+        for load in loads {
+            samples.push(echo::sample(load)?);
+        }
+    }
+    Ok(std::array::from_fn(|load| {
+        let own = samples[load..].iter().step_by(N);
+        let of = |field: fn(&Sample) -> Duration| median(own.clone().map(field).collect());
+        Sample {
+            send: of(|sample| sample.send),
+            receive: of(|sample| sample.receive),
+            work: of(|sample| sample.work),
+            one_way: of(|sample| sample.one_way),
+        }
+    }))
 }
 
 fn median(mut durations: Vec<Duration>) -> Duration {
