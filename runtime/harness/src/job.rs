@@ -23,7 +23,7 @@ pub(crate) struct Job {
 enum State {
     Starting(Instant),
     Idle,
-    Running(Order),
+    Running(Box<Order>),
     /// `SIM_CHECK` is running the seed for the second time.
     Repeating(Box<Run>),
 }
@@ -43,7 +43,7 @@ impl Job {
 
     pub(crate) fn start(&mut self, plan: &Plan, seed: u64) -> Result<(), Error> {
         let order = plan.order(seed, self.worker.board());
-        self.state = State::Running(order);
+        self.state = State::Running(Box::new(order));
         Ok(self.worker.start(order)?)
     }
 
@@ -54,7 +54,7 @@ impl Job {
             State::Starting(since) if since.elapsed() > plan.watchdog.max(MIN_PATIENCE) => {
                 return Err(Error::WorkerStuck { output: self.output.text() });
             }
-            State::Running(order) if stream && order.steps == Steps::Ignore => {
+            State::Running(ref order) if stream && order.steps == Steps::Ignore => {
                 self.output.print_lines();
             }
             _ => {}
@@ -74,7 +74,7 @@ impl Job {
                 let run = Run::read(board, status, output);
                 if order.steps == Steps::Log && run.digest.is_some() && board.tape.is_whole() {
                     let replay = order.replay || order.conditions.is_measured();
-                    self.worker.start(Order { replay, steps: Steps::Compare, ..order })?;
+                    self.worker.start(Order { replay, steps: Steps::Compare, ..*order })?;
                     self.state = State::Repeating(Box::new(run));
                     return Ok(None);
                 }

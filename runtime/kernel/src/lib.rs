@@ -35,7 +35,7 @@ mod rng;
 mod run;
 mod scheduler;
 mod site;
-mod slab;
+pub mod slab;
 mod strategy;
 mod subsystem;
 pub mod task;

@@ -230,7 +230,9 @@ mod tests {
                 if rng.below(10) < pushes {
                     model.insert((at, number), queue.push(at, number));
                 } else if rng.chance(0.5) {
-                    let Some((&(at, number), &key)) = model.range((at, 0)..).next() else { continue };
+                    let Some((&(at, number), &key)) = model.range((at, 0)..).next() else {
+                        continue;
+                    };
                     assert_eq!(queue.cancel(key), Some(number));
                     model.remove(&(at, number));
                 } else if let Some(((at, number), _)) = model.pop_first() {

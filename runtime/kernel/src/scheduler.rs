@@ -2,6 +2,7 @@
 
 use std::task::Waker;
 
+use crate::Time;
 use crate::context::{self, Sim};
 use crate::cpu::{self, Then};
 use crate::event::{self, Action, Event};
@@ -10,7 +11,6 @@ use crate::task::{self, TaskKey};
 use crate::thread::{self, Role, ThreadKey};
 use crate::waker::Target;
 use crate::world::World;
-use crate::Time;
 
 /// The next thing to happen that runs code from outside the kernel.
 pub(crate) enum Turn {

@@ -1,11 +1,12 @@
 //! Storage whose keys go stale when their value is removed.
 
+use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 /// Names one value of a [`Slab`], and never a later value in the same slot.
-pub(crate) struct Key<T> {
+pub struct Key<T> {
     index: u32,
     generation: NonZeroU32,
     of: PhantomData<fn() -> T>,
@@ -17,6 +18,11 @@ const HALF_MASK: u32 = (1 << HALF_BITS) - 1;
 pub(crate) const PACKED_BITS: u32 = 2 * HALF_BITS;
 
 impl<T> Key<T> {
+    /// Not after any other key.
+    pub const MIN: Self = Key { index: 0, generation: NonZeroU32::MIN, of: PhantomData };
+    /// After any other key, and never live.
+    pub const MAX: Self = Key { index: u32::MAX, generation: NonZeroU32::MAX, of: PhantomData };
+
     /// The key in [`PACKED_BITS`] bits, for [`Slab::unpack`].
     #[inline(always)]
     pub(crate) fn pack(self) -> u64 {
@@ -24,6 +30,7 @@ impl<T> Key<T> {
     }
 }
 
+// Deriving these would ask the same of `T`.
 impl<T> Clone for Key<T> {
     fn clone(&self) -> Self {
         *self
@@ -40,6 +47,18 @@ impl<T> PartialEq for Key<T> {
 
 impl<T> Eq for Key<T> {}
 
+impl<T> PartialOrd for Key<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> Ord for Key<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.index, self.generation).cmp(&(other.index, other.generation))
+    }
+}
+
 impl<T> std::fmt::Debug for Key<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}v{}", self.index, self.generation)
@@ -51,7 +70,8 @@ struct Slot<T> {
     value: Option<T>,
 }
 
-pub(crate) struct Slab<T> {
+/// Values by [`Key`]. Indexing is for keys that are known to be live.
+pub struct Slab<T> {
     slots: Vec<Slot<T>>,
     vacant: Vec<u32>,
 }
@@ -63,21 +83,33 @@ impl<T> Default for Slab<T> {
 }
 
 impl<T> Slab<T> {
+    /// Stores `value`.
     #[inline]
-    pub(crate) fn insert(&mut self, value: T) -> Key<T> {
+    pub fn insert(&mut self, value: T) -> Key<T> {
+        self.insert_with(|_| value)
+    }
+
+    /// Stores a value that has to know its key.
+    #[inline]
+    pub fn insert_with(&mut self, make: impl FnOnce(Key<T>) -> T) -> Key<T> {
         let index = self.vacant.pop().unwrap_or_else(|| {
             let index = self.slots.len() as u32;
-            assert!(index <= HALF_MASK, "a simulation holds at most {HALF_MASK} tasks or timers");
+            assert!(
+                index <= HALF_MASK,
+                "a simulation holds at most {HALF_MASK} tasks, timers or sockets"
+            );
             self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
             index
         });
         let slot = &mut self.slots[index as usize];
-        slot.value = Some(value);
-        Key { index, generation: slot.generation, of: PhantomData }
+        let key = Key { index, generation: slot.generation, of: PhantomData };
+        slot.value = Some(make(key));
+        key
     }
 
+    /// Takes the value out, unless the key is stale.
     #[inline(always)]
-    pub(crate) fn remove(&mut self, key: Key<T>) -> Option<T> {
+    pub fn remove(&mut self, key: Key<T>) -> Option<T> {
         self.get(key)?;
         let slot = &mut self.slots[key.index as usize];
         slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
@@ -85,14 +117,16 @@ impl<T> Slab<T> {
         slot.value.take()
     }
 
+    /// The value, unless the key is stale.
     #[inline(always)]
-    pub(crate) fn get(&self, key: Key<T>) -> Option<&T> {
+    pub fn get(&self, key: Key<T>) -> Option<&T> {
         let slot = self.slots.get(key.index as usize)?;
         if slot.generation == key.generation { slot.value.as_ref() } else { None }
     }
 
+    /// The same, to change.
     #[inline(always)]
-    pub(crate) fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
+    pub fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
         let slot = self.slots.get_mut(key.index as usize)?;
         if slot.generation == key.generation { slot.value.as_mut() } else { None }
     }

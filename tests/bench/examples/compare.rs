@@ -25,6 +25,9 @@ const WORKLOADS: &[(&str, u64, &[&str])] = &[
     ("gossip-100k", 10_000_000, &[]),
     ("yield-measured", 5_000_000, &[]),
     ("thread-switch", 2_000_000, &[]),
+    ("timeouts-1m", 1_000_000, &[]),
+    ("timeouts-10m", 10_000_000, &[]),
+    ("seeds-100k", 200_000, &[]),
     ("restarts-1k", 1_000, &[]),
     ("restarts-10k", 10_000, &[]),
 ];
@@ -64,7 +67,8 @@ fn main() {
             continue;
         }
         let mut runs = Vec::new();
-        for _ in 0..ROUNDS {
+        // The largest takes minutes, which evens out the noise by itself.
+        for _ in 0..if workload == "gossip-100k" { 1 } else { ROUNDS } {
             for &name in ["sim"].iter().chain(peers) {
                 runs.push((name, measure(&Path::new(folder).join(name), workload, operations)));
             }

@@ -48,6 +48,8 @@ fn patches(graph: &Graph, replacement: &Replacement) -> Result<Table> {
 /// The simulator and what it is built from.
 fn optimized(graph: &Graph, simulator: &Simulator) -> Table {
     let packages = graph.linked_into([simulator.shim].into_iter()).into_iter();
-    let profile = || table([("opt-level", Value::from(3))]);
+    let off = |check| (check, Value::from(false));
+    let profile =
+        || table([("opt-level", 3.into()), off("debug-assertions"), off("overflow-checks")]);
     packages.map(|package| (format!("{}@{}", package.name, package.version), profile())).collect()
 }

@@ -134,3 +134,16 @@ impl Costs {
 fn transfer_nanos(fixed: Duration, per_kib: Duration, bytes: usize) -> u64 {
     nanos(fixed).saturating_add(nanos(per_kib).saturating_mul(bytes as u64) / 1024)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cold_start_is_interpolated_between_the_rests() {
+        let cold = ColdStart([40, 100, 70].map(Duration::from_micros));
+        let rests = [0, 100, 200, 300, 1_650, 3_000, 16_500, 30_000, u64::MAX / 1000];
+        let costs = rests.map(|micros| cold.nanos_after(micros * 1000) / 1000);
+        assert_eq!(costs, [0, 0, 20, 40, 70, 100, 85, 70, 70]);
+    }
+}

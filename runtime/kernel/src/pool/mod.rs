@@ -81,8 +81,7 @@ impl Pool {
     pub fn driven_on(process: ProcessId, order: Order) -> Pool {
         let sim = sim();
         let mut world = sim.world();
-        let key =
-            world.hosts.is_alive(process).then(|| world.add_pool(process.host, 0, order));
+        let key = world.hosts.is_alive(process).then(|| world.add_pool(process.host, 0, order));
         Pool { sim: sim.id, key }
     }
 

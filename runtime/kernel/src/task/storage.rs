@@ -121,7 +121,8 @@ pub(super) unsafe fn allocate<F: Future>(
     type Erased<'a, T> = (Arc<Shared<dyn Advance + 'a>>, Arc<Shared<dyn Yield<T> + 'a>>);
     let holds: Erased<'_, F::Output> = (shared.clone(), shared);
     // SAFETY: only the lifetime changes, which the caller vouches for.
-    let (storage, claim) = unsafe { std::mem::transmute::<Erased<'_, _>, Erased<'static, _>>(holds) };
+    let (storage, claim) =
+        unsafe { std::mem::transmute::<Erased<'_, _>, Erased<'static, _>>(holds) };
     (Storage(storage), Claim(claim))
 }
 

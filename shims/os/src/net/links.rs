@@ -137,7 +137,8 @@ impl Links {
 
     #[inline]
     pub fn between(&self, from: HostId, to: HostId) -> Link {
-        let is_uniform = self.rules.is_empty() && self.pairs.is_empty() && self.disturbed.is_empty();
+        let is_uniform =
+            self.rules.is_empty() && self.pairs.is_empty() && self.disturbed.is_empty();
         if is_uniform { self.common } else { self.work_out(from, to) }
     }
 

@@ -17,7 +17,6 @@ mod names;
 mod options;
 mod ports;
 mod protocol;
-mod slab;
 mod socket;
 mod tcp;
 mod udp;
@@ -26,6 +25,7 @@ mod wire;
 
 use std::collections::BTreeSet;
 
+use sim_kernel::slab::Slab;
 use sim_kernel::{End, ProcessId, Subsystem};
 
 pub use address::{Address, Family, UnixName};
@@ -47,7 +47,6 @@ pub(crate) use control::report_sends;
 
 use control::Waiters;
 use names::Names;
-use slab::Slab;
 use wire::{Body, Packet, Wire};
 
 #[derive(Default)]
@@ -109,6 +108,16 @@ impl Remarks {
         if self.0.len() < Self::LIMIT {
             self.0.insert(remark());
         }
+    }
+
+    fn only_on_loopback(&mut self, host: sim_kernel::HostId, port: u16) {
+        self.add(|| {
+            format!(
+                "host {:?} refused another on port {port}, which it has bound only on loopback \
+                 (bind 0.0.0.0 or [::] to be reached from other hosts)",
+                sim_kernel::host::name(host),
+            )
+        });
     }
 
     fn unknown_address(&mut self, from: sim_kernel::HostId, address: std::net::SocketAddr) {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
+use sim_kernel::slab::Key;
+
 use super::dice::Dice;
-use super::slab::Id;
 
 /// Linux's default `ip_local_port_range`.
 const EPHEMERAL: RangeInclusive<u16> = 32768..=60999;
@@ -19,8 +20,8 @@ pub struct Claim {
 
 pub struct Ports<T> {
     /// The only claim, kept inline while `claims` is empty. Most hosts of a large cluster have one.
-    lone: Option<(Claim, Id<T>)>,
-    claims: BTreeSet<(Claim, Id<T>)>,
+    lone: Option<(Claim, Key<T>)>,
+    claims: BTreeSet<(Claim, Key<T>)>,
     last_ephemeral: Option<u16>,
 }
 
@@ -31,7 +32,7 @@ impl<T> Default for Ports<T> {
 }
 
 impl<T> Ports<T> {
-    pub fn claim(&mut self, claim: Claim, socket: Id<T>) {
+    pub fn claim(&mut self, claim: Claim, socket: Key<T>) {
         if self.lone.is_none() && self.claims.is_empty() {
             self.lone = Some((claim, socket));
         } else {
@@ -39,22 +40,22 @@ impl<T> Ports<T> {
         }
     }
 
-    pub fn release(&mut self, claim: Claim, socket: Id<T>) {
+    pub fn release(&mut self, claim: Claim, socket: Key<T>) {
         self.lone.take_if(|lone| *lone == (claim, socket));
         self.claims.remove(&(claim, socket));
     }
 
-    pub fn all(&self) -> impl Iterator<Item = Id<T>> {
+    pub fn all(&self) -> impl Iterator<Item = Key<T>> {
         self.lone.iter().chain(&self.claims).map(|&(_, socket)| socket)
     }
 
     /// Every socket on `port`.
-    pub fn on(&self, port: u16) -> impl Iterator<Item = Id<T>> + Clone {
+    pub fn on(&self, port: u16) -> impl Iterator<Item = Key<T>> + Clone {
         self.between(Claim { port, remote_port: 0 }, Claim { port, remote_port: u16::MAX })
     }
 
     /// The sockets that made exactly this claim.
-    pub fn with(&self, claim: Claim) -> impl Iterator<Item = Id<T>> + Clone {
+    pub fn with(&self, claim: Claim) -> impl Iterator<Item = Key<T>> + Clone {
         self.between(claim, claim)
     }
 
@@ -75,8 +76,9 @@ impl<T> Ports<T> {
         self.last_ephemeral
     }
 
-    fn between(&self, first: Claim, last: Claim) -> impl Iterator<Item = Id<T>> + Clone {
+    fn between(&self, first: Claim, last: Claim) -> impl Iterator<Item = Key<T>> + Clone {
         let lone = self.lone.iter().filter(move |(claim, _)| (first..=last).contains(claim));
-        lone.chain(self.claims.range((first, Id::MIN)..=(last, Id::MAX))).map(|&(_, socket)| socket)
+        lone.chain(self.claims.range((first, Key::MIN)..=(last, Key::MAX)))
+            .map(|&(_, socket)| socket)
     }
 }

@@ -6,7 +6,7 @@ use std::os::fd::RawFd;
 use std::rc::Rc;
 
 use libc::{SOL_SOCKET, c_int, c_ulong, c_void};
-use sim_kernel::{cpu, host, process};
+use sim_kernel::{cpu, process};
 
 use super::address::{Address, Family};
 use super::buffers::{Sink, Source};
@@ -46,7 +46,7 @@ pub struct Socket {
 impl Socket {
     /// `socket`. `flags` may hold `O_NONBLOCK` and `O_CLOEXEC`.
     pub fn open(family: Family, kind: Kind, flags: c_int) -> Result<RawFd> {
-        let common = Common::new(host::current(), family, kind);
+        let common = Common::new(process::current().host, family, kind);
         let handle = visit(|net| match (family, kind) {
             (Family::Unix, _) => Ok(Handle::Unix(unix::open(net, common))),
             (_, Kind::Stream) => Ok(Handle::Tcp(tcp::open(net, common))),
@@ -58,7 +58,7 @@ impl Socket {
 
     /// `socketpair` of Unix sockets.
     pub fn pair(kind: Kind, flags: c_int) -> [RawFd; 2] {
-        let ends = visit(|net| unix::pair(net, host::current(), kind));
+        let ends = visit(|net| unix::pair(net, process::current().host, kind));
         ends.map(|end| Self::describe(Handle::Unix(end), flags))
     }
 

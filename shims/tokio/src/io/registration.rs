@@ -16,7 +16,10 @@ use sim_kernel::cpu;
 use sim_os::fd::{self, OpenFile, Readiness, Ready, WatchKey};
 
 use super::simulated::{self, Watched};
-use super::{Bits, READ_CLOSED, READABLE, READING, WRITABLE, WRITE_CLOSED, WRITING, bits_of, interest_in, real};
+use super::{
+    Bits, READ_CLOSED, READABLE, READING, WRITABLE, WRITE_CLOSED, WRITING, bits_of, interest_in,
+    real,
+};
 use crate::runtime::Handle;
 use crate::time::Clock;
 use crate::{Finally, coop};

@@ -48,12 +48,16 @@ fn main() {
         "gossip-10k" => world::run(cluster(10_000, 10 * MS), gossip),
         "gossip-100k" => world::run(cluster(100_000, 10 * MS), gossip),
         "heartbeat" => world::run(cluster(5, 250 * MS), heartbeats),
-        "seeds" => (0..10_000)
-            .map(|seed| world::run(Cluster { seed, ..cluster(3, MS) }, |node| ping_pong(node, 1)))
-            .sum(),
+        "seeds" => seeds(10_000),
+        "seeds-100k" => seeds(100_000),
         other => world::own_workload(other).expect("no such workload"),
     };
     println!("{operations}");
+}
+
+fn seeds(count: u64) -> u64 {
+    let run = |seed| world::run(Cluster { seed, hosts: 3, tick: MS }, |node| ping_pong(node, 1));
+    (0..count).map(run).sum()
 }
 
 /// Workloads bring their own random numbers, so that every simulator does the same work.

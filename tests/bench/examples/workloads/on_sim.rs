@@ -49,6 +49,8 @@ pub fn own_workload(name: &str) -> Option<u64> {
     match name {
         "yield-measured" => Some(run_with(sim::Cpu::Measured, cluster, crate::yields)),
         "thread-switch" => Some(run(cluster, thread_switches)),
+        "timeouts-1m" => Some(run(cluster, |_| timeouts(1_000_000))),
+        "timeouts-10m" => Some(run(cluster, |_| timeouts(10_000_000))),
         "restarts-1k" => Some(restarts(1_000)),
         "restarts-10k" => Some(restarts(10_000)),
         _ => None,
@@ -60,6 +62,16 @@ async fn thread_switches(_: Node) -> u64 {
     let yields = || (0..EACH).map(|_| std::thread::yield_now()).count() as u64;
     let other = std::thread::spawn(yields);
     yields() + other.join().unwrap()
+}
+
+/// Each round sets a timer that is far off, and cancels it.
+async fn timeouts(count: u64) -> u64 {
+    let mut done = 0;
+    while done < count {
+        timeout(Duration::from_secs(100_000), sleep(MS)).await.unwrap();
+        done += 1;
+    }
+    done
 }
 
 fn restarts(count: u64) -> u64 {

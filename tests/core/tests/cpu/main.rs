@@ -1,6 +1,7 @@
 //! The CPU model, against arithmetic, queueing theory and the real CPU clock.
 
 mod cores;
+mod idle;
 mod measured;
 
 use std::time::Duration;

@@ -48,6 +48,25 @@ async fn a_fake_stands_in_by_name_and_by_address() {
 }
 
 #[test]
+fn the_report_names_a_port_that_is_bound_only_on_loopback() {
+    let failure = sim::Builder::new().run(|| async {
+        let db = sim::host("db").start();
+        let bind = async {
+            (TcpListener::bind("127.0.0.1:80").await, std::net::UdpSocket::bind("127.0.0.1:53"))
+        };
+        let _bound = db.spawn(bind).await.unwrap();
+        std::net::UdpSocket::bind("0.0.0.0:0").unwrap().send_to(b"?", "db:53").unwrap();
+        TcpStream::connect("db:80").await.unwrap();
+    });
+    let report = failure.unwrap_err().to_string();
+    for port in [80, 53] {
+        let remark =
+            format!(r#"host "db" refused another on port {port}, which it has bound only"#);
+        assert!(report.contains(&remark), "{report}");
+    }
+}
+
+#[test]
 fn the_report_names_what_no_host_has() {
     let failure = sim::Builder::new().run(|| async {
         "db.prod.example.com:5432".to_socket_addrs().unwrap_err();

@@ -65,7 +65,9 @@ fn measure() -> io::Result<Costs> {
 fn sample_each<const N: usize>(loads: [Load; N]) -> io::Result<[Sample; N]> {
     let mut samples = Vec::new();
     for round in 1..=SAMPLES {
-        eprintln!("[{round}/{SAMPLES}] Measuring small and large messages, and latency after a rest");
+        eprintln!(
+            "[{round}/{SAMPLES}] Measuring small and large messages, and latency after a rest"
+        );
         for load in loads {
             samples.push(echo::sample(load)?);
         }

@@ -15,6 +15,7 @@ use crate::fd::{Errno, Ready, Result};
 use crate::net::Net;
 use crate::net::interfaces::Target;
 use crate::net::options;
+use crate::net::ports::Claim;
 use crate::net::protocol::Common;
 use crate::net::wire::{Body, Packet, Wire};
 
@@ -89,6 +90,12 @@ pub fn syn_arrived(net: &mut Net, from: HostId, host: HostId, syn: Syn) {
         return;
     }
     let Some(listener) = find_listener(net, host, syn.destination) else {
+        let port = syn.destination.port();
+        let mut bound = net.wire.machine(host).tcp_ports.with(Claim { port, remote_port: 0 });
+        if from != host && bound.any(|id| net.tcp[id].binding.local.ip().is_loopback()) {
+            net.remarks.only_on_loopback(host, port);
+        }
+        drop(bound);
         let nobody = Endpoint { host, socket: TcpId::MAX };
         return net.wire.send_from_kernel(nobody.packet(client, Content::Reset));
     };
@@ -104,7 +111,7 @@ fn answer(net: &mut Net, listener: TcpId, client: Endpoint, syn: Syn) {
     let options = parent.common.options.clone();
     let common = Common { options, shut_read, shut_write, ..Common::detached(host, family, kind) };
     let (owner, dice) = (parent.owner, parent.dice.split());
-    let id = net.tcp.insert(|id| Tcp::new(id, common, owner, dice));
+    let id = net.tcp.insert_with(|id| Tcp::new(id, common, owner, dice));
     let socket = &mut net.tcp[id];
     socket.remote = Some(syn.source);
     socket.connect_call = ConnectCall::Succeeded;

@@ -22,6 +22,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::time::Duration;
 
 use sim_kernel::event::{self, EventId};
+use sim_kernel::slab::Key;
 use sim_kernel::{HostId, ProcessId, Time, clock, process};
 
 pub use calls::{begin_linger, is_flushed};
@@ -31,7 +32,6 @@ pub use segment::{Segment, notice_of_loss};
 use super::dice::Dice;
 use super::ports::Claim;
 use super::protocol::Common;
-use super::slab::Id;
 use super::wire::Wire;
 use super::{Net, visit};
 use crate::fd::{Errno, Ready};
@@ -44,7 +44,7 @@ use segment::{Content, Endpoint, Line};
 /// How long TIME_WAIT lasts, and how long an orphan waits for its peer's FIN.
 const LINGERING: Duration = Duration::from_secs(60);
 
-pub type TcpId = Id<Tcp>;
+pub type TcpId = Key<Tcp>;
 
 pub struct Tcp {
     id: TcpId,
@@ -101,7 +101,7 @@ enum ConnectCall {
 
 pub fn open(net: &mut Net, common: Common) -> TcpId {
     let dice = net.wire.machine(common.host).dice.split();
-    net.tcp.insert(|id| Tcp::new(id, common, process::current(), dice))
+    net.tcp.insert_with(|id| Tcp::new(id, common, process::current(), dice))
 }
 
 pub fn is_listening(net: &mut Net, host: HostId, port: u16) -> bool {

@@ -85,6 +85,11 @@ pub fn arrived(net: &mut Net, from: HostId, host: HostId, datagram: Datagram) {
     match find_receiver(net, host, &datagram) {
         Some(id) => net.udp[id].enqueue(datagram, &net.wire),
         None => {
+            let port = datagram.destination.port();
+            let is_local = |id: UdpId| net.udp[id].local.ip().is_loopback();
+            if from != host && net.wire.machine(host).udp_ports.on(port).any(is_local) {
+                net.remarks.only_on_loopback(host, port);
+            }
             let refusal = Refusal { sender: datagram.sender, destination: datagram.destination };
             net.wire.send_from_kernel(Packet {
                 from: host,

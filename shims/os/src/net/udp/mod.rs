@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
 
 use sim_kernel::HostId;
+use sim_kernel::slab::Key;
 
 pub use delivery::{Datagram, Refusal, arrived, refused};
 
@@ -16,11 +17,10 @@ use super::dice::Dice;
 use super::options;
 use super::ports::{Claim, Ports};
 use super::protocol::Common;
-use super::slab::Id;
 use super::wire::Wire;
 use crate::fd::{Errno, Ready, Result};
 
-pub type UdpId = Id<Udp>;
+pub type UdpId = Key<Udp>;
 
 pub struct Udp {
     common: Common,
@@ -67,7 +67,7 @@ impl Memberships {
 
 pub fn open(net: &mut Net, common: Common) -> UdpId {
     let dice = net.wire.machine(common.host).dice.split();
-    net.udp.insert(|_| Udp {
+    net.udp.insert(Udp {
         local: common.family.unbound(),
         common,
         chose_ip: false,

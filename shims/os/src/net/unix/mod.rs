@@ -7,6 +7,7 @@ mod transfer;
 use std::collections::VecDeque;
 
 use sim_kernel::HostId;
+use sim_kernel::slab::{Key, Slab};
 
 pub use namespace::{File, check_bind, is_socket_file, look_for_file, remove_socket_file};
 
@@ -14,14 +15,13 @@ use super::Net;
 use super::address::{Family, UnixName};
 use super::options;
 use super::protocol::{Common, Kind};
-use super::slab::{Id, Slab};
 use crate::fd::Ready;
 use namespace::Namespace;
 
 /// `net.unix.max_dgram_qlen`, as systemd sets it.
 const LONGEST_QUEUE: usize = 512;
 
-pub type UnixId = Id<Unix>;
+pub type UnixId = Key<Unix>;
 
 #[derive(Default)]
 pub struct Sockets {
@@ -70,7 +70,7 @@ impl Message {
 }
 
 pub fn open(net: &mut Net, common: Common) -> UnixId {
-    net.unix.all.insert(|_| Unix {
+    net.unix.all.insert(Unix {
         common,
         name: UnixName::Unnamed,
         peer: None,
