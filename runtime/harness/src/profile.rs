@@ -73,6 +73,11 @@ pub(crate) const FIELDS: &[Field] = &[
         meaning: "The same after 30 ms or more.",
         place: |costs| &mut costs.cold_start.0[2],
     },
+    Field {
+        name: "cold_send_ns",
+        meaning: "The extra CPU time of a send on loopback that wakes such a core.",
+        place: |costs| &mut costs.cold_send,
+    },
 ];
 
 impl Field {
@@ -184,6 +189,7 @@ mod tests {
             receive_per_kib: nanos(5),
             loopback_latency: nanos(6),
             cold_start: sim_kernel::cpu::ColdStart([7, 8, 9].map(nanos)),
+            cold_send: nanos(10),
         }
     }
 

@@ -76,6 +76,8 @@ pub struct Costs {
     pub loopback_latency: Duration,
     /// What an idle core adds to that, and to any other wake.
     pub cold_start: ColdStart,
+    /// What a send on loopback costs on top if it has to wake a rested core, in `measured`.
+    pub cold_send: Duration,
 }
 
 /// How long a core takes to get going after it has been idle for each of [`ColdStart::RESTS`].
@@ -88,7 +90,7 @@ impl ColdStart {
     pub const RESTS: [Duration; 3] =
         [Duration::from_micros(300), Duration::from_millis(3), Duration::from_millis(30)];
     /// A shorter rest costs nothing.
-    const SHORTEST_NANOS: u64 = 100_000;
+    pub(super) const SHORTEST_NANOS: u64 = 100_000;
 
     /// Interpolates between the known points, and stays level after the last.
     pub(crate) fn nanos_after(&self, idle_nanos: u64) -> u64 {
@@ -114,6 +116,7 @@ impl Default for Costs {
             receive_per_kib: Duration::from_nanos(60),
             loopback_latency: Duration::from_micros(10),
             cold_start: ColdStart::default(),
+            cold_send: Duration::ZERO,
         }
     }
 }

@@ -1,8 +1,11 @@
 //! What being idle costs in `measured`: a core is slow to start again, and timers ring late.
 
 use std::task::Waker;
+use std::time::Duration;
 
+use super::ColdStart;
 use crate::HostId;
+use crate::context::sim;
 use crate::event::Action;
 use crate::slab::Key;
 use crate::thread::ThreadKey;
@@ -20,6 +23,17 @@ pub(crate) struct Idleness {
     full_until: Time,
     /// Timers that are due, and wait for the host to wake.
     overdue: Vec<Key<Action>>,
+}
+
+/// What the caller pays for waking something on its own host: nothing, unless that takes a core
+/// which has rested.
+pub fn cost_of_waking() -> Duration {
+    let sim = sim();
+    let world = sim.world();
+    let host = &world.hosts[world.current_host()];
+    let rest = host.idleness.as_ref().map_or(0, |idleness| world.now.nanos_since(idleness.since));
+    let is_cold = host.free_cores > 0 && rest > ColdStart::SHORTEST_NANOS;
+    if is_cold { sim.costs.cold_send } else { Duration::ZERO }
 }
 
 impl World {

@@ -14,6 +14,7 @@ use std::time::Duration;
 pub(crate) use cores::{Held, Speed, Then};
 pub use costs::{ColdStart, Costs, Cpu, UnknownCpu};
 pub(crate) use idle::Idleness;
+pub use idle::cost_of_waking;
 pub(crate) use meter::Meter;
 pub use profile::{HostProfile, Profile, SiteProfile, profile};
 pub(crate) use profile::{SiteIndex, Sites};

@@ -26,7 +26,7 @@ mod wire;
 use std::collections::BTreeSet;
 
 use sim_kernel::slab::Slab;
-use sim_kernel::{End, ProcessId, Subsystem};
+use sim_kernel::{End, ProcessId, Subsystem, cpu};
 
 pub use address::{Address, Family, UnixName};
 pub use control::{
@@ -67,6 +67,9 @@ fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
         let result = f(net);
         while let Some(packet) = net.wire.next_immediate() {
             net.deliver(packet);
+        }
+        if net.wire.has_woken_locally.take() {
+            cpu::charge(cpu::cost_of_waking());
         }
         result
     })

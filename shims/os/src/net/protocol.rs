@@ -124,7 +124,10 @@ impl Common {
         let Some(readiness) = &self.readiness else { return };
         readiness.set_and_wake(level, renewed, |waker| match wire.wake_delay() {
             delay if delay.is_zero() => wake_later(waker),
-            delay => _ = event::schedule(delay, move || waker.wake()),
+            delay => {
+                wire.has_woken_locally.set(true);
+                event::schedule(delay, move || waker.wake());
+            }
         });
     }
 

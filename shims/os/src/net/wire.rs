@@ -1,5 +1,6 @@
 //! Carries packets between hosts: delay, bandwidth, loss, partitions and holds.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -120,6 +121,8 @@ pub struct Wire {
     immediate: VecDeque<Packet>,
     /// Whether the packet being delivered came over loopback.
     on_loopback: bool,
+    /// Whether such a packet has woken somebody during this visit.
+    pub has_woken_locally: Cell<bool>,
 }
 
 impl Wire {

@@ -13,13 +13,13 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use sim_kernel::{Pool, clock, host, thread};
+use sim_kernel::{Cpu, Pool, clock, cpu, host, thread};
 
 use super::Handle;
 use super::built::Built;
 use super::threads::call;
 use crate::park::{self, Bell};
-use crate::time::{Clock, Idle};
+use crate::time::{Clock, Idle, whole_milliseconds};
 use crate::{Finally, context, coop, lock};
 
 /// How long a paused clock waits for what may be on its way over the simulated network before it
@@ -157,6 +157,10 @@ impl CurrentThread {
             self.bell.wait(park::BLOCK_ON, at_most.map(|delay| clock::now() + delay))
         };
         match self.clock.idle() {
+            // `epoll_wait` counts whole milliseconds from now, and so overshoots the grid.
+            Idle::Timer(ahead) if built.settings.io && cpu::mode() == Cpu::Measured => {
+                wait(Some(whole_milliseconds(ahead)));
+            }
             Idle::Timer(ahead) => _ = wait(Some(ahead)),
             Idle::PausedTimer(ahead) if built.blocking.jobs.is_empty() => {
                 let networked = built.has_descriptors() || host::count() > STANDING_HOSTS;

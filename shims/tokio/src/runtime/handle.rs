@@ -155,9 +155,14 @@ impl Handle {
         if self.is_shut_down() { Err(shut_down()) } else { Ok(()) }
     }
 
+    #[inline]
+    pub(crate) fn has_io(&self) -> bool {
+        self.built().is_none_or(|built| built.settings.io)
+    }
+
     #[track_caller]
     pub(crate) fn require_io(&self) {
-        assert!(self.built().is_none_or(|built| built.settings.io), "{}", misuse::IO_DISABLED);
+        assert!(self.has_io(), "{}", misuse::IO_DISABLED);
     }
 
     #[inline]

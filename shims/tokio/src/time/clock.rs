@@ -9,8 +9,6 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::{self, Duration};
 
-use sim_kernel::{Cpu, cpu};
-
 use super::{Instant, whole_milliseconds};
 use crate::park::Bell;
 use crate::{lock, misuse};
@@ -128,9 +126,6 @@ impl Clock {
         let ahead = due - self.now();
         if self.is_paused() && !ahead.is_zero() {
             Idle::PausedTimer(ahead)
-        } else if cpu::mode() == Cpu::Measured {
-            // `epoll_wait` counts whole milliseconds from now, and so overshoots the grid.
-            Idle::Timer(whole_milliseconds(ahead))
         } else {
             Idle::Timer(ahead)
         }

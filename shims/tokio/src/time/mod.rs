@@ -25,7 +25,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 
 /// Rounds up to tokio's resolution.
 #[inline]
-fn whole_milliseconds(duration: Duration) -> Duration {
+pub(crate) fn whole_milliseconds(duration: Duration) -> Duration {
     const NANOS: u32 = 1_000_000;
     let short = (NANOS - duration.subsec_nanos() % NANOS) % NANOS;
     duration.saturating_add(Duration::new(0, short))

@@ -104,7 +104,10 @@ impl Due {
     /// `delay` after `now`; but where tokio's timing is imitated, on its millisecond grid.
     fn new(runtime: &Handle, now: Instant, deadline: Instant, delay: Duration) -> Self {
         match runtime.clock() {
-            None => Self::Kernel(Timer::of_event_loop(Self::kernel_time(now, deadline, delay))),
+            None => {
+                let timer = if runtime.has_io() { Timer::of_event_loop } else { Timer::at };
+                Self::Kernel(timer(Self::kernel_time(now, deadline, delay)))
+            }
             Some(clock) if clock.is_paused() || cpu::mode() == Cpu::Measured => {
                 Self::Runtime(clock.on_grid(deadline), None)
             }

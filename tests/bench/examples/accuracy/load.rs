@@ -8,11 +8,14 @@ use std::time::{Duration, Instant};
 use http_body_util::{BodyExt, Empty};
 use hyper::Request;
 use hyper::body::Bytes;
+use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
 const WARM_UP: Duration = Duration::from_millis(150);
 const LENGTH: Duration = Duration::from_millis(500);
+
+type Sender = SendRequest<Empty<Bytes>>;
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -29,9 +32,14 @@ pub struct Outcome {
 }
 
 pub async fn generate(server: SocketAddr, load: Load) -> Outcome {
+    // One at a time, or some would overflow the listener's backlog and come a second late.
+    let mut senders = Vec::new();
+    for _ in 0..load.users {
+        senders.push(connect(server).await);
+    }
     let start = Instant::now() + WARM_UP;
-    let users: Vec<_> =
-        (0..load.users).map(|n| tokio::spawn(user(server, n as u64, load.pause, start))).collect();
+    let spawn = |(sender, number)| tokio::spawn(user(sender, number, load.pause, start));
+    let users: Vec<_> = senders.into_iter().zip(0..).map(spawn).collect();
     let mut latencies = Vec::new();
     for user in users {
         latencies.extend(user.await.unwrap());
@@ -43,18 +51,28 @@ pub async fn generate(server: SocketAddr, load: Load) -> Outcome {
     Outcome { per_second, median_ms: percentile(50), p99_ms: percentile(99) }
 }
 
+async fn connect(server: SocketAddr) -> Sender {
+    let stream = TcpStream::connect(server).await.unwrap();
+    stream.set_nodelay(true).unwrap();
+    let (mut sender, connection) = handshake(TokioIo::new(stream)).await.unwrap();
+    tokio::spawn(connection);
+    request(&mut sender).await;
+    sender
+}
+
+async fn request(sender: &mut Sender) {
+    let request = Request::get("/").header("host", "service").body(Empty::new());
+    sender.ready().await.unwrap();
+    sender.send_request(request.unwrap()).await.unwrap().collect().await.unwrap();
+}
+
 /// The latencies of the replies that came within `LENGTH` of `start`.
 async fn user(
-    server: SocketAddr,
+    mut sender: Sender,
     mut random: u64,
     pause: Duration,
     start: Instant,
 ) -> Vec<Duration> {
-    let stream = TcpStream::connect(server).await.unwrap();
-    stream.set_nodelay(true).unwrap();
-    let handshake = hyper::client::conn::http1::handshake(TokioIo::new(stream));
-    let (mut sender, connection) = handshake.await.unwrap();
-    tokio::spawn(connection);
     let mut latencies = Vec::new();
     loop {
         random = random.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
@@ -62,9 +80,7 @@ async fn user(
         tokio::time::sleep(pause.mul_f64(-uniform.ln())).await;
 
         let sent = Instant::now();
-        let request = Request::get("/").header("host", "service").body(Empty::<Bytes>::new());
-        sender.ready().await.unwrap();
-        sender.send_request(request.unwrap()).await.unwrap().collect().await.unwrap();
+        request(&mut sender).await;
         let now = Instant::now();
         if now > start + LENGTH {
             return latencies;

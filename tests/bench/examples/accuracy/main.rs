@@ -50,7 +50,8 @@ fn compare(simulated: &str, cargo_sim: &str, plot: &Path) {
             eprintln!("{name} handler, round {number} of {ROUNDS}");
             output(Command::new(cargo_sim).args(["sim", "calibrate", "--output", PROFILE]));
             users.map(|users| {
-                let numbers = [steps, users as u64, pause.as_micros() as u64].map(|n| n.to_string());
+                let numbers =
+                    [steps, users as u64, pause.as_micros() as u64].map(|n| n.to_string());
                 let run = |program: &Path, how| -> Outcome {
                     output(Command::new(program).arg(how).args(&numbers)).parse().unwrap()
                 };

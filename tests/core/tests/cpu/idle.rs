@@ -1,15 +1,17 @@
 //! What being idle costs.
 
+use std::net::UdpSocket;
 use std::time::Duration;
 
 use sim::Cpu;
 
 use crate::{MS, run};
 
+const COLD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cpu/cold.toml");
+
 /// How late a host wakes from a long sleep, and the CPU time that it used.
 fn wake_with_cold_start(cpu: Cpu) -> (Duration, Duration) {
-    let profile = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cpu/cold.toml");
-    let run = sim::Builder::new().cpu(cpu).profile(profile).run(|| async {
+    let run = sim::Builder::new().cpu(cpu).profile(COLD).run(|| async {
         let db = sim::host("db").start();
         let sleeper = db.spawn(async {
             let start = sim::elapsed();
@@ -29,6 +31,25 @@ fn a_rested_core_starts_late_in_measured_but_is_not_busy() {
     assert!(wake_with_cold_start(Cpu::Seeded).0 < MS);
 }
 
+#[test]
+fn a_send_on_loopback_pays_for_waking_another_core() {
+    let cost_on = |cores| {
+        let run = sim::Builder::new().cpu(Cpu::Measured).profile(COLD).run(|| async {
+            let send = sim::host("db").cores(cores).start().spawn(async {
+                let receiver = UdpSocket::bind("127.0.0.1:53").unwrap();
+                std::thread::spawn(move || receiver.recv(&mut [0]));
+                sim::sleep(10 * MS).await;
+                let start = sim::elapsed();
+                UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"?", "127.0.0.1:53").unwrap();
+                sim::elapsed() - start
+            });
+            send.await.unwrap()
+        });
+        run.unwrap().as_secs()
+    };
+    assert_eq!([cost_on(1), cost_on(2)], [0, 1]);
+}
+
 /// Sleeps start at all phases of the millisecond. Stock tokio is the oracle here.
 async fn median_sleep() -> Duration {
     let mut sleeps = Vec::new();
@@ -44,7 +65,7 @@ async fn median_sleep() -> Duration {
 #[test]
 fn an_idle_runtime_oversleeps_by_a_millisecond() {
     let on_own_runtime = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.unwrap().block_on(median_sleep())
     };
     let of_host = run(Cpu::Measured, || async { tokio::spawn(median_sleep()).await.unwrap() });

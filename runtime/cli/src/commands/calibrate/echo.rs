@@ -15,6 +15,7 @@ use super::median;
 const LENGTH: Duration = Duration::from_millis(80);
 /// A side sends at least this many messages, however long that takes.
 const FEWEST: usize = 5;
+const HEADER: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Load {
@@ -23,6 +24,8 @@ pub struct Load {
     pub bytes: usize,
     /// How long the client rests before each message.
     pub pause: Duration,
+    /// How long the server stays busy before it answers.
+    pub delay: Duration,
 }
 
 /// What one message costs.
@@ -33,8 +36,8 @@ pub struct Sample {
     pub receive: Duration,
     /// The program's own work.
     pub work: Duration,
-    /// From the start of the client's work on a message to the end of the server's.
-    pub one_way: Duration,
+    /// With all the work of both sides. Meaningful with one connection.
+    pub round_trip: Duration,
 }
 
 pub fn sample(load: Load) -> io::Result<Sample> {
@@ -45,21 +48,17 @@ pub fn sample(load: Load) -> io::Result<Sample> {
         servers.push(listener.accept()?.0);
     }
     servers.iter().try_for_each(|mut server| server.write_all(&vec![0; load.bytes]))?;
-    let start = Instant::now();
     std::thread::scope(|scope| {
-        let sides = [(0, clients, load.pause), (1, servers, Duration::ZERO)].map(
-            |(core, streams, pause)| {
-                scope.spawn(move || bounce(core, streams, Load { pause, ..load }, start))
-            },
-        );
-        let [client, server] = sides.map(|side| side.join().expect("bouncing does not panic"));
-        client.and(server)
+        let client = scope.spawn(|| bounce(0, clients, load, || std::thread::sleep(load.pause)));
+        let server = scope.spawn(|| bounce(1, servers, load, || spin(load.delay)));
+        let [client, server] = [client, server].map(|side| side.join().expect("it does not panic"));
+        // The server's sends are the ones that do not follow a rest.
+        client.and_then(|client| Ok(Sample { send: server?.send, ..client }))
     })
 }
 
-/// Answers every message, until the time is up or the other side has left. A message begins with
-/// the time, since `start`, at which work on it began.
-fn bounce(core: usize, streams: Vec<TcpStream>, load: Load, start: Instant) -> io::Result<Sample> {
+/// Answers every message after a `wait`, until the time is up or the other side has left.
+fn bounce(core: usize, streams: Vec<TcpStream>, load: Load, wait: impl Fn()) -> io::Result<Sample> {
     if let Some(&core) = core_affinity::get_core_ids().unwrap_or_default().get(core) {
         core_affinity::set_for_current(core);
     }
@@ -70,43 +69,53 @@ fn bounce(core: usize, streams: Vec<TcpStream>, load: Load, start: Instant) -> i
         poll.registry().register(&mut source, Token(index), Interest::READABLE)?;
     }
     let (mut events, mut message) = (Events::with_capacity(streams.len()), vec![0; load.bytes]);
-    let (mut sends, mut works, mut ways) = (Vec::new(), Vec::new(), Vec::new());
-    let cpu_at_start = thread_time();
-    'bouncing: while sends.len() < FEWEST || start.elapsed() < LENGTH {
+    let (mut sends, mut works, mut trips) = (Vec::new(), Vec::new(), Vec::new());
+    let (start, cpu_at_start) = (Instant::now(), thread_time());
+    let mut began = start;
+    'bouncing: while sends.len() < FEWEST || began - start < LENGTH {
         poll.poll(&mut events, None)?;
         for event in &events {
             let mut stream = &streams[event.token().0];
             let received = stream.read_exact(&mut message);
-            std::thread::sleep(load.pause);
-            let began = start.elapsed();
-            work();
-            let worked = start.elapsed();
-            let (stamp, rest) = message.split_first_chunk().expect("a message holds a stamp");
-            let own_stamp = (began.as_nanos() as u64).to_ne_bytes();
-            match received.and_then(|()| send(stream, &own_stamp, rest)) {
-                Err(error) if has_left(&error) && !sends.is_empty() => break 'bouncing,
-                result => result?,
+            let (document, parsing) = timed(parse);
+            trips.push(began.elapsed());
+            wait();
+            began = Instant::now();
+            works.push(parsing + timed(|| print(document)).1);
+            match timed(|| received.and_then(|()| send(stream, message.split_at(HEADER)))) {
+                (Err(error), _) if has_left(&error) && !sends.is_empty() => break 'bouncing,
+                (result, sending) => result.map(|()| sends.push(sending))?,
             }
-            sends.push(start.elapsed() - worked);
-            works.push(worked - began);
-            ways.push(worked.saturating_sub(Duration::from_nanos(u64::from_ne_bytes(*stamp))));
         }
     }
     let each = (thread_time() - cpu_at_start) / sends.len() as u32;
     let (send, work) = (median(sends), median(works));
-    Ok(Sample { send, receive: each.saturating_sub(send + work), work, one_way: median(ways) })
+    Ok(Sample { send, receive: each.saturating_sub(send + work), work, round_trip: median(trips) })
 }
 
-/// Stands for a service's own code. That shares the caches with the system's, which makes both
-/// slower, above all after a rest.
-fn work() {
+fn timed<R>(f: impl FnOnce() -> R) -> (R, Duration) {
+    let start = Instant::now();
+    (f(), start.elapsed())
+}
+
+fn spin(length: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < length {}
+}
+
+/// With [`print`], stands for a service's own code. That shares the caches with the system's,
+/// which makes both slower, above all after a rest.
+fn parse() -> toml::Table {
     const DOCUMENT: &str = "id = 7\nitem = { name = 'tea', price = 2.5, tags = [true] }";
-    let table: toml::Table = black_box(DOCUMENT).parse().expect("it is TOML");
-    black_box(serde_json::to_string(&table).expect("it has only text for keys"));
+    black_box(DOCUMENT).parse().expect("it is TOML")
+}
+
+fn print(document: toml::Table) {
+    black_box(serde_json::to_string(&document).expect("it has only text for keys"));
 }
 
 /// Protocols send a header and a body in one call.
-fn send(mut stream: &TcpStream, header: &[u8], body: &[u8]) -> io::Result<()> {
+fn send(mut stream: &TcpStream, (header, body): (&[u8], &[u8])) -> io::Result<()> {
     let sent = stream.write_vectored(&[IoSlice::new(header), IoSlice::new(body)])?;
     stream.write_all(&header[sent.min(header.len())..])?;
     stream.write_all(&body[sent.saturating_sub(header.len())..])

@@ -43,12 +43,15 @@ pub fn run(Options { output }: Options) -> Result<ExitCode> {
 
 fn measure() -> io::Result<Costs> {
     let timer_overhead = sim_kernel::cpu::measure_timer_overhead();
-    let small = Load { connections: BUSY, bytes: SMALL, pause: Duration::ZERO };
+    let none = Duration::ZERO;
+    let small = Load { connections: BUSY, bytes: SMALL, pause: none, delay: none };
     let large = Load { bytes: SMALL + 1024 * LARGE_KIB as usize, ..small };
-    let lone = |pause| Load { connections: 1, pause, ..small };
-    let [short, medium, long] = ColdStart::RESTS.map(lone);
-    let [small, large, warm, rested @ ..] =
-        sample_each([small, large, lone(Duration::ZERO), short, medium, long])?;
+    let warm = Load { connections: 1, ..small };
+    // A reply finds the client after the shortest of the rests, and a request the server after any.
+    let [delay, ..] = ColdStart::RESTS;
+    let [short, medium, long] = ColdStart::RESTS.map(|pause| Load { pause, delay, ..warm });
+    let [small, large, warm, rested @ ..] = sample_each([small, large, warm, short, medium, long])?;
+    let both_ways = rested.map(|cold| cold.round_trip.saturating_sub(warm.round_trip + delay));
     Ok(Costs {
         timer_overhead,
         send: small.send,
@@ -56,8 +59,9 @@ fn measure() -> io::Result<Costs> {
         receive: small.receive,
         receive_per_kib: large.receive.saturating_sub(small.receive) / LARGE_KIB,
         // A simulated message leaves as the send begins, so the latency covers that call.
-        loopback_latency: warm.one_way.saturating_sub(2 * warm.work + small.receive),
-        cold_start: ColdStart(rested.map(|cold| cold.one_way.saturating_sub(warm.one_way))),
+        loopback_latency: (warm.round_trip / 2).saturating_sub(warm.work + small.receive),
+        cold_start: ColdStart(both_ways.map(|both| both.saturating_sub(both_ways[0] / 2))),
+        cold_send: rested[0].send.saturating_sub(small.send),
     })
 }
 
@@ -79,7 +83,7 @@ fn sample_each<const N: usize>(loads: [Load; N]) -> io::Result<[Sample; N]> {
             send: of(|sample| sample.send),
             receive: of(|sample| sample.receive),
             work: of(|sample| sample.work),
-            one_way: of(|sample| sample.one_way),
+            round_trip: of(|sample| sample.round_trip),
         }
     }))
 }
