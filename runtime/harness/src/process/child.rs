@@ -34,6 +34,9 @@ pub(crate) enum Venue {
 pub(super) fn prepare() -> io::Result<()> {
     // SAFETY: no other thread runs in this process, and each fork of it runs one simulation.
     unsafe { sim_kernel::heap::activate() };
+    // Simulated threads never contend, and glibc would map an arena for each.
+    // SAFETY: the call sets a number.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     sim_kernel::prepare();
     std::hint::black_box(std::os::unix::process::parent_id());
     Watchdog::start(Duration::from_secs(3600), Clock::Real).map(drop)
