@@ -153,7 +153,7 @@ pub fn is_isolated() -> bool {
 }
 
 /// Calls its closure when dropped, also while unwinding.
-pub(crate) struct OnDrop<F: FnMut()>(pub(crate) F);
+pub struct OnDrop<F: FnMut()>(pub F);
 
 impl<F: FnMut()> Drop for OnDrop<F> {
     #[inline]

@@ -38,6 +38,7 @@ mod site;
 pub mod slab;
 mod strategy;
 mod subsystem;
+mod switch;
 pub mod task;
 pub mod thread;
 mod time;
@@ -49,7 +50,9 @@ mod world;
 
 pub use config::{Config, Observer, Step};
 pub use confined::Confined;
-pub use context::{WORKER_VARIABLE, inside, is_callable, is_isolated, outside, require, seed};
+pub use context::{
+    OnDrop, WORKER_VARIABLE, inside, is_callable, is_isolated, outside, require, seed,
+};
 pub use cpu::{Costs, Cpu};
 pub use digest::{digest, fold};
 pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts, fail};

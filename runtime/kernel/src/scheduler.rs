@@ -3,12 +3,11 @@
 use std::task::Waker;
 
 use crate::Time;
-use crate::context::{self, Sim};
-use crate::cpu::{self, Then};
+use crate::context::Sim;
+use crate::cpu::Then;
 use crate::event::{self, Action, Event};
 use crate::fiber::Pause;
-use crate::task::{self, TaskKey};
-use crate::thread::{self, Role, ThreadKey};
+use crate::thread::{self, ThreadKey};
 use crate::waker::Target;
 use crate::world::World;
 
@@ -23,18 +22,13 @@ pub(crate) enum Turn {
 }
 
 impl World {
-    fn next_turn(&mut self, sim: &Sim) -> Turn {
+    pub(crate) fn next_turn(&mut self, sim: &Sim) -> Turn {
         while !self.verdict.is_reached() {
-            if let Some(action) = self.next_action() {
-                // 1. Wake. All that is due fires first, so that the seed chooses among all
+            if !self.to_wake.is_empty() || self.next_due() <= self.now {
+                // 1. Wake. All that is due comes first, so that the seed chooses among all
                 //    the tasks that become ready at one instant.
-                if let Some(turn) = self.act(sim, action) {
+                if let Some(turn) = self.take_due(sim) {
                     return turn;
-                }
-            } else if let Some(thread) = self.busy.pop_due(self.now) {
-                // 5. Catch up. The world has reached the end of this thread's work.
-                if self.caught_up(sim, thread) {
-                    return Turn::Run(thread);
                 }
             } else if let Some(thread) = self.start_something(sim) {
                 // 2. Start. Something that was ready has been given a worker and a core.
@@ -48,16 +42,6 @@ impl World {
 }
 
 impl Sim {
-    fn run_thread(&'static self, key: ThreadKey) {
-        // 3. Run. The meter adds what it costs to the local clock.
-        let pause = self.switch_to(key);
-        // 4. Stop. The core stays busy until the world reaches that clock.
-        let mut world = self.world();
-        if world.handed_back.is_none() {
-            world.handed_back = world.stop(self, key, pause);
-        }
-    }
-
     /// Runs until there is a verdict.
     pub(crate) fn run_loop(&'static self) {
         loop {
@@ -65,100 +49,73 @@ impl Sim {
             let turn = world.handed_back.take().unwrap_or_else(|| world.next_turn(self));
             drop(world);
             match turn {
-                Turn::Run(thread) => self.run_thread(thread),
+                Turn::Run(thread) => {
+                    // 3. Run. The meter adds what it costs to the local clock.
+                    let pause = self.switch_to(thread);
+                    let mut world = self.world();
+                    if world.handed_back.is_none() {
+                        world.handed_back = world.stop(self, thread, pause);
+                    }
+                }
                 Turn::Fire(event) => event::guarded(self, || event.fire()),
                 Turn::Wake(waker) => event::wake(self, waker),
-                Turn::Stall if self.is_ambient() => self.keep_pace(),
                 Turn::Stall => self.stall(),
                 Turn::End => return,
             }
         }
     }
-
-    fn stall(&'static self) {
-        if self.read_inbox() {
-            return;
-        }
-        let is_idle = self.world().next_due() == Time::MAX;
-        match is_idle {
-            true if self.await_inbox() => {}
-            true => self.report_deadlock(),
-            false => self.report_time_limit(),
-        }
-    }
-
-    /// Lets a thread run until its job is done or it suspends.
-    #[inline]
-    pub(crate) fn switch_to(&'static self, key: ThreadKey) -> Pause {
-        let mut world = self.world();
-        let outer = world.running.replace(key);
-        let (mut fiber, suspended, task) = world.take_fiber(self, key);
-        let hook = world.switch_hook.map(|hook| (hook, world.current_host()));
-        drop(world);
-        if let Some((hook, host)) = hook {
-            hook(host);
-        }
-        let pause = if suspended {
-            fiber.resume(self.fibers)
-        } else {
-            fiber.run(self.fibers, move || self.job(key, task))
-        };
-        let mut world = self.world();
-        world.running = outer;
-        world.return_fiber(self, key, fiber, pause);
-        if let Some((hook, host)) = world.switch_hook.map(|hook| (hook, world.current_host())) {
-            drop(world);
-            hook(host);
-        }
-        pause
-    }
-
-    /// What a thread does when it is started: poll its task, and exit if that was its last.
-    fn job(&'static self, key: ThreadKey, mut task: Option<TaskKey>) {
-        context::set(Some(self));
-        self.wake_allocator();
-        loop {
-            cpu::charged(self, || {
-                if task.is_none_or(|task| task::poll(self, task)) {
-                    thread::run_exit_hooks();
-                }
-            });
-            let mut world = self.world();
-            if !world.runs_again(self, key) {
-                break;
-            }
-            task = world.threads[key].task;
-        }
-        context::set(None);
-    }
 }
 
 impl World {
-    /// A worker that has ended a poll takes the loop's next turn itself. If that is its own, no
-    /// stack or thread-locals have to be switched.
+    /// 4. Stop. The core stays busy until the world reaches the local clock. Returns the next
+    ///    turn, if it is known already.
     #[inline]
-    fn runs_again(&mut self, sim: &Sim, key: ThreadKey) -> bool {
-        let thread = &self.threads[key];
-        // The others may be removed by stopping, and the dead run outside the loop.
-        if thread.role == Role::Own || thread.task.is_none() || !self.hosts[thread.host].up {
-            return false;
+    pub(crate) fn stop(&mut self, sim: &Sim, key: ThreadKey, pause: Pause) -> Option<Turn> {
+        let mut runs_on = false;
+        // The thread is gone if it ended its own process.
+        if let Some(thread) = self.threads.get_mut(key) {
+            if pause == Pause::Finished {
+                thread.then = Then::Finish;
+            }
+            let ends_step = thread.then.ends_step();
+            if ends_step {
+                self.end_step(key);
+            }
+            if ends_step && self.skip_to_local() {
+                runs_on = self.caught_up(sim, key);
+            } else {
+                self.hold_core(key);
+            }
         }
-        self.running = None;
-        match self.stop(sim, key, Pause::Finished).unwrap_or_else(|| self.next_turn(sim)) {
-            Turn::Run(next) if next == key => self.running = Some(key),
-            turn => self.handed_back = Some(turn),
-        }
-        self.running.is_some()
+        self.local = self.now;
+        runs_on.then_some(Turn::Run(key))
     }
 
+    /// 5. Catch up. The world has reached the end of this thread's work. Returns whether the
+    ///    thread runs on.
     #[inline]
-    fn next_action(&mut self) -> Option<Action> {
-        self.to_wake.pop_front().map(Action::Wake).or_else(|| self.events.pop_due(self.now))
+    fn caught_up(&mut self, sim: &Sim, key: ThreadKey) -> bool {
+        let thread = &mut self.threads[key];
+        thread.state = thread::State::Running;
+        match thread.then {
+            Then::Resume | Then::ResumeEvenIfDead => true,
+            Then::Finish => self.finish_job(sim, key),
+            Then::Block => {
+                self.release_core(key);
+                self.block(key);
+                false
+            }
+        }
     }
 
-    /// Does what the kernel can do by itself.
+    /// Takes one thing that is due, and does it unless it is a turn.
     #[inline]
-    fn act(&mut self, sim: &Sim, action: Action) -> Option<Turn> {
+    fn take_due(&mut self, sim: &Sim) -> Option<Turn> {
+        let woken = self.to_wake.pop_front().map(Action::Wake);
+        let Some(action) = woken.or_else(|| self.events.pop_due(self.now)) else {
+            let thread = self.busy.pop_due(self.now)?;
+            return self.caught_up(sim, thread).then_some(Turn::Run(thread));
+        };
         if let Some(Action::Wake(next)) = self.events.peek_if_large() {
             self.prefetch_target(next);
         }
@@ -188,43 +145,20 @@ impl World {
         }
         jumps
     }
+}
 
-    /// Returns the next turn, if it is known already.
-    #[inline]
-    fn stop(&mut self, sim: &Sim, key: ThreadKey, pause: Pause) -> Option<Turn> {
-        let mut runs_on = false;
-        // The thread is gone if it ended its own process.
-        if let Some(thread) = self.threads.get_mut(key) {
-            if pause == Pause::Finished {
-                thread.then = Then::Finish;
-            }
-            let ends_step = thread.then.ends_step();
-            if ends_step {
-                self.end_step(key);
-            }
-            if ends_step && self.skip_to_local() {
-                runs_on = self.caught_up(sim, key);
-            } else {
-                self.hold_core(key);
-            }
+impl Sim {
+    fn stall(&'static self) {
+        if self.is_ambient() {
+            return self.keep_pace();
         }
-        self.local = self.now;
-        runs_on.then_some(Turn::Run(key))
-    }
-
-    /// Returns whether the thread runs on.
-    #[inline]
-    fn caught_up(&mut self, sim: &Sim, key: ThreadKey) -> bool {
-        let thread = &mut self.threads[key];
-        thread.state = thread::State::Running;
-        match thread.then {
-            Then::Resume | Then::ResumeEvenIfDead => return true,
-            Then::Block => {
-                self.release_core(key);
-                self.block(key);
-            }
-            Then::Finish => return self.finish_job(sim, key),
+        if self.read_inbox() {
+            return;
         }
-        false
+        if self.world().next_due() != Time::MAX {
+            self.report_time_limit();
+        } else if !self.await_inbox() {
+            self.report_deadlock();
+        }
     }
 }

@@ -8,13 +8,13 @@ use std::mem::ManuallyDrop;
 use std::rc::Rc;
 use std::task::Waker;
 
-use sim_kernel::process;
 use sim_kernel::task::TaskId;
+use sim_kernel::{OnDrop, process};
 
 use crate::coop::{self, Budget};
+use crate::misuse;
 use crate::runtime::Handle;
 use crate::task::LocalTasks;
-use crate::{Finally, misuse};
 
 /// Whether the thread may block, and at what price.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ fn around_poll(poll: &mut dyn FnMut()) {
         if region == Region::Blocking {
             thread.region.set(Region::HostTask);
         }
-        let _restore = Finally(|| {
+        let _restore = OnDrop(|| {
             thread.budget.set(budget);
             thread.region.set(region);
             thread.in_task.set(in_task);
@@ -115,7 +115,7 @@ pub fn may_block() -> bool {
 
 pub(crate) fn in_region<R>(region: Region, f: impl FnOnce() -> R) -> R {
     let previous = with(|thread| thread.region.replace(region));
-    let _restore = Finally(|| with(|thread| thread.region.set(previous)));
+    let _restore = OnDrop(|| with(|thread| thread.region.set(previous)));
     f()
 }
 

@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::task::{Context, Poll};
 
-use crate::{Finally, context};
+use sim_kernel::OnDrop;
+
+use crate::context;
 
 /// How many more operations the running poll may complete. `None` is no limit.
 pub type Budget = Option<u8>;
@@ -21,7 +23,7 @@ pub fn with_cell<R>(f: impl FnOnce(&Cell<Budget>) -> R) -> R {
 #[inline]
 pub(crate) fn with_budget<R>(budget: Budget, f: impl FnOnce() -> R) -> R {
     let previous = with_cell(|cell| cell.replace(budget));
-    let _restore = Finally(|| with_cell(|cell| cell.set(previous)));
+    let _restore = OnDrop(|| with_cell(|cell| cell.set(previous)));
     f()
 }
 

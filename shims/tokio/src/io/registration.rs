@@ -3,16 +3,18 @@
 //! As with edge-triggered epoll, every edge adds what holds then to the remembered set, and a bit
 //! stays there until an operation that would block clears it. No driver runs in between: whoever
 //! asks looks at the description, and waits on it directly. Only, on a current-thread runtime,
-//! nothing is known of a new descriptor until that runtime has had a turn.
+//! nothing is known of a new descriptor until that runtime has had a turn, and in `measured` wakes
+//! wait for one too.
 
 use std::future::poll_fn;
 use std::io;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Wake, Waker, ready};
 
-use sim_kernel::cpu;
+use sim_kernel::{Cpu, OnDrop, cpu};
 use sim_os::fd::{self, OpenFile, Readiness, Ready, WatchKey};
 
 use super::simulated::{self, Watched};
@@ -20,9 +22,9 @@ use super::{
     Bits, READ_CLOSED, READABLE, READING, WRITABLE, WRITE_CLOSED, WRITING, bits_of, interest_in,
     real,
 };
+use crate::coop;
 use crate::runtime::Handle;
 use crate::time::Clock;
-use crate::{Finally, coop};
 
 /// What a descriptor was ready for at some point.
 #[derive(Clone, Copy, Debug)]
@@ -149,7 +151,7 @@ impl Registration {
     /// Waits for any of `wanted`. Any number of callers may wait at once.
     pub async fn ready(&self, wanted: Bits) -> io::Result<Event> {
         let key = simulated::new_key();
-        let _unwatch = Finally(|| self.unwatch(key));
+        let _unwatch = OnDrop(|| self.unwatch(key));
         poll_fn(|cx| self.poll_ready(wanted, key, cx.waker())).await
     }
 
@@ -249,9 +251,19 @@ impl Registration {
             false => self.learn(readiness.level(), edges, wanted, waiter),
         };
         if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {
-            readiness.watch(key, interest_in(wanted), waker);
+            let delayed = self.through_driver(waker);
+            readiness.watch(key, interest_in(wanted), delayed.as_ref().unwrap_or(waker));
         }
         found.event()
+    }
+
+    /// A busy current-thread runtime hears of I/O only at its driver's next turn. That moves
+    /// latencies, so `measured` imitates it.
+    #[inline]
+    fn through_driver(&self, waker: &Waker) -> Option<Waker> {
+        let imitates = self.runtime.clock().is_some() && cpu::mode() == Cpu::Measured;
+        let wrap = || Arc::new(AtNextTurn(self.runtime.clone(), waker.clone())).into();
+        imitates.then(|| cpu::uncharged(wrap))
     }
 
     #[cold]
@@ -288,6 +300,17 @@ impl Registration {
             }
             (0, _) => Found::Nothing,
             (ready, _) => Found::Ready(Event { ready, edges: self.edges.load(Relaxed) }),
+        }
+    }
+}
+
+struct AtNextTurn(Handle, Waker);
+
+impl Wake for AtNextTurn {
+    fn wake(self: Arc<Self>) {
+        match self.0.clock().filter(|_| !self.0.is_shut_down()) {
+            Some(clock) => clock.wake_at_next_turn(&self.1),
+            None => self.1.wake_by_ref(),
         }
     }
 }

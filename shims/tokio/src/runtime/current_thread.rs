@@ -13,14 +13,14 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use sim_kernel::{Cpu, Pool, clock, cpu, host, thread};
+use sim_kernel::{Cpu, OnDrop, Pool, clock, cpu, host, thread};
 
 use super::Handle;
 use super::built::Built;
 use super::threads::call;
 use crate::park::{self, Bell};
 use crate::time::{Clock, Idle, whole_milliseconds};
-use crate::{Finally, context, coop, lock};
+use crate::{context, coop, lock};
 
 /// How long a paused clock waits for what may be on its way over the simulated network before it
 /// jumps to the next timer. On a real loopback interface nothing is ever on its way.
@@ -82,7 +82,7 @@ impl CurrentThread {
             thread.deferred.replace(Some(Vec::new()));
             thread.worker.replace(Some((runtime.clone(), 0)));
         });
-        let _resign = Finally(|| {
+        let _resign = OnDrop(|| {
             wake_deferred();
             context::with(|thread| (thread.deferred.take(), thread.worker.take()));
             let queue = lock(&self.queue).take();

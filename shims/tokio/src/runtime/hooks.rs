@@ -8,10 +8,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use sim_kernel::Pool;
 use sim_kernel::task::Spawn;
+use sim_kernel::{OnDrop, Pool};
 
-use crate::Finally;
 use crate::task::{self, JoinHandle};
 
 /// What happens when a task panics.
@@ -79,13 +78,13 @@ impl TaskHooks {
             }
         };
         let (hooks, on_end) = (self.clone(), self.on_end.clone());
-        let end = Finally(move || call(&on_end, task::try_id()));
+        let end = OnDrop(move || call(&on_end, task::try_id()));
         let watched: Pin<Box<dyn Future<Output = F::Output>>> = Box::pin(async move {
             let _end = end;
             let mut future = pin!(future);
             poll_fn(|cx| {
                 call(&hooks.before_poll, task::try_id());
-                let _after = Finally(|| {
+                let _after = OnDrop(|| {
                     if let Some(panicked) = &hooks.panicked {
                         panicked.fetch_or(std::thread::panicking(), Relaxed);
                     }

@@ -50,6 +50,35 @@ fn a_send_on_loopback_pays_for_waking_another_core() {
     assert_eq!([cost_on(1), cost_on(2)], [0, 1]);
 }
 
+/// Stock tokio is the oracle here too.
+#[test]
+fn a_busy_current_thread_runtime_hears_of_io_at_its_next_turn() {
+    async fn order() -> Vec<&'static str> {
+        let (log, mut logged) = tokio::sync::mpsc::unbounded_channel();
+        let socket = tokio::net::UdpSocket::bind("127.0.0.1:53").await.unwrap();
+        let reader_log = log.clone();
+        tokio::spawn(
+            async move { reader_log.send(socket.readable().await.map_or("", |()| "reader")) },
+        );
+        tokio::time::sleep(MS).await;
+        tokio::spawn(async move {
+            UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"?", "127.0.0.1:53").unwrap();
+            sim::cpu::spend(MS);
+            tokio::spawn(async move { log.send("spawned later") });
+        });
+        vec![logged.recv().await.unwrap(), logged.recv().await.unwrap()]
+    }
+    let on_own_runtime = || {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(order())
+    };
+    let order = run(Cpu::Measured, || async { std::thread::spawn(on_own_runtime).join().unwrap() });
+    assert_eq!(order, ["spawned later", "reader"]);
+}
+
 /// Sleeps start at all phases of the millisecond. Stock tokio is the oracle here.
 async fn median_sleep() -> Duration {
     let mut sleeps = Vec::new();
