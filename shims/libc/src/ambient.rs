@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_short};
 use std::time::Duration;
 
-use libc::{POLLIN, POLLOUT, nfds_t, pid_t, pollfd};
+use libc::{POLLIN, POLLOUT, id_t, idtype_t, nfds_t, pid_t, pollfd, rusage, siginfo_t};
 use sim_kernel::{ambient, cpu, is_callable, outside, thread};
 
 use crate::ipc::real_file_type;
@@ -130,6 +130,7 @@ macro_rules! pass {
     ($call:expr; splice $($_:ident)*) => { $crate::ambient::pass!(@ $call, true) };
     ($call:expr; getaddrinfo $($_:ident)*) => { $crate::ambient::pass!(@ $call, true) };
     ($call:expr; getnameinfo $($_:ident)*) => { $crate::ambient::pass!(@ $call, true) };
+    ($call:expr; flock $($_:ident)*) => { $crate::ambient::pass!(@ $call, true) };
     ($call:expr; system $($_:ident)*) => { $crate::ambient::pass!(@ $call, true) };
 
     ($call:expr; $($_:ident)*) => { $call };
@@ -140,6 +141,18 @@ door! {
     fn waitpid(child: pid_t, status: *mut c_int, options: c_int) -> pid_t where (can_wait()) {
         // SAFETY: the caller meant to call this very function.
         aside(|| unsafe { waitpid::real(child, status, options) })
+    }
+
+    fn wait4(child: pid_t, status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t
+    where (can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        aside(|| unsafe { wait4::real(child, status, options, usage) })
+    }
+
+    fn waitid(kind: idtype_t, id: id_t, info: *mut siginfo_t, options: c_int) -> c_int
+    where (can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        aside(|| unsafe { waitid::real(kind, id, info, options) })
     }
 }
 
@@ -178,7 +191,9 @@ pub(crate) unsafe fn are_all_real(entries: *const pollfd, count: nfds_t) -> bool
 }
 
 pub(crate) fn input_may_block(fd: c_int, flags: c_int) -> bool {
-    is_blocking_stream(fd) && (flags & libc::MSG_WAITALL != 0 || !is_ready(fd, POLLIN))
+    is_blocking_stream(fd)
+        && flags & libc::MSG_DONTWAIT == 0
+        && (flags & libc::MSG_WAITALL != 0 || !is_ready(fd, POLLIN))
 }
 
 /// A stream that is ready takes `PIPE_BUF` bytes at least. The standard streams are written at

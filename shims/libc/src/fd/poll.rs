@@ -43,9 +43,9 @@ door! {
         write: *mut fd_set,
         except: *mut fd_set,
         timeout: *mut timeval,
-    ) -> c_int where (!timeout.is_null()) {
-        // SAFETY: the caller gives a timeout.
-        let left = unsafe { &mut *timeout };
+    ) -> c_int where (!timeout.is_null() || count == 0) {
+        // SAFETY: the caller gives a timeout or null.
+        let Some(left) = (unsafe { timeout.as_mut() }) else { return wait_for_ever() };
         let limit = timespec { tv_sec: left.tv_sec, tv_nsec: left.tv_usec.saturating_mul(1000) };
         // SAFETY: the sets are the caller's.
         let ready = unsafe { pselect(count, read, write, except, &limit, std::ptr::null()) };
@@ -62,10 +62,12 @@ door! {
         except: *mut fd_set,
         timeout: *const timespec,
         signals: *const sigset_t,
-    ) -> c_int where (!timeout.is_null()) {
-        // SAFETY: the caller gives a timeout.
-        let Ok(Some(timeout)) = (unsafe { read_timeout(timeout) }) else {
-            return refuse(Errno::INVAL);
+    ) -> c_int where (!timeout.is_null() || count == 0) {
+        // SAFETY: the caller gives a timeout or null.
+        let timeout = match unsafe { read_timeout(timeout) } {
+            Ok(Some(timeout)) => timeout,
+            Ok(None) => return wait_for_ever(),
+            Err(_) => return refuse(Errno::INVAL),
         };
         let at_once = timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the sets and the mask are the caller's.
@@ -75,6 +77,10 @@ door! {
         }
         ready
     }
+}
+
+fn wait_for_ever() -> c_int {
+    thread::block_on("ever, in `select`", None, std::future::pending()).unwrap_or(-1)
 }
 
 /// # Safety

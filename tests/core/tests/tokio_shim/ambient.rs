@@ -46,6 +46,7 @@ cases! {
     datagrams_reach_an_earlier_socket
     a_blocking_read_times_out
     a_loop_that_retries_lets_its_peer_run
+    a_file_lock_is_awaited
     a_timeout_waits_for_a_real_thread
     a_busy_runtime_hears_a_real_thread
     threads_are_joined_across_the_border
@@ -201,6 +202,17 @@ fn a_loop_that_retries_lets_its_peer_run(build: Build) {
     while !other.is_finished() {
         assert_eq!(ended.read(&mut [0]).unwrap(), 0);
     }
+}
+
+fn a_file_lock_is_awaited(build: Build) {
+    let held = tempfile::NamedTempFile::new().unwrap();
+    held.as_file().lock().unwrap();
+    let (other, _runtime) = (held.reopen().unwrap(), build());
+    let waiter = thread::spawn(move || other.lock());
+    thread::sleep(ms(5));
+    assert!(!waiter.is_finished());
+    drop(held);
+    waiter.join().unwrap().unwrap();
 }
 
 fn a_timeout_waits_for_a_real_thread(build: Build) {
