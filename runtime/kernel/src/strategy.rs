@@ -95,7 +95,7 @@ impl Candidate {
 
 impl World {
     /// An index into the ready list `among`, which has `len` entries.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn choose(&mut self, among: Among, len: usize) -> usize {
         let drawn = self.order.pick(len);
         if len > 1 && self.ranking.is_some() {

@@ -5,11 +5,11 @@
 
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use crate::context::try_sim;
+use crate::context::{Sim, try_sim};
 use crate::event::Action;
 use crate::inbox::{self, Message, SimId};
 use crate::slab::PACKED_BITS;
-use crate::task::TaskKey;
+use crate::task::{State, TaskKey};
 use crate::thread::ThreadKey;
 use crate::world::World;
 use crate::{HostId, ProcessId, cpu};
@@ -30,6 +30,14 @@ fn raw(data: *const ()) -> RawWaker {
 fn wake(data: *const ()) {
     let target = Target(data.addr() as u64);
     match try_sim().filter(|sim| target.is_in(sim.id)) {
+        Some(sim) if sim.world().wakes_itself(target) => {}
+        sim => wake_another(sim, target),
+    }
+}
+
+#[inline(never)]
+fn wake_another(sim: Option<&Sim>, target: Target) {
+    match sim {
         Some(sim) => cpu::uncharged(|| sim.update(|world| world.wake(target))),
         None => inbox::post(|id| target.is_in(id), Message::Wake(target)),
     }
@@ -88,14 +96,21 @@ impl World {
         self.tasks.prefetch(waker.data().addr() as u64);
     }
 
+    /// If `target` is the task being polled, has it polled again. That needs no stamp.
+    #[inline(always)]
+    fn wakes_itself(&mut self, target: Target) -> bool {
+        let own = self.running_thread().and_then(|thread| thread.task);
+        let own = own.filter(|key| key.pack() == target.0 & (2 * IS_THREAD - 1));
+        let task = own.and_then(|key| self.tasks.get_mut(key));
+        task.map(|task| task.state = State::Running { woken: true }).is_some()
+    }
+
     #[inline]
     pub(crate) fn wake(&mut self, target: Target) {
         let packed = target.0 & (IS_THREAD - 1);
         if target.0 & IS_THREAD == 0 {
             let Some(key) = self.tasks.unpack(packed) else { return };
-            if self.running_thread().is_some_and(|thread| thread.task == Some(key)) {
-                self.wake_task(key);
-            } else if self.stamp(self.tasks[key].host, Effect::Wake(key)) {
+            if !self.wakes_itself(target) && self.stamp(self.tasks[key].host, Effect::Wake(key)) {
                 let task = &mut self.tasks[key];
                 task.wake_ahead = task.wake_ahead.max(self.local);
             }

@@ -74,7 +74,7 @@ impl World {
         self.begin_step(key);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin_step(&mut self, key: ThreadKey) {
         let thread = &mut self.threads[key];
         self.hosts[thread.host].usage.add_queued(self.now.nanos_since(thread.ready_at));

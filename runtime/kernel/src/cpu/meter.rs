@@ -11,6 +11,8 @@ use crate::{Cause, Config, Cpu, Rng, Step, Time, outside};
 const SEEDED_MIN_NANOS: u64 = 1_000;
 const SEEDED_MAX_NANOS: u64 = 10_000;
 
+// A plain tag is quicker to test than one packed into the fields.
+#[repr(u8)]
 enum Source {
     Free,
     Seeded(Box<Rng>),

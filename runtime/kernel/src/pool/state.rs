@@ -77,14 +77,17 @@ impl World {
         std::mem::replace(&mut self.running_thread()?.spawns_into, pool)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn queue_in_pool(&mut self, key: PoolKey, task: TaskKey) {
         let pool = &mut self.pools[key];
         pool.ready.push_back(task);
-        if pool.is_driven {
-            self.to_wake.extend(pool.waiter.take().or_else(|| pool.dispatcher.clone()));
-        }
-        self.list_pool(key);
+        if pool.is_driven { self.call_driver(key) } else { self.list_pool(key) }
+    }
+
+    #[inline(never)]
+    fn call_driver(&mut self, key: PoolKey) {
+        let pool = &mut self.pools[key];
+        self.to_wake.extend(pool.waiter.take().or_else(|| pool.dispatcher.clone()));
     }
 
     #[inline(always)]

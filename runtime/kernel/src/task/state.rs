@@ -23,6 +23,7 @@ use crate::{HostId, Time};
 pub(crate) type TaskKey = Key<Task>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub(crate) enum State {
     Waiting,
     Ready,

@@ -208,7 +208,6 @@ impl Readiness {
 
     /// Repeats `attempt` until it gives something other than `EAGAIN`, blocking the thread between
     /// attempts until the next edge. `what` names the call in a deadlock report.
-    #[inline]
     pub fn retry<T>(
         &self,
         what: &'static str,
@@ -233,7 +232,6 @@ impl Readiness {
     }
 
     /// Returns false if the time ran out first.
-    #[inline(never)]
     fn block_until_edge(&self, what: &'static str, interest: Ready, seen: u32, wait: Wait) -> bool {
         let key = WatchKey::of(&seen);
         let edge = poll_fn(|context| {

@@ -65,17 +65,25 @@ struct Net {
 fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
     sim_kernel::with(|net: &mut Net| {
         let result = f(net);
-        while let Some(packet) = net.wire.next_immediate() {
-            net.deliver(packet);
-        }
-        if net.wire.has_woken_locally.take() {
-            cpu::charge(cpu::cost_of_waking());
+        if net.wire.has_immediate() {
+            net.deliver_immediate();
         }
         result
     })
 }
 
 impl Net {
+    #[inline(never)]
+    fn deliver_immediate(&mut self) {
+        while let Some(packet) = self.wire.next_immediate() {
+            self.deliver(packet);
+        }
+        if self.wire.has_woken_locally.take() {
+            cpu::charge(cpu::cost_of_waking());
+        }
+    }
+
+    #[inline]
     fn deliver(&mut self, packet: Packet) {
         match packet.body {
             Body::Syn(syn) => tcp::syn_arrived(self, packet.from, packet.to, *syn),

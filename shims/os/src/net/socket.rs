@@ -131,47 +131,62 @@ impl Socket {
     /// `sendmsg`.
     pub fn send(&self, buffers: &[IoSlice<'_>], message: &Outgoing, flags: Flags) -> Result<usize> {
         let data = Source::new(buffers);
-        let wait = self.wait(flags.nonblocking, options::SEND_TIMEOUT);
+        let outcome = match self.wait(flags.nonblocking, options::SEND_TIMEOUT) {
+            Wait::Never => self.send_once(data, message),
+            wait => self.send_all(data, message, wait),
+        };
+        outcome
+            .inspect(|&sent| cpu::charge_send(sent))
+            .map_err(|e| self.explain(e, message.to.as_ref()))
+    }
+
+    fn send_once(&self, data: Source<'_>, message: &Outgoing) -> Result<usize> {
+        self.call(|protocol, net| {
+            protocol.send(net, data, message).inspect(|&sent| data.take(sent).fold_into_digest())
+        })
+    }
+
+    #[inline(never)]
+    fn send_all(&self, data: Source<'_>, message: &Outgoing, wait: Wait) -> Result<usize> {
         let mut sent = 0;
-        let outcome = loop {
+        loop {
             let attempt = || {
                 // An error is left for the next call to report.
                 if sent > 0 && self.has_error() {
                     return Err(Errno(libc::EPIPE));
                 }
-                self.call(|protocol, net| {
-                    let count = protocol.send(net, data.skip(sent), message)?;
-                    data.skip(sent).take(count).fold_into_digest();
-                    Ok(count)
-                })
+                self.send_once(data.skip(sent), message)
             };
             match self.readiness.retry("send", Ready::OUT, wait, attempt) {
                 Ok(count) => sent += count,
-                Err(errno) if sent == 0 => break Err(self.explain(errno, message.to.as_ref())),
-                Err(_) => break Ok(sent),
+                Err(errno) if sent == 0 => return Err(errno),
+                Err(_) => return Ok(sent),
             }
-            if sent == data.len() || wait == Wait::Never {
-                break Ok(sent);
+            if sent == data.len() {
+                return Ok(sent);
             }
-        };
-        outcome.inspect(|&sent| cpu::charge_send(sent))
+        }
     }
 
     /// `recvmsg`.
     pub fn receive(&self, buffers: &mut [IoSliceMut<'_>], flags: Flags) -> Result<Received> {
         let mut sink = Sink::new(buffers);
         let wait = self.wait(flags.nonblocking, options::RECEIVE_TIMEOUT);
-        let fills = flags.wait_for_all && self.kind == Kind::Stream && wait != Wait::Never;
-        let outcome = if fills {
+        let outcome = if wait == Wait::Never {
+            self.call(|protocol, net| protocol.receive(net, &mut sink, flags.peek))
+        } else if flags.wait_for_all && self.kind == Kind::Stream {
             self.receive_all(&mut sink, flags.peek, wait)
         } else {
             let attempt = || self.receive_once(&mut sink, flags.peek, wait);
             self.readiness.retry("receive", Ready::IN, wait, attempt)
         };
-        outcome.inspect(|received| cpu::charge_receive(received.copied))
+        if let Ok(received) = &outcome {
+            cpu::charge_receive(received.copied);
+        }
+        outcome
     }
 
-    #[inline]
+    #[inline(never)]
     fn receive_once(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
         match self.call(|protocol, net| protocol.receive(net, sink, peek)) {
             Err(Errno::AGAIN) if self.would_wait_in_vain(wait) => Ok(Received::bytes(0)),
@@ -186,6 +201,7 @@ impl Socket {
     }
 
     /// Fills `sink` from a stream, unless the stream or the wait ends first.
+    #[inline(never)]
     fn receive_all(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
         let mut copied = 0;
         let outcome = self.readiness.retry("receive", Ready::IN, wait, || {

@@ -212,6 +212,7 @@ impl Wire {
     }
 
     /// Has `packet` arrive at `arrival`, or within this visit if it stays on its host.
+    #[inline]
     pub fn launch(&mut self, packet: Packet, arrival: Time) {
         if packet.from == packet.to {
             self.hand_over(packet);
@@ -244,6 +245,11 @@ impl Wire {
     }
 
     #[inline]
+    pub fn has_immediate(&self) -> bool {
+        !self.immediate.is_empty()
+    }
+
+    #[inline]
     pub fn next_immediate(&mut self) -> Option<Packet> {
         let packet = self.immediate.pop_front();
         self.on_loopback = packet.as_ref().is_some_and(|packet| packet.from == packet.to);
@@ -261,6 +267,7 @@ impl Wire {
     }
 
     /// Decides on a packet that has reached the end of its link.
+    #[inline]
     fn admit(&mut self, packet: Packet) -> Option<Packet> {
         let link = self.links.between(packet.from, packet.to);
         if link.partitioned || !host::is_powered(packet.to) {

@@ -61,6 +61,13 @@ impl Connection {
         earlier(sending, earlier(self.next_probe(options), self.abandoned_at()))
     }
 
+    /// Whether there is plainly no [`deadline`](Self::deadline), as on most healthy connections.
+    #[inline]
+    pub fn is_calm(&self, options: &Options) -> bool {
+        !self.awaits_acks() && self.sender.has_sent_all() && !options.is_on(options::KEEP_ALIVE)
+    }
+
+    #[inline]
     fn awaits_acks(&self) -> bool {
         self.sender.awaits_acks() || self.probes > 0
     }
@@ -137,15 +144,19 @@ impl Tcp {
     }
 
     /// Sends what can be sent, and moves on once both directions are done.
+    #[inline]
     pub(super) fn advance(&mut self, wire: &mut Wire) {
         self.absorb_acknowledgements();
-        let has_all = self.has_peers_fin();
         let State::Open(connection) = &mut self.state else { return };
         let Connection { line, sender, .. } = &mut **connection;
         sender.transmit(line, &self.common.options, wire);
-        if !(sender.is_finished && sender.is_idle() && has_all) {
-            return;
+        if sender.is_finished && sender.is_idle() && self.has_peers_fin() {
+            self.leave_open(wire);
         }
+    }
+
+    fn leave_open(&mut self, wire: &mut Wire) {
+        let State::Open(connection) = &self.state else { return };
         if connection.closed_first {
             self.state = State::TimeWait { line: connection.line, since: clock::now() };
         } else {

@@ -121,7 +121,12 @@ impl Inbox {
             count = self.split(count, dice);
         }
         self.copy(count, into);
-        self.bytes.drain(..count);
+        // Starting over keeps a stream that is read as it comes in the same few cache lines.
+        if count == self.bytes.len() {
+            self.bytes.clear();
+        } else {
+            self.bytes.drain(..count);
+        }
         self.read += count as u64;
         count
     }
@@ -147,7 +152,9 @@ impl Inbox {
     fn copy(&self, count: usize, into: &mut Sink<'_, '_>) {
         let (front, back) = self.bytes.as_slices();
         let from_front = into.put(&front[..count.min(front.len())]);
-        into.put(&back[..count - from_front]);
+        if from_front < count {
+            into.put(&back[..count - from_front]);
+        }
     }
 
     fn data_before(&self, position: u64) -> u64 {

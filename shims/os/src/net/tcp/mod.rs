@@ -233,8 +233,18 @@ impl Tcp {
         }
     }
 
-    /// An alarm that turns out to be early is left to ring: that is cheaper than moving it.
+    #[inline]
     fn set_alarm(&mut self) {
+        let is_calm =
+            matches!(&self.state, State::Open(open) if open.is_calm(&self.common.options));
+        if !is_calm || self.alarm.is_some() {
+            self.move_alarm();
+        }
+    }
+
+    /// An alarm that turns out to be early is left to ring: that is cheaper than moving it.
+    #[inline(never)]
+    fn move_alarm(&mut self) {
         let deadline = self.deadline();
         if let Some((at, alarm)) = self.alarm {
             if deadline.is_some_and(|deadline| at <= deadline) {

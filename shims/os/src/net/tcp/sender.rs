@@ -39,7 +39,8 @@ pub struct Sender {
     resend: VecDeque<Range<u64>>,
     /// On a slow link, one burst waits for the last to leave. That is how flows share it.
     paced_until: Time,
-    timeout: Duration,
+    /// The longest that a packet travels.
+    one_way: Duration,
     retry: Option<Retry>,
 }
 
@@ -77,7 +78,7 @@ impl Sender {
             lost: VecDeque::new(),
             resend: VecDeque::new(),
             paced_until: Time::ZERO,
-            timeout: SHORTEST_TIMEOUT,
+            one_way: Duration::ZERO,
             retry: None,
         };
         sender.tune(path, options);
@@ -86,8 +87,7 @@ impl Sender {
 
     /// Fits the buffer and the timeout to `path`.
     pub fn tune(&mut self, path: &Path, options: &Options) {
-        let round_trip = path.link.latency.saturating_add(path.link.jitter()).saturating_mul(2);
-        self.timeout = SHORTEST_TIMEOUT.saturating_add(round_trip).min(LONGEST_TIMEOUT);
+        self.one_way = path.link.latency.saturating_add(path.link.jitter());
         self.capacity = match options.chosen(options::SEND_BUFFER) {
             Some(size) => size.into(),
             None if path.is_loopback() => 2560 << 10,
@@ -189,11 +189,17 @@ impl Sender {
     /// Sends what the window and the link allow.
     #[inline]
     pub fn transmit(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
-        if self.sent < self.end() || !self.resend.is_empty() {
+        if !self.has_sent_all() {
             self.transmit_backlog(line, options, wire);
         }
     }
 
+    #[inline]
+    pub fn has_sent_all(&self) -> bool {
+        self.sent == self.end() && self.resend.is_empty()
+    }
+
+    #[inline(never)]
     fn transmit_backlog(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
         if self.has_sendable() && self.paced_until <= clock::now() {
             let path = line.path(wire);
@@ -225,7 +231,7 @@ impl Sender {
         line: &mut Line,
         wire: &mut Wire,
     ) -> Result<(), TimedOut> {
-        let now = clock::now();
+        let (now, timeout) = (clock::now(), self.timeout());
         let Some(retry) = &mut self.retry else { return Ok(()) };
         match patience {
             Patience::Total(limit) if now >= retry.stalled_since + limit => return Err(TimedOut),
@@ -234,13 +240,17 @@ impl Sender {
             _ => {}
         }
         retry.tries += 1;
-        let backoff = self.timeout.saturating_mul(1 << retry.tries.min(10));
+        let backoff = timeout.saturating_mul(1 << retry.tries.min(10));
         retry.at = now + backoff.min(LONGEST_TIMEOUT);
         if self.lost.is_empty() {
             line.send(Content::Data(0..0), wire);
         }
         self.resend.extend(self.lost.drain(..).filter(|range| range.end > self.acknowledged));
         Ok(())
+    }
+
+    fn timeout(&self) -> Duration {
+        SHORTEST_TIMEOUT.saturating_add(self.one_way.saturating_mul(2)).min(LONGEST_TIMEOUT)
     }
 
     fn start_timer(&mut self) {
@@ -250,7 +260,7 @@ impl Sender {
     }
 
     fn first_retry(&self, from: Time) -> Retry {
-        let at = from.max(self.paced_until) + self.timeout;
+        let at = from.max(self.paced_until) + self.timeout();
         Retry { at, tries: 0, stalled_since: from, answered: from }
     }
 
