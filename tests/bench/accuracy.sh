@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compares `measured` with the real system, prints the table, and redraws docs/accuracy.svg.
-# It needs two idle cores, and five minutes after the builds.
+# It needs two idle cores, and five minutes or more after the builds.
 source "$(dirname "$0")/common.sh"
 
 cargo build --release --features accuracy --example accuracy

@@ -4,6 +4,7 @@
 //! benchmark. The other commands are the processes that it starts.
 
 mod load;
+mod noise;
 mod report;
 mod service;
 
@@ -14,6 +15,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use load::{Load, Outcome};
+use noise::undisturbed;
 
 /// Calibration, real runs and simulated ones alternate this often, so that all meet the same noise.
 /// The median of each figure counts.
@@ -48,14 +50,18 @@ fn compare(simulated: &str, cargo_sim: &str, plot: &Path) {
         let steps = service::steps_for(work);
         let round = |number| {
             eprintln!("{name} handler, round {number} of {ROUNDS}");
-            output(Command::new(cargo_sim).args(["sim", "calibrate", "--output", PROFILE]));
+            let calibrate = || {
+                output(Command::new(cargo_sim).args(["sim", "calibrate", "--output", PROFILE]));
+                std::fs::read(PROFILE).unwrap()
+            };
+            std::fs::write(PROFILE, undisturbed(calibrate)).unwrap();
             users.map(|users| {
                 let numbers =
                     [steps, users as u64, pause.as_micros() as u64].map(|n| n.to_string());
                 let run = |program: &Path, how| -> Outcome {
                     output(Command::new(program).arg(how).args(&numbers)).parse().unwrap()
                 };
-                (run(&this, "real"), run(simulated.as_ref(), "simulate"))
+                (undisturbed(|| run(&this, "real")), run(simulated.as_ref(), "simulate"))
             })
         };
         let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
