@@ -7,7 +7,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
+/// Runs this long even out the noise by themselves.
+const ENOUGH: Duration = Duration::from_secs(15);
 const BOTH: &[&str] = &["madsim", "turmoil"];
 
 /// The name, the operations that must be counted, and the peers that can run it. Turmoil keeps
@@ -67,10 +69,12 @@ fn main() {
             continue;
         }
         let mut runs = Vec::new();
-        // The largest takes minutes, which evens out the noise by itself.
-        for _ in 0..if workload == "gossip-100k" { 1 } else { ROUNDS } {
+        for _ in 0..ROUNDS {
             for &name in ["sim"].iter().chain(peers) {
                 runs.push((name, measure(&Path::new(folder).join(name), workload, operations)));
+            }
+            if runs.iter().map(|run| run.1.cpu).sum::<Duration>() > ENOUGH {
+                break;
             }
         }
         let best = |name| runs.iter().filter(|run| run.0 == name).map(|run| run.1).min();
