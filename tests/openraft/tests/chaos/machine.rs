@@ -39,8 +39,8 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub async fn new(storage: Storage, applied: Applied) -> Machine {
-        let state = storage.0.lock().await.snapshot.clone().unwrap_or_default();
+    pub fn new(storage: Storage, applied: Applied) -> Machine {
+        let state = storage.saved().snapshot.clone().unwrap_or_default();
         Machine { state: Arc::new(Mutex::new(state)), storage, applied }
     }
 
@@ -126,6 +126,6 @@ impl RaftStateMachine<Types> for Machine {
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Store>>> {
-        Ok(self.storage.0.lock().await.snapshot.clone().map(State::into_snapshot))
+        Ok(self.storage.saved().snapshot.clone().map(State::into_snapshot))
     }
 }

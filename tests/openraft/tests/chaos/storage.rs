@@ -5,17 +5,17 @@ use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::ops::RangeBounds;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
 use openraft::{LogState, RaftLogReader};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::Types;
 use crate::machine::State;
+use crate::{Switch, Types};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Saved {
@@ -25,8 +25,14 @@ pub struct Saved {
     pub snapshot: Option<State>,
 }
 
+/// What to do once the changes so far are on the disk.
+type Then = Box<dyn FnOnce() + Send>;
+
 #[derive(Clone)]
-pub struct Storage(pub Arc<Mutex<Saved>>);
+pub struct Storage {
+    saved: Arc<Mutex<Saved>>,
+    writer: mpsc::UnboundedSender<Then>,
+}
 
 impl Storage {
     pub async fn open() -> Storage {
@@ -34,17 +40,37 @@ impl Storage {
             Err(error) if error.kind() == ErrorKind::NotFound => Saved::default(),
             read => postcard::from_bytes(&or_restart(read).await).unwrap(),
         };
-        let storage = Storage(Arc::new(Mutex::new(saved)));
+        let (writer, requests) = mpsc::unbounded_channel();
+        let storage = Storage { saved: Arc::new(Mutex::new(saved)), writer };
+        tokio::spawn(write(storage.saved.clone(), requests));
         // The last process may have died between its rename and its sync.
         storage.change(|_| ()).await;
         storage
     }
 
+    pub fn saved(&self) -> MutexGuard<'_, Saved> {
+        self.saved.lock().unwrap()
+    }
+
+    /// Returns once the change is on the disk.
     pub async fn change(&self, change: impl FnOnce(&mut Saved)) {
-        let mut saved = self.0.lock().await;
-        change(&mut saved);
-        let bytes = postcard::to_stdvec(&*saved).unwrap();
+        change(&mut self.saved());
+        let (done, is_done) = oneshot::channel();
+        self.flush(|| _ = done.send(()));
+        is_done.await.unwrap();
+    }
+
+    fn flush(&self, then: impl FnOnce() + Send + 'static) {
+        self.writer.send(Box::new(then)).unwrap();
+    }
+}
+
+async fn write(saved: Arc<Mutex<Saved>>, mut requests: mpsc::UnboundedReceiver<Then>) {
+    let mut batch = Vec::new();
+    while requests.recv_many(&mut batch, usize::MAX).await > 0 {
+        let bytes = postcard::to_stdvec(&*saved.lock().unwrap()).unwrap();
         or_restart(tokio::task::spawn_blocking(move || replace(&bytes)).await.unwrap()).await;
+        batch.drain(..).for_each(|then| then());
     }
 }
 
@@ -69,11 +95,11 @@ impl RaftLogReader<Types> for Storage {
         &mut self,
         range: R,
     ) -> io::Result<Vec<EntryOf<Types>>> {
-        Ok(self.0.lock().await.log.range(range).map(|(_, entry)| entry.clone()).collect())
+        Ok(self.saved().log.range(range).map(|(_, entry)| entry.clone()).collect())
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<VoteOf<Types>>> {
-        Ok(self.0.lock().await.vote)
+        Ok(self.saved().vote)
     }
 }
 
@@ -81,7 +107,7 @@ impl RaftLogStorage<Types> for Storage {
     type LogReader = Storage;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let saved = self.0.lock().await;
+        let saved = self.saved();
         let last = saved.log.values().next_back().map(|entry| entry.log_id);
         Ok(LogState { last_purged_log_id: saved.purged, last_log_id: last.or(saved.purged) })
     }
@@ -100,8 +126,13 @@ impl RaftLogStorage<Types> for Storage {
         I: IntoIterator<Item = EntryOf<Types>, IntoIter: Send> + Send,
     {
         let entries = entries.into_iter().map(|entry| (entry.log_id.index, entry));
-        self.change(|saved| saved.log.extend(entries)).await;
-        flushed.io_completed(Ok(()));
+        if Switch::BLOCKING_APPEND.is_on() {
+            self.change(|saved| saved.log.extend(entries)).await;
+            flushed.io_completed(Ok(()));
+        } else {
+            self.saved().log.extend(entries);
+            self.flush(|| flushed.io_completed(Ok(())));
+        }
         Ok(())
     }
 
