@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use super::timeline::{Message, Step, Timeline};
-use crate::json::Json;
+use crate::json::for_script;
 
 const FRAME: &str = include_str!("page/frame.html");
 const STYLE: &str = include_str!("page/style.css");
@@ -23,19 +23,19 @@ pub(super) fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> 
     write!(out, r#"<script id="data" type="application/json">{{"#)?;
     lists(timeline, out)?;
     if let Some(failure) = &timeline.failure {
-        let (time, report) = (failure.time, Json(&failure.report));
+        let (time, report) = (failure.time, for_script(&failure.report));
         let lane = failure.lane.map_or(-1, |lane| lane as i64);
         writeln!(out, r#""failure":{{"time":{time},"lane":{lane},"report":{report}}},"#)?;
     }
-    writeln!(out, r#""title":{},"end":{}}}</script>"#, Json(&timeline.title), timeline.end)?;
+    writeln!(out, r#""title":{},"end":{}}}</script>"#, for_script(&timeline.title), timeline.end)?;
     writeln!(out, "<script>\n\"use strict\";\n{}</script>", SCRIPTS.join("\n"))
 }
 
 fn lists(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
     let Timeline { caveats, lanes, steps, messages, bands, lines, labels, .. } = timeline;
-    column(out, "caveats", caveats, |caveat| Json(caveat))?;
-    column(out, "labels", labels, |label| Json(label))?;
-    column(out, "lane.name", lanes, |lane| Json(&lane.name))?;
+    column(out, "caveats", caveats, |caveat| for_script(caveat))?;
+    column(out, "labels", labels, |label| for_script(label))?;
+    column(out, "lane.name", lanes, |lane| for_script(&lane.name))?;
     column(out, "lane.cores", lanes, |lane| lane.cores)?;
 
     column(out, "step.start", steps, differences(|step: &Step| step.start))?;
@@ -56,13 +56,13 @@ fn lists(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
     column(out, "band.start", bands, |band| band.start)?;
     column(out, "band.end", bands, |band| band.end)?;
     column(out, "band.lane", bands, |band| band.lane)?;
-    column(out, "band.kind", bands, |band| Json(&band.kind))?;
-    column(out, "band.text", bands, |band| Json(&band.text))?;
+    column(out, "band.kind", bands, |band| for_script(&band.kind))?;
+    column(out, "band.text", bands, |band| for_script(&band.text))?;
 
     column(out, "line.time", lines, |line| line.time)?;
     column(out, "line.lane", lines, |line| line.lane)?;
     column(out, "line.source", lines, |line| line.source as u8)?;
-    column(out, "line.text", lines, |line| Json(&line.text))
+    column(out, "line.text", lines, |line| for_script(&line.text))
 }
 
 fn column<'a, T, V: Display>(
