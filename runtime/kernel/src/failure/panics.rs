@@ -44,7 +44,9 @@ fn record(info: &PanicHookInfo<'_>) -> bool {
     let panic = world.panic(info.payload(), info.location().map(ToString::to_string));
     let (host, place) = (world.current_host(), panic.location.as_deref().unwrap_or("?"));
     world.mark(&Mark::Alarm { host, text: format_args!("panicked at {place}: {}", panic.message) });
-    world.verdict.first_panic.get_or_insert_with(|| panic.clone());
+    if !world.verdict.has_failed() {
+        world.verdict.first_panic.get_or_insert_with(|| panic.clone());
+    }
     world.verdict.in_flight = Some(panic);
     true
 }

@@ -72,7 +72,8 @@ impl Sim {
             .flat_map(|host| world.tasks_of(host))
             .map(|key| &world.tasks[key])
             .map(|task| {
-                let blocked = world.polling(task).is_some_and(|t| t.state == State::Blocked);
+                let blocked =
+                    world.polling(task).is_some_and(|t| t.state == State::Blocked && !t.lingers);
                 (world.waiter(task), task.thread.filter(|_| blocked))
             })
             .collect();
@@ -106,8 +107,12 @@ pub(crate) fn note_blocking_site(sim: &Sim) {
 fn is_library(file: &str) -> bool {
     const LIBRARIES: [&str; 6] =
         ["/rustc/", "/rustlib/", "/registry/src/", "/git/checkouts/", "/vendor/", "/sim/swap/"];
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2);
-    let ours = |folder| checkout.is_some_and(|root| Path::new(file).starts_with(root.join(folder)));
-    let is_rust = file.contains(".rs:");
-    !is_rust || ours("runtime") || ours("shims") || LIBRARIES.iter().any(|part| file.contains(part))
+    // Our crates are this one's siblings, wherever they were vendored. A checkout also has `shims`.
+    let siblings = Path::new(env!("CARGO_MANIFEST_DIR")).parent();
+    let is_ours = siblings.is_some_and(|folder| {
+        [folder, &folder.with_file_name("shims")]
+            .iter()
+            .any(|ours| Path::new(file).starts_with(ours))
+    });
+    !file.contains(".rs:") || is_ours || LIBRARIES.iter().any(|part| file.contains(part))
 }

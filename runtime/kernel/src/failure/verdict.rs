@@ -42,6 +42,10 @@ impl Verdict {
         self.inspection.is_some()
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        self.cause.is_some()
+    }
+
     /// The body has returned.
     pub(crate) fn pass(&mut self) {
         self.reached = true;

@@ -51,6 +51,15 @@ fn the_first_panic_comes_first() {
 }
 
 #[test]
+fn a_panic_that_follows_the_failure_is_not_called_first() {
+    let report = report(|| async {
+        sim_kernel::fail("refused".to_owned());
+        panic!("boom");
+    });
+    assert!(report.starts_with("refused"), "{report}");
+}
+
+#[test]
 fn a_boot_error_fails_the_run() {
     let report = report(|| async {
         sim::host("db").boot(|| async { Err::<(), _>("no config") });
