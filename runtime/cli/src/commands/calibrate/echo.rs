@@ -103,7 +103,7 @@ fn spin(length: Duration) {
     while start.elapsed() < length {}
 }
 
-/// With [`print`], stands for a service's own code. That shares the caches with the system's,
+/// With [`print()`], stands for a service's own code. That shares the caches with the system's,
 /// which makes both slower, above all after a rest.
 fn parse() -> toml::Table {
     const DOCUMENT: &str = "id = 7\nitem = { name = 'tea', price = 2.5, tags = [true] }";
