@@ -1,6 +1,6 @@
 //! What the calling thread is doing, as far as tokio is concerned.
 //!
-//! A task on its host's own workers needs nothing set up but its budget and its [`Region`], which
+//! A task on its host's own workers needs nothing set up but its budget and its `Region`, which
 //! the kernel's poll hook does. Everything else here is for runtimes that the program built.
 
 use std::cell::{Cell, RefCell};
