@@ -1,14 +1,17 @@
-//! Bounces messages over real loopback TCP between two threads, on a core each.
+//! Bounces messages over real loopback TCP between two tokio runtimes, on a core each.
+//!
+//! A simulation runs neither the system's code nor tokio's runtime, so both count as the cost.
 
 use std::hint::black_box;
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::fd::AsRawFd;
+use std::io::{self, ErrorKind, IoSlice, Write};
+use std::net::{self, Ipv4Addr, TcpListener};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token};
 use sim_kernel::cpu::thread_time;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
 
 use super::median;
 
@@ -32,7 +35,7 @@ pub struct Load {
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub send: Duration,
-    /// The rest of the system's CPU time, which includes waiting for readiness.
+    /// The rest of the CPU time, which includes waiting for readiness and waking the task.
     pub receive: Duration,
     /// The program's own work.
     pub work: Duration,
@@ -44,53 +47,91 @@ pub fn sample(load: Load) -> io::Result<Sample> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let (mut clients, mut servers) = (Vec::new(), Vec::new());
     for _ in 0..load.connections {
-        clients.push(TcpStream::connect(listener.local_addr()?)?);
+        clients.push(net::TcpStream::connect(listener.local_addr()?)?);
         servers.push(listener.accept()?.0);
     }
     servers.iter().try_for_each(|mut server| server.write_all(&vec![0; load.bytes]))?;
     std::thread::scope(|scope| {
-        let client = scope.spawn(|| bounce(0, clients, load, || std::thread::sleep(load.pause)));
-        let server = scope.spawn(|| bounce(1, servers, load, || spin(load.delay)));
+        let client =
+            scope.spawn(|| bounce(0, clients, load, |load| std::thread::sleep(load.pause)));
+        let server = scope.spawn(|| bounce(1, servers, load, |load| spin(load.delay)));
         let [client, server] = [client, server].map(|side| side.join().expect("it does not panic"));
         // The server's sends are the ones that do not follow a rest.
         client.and_then(|client| Ok(Sample { send: server?.send, ..client }))
     })
 }
 
-/// Answers every message after a `wait`, until the time is up or the other side has left.
-fn bounce(core: usize, streams: Vec<TcpStream>, load: Load, wait: impl Fn()) -> io::Result<Sample> {
+#[derive(Default)]
+struct Timings {
+    sends: Vec<Duration>,
+    works: Vec<Duration>,
+    trips: Vec<Duration>,
+}
+
+/// What the connections of one side share.
+struct Side {
+    load: Load,
+    /// Comes before each answer.
+    wait: fn(Load),
+    until: Instant,
+    timings: Mutex<Timings>,
+}
+
+/// Answers every message until the time is up, or the other side has left.
+fn bounce(
+    core: usize,
+    streams: Vec<net::TcpStream>,
+    load: Load,
+    wait: fn(Load),
+) -> io::Result<Sample> {
     if let Some(&core) = core_affinity::get_core_ids().unwrap_or_default().get(core) {
         core_affinity::set_for_current(core);
     }
-    let mut poll = Poll::new()?;
-    for (index, stream) in streams.iter().enumerate() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _entered = runtime.enter();
+    let until = Instant::now() + LENGTH;
+    let side = Arc::new(Side { load, wait, until, timings: Mutex::default() });
+    let mut tasks = JoinSet::new();
+    for stream in streams {
         stream.set_nodelay(true)?;
-        let mut source = SourceFd(&stream.as_raw_fd());
-        poll.registry().register(&mut source, Token(index), Interest::READABLE)?;
+        stream.set_nonblocking(true)?;
+        tasks.spawn(side.clone().answer(TcpStream::from_std(stream)?));
     }
-    let (mut events, mut message) = (Events::with_capacity(streams.len()), vec![0; load.bytes]);
-    let (mut sends, mut works, mut trips) = (Vec::new(), Vec::new(), Vec::new());
-    let (start, cpu_at_start) = (Instant::now(), thread_time());
-    let mut began = start;
-    'bouncing: while sends.len() < FEWEST || began - start < LENGTH {
-        poll.poll(&mut events, None)?;
-        for event in &events {
-            let mut stream = &streams[event.token().0];
-            let received = stream.read_exact(&mut message);
+    let cpu_at_start = thread_time();
+    let ended = runtime.block_on(tasks.join_next()).expect("there is a connection")?;
+    let cpu = thread_time() - cpu_at_start;
+    let Timings { sends, works, trips } = std::mem::take(&mut *side.timings.lock().unwrap());
+    ended
+        .or_else(|error| if has_left(&error) && !sends.is_empty() { Ok(()) } else { Err(error) })?;
+    let each = cpu / sends.len() as u32;
+    let (send, work) = (median(sends), median(works));
+    Ok(Sample { send, receive: each.saturating_sub(send + work), work, round_trip: median(trips) })
+}
+
+impl Side {
+    async fn answer(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
+        // With room to spare, as a service has, a short read saves the one that would block.
+        let (length, mut buffer) = (self.load.bytes, vec![0; self.load.bytes + 1]);
+        let mut began = Instant::now();
+        loop {
+            receive(&mut stream, &mut buffer, length).await?;
             let (document, parsing) = timed(parse);
-            trips.push(began.elapsed());
-            wait();
+            let trip = began.elapsed();
+            (self.wait)(self.load);
             began = Instant::now();
-            works.push(parsing + timed(|| print(document)).1);
-            match timed(|| received.and_then(|()| send(stream, message.split_at(HEADER)))) {
-                (Err(error), _) if has_left(&error) && !sends.is_empty() => break 'bouncing,
-                (result, sending) => result.map(|()| sends.push(sending))?,
+            let ((), printing) = timed(|| print(document));
+            send(&mut stream, buffer[..length].split_at(HEADER)).await?;
+            let sending = began.elapsed() - printing;
+
+            let mut timings = self.timings.lock().unwrap();
+            timings.sends.push(sending);
+            timings.works.push(parsing + printing);
+            timings.trips.push(trip);
+            if timings.sends.len() >= FEWEST && began >= self.until {
+                return Ok(());
             }
         }
     }
-    let each = (thread_time() - cpu_at_start) / sends.len() as u32;
-    let (send, work) = (median(sends), median(works));
-    Ok(Sample { send, receive: each.saturating_sub(send + work), work, round_trip: median(trips) })
 }
 
 fn timed<R>(f: impl FnOnce() -> R) -> (R, Duration) {
@@ -114,11 +155,16 @@ fn print(document: toml::Table) {
     black_box(serde_json::to_string(&document).expect("it has only text for keys"));
 }
 
+async fn receive(stream: &mut TcpStream, buffer: &mut [u8], length: usize) -> io::Result<()> {
+    let received = stream.read(buffer).await?;
+    stream.read_exact(&mut buffer[received..length]).await.map(drop)
+}
+
 /// Protocols send a header and a body in one call.
-fn send(mut stream: &TcpStream, (header, body): (&[u8], &[u8])) -> io::Result<()> {
-    let sent = stream.write_vectored(&[IoSlice::new(header), IoSlice::new(body)])?;
-    stream.write_all(&header[sent.min(header.len())..])?;
-    stream.write_all(&body[sent.saturating_sub(header.len())..])
+async fn send(stream: &mut TcpStream, (header, body): (&[u8], &[u8])) -> io::Result<()> {
+    let sent = stream.write_vectored(&[IoSlice::new(header), IoSlice::new(body)]).await?;
+    stream.write_all(&header[sent.min(header.len())..]).await?;
+    stream.write_all(&body[sent.saturating_sub(header.len())..]).await
 }
 
 fn has_left(error: &io::Error) -> bool {
