@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::sync::Arc;
 
+use crate::cpu::Transfer;
 use crate::fiber::Fibers;
 use crate::inbox::{Inbox, SimId};
 use crate::subsystem::Subsystems;
@@ -15,6 +16,8 @@ pub(crate) struct Sim {
     pub(crate) seed: u64,
     pub(crate) cpu: Cpu,
     pub(crate) costs: Costs,
+    pub(crate) send_cost: Transfer,
+    pub(crate) receive_cost: Transfer,
     /// Whether the stopwatch of `measured` runs. It never does across a switch of threads.
     pub(crate) ticking: Cell<bool>,
     pub(crate) company: Company,

@@ -21,22 +21,14 @@ pub(crate) enum Ready {
 
 impl World {
     #[inline(always)]
-    pub(crate) fn queue_for_core(&mut self, host: HostId, ready: Ready) {
-        self.hosts[host].ready.push(ready);
-        self.list_if_startable(host);
-    }
-
-    #[inline(always)]
-    pub(crate) fn list_if_startable(&mut self, id: HostId) {
+    pub(crate) fn queue_for_core(&mut self, id: HostId, ready: Ready) {
         let host = &mut self.hosts[id];
-        if !host.listed && host.can_start() {
-            host.listed = true;
-            self.startable.push(id);
-        }
+        host.ready.push(ready);
+        host.list_if_startable(id, &mut self.startable);
     }
 
     /// Gives a core to something that is ready, and returns its thread.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn start_something(&mut self, sim: &Sim) -> Option<ThreadKey> {
         while !self.startable.is_empty() {
             let id = self.startable.swap_remove(self.order.pick(self.startable.len()));
@@ -52,7 +44,7 @@ impl World {
             if let Some(thread) = thread {
                 self.take_core(thread);
             }
-            self.list_if_startable(id);
+            self.hosts[id].list_if_startable(id, &mut self.startable);
             if thread.is_some() {
                 return thread;
             }
@@ -75,7 +67,7 @@ impl World {
         Some(thread)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn assign(&mut self, task_key: TaskKey, thread_key: ThreadKey) {
         let (task, thread) = (&mut self.tasks[task_key], &mut self.threads[thread_key]);
         task.state = task::State::Running { woken: false };
@@ -87,49 +79,33 @@ impl World {
 
     /// The world has caught up with a job that ran to its end. Returns whether the thread has
     /// kept its core for another.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish_job(&mut self, sim: &Sim, key: ThreadKey) -> bool {
         let thread = &mut self.threads[key];
-        let (role, task) = (thread.role, thread.task.take());
-        let stays = task.is_some_and(|task| role != Role::Own || !self.tasks[task].finished);
-        if let Some(task) = task {
-            self.settle(task);
-        }
-        if let (Role::Worker(pool), true) = (role, stays)
-            && self.keep_worker(pool, key)
-        {
+        let (Role::Worker(pool), Some(task)) = (thread.role, thread.task) else {
+            self.finish_other_job(sim, key);
+            return false;
+        };
+        thread.task = None;
+        self.settle(task);
+        if self.keep_worker(pool, key) {
             return true;
         }
         self.release_core(key);
-        self.threads[key].state = thread::State::Idle;
-        match role {
-            Role::Worker(pool) if stays => self.return_worker(pool, key),
-            Role::Own if stays => {}
-            _ => self.remove_thread(sim, key),
-        }
+        self.return_worker(pool, key);
         false
     }
 
-    /// Gives a worker the next task of its pool, if that is what would come of its queueing again.
-    #[inline]
-    fn keep_worker(&mut self, pool: PoolKey, key: ThreadKey) -> bool {
-        let thread = &self.threads[key];
-        let host = &self.hosts[thread.host];
-        let is_free = thread.holds_slot && thread.awaited_by.is_empty() && !host.paused;
-        if self.pools[pool].ready.is_empty() || !is_free || !host.ready.is_empty() {
-            return false;
+    /// That of a thread with a task of its own, or with none.
+    #[inline(never)]
+    fn finish_other_job(&mut self, sim: &Sim, key: ThreadKey) {
+        let task = self.threads[key].task.take();
+        let stays = task.is_some_and(|task| !self.tasks[task].finished);
+        task.into_iter().for_each(|task| self.settle(task));
+        self.release_core(key);
+        self.threads[key].state = thread::State::Idle;
+        if !stays {
+            self.remove_thread(sim, key);
         }
-        let is_quiet = self.startable.is_empty() && self.to_wake.is_empty();
-        if !is_quiet || self.next_due() <= self.now || self.verdict.is_reached() {
-            return false;
-        }
-        let Some(task) = self.pop_ready(pool) else { return false };
-        if self.tasks[task].pinned && self.tasks[task].thread != Some(key) {
-            self.pools[pool].ready.push_front(task);
-            return false;
-        }
-        self.assign(task, key);
-        self.begin_step(key);
-        true
     }
 }

@@ -48,8 +48,12 @@ pub fn schedule_at(time: Time, event: impl Event) -> EventId {
     cpu::uncharged(|| schedule_boxed(time, Box::new(event)))
 }
 
-fn schedule_boxed(time: Time, event: Box<dyn Event>) -> EventId {
-    let mut world = sim().world();
+/// Like [`schedule_at`], for a subsystem that reuses its boxes.
+#[inline]
+pub fn schedule_boxed(time: Time, event: Box<dyn Event>) -> EventId {
+    let sim = sim();
+    let _restart = sim.pause_stopwatch();
+    let mut world = sim.world();
     let time = time.max(world.read_meter());
     EventId(world.events.push(time, Action::Event(event)))
 }

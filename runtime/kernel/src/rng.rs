@@ -38,7 +38,7 @@ impl Rng {
     }
 
     /// A number in `0..bound`, or 0 if `bound` is 0.
-    #[inline]
+    #[inline(always)]
     pub fn below(&mut self, bound: u64) -> u64 {
         // Half a word is enough for a small bound: the bias stays under one in 4,000.
         if bound < 1 << 20 {

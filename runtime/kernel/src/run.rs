@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::context::{self, Company, Sim};
+use crate::cpu::Transfer;
 use crate::fiber::Fibers;
 use crate::inbox::Inbox;
 use crate::task::{Place, Spawn};
@@ -79,12 +80,14 @@ fn simulate<F: Future>(
     spawn: Spawn,
     body: impl FnOnce() -> F,
 ) -> Outcome<F::Output> {
-    let cores = config.cores;
+    let (cores, costs) = (config.cores, config.costs);
     let sim = Sim {
         id: inbox.id,
         seed: config.seed,
         cpu: config.cpu,
-        costs: config.costs,
+        costs,
+        send_cost: Transfer::new(costs.send, costs.send_per_kib),
+        receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
         ticking: Cell::new(false),
         company,
         inbox,

@@ -30,9 +30,11 @@ impl World {
                 if let Some(turn) = self.take_due(sim) {
                     return turn;
                 }
-            } else if let Some(thread) = self.start_something(sim) {
-                // 2. Start. Something that was ready has been given a worker and a core.
-                return Turn::Run(thread);
+            } else if !self.startable.is_empty() {
+                // 2. Start. Something that is ready is given a worker and a core.
+                if let Some(thread) = self.start_something(sim) {
+                    return Turn::Run(thread);
+                }
             } else if !self.skip_idle_time(sim) {
                 return Turn::Stall;
             }
@@ -69,7 +71,7 @@ impl Sim {
 impl World {
     /// 4. Stop. The core stays busy until the world reaches the local clock. Returns the next
     ///    turn, if it is known already.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stop(&mut self, sim: &Sim, key: ThreadKey, pause: Pause) -> Option<Turn> {
         let mut runs_on = false;
         // The thread is gone if it ended its own process.
@@ -93,7 +95,7 @@ impl World {
 
     /// 5. Catch up. The world has reached the end of this thread's work. Returns whether the
     ///    thread runs on.
-    #[inline]
+    #[inline(always)]
     fn caught_up(&mut self, sim: &Sim, key: ThreadKey) -> bool {
         let thread = &mut self.threads[key];
         thread.state = thread::State::Running;
@@ -109,20 +111,18 @@ impl World {
     }
 
     /// Takes one thing that is due, and does it unless it is a turn.
-    #[inline]
+    #[inline(always)]
     fn take_due(&mut self, sim: &Sim) -> Option<Turn> {
         let woken = self.to_wake.pop_front().map(Action::Wake);
         let Some(action) = woken.or_else(|| self.events.pop_due(self.now)) else {
             let thread = self.busy.pop_due(self.now)?;
             return self.caught_up(sim, thread).then_some(Turn::Run(thread));
         };
-        if let Some(Action::Wake(next)) = self.events.peek_if_large() {
-            self.prefetch_target(next);
-        }
+        self.prefetch_events();
         match action {
             Action::Effect(effect) => self.apply(effect),
             Action::Wake(waker) => match Target::take(waker, sim.id) {
-                Ok(target) => self.wake(target),
+                Ok(target) => return self.wake_or_start(target).map(Turn::Run),
                 Err(waker) => return Some(Turn::Wake(waker)),
             },
             Action::Tick(host, waker) => self.tick(host, waker),

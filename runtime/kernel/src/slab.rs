@@ -145,7 +145,7 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub(crate) fn prefetch(&self, packed: u64) {
         if let Some(slot) = self.slots.get((packed as u32 & HALF_MASK) as usize) {
-            prefetch(slot);
+            crate::prefetch::fetch(slot, size_of::<Slot<T>>());
         }
     }
 
@@ -153,20 +153,6 @@ impl<T> Slab<T> {
     pub(crate) fn len(&self) -> usize {
         self.slots.len() - self.vacant.len()
     }
-}
-
-/// Starts fetching the first cache lines of `value`. With many tasks, waiting for memory is what
-/// a wake costs most.
-#[inline(always)]
-pub(crate) fn prefetch<T: ?Sized>(value: &T) {
-    #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of_val(value).min(256) + 56).step_by(64) {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
-        // SAFETY: every x86-64 processor has the instruction, and it takes any address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
-    }
-    let _ = value;
 }
 
 impl<T> Index<Key<T>> for Slab<T> {

@@ -109,7 +109,8 @@ pub fn with<S: Subsystem + Default, R>(f: impl FnOnce(&mut S) -> R) -> R {
     sim.subsystems.enter(unsafe { &*sim.subsystems.get::<S>() }, f)
 }
 
-/// Wakes `waker` as soon as that is safe: no later than when the outermost [`with`] returns.
+/// Wakes `waker` as soon as that is safe: no later than when the outermost [`with`] returns, or
+/// the event that called it.
 pub fn wake_later(waker: Waker) {
     let sim = sim();
     if !sim.subsystems.are_in_use() {
@@ -118,6 +119,10 @@ pub fn wake_later(waker: Waker) {
     match Target::take(waker, sim.id) {
         Ok(target) => {
             let mut world = sim.world();
+            if world.running.is_none() {
+                // The loop may be able to start it at once.
+                return world.to_wake.push_back(target.waker());
+            }
             world.wake(target);
             if !world.to_wake.is_empty() {
                 sim.subsystems.to_wake.borrow_mut().append(&mut world.to_wake);

@@ -1,13 +1,14 @@
 //! Waiting for a virtual time.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::context::{sim, sim_if};
+use crate::context::{Sim, sim, sim_if};
 use crate::event::Action;
 use crate::inbox::SimId;
 use crate::slab::Key;
+use crate::waker::Target;
 use crate::{Cpu, Time, clock, cpu};
 
 /// A future that is ready from its deadline on. Dropping it cancels it.
@@ -16,6 +17,8 @@ use crate::{Cpu, Time, clock, cpu};
 pub struct Timer {
     deadline: Time,
     queued: Option<(SimId, Key<Action>)>,
+    /// Whom the queued entry wakes, if that is a task or a thread. Timeouts are polled again and again.
+    wakes: Option<Target>,
     is_exact: bool,
 }
 
@@ -23,14 +26,14 @@ impl Timer {
     /// A timer for `deadline`. Works anywhere.
     #[inline]
     pub fn at(deadline: Time) -> Timer {
-        Timer { deadline, queued: None, is_exact: true }
+        Timer { deadline, queued: None, wakes: None, is_exact: true }
     }
 
     /// A timer of a loop that waits in `epoll_wait`. In `measured`, it rings up to a millisecond
     /// late on a host that is idle.
     #[inline]
     pub fn of_event_loop(deadline: Time) -> Timer {
-        Timer { deadline, queued: None, is_exact: false }
+        Timer { deadline, queued: None, wakes: None, is_exact: false }
     }
 
     /// A timer for `delay` from now.
@@ -59,6 +62,21 @@ impl Timer {
         });
     }
 
+    fn wait(&mut self, sim: &Sim, waker: Waker) {
+        let mut world = sim.world();
+        let action = match self.is_exact || sim.cpu != Cpu::Measured {
+            true => Action::Wake(waker),
+            false => Action::Tick(world.current_host(), waker),
+        };
+        let queued = self.queued.filter(|(id, _)| *id == sim.id);
+        if let Some(waiting) = queued.and_then(|(_, key)| world.events.get_mut(key)) {
+            // The old waker is dropped after the borrow of the world has ended.
+            let _old = std::mem::replace(waiting, action);
+            return drop(world);
+        }
+        self.queued = Some((sim.id, world.events.push(self.deadline, action)));
+    }
+
     #[inline]
     fn cancel(&mut self) -> Option<Action> {
         let (id, key) = self.queued.take()?;
@@ -69,27 +87,20 @@ impl Timer {
 impl Future for Timer {
     type Output = ();
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let sim = sim();
-        cpu::uncharged(|| {
-            if sim.world().read_meter() >= self.deadline {
-                self.cancel();
-                return Poll::Ready(());
+        let _restart = sim.pause_stopwatch();
+        if sim.world().read_meter() < self.deadline {
+            let target = Target::of(cx.waker(), sim.id);
+            if self.queued.is_none() || target.is_none() || target != self.wakes {
+                self.wakes = target;
+                self.wait(sim, target.map_or_else(|| cx.waker().clone(), Target::waker));
             }
-            let waker = cx.waker().clone();
-            let mut world = sim.world();
-            let mut action = match self.is_exact || sim.cpu != Cpu::Measured {
-                true => Action::Wake(waker),
-                false => Action::Tick(world.current_host(), waker),
-            };
-            let queued = self.queued.filter(|(id, _)| *id == sim.id);
-            match queued.and_then(|(_, key)| world.events.get_mut(key)) {
-                // The old waker is dropped after the borrow of the world has ended.
-                Some(waiting) => std::mem::swap(waiting, &mut action),
-                None => self.queued = Some((sim.id, world.events.push(self.deadline, action))),
-            }
-            Poll::Pending
-        })
+            return Poll::Pending;
+        }
+        self.cancel();
+        Poll::Ready(())
     }
 }
 

@@ -15,7 +15,7 @@ use crate::world::World;
 use crate::{HostId, ProcessId, cpu};
 
 /// A task or a thread: the low bits of its simulation's id, which kind it is, and its key.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Target(u64);
 
 const IS_THREAD: u64 = 1 << PACKED_BITS;
@@ -38,7 +38,7 @@ fn wake(data: *const ()) {
 #[inline(never)]
 fn wake_another(sim: Option<&Sim>, target: Target) {
     match sim {
-        Some(sim) => cpu::uncharged(|| sim.update(|world| world.wake(target))),
+        Some(sim) => cpu::uncharged(|| sim.update(|world| world.stamp_wake(target))),
         None => inbox::post(|id| target.is_in(id), Message::Wake(target)),
     }
 }
@@ -56,11 +56,15 @@ impl Target {
 
     /// What `waker` wakes, if it is one of `sim`'s own.
     #[inline]
-    pub(crate) fn take(waker: Waker, sim: SimId) -> Result<Target, Waker> {
+    pub(crate) fn of(waker: &Waker, sim: SimId) -> Option<Target> {
         let target = Target(waker.data().addr() as u64);
-        if !std::ptr::eq(waker.vtable(), &VTABLE) || !target.is_in(sim) {
-            return Err(waker);
-        }
+        (std::ptr::eq(waker.vtable(), &VTABLE) && target.is_in(sim)).then_some(target)
+    }
+
+    /// The same, or else the waker.
+    #[inline]
+    pub(crate) fn take(waker: Waker, sim: SimId) -> Result<Target, Waker> {
+        let Some(target) = Target::of(&waker, sim) else { return Err(waker) };
         // Dropping it would do nothing, slowly.
         std::mem::forget(waker);
         Ok(target)
@@ -90,12 +94,6 @@ pub(crate) enum Effect {
 }
 
 impl World {
-    /// Only a hint, so it does no harm if `waker` is not one of ours.
-    #[inline]
-    pub(crate) fn prefetch_target(&self, waker: &Waker) {
-        self.tasks.prefetch(waker.data().addr() as u64);
-    }
-
     /// If `target` is the task being polled, has it polled again. That needs no stamp.
     #[inline(always)]
     fn wakes_itself(&mut self, target: Target) -> bool {
@@ -107,10 +105,16 @@ impl World {
 
     #[inline]
     pub(crate) fn wake(&mut self, target: Target) {
+        if !self.wakes_itself(target) {
+            self.stamp_wake(target);
+        }
+    }
+
+    fn stamp_wake(&mut self, target: Target) {
         let packed = target.0 & (IS_THREAD - 1);
         if target.0 & IS_THREAD == 0 {
             let Some(key) = self.tasks.unpack(packed) else { return };
-            if !self.wakes_itself(target) && self.stamp(self.tasks[key].host, Effect::Wake(key)) {
+            if self.stamp(self.tasks[key].host, Effect::Wake(key)) {
                 let task = &mut self.tasks[key];
                 task.wake_ahead = task.wake_ahead.max(self.local);
             }
@@ -123,6 +127,20 @@ impl World {
                 thread.wake_ahead = thread.wake_ahead.max(self.local);
             }
         }
+    }
+
+    /// For the loop, whose wakes need no stamp. Returns the task's thread if it starts at once.
+    #[inline(always)]
+    pub(crate) fn wake_or_start(&mut self, target: Target) -> Option<ThreadKey> {
+        if target.0 & IS_THREAD != 0 {
+            self.unpark(self.threads.unpack(target.0 & (IS_THREAD - 1))?);
+            return None;
+        }
+        let task = self.tasks.unpack(target.0 & (IS_THREAD - 1))?;
+        self.start_at_once(task).or_else(|| {
+            self.wake_task(task);
+            None
+        })
     }
 
     /// Applies `effect` to something on `host` at the local clock. Returns whether that is

@@ -56,6 +56,7 @@ impl Speed {
     }
 
     /// What takes `nanos` at this speed takes this long at `other`.
+    #[inline(never)]
     fn convert(self, nanos: u64, other: Speed) -> u64 {
         let converted = u128::from(nanos) * u128::from(other.0) / u128::from(self.0);
         u64::try_from(converted).unwrap_or(u64::MAX)
@@ -63,7 +64,7 @@ impl Speed {
 }
 
 impl World {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take_core(&mut self, key: ThreadKey) {
         if self.meter.predicts_real_time() {
             self.local = self.leave_idle(key);
@@ -93,11 +94,11 @@ impl World {
         let host = &mut self.hosts[id];
         host.free_cores += 1;
         host.usage.add_busy(thread.core_since, self.now);
-        self.list_if_startable(id);
+        host.list_if_startable(id, &mut self.startable);
     }
 
     /// Keeps the thread on its core until the world reaches the local clock.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn hold_core(&mut self, key: ThreadKey) {
         self.hold_for(key, self.local.nanos_since(self.now));
     }
@@ -139,7 +140,7 @@ impl World {
                 self.hold_for(key, old_speed.convert(nanos_left, self.hosts[host].speed));
             }
         }
-        self.list_if_startable(host);
+        self.hosts[host].list_if_startable(host, &mut self.startable);
     }
 
     /// The host's usage, with the work in progress counted up to now.

@@ -121,21 +121,22 @@ impl Default for Costs {
     }
 }
 
-impl Costs {
-    #[inline]
-    pub(crate) fn of_send(&self, bytes: usize) -> u64 {
-        transfer_nanos(self.send, self.send_per_kib, bytes)
-    }
-
-    #[inline]
-    pub(crate) fn of_receive(&self, bytes: usize) -> u64 {
-        transfer_nanos(self.receive, self.receive_per_kib, bytes)
-    }
+/// The cost of a send or a receive, in nanoseconds.
+#[derive(Clone, Copy)]
+pub(crate) struct Transfer {
+    fixed: u64,
+    per_kib: u64,
 }
 
-#[inline]
-fn transfer_nanos(fixed: Duration, per_kib: Duration, bytes: usize) -> u64 {
-    nanos(fixed).saturating_add(nanos(per_kib).saturating_mul(bytes as u64) / 1024)
+impl Transfer {
+    pub(crate) fn new(fixed: Duration, per_kib: Duration) -> Transfer {
+        Transfer { fixed: nanos(fixed), per_kib: nanos(per_kib) }
+    }
+
+    #[inline]
+    pub(crate) fn of(self, bytes: usize) -> u64 {
+        self.fixed.saturating_add(self.per_kib.saturating_mul(bytes as u64) / 1024)
+    }
 }
 
 #[cfg(test)]

@@ -112,32 +112,23 @@ impl World {
     /// Charges a cost that is not measured. Returns whether it counted.
     #[inline]
     pub(crate) fn charge_modelled(&mut self, work: u64) -> bool {
-        let counts = !matches!(self.meter.source, Source::Free)
-            && self.running_thread().is_some_and(|thread| !thread.untimed);
+        let Some(thread) = self.running.map(|key| &self.threads[key]) else { return false };
+        let counts = !matches!(self.meter.source, Source::Free) && !thread.untimed;
         if counts {
-            self.charge_running(work);
+            self.local = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
         }
         counts
     }
 
     #[inline]
     pub(super) fn charge_running(&mut self, work: u64) {
-        if let Some(thread) = self.running {
-            self.charge(thread, work);
-        }
-    }
-
-    #[inline]
-    fn charge(&mut self, thread: ThreadKey, work: u64) {
-        let host = &self.hosts[self.threads[thread].host];
-        // The dead take no time over their destructors.
-        if host.up {
-            self.local = self.local.plus_nanos(host.speed.time_for(work));
+        if let Some(thread) = self.running.map(|key| &self.threads[key]) {
+            self.local = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
         }
     }
 
     /// A poll, or a thread's stretch, has stopped: charge it and write it down.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end_step(&mut self, key: ThreadKey) {
         let work = match &mut self.meter.source {
             Source::Seeded(rng) => {
@@ -146,22 +137,31 @@ impl World {
             _ if self.meter.unread => self.take_reading(),
             _ => 0,
         };
-        self.charge(key, work);
-        self.steps += 1;
-
         let thread = &mut self.threads[key];
-        let (start, end) = (std::mem::replace(&mut thread.step_start, self.local), self.local);
+        let end = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
+        let start = std::mem::replace(&mut thread.step_start, end);
+        (self.local, self.steps) = (end, self.steps + 1);
+
         let task = thread.task.and_then(|task| self.tasks.get(task));
         self.digest.fold(end.as_nanos());
         self.digest.fold(u64::from(thread.host.0) << 40 ^ task.map_or(0, |task| task.id.get()));
         if let Some(task) = task {
             self.sites.add_poll(task.site, end.nanos_since(start));
         }
+        if self.observer.is_some() || self.meter.predicts_real_time() {
+            self.report_step(key, start);
+        }
+    }
+
+    #[inline(never)]
+    fn report_step(&mut self, key: ThreadKey, start: Time) {
         if let Some(observer) = &mut self.observer {
+            let thread = &self.threads[key];
+            let task = thread.task.and_then(|task| self.tasks.get(task));
             let step = Step {
                 number: self.steps,
                 start,
-                end,
+                end: self.local,
                 host: thread.host,
                 host_name: &self.hosts[thread.host].name,
                 task: task.map(|task| (task.id, self.sites.location(task.site))),

@@ -9,9 +9,11 @@ mod stopwatch;
 mod tape;
 mod usage;
 
+use std::cell::RefMut;
 use std::time::Duration;
 
 pub(crate) use cores::{Held, Speed, Then};
+pub(crate) use costs::Transfer;
 pub use costs::{ColdStart, Costs, Cpu, UnknownCpu};
 pub(crate) use idle::Idleness;
 pub use idle::cost_of_waking;
@@ -23,6 +25,7 @@ pub(crate) use usage::Usage;
 
 use crate::context::{OnDrop, Sim, sim, try_sim};
 use crate::time::nanos;
+use crate::world::World;
 use crate::{task, thread};
 
 /// The caller's process died while it waited.
@@ -138,14 +141,14 @@ pub fn charge(work: Duration) {
 #[inline]
 pub fn charge_send(bytes: usize) {
     let sim = sim();
-    sim.world().charge_modelled(sim.costs.of_send(bytes));
+    sim.world().charge_modelled(sim.send_cost.of(bytes));
 }
 
 /// Charges for receiving `bytes` from a socket.
 #[inline]
 pub fn charge_receive(bytes: usize) {
     let sim = sim();
-    sim.world().charge_modelled(sim.costs.of_receive(bytes));
+    sim.world().charge_modelled(sim.receive_cost.of(bytes));
 }
 
 /// Waits, keeping the core, until the world has reached the local clock. Whatever affects or
@@ -160,20 +163,23 @@ pub fn catch_up() {
 #[inline]
 pub fn try_catch_up() -> Result<(), Dead> {
     let sim = sim();
-    sim.catch_up(Then::ResumeEvenIfDead);
-    if sim.world().is_dead() { Err(Dead) } else { Ok(()) }
+    let world = sim.catch_up(Then::ResumeEvenIfDead);
+    if world.is_dead() { Err(Dead) } else { Ok(()) }
 }
 
 impl Sim {
-    #[inline]
-    fn catch_up(&self, then: Then) {
-        let world = self.world();
-        if world.local != world.now || world.meter.is_unread() {
-            drop(world);
-            self.wait_for_world(then);
+    #[inline(always)]
+    fn catch_up(&self, then: Then) -> RefMut<'_, World> {
+        let mut world = self.world();
+        if !world.meter.is_unread() && (world.local == world.now || world.skip_to_local()) {
+            return world;
         }
+        drop(world);
+        self.wait_for_world(then);
+        self.world()
     }
 
+    #[inline(never)]
     fn wait_for_world(&self, then: Then) {
         let _restart = self.pause_stopwatch();
         let mut world = self.world();

@@ -56,7 +56,21 @@ pub(crate) struct Host {
 impl Host {
     #[inline]
     pub(crate) fn can_start(&self) -> bool {
-        self.free_cores > 0 && !self.ready.is_empty() && !self.paused
+        !self.ready.is_empty() && self.free_cores > 0 && !self.paused
+    }
+
+    /// The dead take no time over their destructors.
+    #[inline(always)]
+    pub(crate) fn time_for(&self, work: u64) -> u64 {
+        if self.up { self.speed.time_for(work) } else { 0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn list_if_startable(&mut self, id: HostId, startable: &mut Vec<HostId>) {
+        if self.can_start() && !self.listed {
+            self.listed = true;
+            startable.push(id);
+        }
     }
 }
 

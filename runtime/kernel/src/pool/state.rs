@@ -11,11 +11,14 @@ use crate::context::Sim;
 use crate::dispatch::Ready;
 use crate::strategy::Among;
 use crate::task::TaskKey;
-use crate::thread::{Role, ThreadKey};
+use crate::thread::{Role, State, ThreadKey};
 use crate::world::World;
 
 /// In `measured`, the seed picks among at most this many tasks that became ready together.
 const MAX_TIED: usize = 16;
+/// A ready list of this length outgrows the processor's cache.
+const LONG: usize = 1024;
+const DRAWN_AHEAD: u8 = 8;
 
 pub(crate) struct PoolState {
     pub(crate) host: HostId,
@@ -24,6 +27,8 @@ pub(crate) struct PoolState {
     pub(crate) data: Option<Data>,
     order: Order,
     pub(crate) ready: VecDeque<TaskKey>,
+    /// How many at the front of `ready` have been drawn already.
+    drawn: u8,
     /// How many more polls may be under way. Always 0 in a driven pool.
     free_workers: u32,
     pub(super) is_driven: bool,
@@ -45,6 +50,25 @@ impl PoolState {
             Order::Fifo => self.ready.len().min(1),
         }
     }
+
+    /// Takes `worker` for a poll, if it is the one that has been idle for the shortest time.
+    #[inline(always)]
+    pub(crate) fn take_if_next(&mut self, worker: ThreadKey) -> bool {
+        let is_next = self.free_workers > 0 && self.idle.last() == Some(&worker);
+        if is_next {
+            self.idle.pop();
+            self.free_workers -= 1;
+        }
+        is_next
+    }
+
+    /// Whether it has to join its host's ready list now.
+    #[inline(always)]
+    fn becomes_listed(&mut self) -> bool {
+        let joins = self.free_workers > 0 && !self.ready.is_empty() && !self.listed;
+        self.listed |= joins;
+        joins
+    }
 }
 
 impl World {
@@ -56,6 +80,7 @@ impl World {
             data: None,
             order,
             ready: VecDeque::new(),
+            drawn: 0,
             free_workers: workers,
             is_driven: workers == 0,
             idle: SmallVec::new(),
@@ -81,7 +106,11 @@ impl World {
     pub(crate) fn queue_in_pool(&mut self, key: PoolKey, task: TaskKey) {
         let pool = &mut self.pools[key];
         pool.ready.push_back(task);
-        if pool.is_driven { self.call_driver(key) } else { self.list_pool(key) }
+        if pool.is_driven {
+            self.call_driver(key);
+        } else if pool.becomes_listed() {
+            self.queue_pool(key);
+        }
     }
 
     #[inline(never)]
@@ -92,12 +121,14 @@ impl World {
 
     #[inline(always)]
     fn list_pool(&mut self, key: PoolKey) {
-        let pool = &mut self.pools[key];
-        if !pool.listed && pool.free_workers > 0 && !pool.ready.is_empty() {
-            pool.listed = true;
-            let host = pool.host;
-            self.queue_for_core(host, Ready::Pool(key));
+        if self.pools[key].becomes_listed() {
+            self.queue_pool(key);
         }
+    }
+
+    #[inline(never)]
+    fn queue_pool(&mut self, key: PoolKey) {
+        self.queue_for_core(self.pools[key].host, Ready::Pool(key));
     }
 
     #[inline(always)]
@@ -108,16 +139,37 @@ impl World {
             Order::Seeded if pool.ready.len() <= 1 => pool.ready.pop_back(),
             // Picking at random would make waits far more uneven than real ones.
             Order::Seeded if self.meter.predicts_real_time() => self.pop_oldest(key),
-            Order::Seeded => {
-                let len = pool.ready.len();
-                let chosen = self.choose(Among::Pool(key), len);
-                let ready = &mut self.pools[key].ready;
-                let last = ready.pop_back()?;
-                Some(ready.get_mut(chosen).map_or(last, |slot| std::mem::replace(slot, last)))
-            }
+            Order::Seeded if self.ranking.is_some() => self.pop_ranked(key),
+            Order::Seeded if pool.ready.len() >= LONG || pool.drawn > 0 => self.pop_drawn(key),
+            Order::Seeded => pool.ready.swap_remove_back(self.order.pick(pool.ready.len())),
         }
     }
 
+    #[inline(never)]
+    fn pop_ranked(&mut self, key: PoolKey) -> Option<TaskKey> {
+        let chosen = self.choose(Among::Pool(key), self.pools[key].ready.len());
+        self.pools[key].ready.swap_remove_back(chosen)
+    }
+
+    /// No cache holds the tasks of a long list. So the next few are drawn ahead of their turn and
+    /// moved to the front, and fetched meanwhile.
+    #[inline(never)]
+    fn pop_drawn(&mut self, key: PoolKey) -> Option<TaskKey> {
+        let PoolState { ready, drawn, .. } = &mut self.pools[key];
+        while *drawn < DRAWN_AHEAD && ready.len() >= LONG {
+            let place = usize::from(*drawn);
+            ready.swap(place, place + self.order.pick(ready.len() - place));
+            self.tasks.prefetch(ready[place].pack());
+            *drawn += 1;
+        }
+        if let Some(&soon) = ready.get(usize::from(DRAWN_AHEAD / 2)) {
+            self.tasks[soon].prefetch(128);
+        }
+        *drawn -= 1;
+        ready.pop_front()
+    }
+
+    #[inline(never)]
     fn pop_oldest(&mut self, key: PoolKey) -> Option<TaskKey> {
         let ready = &mut self.pools[key].ready;
         let since = |&task: &TaskKey| self.tasks[task].ready_at;
@@ -167,16 +219,18 @@ impl World {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn return_worker(&mut self, key: PoolKey, worker: ThreadKey) {
-        let pool = &mut self.pools[key];
+        let (pool, thread) = (&mut self.pools[key], &mut self.threads[worker]);
+        thread.state = State::Idle;
         pool.idle.push(worker);
-        let awaited_by = &mut self.threads[worker].awaited_by;
-        if !awaited_by.is_empty() {
-            pool.ready.extend(awaited_by.drain(..));
-            self.list_pool(key);
+        pool.free_workers += u32::from(std::mem::take(&mut thread.holds_slot));
+        if !thread.awaited_by.is_empty() {
+            pool.ready.extend(thread.awaited_by.drain(..));
         }
-        self.release_slot(key, worker);
+        if pool.becomes_listed() {
+            self.queue_pool(key);
+        }
     }
 
     #[inline]

@@ -60,6 +60,12 @@ impl Task {
     pub(crate) fn is_droppable(&self) -> bool {
         self.storage.is_some()
     }
+
+    /// Starts fetching the first `bytes` of its future into the processor's cache.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, bytes: usize) {
+        self.storage.iter().for_each(|storage| storage.prefetch(bytes));
+    }
 }
 
 /// The tasks of a host, oldest first. Those that have ended are swept out in batches.
@@ -100,7 +106,7 @@ impl World {
         let Some(task) = self.tasks.get_mut(key) else { return };
         match task.state {
             State::Waiting => {
-                task.storage.iter().for_each(Storage::prefetch);
+                self.prefetch_task(&self.tasks[key]);
                 self.enqueue(key);
             }
             State::Ready => {}
@@ -132,7 +138,7 @@ impl World {
     }
 
     /// The world has caught up with the task's poll.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self, key: TaskKey) {
         let Some(task) = self.tasks.get_mut(key) else { return };
         if task.finished {

@@ -141,8 +141,8 @@ impl Storage {
     }
 
     #[inline]
-    pub(super) fn prefetch(&self) {
-        crate::slab::prefetch(&*self.0);
+    pub(super) fn prefetch(&self, bytes: usize) {
+        crate::prefetch::fetch(Arc::as_ptr(&self.0), bytes);
     }
 
     /// Drops the future or its output.
