@@ -87,8 +87,9 @@ impl Encoded {
 
     #[inline(always)]
     fn of(family: c_int, parts: &[&[u8]]) -> Self {
-        let mut encoded = Self { storage: [0; _], length: 0 };
-        for part in [&(family as u16).to_ne_bytes()[..]].iter().chain(parts) {
+        let mut encoded = Self { storage: [0; _], length: 2 };
+        encoded.storage[..2].copy_from_slice(&(family as u16).to_ne_bytes());
+        for part in parts {
             encoded.storage[encoded.length..][..part.len()].copy_from_slice(part);
             encoded.length += part.len();
         }

@@ -35,7 +35,7 @@ pub trait Description: Any {
     }
 
     /// `None` for what is always ready and cannot be added to an epoll set: regular files.
-    fn readiness(&self) -> Option<&Readiness> {
+    fn readiness(&self) -> Option<&Rc<Readiness>> {
         None
     }
 
@@ -84,6 +84,7 @@ pub struct Status(pub c_int);
 
 impl Status {
     /// Whether `O_NONBLOCK` is set.
+    #[inline]
     pub fn nonblocking(self) -> bool {
         self.0 & libc::O_NONBLOCK != 0
     }
@@ -102,13 +103,16 @@ impl Status {
 /// An open file description, shared by a descriptor and its duplicates.
 pub struct OpenFile {
     description: Rc<dyn Description>,
+    /// The description's, which is needed at every turn.
+    readiness: Option<Rc<Readiness>>,
     status: Cell<Status>,
     descriptors: Cell<u32>,
 }
 
 impl OpenFile {
     pub(super) fn new(description: Rc<dyn Description>, status: Status) -> Self {
-        Self { description, status: Cell::new(status), descriptors: Cell::new(0) }
+        let readiness = description.readiness().cloned();
+        Self { description, readiness, status: Cell::new(status), descriptors: Cell::new(0) }
     }
 
     /// The socket, pipe or file.
@@ -117,12 +121,19 @@ impl OpenFile {
         &*self.description
     }
 
+    /// See [`Description::readiness`].
+    #[inline]
+    pub fn readiness(&self) -> Option<&Readiness> {
+        self.readiness.as_deref()
+    }
+
     /// The description, if it is a `T`.
     pub fn downcast<T: Description>(&self) -> Option<&T> {
         (self.description() as &dyn Any).downcast_ref()
     }
 
     /// The access mode and status flags.
+    #[inline]
     pub fn status(&self) -> Status {
         self.status.get()
     }
@@ -135,22 +146,23 @@ impl OpenFile {
     }
 
     /// Whether every descriptor for it has been closed, by its process or by that process's end.
+    #[inline]
     pub fn is_closed(&self) -> bool {
         self.descriptors.get() == 0
     }
 
     /// What `poll` would report now.
     pub fn level(&self) -> Ready {
-        self.description.readiness().map_or(Ready::IN | Ready::OUT, Readiness::level)
+        self.readiness().map_or(Ready::IN | Ready::OUT, Readiness::level)
     }
 
     /// Begins an I/O call: waits for the world to catch up with the caller, and refuses a caller
     /// that has died or a file that has been closed.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&self) -> Result<Status> {
         let status = self.status();
         // Nothing ever answers EAGAIN for a regular file, whatever its flags.
-        if status.nonblocking() && self.description.readiness().is_some() {
+        if status.nonblocking() && self.readiness.is_some() {
             if cpu::try_catch_up().is_err() {
                 return Err(Errno::AGAIN);
             }
@@ -164,6 +176,7 @@ impl OpenFile {
     }
 
     /// `readv`.
+    #[inline]
     pub fn read(&self, buffers: &mut [IoSliceMut<'_>]) -> Result<usize> {
         let status = self.enter()?;
         if status.0 & libc::O_ACCMODE == libc::O_WRONLY {
@@ -173,6 +186,7 @@ impl OpenFile {
     }
 
     /// `writev`.
+    #[inline]
     pub fn write(&self, buffers: &[IoSlice<'_>]) -> Result<usize> {
         let status =
             if self.description.writes_are_wakes() { self.status() } else { self.enter()? };
@@ -193,7 +207,7 @@ impl OpenFile {
         }
         if self.is_closed() {
             self.description.close(why);
-            if let Some(readiness) = self.description.readiness() {
+            if let Some(readiness) = self.readiness() {
                 readiness.retire();
             }
         }

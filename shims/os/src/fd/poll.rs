@@ -31,9 +31,9 @@ pub fn poll(entries: &mut [PollEntry], wait: Wait) -> usize {
         entries.iter().filter_map(|entry| Some((get(entry.fd).ok()?, entry.interest))).collect();
     // A descriptor may be listed twice, so each listing has a key of its own.
     let watched = || {
-        files.iter().filter_map(|listing| {
-            Some((listing.0.description().readiness()?, WatchKey::of(listing), listing.1))
-        })
+        files
+            .iter()
+            .filter_map(|listing| Some((listing.0.readiness()?, WatchKey::of(listing), listing.1)))
     };
     let some_ready = poll_fn(|context| match scan(entries) {
         0 => {

@@ -130,6 +130,14 @@ struct Watcher {
     waker: Waker,
 }
 
+/// Most descriptions only ever have one, and there may be very many of them.
+type Watchers = SmallVec<[Watcher; 1]>;
+
+#[inline(always)]
+fn remove(watchers: &mut Watchers, at: usize) -> Watcher {
+    if at + 1 == watchers.len() { watchers.pop().expect("it has one") } else { watchers.remove(at) }
+}
+
 /// The readiness of one description.
 #[derive(Default)]
 pub struct Readiness {
@@ -137,8 +145,7 @@ pub struct Readiness {
     read_edges: Cell<u32>,
     write_edges: Cell<u32>,
     fault_edges: Cell<u32>,
-    /// Most descriptions only ever have one, and there may be very many of them.
-    watchers: RefCell<SmallVec<[Watcher; 1]>>,
+    watchers: RefCell<Watchers>,
 }
 
 impl Readiness {
@@ -193,7 +200,8 @@ impl Readiness {
     /// Forgets what `key` asked for.
     pub fn unwatch(&self, key: WatchKey) {
         let mut watchers = self.watchers.borrow_mut();
-        let removed = watchers.iter().position(|w| w.key == key).map(|at| watchers.remove(at));
+        let removed =
+            watchers.iter().position(|w| w.key == key).map(|at| remove(&mut watchers, at));
         // Dropping a waker may drop its task, and with it a watcher of this very description.
         drop(watchers);
         drop(removed);
@@ -263,6 +271,7 @@ impl Readiness {
         }
     }
 
+    #[inline(never)]
     fn announce(&self, edges: Ready, wake: impl Fn(Waker)) {
         let count = |counter: &Cell<u32>, kind| {
             counter.set(counter.get().wrapping_add(edges.intersects(kind).into()));
@@ -280,7 +289,7 @@ impl Readiness {
                 wake(watcher.waker.clone());
                 at += 1;
             } else {
-                wake(watchers.remove(at).waker);
+                wake(remove(&mut watchers, at).waker);
             }
         }
     }

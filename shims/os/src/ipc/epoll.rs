@@ -38,7 +38,7 @@ pub struct Epoll {
     this: Weak<Self>,
     items: RefCell<BTreeMap<RawFd, Arc<Item>>>,
     ready_list: RefCell<VecDeque<Arc<Item>>>,
-    readiness: Readiness,
+    readiness: Rc<Readiness>,
 }
 
 impl Epoll {
@@ -48,7 +48,7 @@ impl Epoll {
             this: this.clone(),
             items: RefCell::default(),
             ready_list: RefCell::default(),
-            readiness: Readiness::default(),
+            readiness: Rc::default(),
         })
     }
 
@@ -94,7 +94,7 @@ impl Epoll {
 
     fn watchable(&self, fd: RawFd) -> Result<Rc<OpenFile>> {
         let file = fd::get(fd)?;
-        if file.description().readiness().is_none() {
+        if file.readiness().is_none() {
             Err(Errno(libc::EPERM))
         } else if file.downcast::<Self>().is_some_and(|other| std::ptr::eq(other, self)) {
             Err(Errno::INVAL)
@@ -138,7 +138,7 @@ impl Description for Epoll {
         0
     }
 
-    fn readiness(&self) -> Option<&Readiness> {
+    fn readiness(&self) -> Option<&Rc<Readiness>> {
         Some(&self.readiness)
     }
 
@@ -166,7 +166,7 @@ unsafe impl Sync for Item {}
 impl Item {
     fn arm(self: Arc<Self>, file: &OpenFile, interest: Interest) {
         self.interest.set(Some(interest));
-        if let Some(readiness) = file.description().readiness() {
+        if let Some(readiness) = file.readiness() {
             readiness.subscribe(WatchKey::of(&*self), interest.ready(), &Waker::from(self.clone()));
         }
         self.wake();
@@ -175,7 +175,7 @@ impl Item {
     fn disarm(&self) {
         self.interest.set(None);
         if let Some(file) = self.file.upgrade()
-            && let Some(readiness) = file.description().readiness()
+            && let Some(readiness) = file.readiness()
         {
             readiness.unwatch(WatchKey::of(self));
         }

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::io::{IoSlice, IoSliceMut};
+use std::rc::Rc;
 
 use super::{announce, read_count};
 use crate::fd::{Description, Errno, Readiness, Ready, Result, Status};
@@ -12,13 +13,13 @@ const MAX_COUNT: u64 = u64::MAX - 1;
 pub struct EventFd {
     count: Cell<u64>,
     semaphore: bool,
-    readiness: Readiness,
+    readiness: Rc<Readiness>,
 }
 
 impl EventFd {
     /// Starts at `count`. A read takes one from a `semaphore`, and otherwise everything.
     pub fn new(count: u64, semaphore: bool) -> Self {
-        Self { count: Cell::new(count), semaphore, readiness: Readiness::new(level(count)) }
+        Self { count: Cell::new(count), semaphore, readiness: Readiness::new(level(count)).into() }
     }
 
     fn set(&self, count: u64, renewed: Ready) {
@@ -75,7 +76,7 @@ impl Description for EventFd {
         true
     }
 
-    fn readiness(&self) -> Option<&Readiness> {
+    fn readiness(&self) -> Option<&Rc<Readiness>> {
         Some(&self.readiness)
     }
 }

@@ -23,8 +23,8 @@ pub fn pipe(flags: c_int) -> [RawFd; 2] {
         capacity: Cell::new(DEFAULT_CAPACITY),
         has_reader: Cell::new(true),
         has_writer: Cell::new(true),
-        reading: Readiness::default(),
-        writing: Readiness::new(Ready::OUT),
+        reading: Rc::default(),
+        writing: Readiness::new(Ready::OUT).into(),
     });
     [(Side::Reading, libc::O_RDONLY), (Side::Writing, libc::O_WRONLY)]
         .map(|(side, mode)| fd::open(Rc::new(PipeEnd { pipe: pipe.clone(), side }), flags | mode))
@@ -35,8 +35,8 @@ struct Pipe {
     capacity: Cell<usize>,
     has_reader: Cell<bool>,
     has_writer: Cell<bool>,
-    reading: Readiness,
-    writing: Readiness,
+    reading: Rc<Readiness>,
+    writing: Rc<Readiness>,
 }
 
 impl Pipe {
@@ -139,7 +139,7 @@ impl Description for PipeEnd {
         Ok(written)
     }
 
-    fn readiness(&self) -> Option<&Readiness> {
+    fn readiness(&self) -> Option<&Rc<Readiness>> {
         Some(match self.side {
             Side::Reading => &self.pipe.reading,
             Side::Writing => &self.pipe.writing,

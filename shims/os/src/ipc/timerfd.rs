@@ -44,7 +44,7 @@ pub struct TimerFd {
     /// As of the last read.
     setting: Cell<Setting>,
     alarm: Cell<Option<EventId>>,
-    readiness: Readiness,
+    readiness: Rc<Readiness>,
 }
 
 impl TimerFd {
@@ -55,7 +55,7 @@ impl TimerFd {
             clock,
             setting: Cell::default(),
             alarm: Cell::default(),
-            readiness: Readiness::default(),
+            readiness: Rc::default(),
         })
     }
 
@@ -108,7 +108,7 @@ impl Description for TimerFd {
         })
     }
 
-    fn readiness(&self) -> Option<&Readiness> {
+    fn readiness(&self) -> Option<&Rc<Readiness>> {
         Some(&self.readiness)
     }
 

@@ -3,8 +3,12 @@
 use std::io::{IoSlice, IoSliceMut};
 use std::ops::Deref;
 
+#[inline(always)]
 pub fn total_len(buffers: &[impl Deref<Target = [u8]>]) -> usize {
-    buffers.iter().map(|buffer| buffer.len()).sum()
+    match buffers {
+        [only] => only.len(),
+        _ => buffers.iter().map(|buffer| buffer.len()).sum(),
+    }
 }
 
 /// The bytes of a write that have yet to be sent.
@@ -32,7 +36,7 @@ impl<'a> Source<'a> {
         Self { len: self.len.min(count), ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn for_each(self, mut f: impl FnMut(&[u8])) {
         let Self { mut skip, mut len, .. } = self;
         for buffer in self.buffers {
@@ -56,16 +60,16 @@ impl<'a> Source<'a> {
     /// more than sending it.
     pub fn fold_into_digest(self) {
         const SAMPLED: usize = 64;
-        let mut sample = [0; SAMPLED];
-        let mut filled = 0;
-        self.take(SAMPLED).for_each(|piece| {
-            sample[filled..][..piece.len()].copy_from_slice(piece);
-            filled += piece.len();
-        });
-        let mix = |hash: u64, word: &[u8; 8]| {
-            (hash.rotate_left(23) ^ u64::from_le_bytes(*word)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        let mix = |hash: u64, word: u64| {
+            (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
         };
-        sim_kernel::fold(sample.as_chunks().0.iter().fold(self.len as u64, mix));
+        let mut hash = self.len as u64;
+        self.take(SAMPLED).for_each(|piece| {
+            let (words, rest) = piece.as_chunks();
+            hash = words.iter().copied().map(u64::from_le_bytes).fold(hash, mix);
+            hash = rest.iter().copied().map(u64::from).fold(hash, mix);
+        });
+        sim_kernel::fold(hash);
     }
 }
 
@@ -87,6 +91,7 @@ impl<'a, 'b> Sink<'a, 'b> {
     }
 
     /// Copies as much of `bytes` as fits, and returns how much that was.
+    #[inline]
     pub fn put(&mut self, bytes: &[u8]) -> usize {
         let fitting = bytes.len().min(self.room);
         let mut rest = &bytes[..fitting];

@@ -1,6 +1,6 @@
 //! Eight bytes of randomness, small enough for every host and socket to have a stream of its own.
 
-use std::time::Duration;
+use super::delay::Delay;
 
 /// A SplitMix64 generator. The first one is keyed from the seed, and the rest are split off it.
 #[derive(Clone, Copy)]
@@ -33,12 +33,13 @@ impl Dice {
         chance.is_possible() && self.next() >> 32 < chance.0
     }
 
-    pub fn up_to(&mut self, longest: Duration) -> Duration {
-        if longest.is_zero() {
-            return longest;
+    #[inline]
+    pub fn up_to(&mut self, longest: Delay) -> Delay {
+        if longest == Delay::ZERO {
+            longest
+        } else {
+            Delay(self.below(longest.0.saturating_add(1)))
         }
-        let nanos = u64::try_from(longest.as_nanos()).unwrap_or(u64::MAX);
-        Duration::from_nanos(self.below(nanos.saturating_add(1)))
     }
 
     fn next(&mut self) -> u64 {

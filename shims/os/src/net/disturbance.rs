@@ -21,8 +21,8 @@ impl Disturbance {
         match self {
             Self::Cut => link.partitioned = true,
             Self::Delay(most) => {
-                link.jitter = Some(link.jitter().saturating_add(most - most / 4));
-                link.latency = link.latency.saturating_add(most / 4);
+                link.jitter = link.jitter + (most - most / 4).into();
+                link.latency = link.latency + (most / 4).into();
             }
             Self::Loss(probability) => link.loss = link.loss.max(Chance::new(probability)),
         }

@@ -142,6 +142,7 @@ impl Addresses {
     }
 
     /// The way from a socket of `host`, bound within `scope`, to `destination`.
+    #[inline(always)]
     pub fn route(&self, host: HostId, scope: Scope, mut destination: SocketAddr) -> Result<Route> {
         let bound = scope.ip;
         match (bound, destination) {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use sim_kernel::HostId;
 
+use super::delay::Delay;
 use super::dice::Chance;
 use super::disturbance::Disturbance;
 
@@ -49,9 +50,10 @@ pub enum Setting {
 /// All the properties of a link, in one direction.
 #[derive(Clone, Copy)]
 pub struct Link {
-    pub latency: Duration,
-    pub(super) jitter: Option<Duration>,
-    has_default_latency: bool,
+    pub latency: Delay,
+    pub jitter: Delay,
+    /// Whoever sets a latency gets exactly that, unless they set a jitter too.
+    has_chosen_jitter: bool,
     pub bandwidth: Option<NonZeroU64>,
     pub loss: Chance,
     pub duplicate: Chance,
@@ -60,13 +62,13 @@ pub struct Link {
 }
 
 impl Link {
-    const DEFAULT_LATENCY: Duration = Duration::from_micros(100);
-    const DEFAULT_JITTER: Duration = Duration::from_micros(100);
+    const DEFAULT_LATENCY: Delay = Delay(100_000);
+    const DEFAULT_JITTER: Delay = Delay(100_000);
 
     pub const LOOPBACK: Self = Self {
-        latency: Duration::ZERO,
-        jitter: None,
-        has_default_latency: false,
+        latency: Delay::ZERO,
+        jitter: Delay::ZERO,
+        has_chosen_jitter: false,
         bandwidth: None,
         loss: Chance::NEVER,
         duplicate: Chance::NEVER,
@@ -74,18 +76,17 @@ impl Link {
         held: false,
     };
 
-    /// Whoever sets a latency gets exactly that, unless they set a jitter too.
-    pub fn jitter(&self) -> Duration {
-        let unset = if self.has_default_latency { Self::DEFAULT_JITTER } else { Duration::ZERO };
-        self.jitter.unwrap_or(unset)
-    }
-
     fn apply(&mut self, setting: Setting) {
         match setting {
             Setting::Latency(latency) => {
-                (self.latency, self.has_default_latency) = (latency, false)
+                self.latency = latency.into();
+                if !self.has_chosen_jitter {
+                    self.jitter = Delay::ZERO;
+                }
             }
-            Setting::Jitter(jitter) => self.jitter = Some(jitter),
+            Setting::Jitter(jitter) => {
+                (self.jitter, self.has_chosen_jitter) = (jitter.into(), true)
+            }
             Setting::Bandwidth(rate) => self.bandwidth = Some(rate),
             Setting::Loss(probability) => self.loss = Chance::new(probability),
             Setting::Duplicate(probability) => self.duplicate = Chance::new(probability),
@@ -97,7 +98,7 @@ impl Link {
 
 impl Default for Link {
     fn default() -> Self {
-        Self { latency: Self::DEFAULT_LATENCY, has_default_latency: true, ..Self::LOOPBACK }
+        Self { latency: Self::DEFAULT_LATENCY, jitter: Self::DEFAULT_JITTER, ..Self::LOOPBACK }
     }
 }
 
@@ -135,13 +136,14 @@ impl Links {
     /// Up to this many links are set one by one, so that rules stay few.
     const MOST_PAIRS: usize = 256;
 
-    #[inline]
+    #[inline(always)]
     pub fn between(&self, from: HostId, to: HostId) -> Link {
         let is_uniform =
             self.rules.is_empty() && self.pairs.is_empty() && self.disturbed.is_empty();
         if is_uniform { self.common } else { self.work_out(from, to) }
     }
 
+    #[inline(never)]
     fn work_out(&self, from: HostId, to: HostId) -> Link {
         let mut link = self.common;
         for rule in &self.rules {

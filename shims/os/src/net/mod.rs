@@ -8,6 +8,7 @@
 mod address;
 mod buffers;
 mod control;
+mod delay;
 mod dice;
 mod disturbance;
 mod interfaces;
@@ -55,6 +56,7 @@ struct Net {
     tcp: Slab<tcp::Tcp>,
     udp: Slab<udp::Udp>,
     groups: udp::Memberships,
+    payloads: udp::Payloads,
     unix: unix::Sockets,
     names: Names,
     waiters: Waiters,
@@ -62,6 +64,7 @@ struct Net {
 }
 
 /// Visits the network, and delivers whatever the visit sent over loopback before returning.
+#[inline(always)]
 fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
     sim_kernel::with(|net: &mut Net| {
         let result = f(net);
@@ -83,7 +86,7 @@ impl Net {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, packet: Packet) {
         match packet.body {
             Body::Syn(syn) => tcp::syn_arrived(self, packet.from, packet.to, *syn),

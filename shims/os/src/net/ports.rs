@@ -54,6 +54,12 @@ impl<T> Ports<T> {
         self.between(Claim { port, remote_port: 0 }, Claim { port, remote_port: u16::MAX })
     }
 
+    /// The socket on `port`, if it has the host's only claim.
+    #[inline]
+    pub fn alone_on(&self, port: u16) -> Option<Key<T>> {
+        self.lone.filter(|(claim, _)| claim.port == port).map(|(_, socket)| socket)
+    }
+
     /// The sockets that made exactly this claim.
     pub fn with(&self, claim: Claim) -> impl Iterator<Item = Key<T>> + Clone {
         self.between(claim, claim)

@@ -120,6 +120,7 @@ impl Common {
             | Ready::HUP.when(self.shut_read && self.shut_write)
     }
 
+    #[inline(always)]
     pub fn publish(&self, wire: &Wire, level: Ready, renewed: Ready) {
         let Some(readiness) = &self.readiness else { return };
         readiness.set_and_wake(level, renewed, |waker| match wire.wake_delay() {

@@ -136,14 +136,12 @@ impl Socket {
             wait => self.send_all(data, message, wait),
         };
         outcome
-            .inspect(|&sent| cpu::charge_send(sent))
+            .inspect(|&sent| account_for(data.take(sent)))
             .map_err(|e| self.explain(e, message.to.as_ref()))
     }
 
     fn send_once(&self, data: Source<'_>, message: &Outgoing) -> Result<usize> {
-        self.call(|protocol, net| {
-            protocol.send(net, data, message).inspect(|&sent| data.take(sent).fold_into_digest())
-        })
+        self.call(|protocol, net| protocol.send(net, data, message))
     }
 
     #[inline(never)]
@@ -322,23 +320,41 @@ impl Socket {
     }
 }
 
+#[inline(always)]
+fn account_for(sent: Source<'_>) {
+    sent.fold_into_digest();
+    cpu::charge_send(sent.len());
+}
+
 impl Description for Socket {
     fn file_type(&self) -> libc::mode_t {
         libc::S_IFSOCK
     }
 
     fn read(&self, buffers: &mut [IoSliceMut<'_>], status: Status) -> Result<usize> {
-        if buffers.iter().all(|buffer| buffer.is_empty()) {
-            return Ok(0);
+        let mut sink = Sink::new(buffers);
+        match self.handle {
+            _ if sink.room() == 0 => Ok(0),
+            // The commonest call of all needs nothing else of `receive`.
+            Handle::Tcp(id) if status.nonblocking() => {
+                visit(|net| tcp::receive(net, id, &mut sink, false))
+                    .inspect(|&n| cpu::charge_receive(n))
+            }
+            _ => Ok(self.receive(buffers, status.into())?.copied),
         }
-        Ok(self.receive(buffers, status.into())?.copied)
     }
 
     fn write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
-        self.send(buffers, &Outgoing::default(), status.into())
+        match self.handle {
+            Handle::Tcp(id) if status.nonblocking() => {
+                let data = Source::new(buffers);
+                visit(|net| tcp::send(net, id, data)).inspect(|&sent| account_for(data.take(sent)))
+            }
+            _ => self.send(buffers, &Outgoing::default(), status.into()),
+        }
     }
 
-    fn readiness(&self) -> Option<&Readiness> {
+    fn readiness(&self) -> Option<&Rc<Readiness>> {
         Some(&self.readiness)
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use sim_kernel::event::{self, Event};
 use sim_kernel::{Cpu, HostId, Time, clock, cpu, host};
 
+use super::delay::Delay;
 use super::dice::Dice;
 use super::interfaces::Addresses;
 use super::links::{Link, Links};
@@ -31,11 +32,18 @@ pub enum Body {
     Refusal(udp::Refusal),
 }
 
-impl Event for Packet {
-    fn fire(self: Box<Self>) {
+/// The event of a packet's arrival. It is used again for a later one.
+struct Flight(Option<Packet>);
+
+impl Event for Flight {
+    fn fire(mut self: Box<Self>) {
         visit(|net| {
-            if let Some(packet) = net.wire.admit(*self) {
+            let packet = self.0.take().expect("it was launched with one");
+            net.wire.spare_flights.push(self);
+            if net.wire.admits(packet.from, packet.to) {
                 net.deliver(packet);
+            } else {
+                net.wire.turn_away(packet);
             }
         });
     }
@@ -99,8 +107,9 @@ impl Path {
     }
 
     /// How long a packet sent now travels.
-    pub fn delay(&self, dice: &mut Dice) -> Duration {
-        self.link.latency.saturating_add(dice.up_to(self.link.jitter()))
+    #[inline]
+    pub fn delay(&self, dice: &mut Dice) -> Delay {
+        self.link.latency + dice.up_to(self.link.jitter)
     }
 }
 
@@ -119,6 +128,10 @@ pub struct Wire {
     sweep_at: usize,
     held: Vec<Packet>,
     immediate: VecDeque<Packet>,
+    /// The acknowledgement that a change to a socket has just made, and who is to get it.
+    pub ack: Option<tcp::HandedAck>,
+    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
+    spare_flights: Vec<Box<Flight>>,
     /// Whether the packet being delivered came over loopback.
     on_loopback: bool,
     /// Whether such a packet has woken somebody during this visit.
@@ -126,7 +139,16 @@ pub struct Wire {
 }
 
 impl Wire {
+    #[inline]
     pub fn machine(&mut self, host: HostId) -> &mut Machine {
+        if self.machines.len() <= host.index() {
+            self.add_machines(host);
+        }
+        &mut self.machines[host.index()]
+    }
+
+    #[cold]
+    fn add_machines(&mut self, host: HostId) {
         while self.machines.len() <= host.index() {
             let dice = self.dice.get_or_insert_with(Dice::from_seed);
             self.machines.push(Machine {
@@ -136,7 +158,6 @@ impl Wire {
                 limit: None,
             });
         }
-        &mut self.machines[host.index()]
     }
 
     pub fn set_bandwidth(&mut self, host: HostId, rate: NonZeroU64) {
@@ -145,30 +166,34 @@ impl Wire {
         self.machine(host).limit.get_or_insert_with(unused).rate = rate;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn path(&self, from: HostId, to: HostId) -> Path {
         if from == to {
             return Path { from, to, link: Link::LOOPBACK, rate: None };
         }
         let link = self.links.between(from, to);
-        let mut rate = link.bandwidth;
-        if self.has_limits {
-            let ends = [from, to].into_iter().filter_map(|host| Some(self.limit(host)?.rate));
-            rate = ends.chain(rate).min();
-        }
+        let rate = if self.has_limits { self.least_rate(from, to, &link) } else { link.bandwidth };
         Path { from, to, link, rate }
     }
 
+    #[inline(never)]
+    fn least_rate(&self, from: HostId, to: HostId, link: &Link) -> Option<NonZeroU64> {
+        let ends = [from, to].into_iter().filter_map(|host| Some(self.limit(host)?.rate));
+        ends.chain(link.bandwidth).min()
+    }
+
     /// Queues `bytes` at each bottleneck of `path`, and returns when they will have left.
-    #[inline]
+    #[inline(always)]
     pub fn serialize(&mut self, path: &Path, bytes: usize) -> Time {
         if self.is_watched && bytes > 0 && !path.is_loopback() {
             activity::report(path.from, Act::Sent { to: path.to, bytes });
         }
+        if path.rate.is_none() || bytes == 0 { clock::now() } else { self.enqueue(path, bytes) }
+    }
+
+    #[inline(never)]
+    fn enqueue(&mut self, path: &Path, bytes: usize) -> Time {
         let mut gone = clock::now();
-        if path.rate.is_none() || bytes == 0 {
-            return gone;
-        }
         if let Some(rate) = path.link.bandwidth {
             self.sweep_queues();
             let queue = self.queues.entry((path.from, path.to)).or_insert(Queue::EMPTY);
@@ -185,9 +210,6 @@ impl Wire {
 
     /// The bytes waiting in the longest queue of `path`.
     pub fn backlog(&self, path: &Path) -> u64 {
-        if path.rate.is_none() {
-            return 0;
-        }
         let link = self.queues.get(&(path.from, path.to)).copied().zip(path.link.bandwidth);
         let outbound = self.limit(path.from).map(|limit| (limit.outbound, limit.rate));
         let inbound = self.limit(path.to).map(|limit| (limit.inbound, limit.rate));
@@ -212,14 +234,14 @@ impl Wire {
     }
 
     /// Has `packet` arrive at `arrival`, or within this visit if it stays on its host.
-    #[inline]
+    #[inline(always)]
     pub fn launch(&mut self, packet: Packet, arrival: Time) {
         if packet.from == packet.to {
-            self.hand_over(packet);
-        } else {
-            marks::sent(&packet, arrival);
-            event::schedule_at(arrival, packet);
+            return self.hand_over(packet);
         }
+        let mut flight = self.spare_flights.pop().unwrap_or_else(|| Box::new(Flight(None)));
+        marks::sent(flight.0.get_or_insert(packet), arrival);
+        event::schedule_boxed(arrival, flight);
     }
 
     /// Delivers `packet` within this visit, whatever lies between the hosts.
@@ -228,6 +250,7 @@ impl Wire {
     }
 
     /// Lets TCP know that `packet` will not arrive, so that only then does it need a timer.
+    #[cold]
     pub fn lose(&mut self, packet: &Packet) {
         marks::lost(packet);
         if let Some(notice) = tcp::notice_of_loss(packet) {
@@ -238,9 +261,9 @@ impl Wire {
     /// Sends on, in order, the packets whose links are no longer held.
     pub fn release(&mut self) {
         let links = &self.links;
-        for packet in self.held.extract_if(.., |p| !links.between(p.from, p.to).held) {
-            marks::sent(&packet, clock::now());
-            event::schedule(Duration::ZERO, packet);
+        let freed = self.held.extract_if(.., |p| !links.between(p.from, p.to).held);
+        for packet in freed.collect::<Vec<_>>() {
+            self.launch(packet, clock::now());
         }
     }
 
@@ -266,21 +289,21 @@ impl Wire {
         }
     }
 
-    /// Decides on a packet that has reached the end of its link.
-    #[inline]
-    fn admit(&mut self, packet: Packet) -> Option<Packet> {
-        let link = self.links.between(packet.from, packet.to);
-        if link.partitioned || !host::is_powered(packet.to) {
-            self.lose(&packet);
-        } else if link.held {
-            self.lose(&packet);
-            if self.held.len() < MOST_HELD {
-                self.held.push(packet);
-            }
-        } else {
-            return Some(packet);
+    /// Whether a packet that has reached the end of its link gets in.
+    #[inline(always)]
+    fn admits(&self, from: HostId, to: HostId) -> bool {
+        let link = self.links.between(from, to);
+        !link.partitioned && !link.held && host::is_powered(to)
+    }
+
+    #[cold]
+    fn turn_away(&mut self, packet: Packet) {
+        self.lose(&packet);
+        let is_held =
+            !self.links.between(packet.from, packet.to).partitioned && host::is_powered(packet.to);
+        if is_held && self.held.len() < MOST_HELD {
+            self.held.push(packet);
         }
-        None
     }
 
     fn limit(&self, host: HostId) -> Option<&Limit> {

@@ -33,6 +33,7 @@ pub const READING: Bits = READABLE | READ_CLOSED;
 pub const WRITING: Bits = WRITABLE | WRITE_CLOSED;
 
 /// The events to ask `poll` for, to learn about `wanted`.
+#[inline]
 fn interest_in(wanted: Bits) -> Ready {
     (Ready::IN | Ready::RDHUP).when(wanted & READABLE != 0)
         | Ready::OUT.when(wanted & WRITABLE != 0)

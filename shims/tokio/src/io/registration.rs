@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::task::{Context, Poll, Wake, Waker, ready};
 
-use sim_kernel::{Cpu, OnDrop, cpu};
+use sim_kernel::{Cpu, cpu, process};
 use sim_os::fd::{self, OpenFile, Readiness, Ready, WatchKey};
 
 use super::simulated::{self, Watched};
@@ -125,6 +125,7 @@ impl Registration {
     }
 
     /// Before a read: skips the one that could only find that it would block.
+    #[inline]
     pub(super) fn forget_if_drained(&self) {
         if self.readiness().is_some_and(|now| (now.level() | Ready::OUT) == Ready::OUT) {
             self.forget(READABLE);
@@ -132,6 +133,7 @@ impl Registration {
     }
 
     /// Forgets what `event` reported, unless there has been an edge since. Closing is for ever.
+    #[inline]
     pub fn clear(&self, event: Event) {
         if event.edges == self.edges.load(Relaxed) {
             self.forget(event.ready & !(READ_CLOSED | WRITE_CLOSED));
@@ -150,9 +152,8 @@ impl Registration {
 
     /// Waits for any of `wanted`. Any number of callers may wait at once.
     pub async fn ready(&self, wanted: Bits) -> io::Result<Event> {
-        let key = simulated::new_key();
-        let _unwatch = OnDrop(|| self.unwatch(key));
-        poll_fn(|cx| self.poll_ready(wanted, key, cx.waker())).await
+        let mut waiter = Waiter { of: self, wanted, has_waited: false };
+        poll_fn(|cx| waiter.poll(cx)).await
     }
 
     /// Repeats a read until it does not block.
@@ -175,7 +176,7 @@ impl Registration {
     }
 
     /// Repeats `operation` whenever `poll_ready` allows, until it does not block.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_io<R>(
         &self,
         cx: &mut Context<'_>,
@@ -210,15 +211,18 @@ impl Registration {
         if wanted & WRITABLE == 0 {
             self.forget_if_drained();
         }
-        loop {
-            let event = self.ready(wanted).await?;
-            poll_fn(|cx| coop::charge(cx, |_| Poll::Ready(()))).await;
+        let mut waiter = Waiter { of: self, wanted, has_waited: false };
+        let poll = |cx: &mut Context<'_>| loop {
+            let event = ready!(waiter.poll(cx))?;
+            ready!(coop::charge(cx, |_| Poll::Ready(())));
             if let Some(outcome) = self.unless_blocked(event, operation()) {
-                return outcome;
+                return Poll::Ready(outcome);
             }
-        }
+        };
+        poll_fn(poll).await
     }
 
+    #[inline(always)]
     fn unless_blocked<R>(&self, event: Event, outcome: io::Result<R>) -> Option<io::Result<R>> {
         if outcome.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
             self.clear(event);
@@ -227,7 +231,7 @@ impl Registration {
         Some(outcome)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_ready(&self, wanted: Bits, key: WatchKey, waker: &Waker) -> Poll<io::Result<Event>> {
         self.runtime.check_running()?;
         let event = self.look(wanted, Some((key, waker)));
@@ -236,13 +240,15 @@ impl Registration {
 
     /// What of `wanted` the descriptor is ready for. If nothing, `waiter` is woken when that may
     /// have changed.
-    #[inline]
+    #[inline(always)]
     fn look(&self, wanted: Bits, waiter: Option<(WatchKey, &Waker)>) -> Option<Event> {
         self.runtime.join();
-        if cpu::try_catch_up().is_err() {
-            return None;
-        }
         let Some(watched) = &self.watched else { return self.look_at_real(wanted, waiter) };
+        // Unless the poll is measured, the world is only microseconds behind. A waiter is woken for
+        // what happens in those, which is cheaper than suspending it.
+        if waiter.is_none() || cpu::mode() == Cpu::Measured {
+            catch_up()?;
+        }
         let readiness = watched.readiness()?;
         let (edges, known) = (readiness.edges(self.interest), self.ready.load(Relaxed) & wanted);
         let found = match edges == self.edges.load(Relaxed) {
@@ -254,7 +260,8 @@ impl Registration {
             let delayed = self.through_driver(waker);
             readiness.watch(key, interest_in(wanted), delayed.as_ref().unwrap_or(waker));
         }
-        found.event()
+        // The dead can do no I/O, and would try for ever.
+        found.event().filter(|_| !process::is_dead())
     }
 
     /// A busy current-thread runtime hears of I/O only at its driver's next turn. That moves
@@ -268,6 +275,7 @@ impl Registration {
 
     #[cold]
     fn look_at_real(&self, wanted: Bits, waiter: Option<(WatchKey, &Waker)>) -> Option<Event> {
+        catch_up()?;
         let found = self.learn(real::level(self.fd, self.interest), 0, wanted, waiter);
         match (&found, waiter) {
             (Found::Nothing, Some(waiter)) => {
@@ -300,6 +308,36 @@ impl Registration {
             }
             (0, _) => Found::Nothing,
             (ready, _) => Found::Ready(Event { ready, edges: self.edges.load(Relaxed) }),
+        }
+    }
+}
+
+/// `None` if the caller has died.
+#[inline(never)]
+fn catch_up() -> Option<()> {
+    cpu::try_catch_up().ok()
+}
+
+/// One of any number of callers who wait. Its address is its key, so it must not move.
+struct Waiter<'a> {
+    of: &'a Registration,
+    wanted: Bits,
+    has_waited: bool,
+}
+
+impl Waiter<'_> {
+    fn poll(&mut self, cx: &Context<'_>) -> Poll<io::Result<Event>> {
+        let polled = self.of.poll_ready(self.wanted, WatchKey::of(self), cx.waker());
+        self.has_waited |= polled.is_pending();
+        polled
+    }
+}
+
+impl Drop for Waiter<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.has_waited {
+            self.of.unwatch(WatchKey::of(self));
         }
     }
 }

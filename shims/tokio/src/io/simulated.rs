@@ -17,7 +17,7 @@ impl Watched {
     /// Fails as adding the descriptor to an epoll set would.
     pub(super) fn new(raw: RawFd) -> io::Result<Self> {
         let file = fd::get(raw)?;
-        match file.description().readiness() {
+        match file.readiness() {
             Some(_) => Ok(Self(Confined::new(file))),
             None => Err(io::Error::from_raw_os_error(libc::EPERM)),
         }
@@ -31,7 +31,7 @@ impl Watched {
 
     #[inline]
     pub(super) fn readiness(&self) -> Option<&Readiness> {
-        self.file()?.description().readiness()
+        self.file()?.readiness()
     }
 }
 
@@ -47,7 +47,7 @@ impl fmt::Debug for Watched {
 pub(super) fn wake_watchers(raw: RawFd) {
     if sim_kernel::inside()
         && let Ok(file) = fd::get(raw)
-        && let Some(readiness) = file.description().readiness()
+        && let Some(readiness) = file.readiness()
     {
         readiness.wake_watchers();
     }

@@ -19,6 +19,9 @@ use crate::{coop, misuse};
 pub fn sleep(duration: Duration) -> Sleep {
     let runtime = runtime_with_timers();
     let duration = duration.min(LONGEST_DELAY);
+    if runtime.built().is_none() {
+        return Sleep::on_host(runtime, duration);
+    }
     let now = runtime.now();
     Sleep::new(runtime, now, now + duration, whole_milliseconds(duration))
 }
@@ -31,6 +34,7 @@ pub fn sleep_until(deadline: Instant) -> Sleep {
     Sleep::new(runtime, now, deadline, deadline - now)
 }
 
+#[inline(always)]
 #[track_caller]
 fn runtime_with_timers() -> Handle {
     let runtime = Handle::current();
@@ -43,7 +47,7 @@ pin_project! {
     #[derive(Debug)]
     #[must_use = "a future does nothing until it is polled"]
     pub struct Sleep {
-        deadline: Instant,
+        deadline: Deadline,
         // Whether it has been polled or reset. Until then it does not count as elapsed.
         started: bool,
         alarm: Alarm,
@@ -52,15 +56,44 @@ pin_project! {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Deadline {
+    At(Instant),
+    /// Making an `Instant` costs as much as the rest of a sleep, and few ask for it.
+    Virtual(Time),
+}
+
 impl Sleep {
     fn new(runtime: Handle, now: Instant, deadline: Instant, delay: Duration) -> Self {
         let due = Due::new(&runtime, now, deadline, delay);
-        Self { deadline, started: false, alarm: Alarm { runtime, due }, _not_unpin: PhantomPinned }
+        Self::with(Deadline::At(deadline), Alarm { runtime, due })
+    }
+
+    #[inline(always)]
+    fn on_host(runtime: Handle, duration: Duration) -> Self {
+        let now = clock::now();
+        let due = match cpu::mode() {
+            Cpu::Measured => Time::ZERO + whole_milliseconds((now + duration).since_start()),
+            _ => now + whole_milliseconds(duration),
+        };
+        let due = Due::Kernel(Timer::of_event_loop(due));
+        Self::with(Deadline::Virtual(now + duration), Alarm { runtime, due })
+    }
+
+    #[inline(always)]
+    fn with(deadline: Deadline, alarm: Alarm) -> Self {
+        Self { deadline, started: false, alarm, _not_unpin: PhantomPinned }
     }
 
     /// When it completes, before rounding.
     pub fn deadline(&self) -> Instant {
-        self.deadline
+        match self.deadline {
+            Deadline::At(deadline) => deadline,
+            Deadline::Virtual(deadline) => cpu::untimed(|| {
+                let (reading, now) = (self.alarm.runtime.now(), clock::now());
+                reading + (deadline - now) - (now - deadline)
+            }),
+        }
     }
 
     /// Whether it has completed.
@@ -71,7 +104,7 @@ impl Sleep {
     /// Moves the deadline, even if it has passed. Whoever is waiting goes on waiting.
     pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
         let this = self.project();
-        *this.deadline = deadline;
+        *this.deadline = Deadline::At(deadline);
         *this.started = true;
         this.alarm.reset(deadline);
     }
@@ -132,20 +165,26 @@ impl Alarm {
         }
     }
 
+    #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.runtime.join();
         assert!(!self.runtime.is_shut_down(), "{}", misuse::SHUT_DOWN);
-        match (&mut self.due, self.runtime.clock()) {
-            (Due::Kernel(timer), _) => Pin::new(timer).poll(cx),
-            (Due::Runtime(due, key), Some(clock)) if clock.now() < *due => {
-                *key = Some(clock.set(*key, *due, cx.waker()));
-                Poll::Pending
-            }
-            (Due::Runtime(..), _) => {
-                self.cancel();
-                Poll::Ready(())
-            }
+        match &mut self.due {
+            Due::Kernel(timer) => Pin::new(timer).poll(cx),
+            Due::Runtime(..) => self.poll_on_runtime(cx),
         }
+    }
+
+    #[inline(never)]
+    fn poll_on_runtime(&mut self, cx: &Context<'_>) -> Poll<()> {
+        if let (Due::Runtime(due, key), Some(clock)) = (&mut self.due, self.runtime.clock())
+            && clock.now() < *due
+        {
+            *key = Some(clock.set(*key, *due, cx.waker()));
+            return Poll::Pending;
+        }
+        self.cancel();
+        Poll::Ready(())
     }
 
     fn reset(&mut self, deadline: Instant) {
@@ -172,7 +211,10 @@ impl Alarm {
 }
 
 impl Drop for Alarm {
+    #[inline]
     fn drop(&mut self) {
-        self.cancel();
+        if let Due::Runtime(_, Some(_)) = self.due {
+            self.cancel();
+        }
     }
 }

@@ -102,30 +102,11 @@ impl Protocol for TcpId {
     }
 
     fn send(&self, net: &mut Net, data: Source<'_>, _: &Outgoing) -> Result<usize> {
-        update(net, *self, |socket, _| {
-            socket.common.take_error()?;
-            match &mut socket.state {
-                State::Opening(_) => Err(Errno::AGAIN),
-                State::Open(connection) if !socket.common.shut_write => {
-                    let written = connection.sender.write(data);
-                    socket.renewed |= Ready::OUT.when(written < data.len());
-                    if written == 0 && data.len() > 0 { Err(Errno::AGAIN) } else { Ok(written) }
-                }
-                _ => Err(Errno(libc::EPIPE)),
-            }
-        })
+        send(net, *self, data)
     }
 
     fn receive(&self, net: &mut Net, into: &mut Sink<'_, '_>, peek: bool) -> Result<Received> {
-        // Most reads that find nothing are on a healthy connection, and change nothing.
-        let socket = &net.tcp[*self];
-        if matches!(socket.state, State::Open(_))
-            && !socket.common.shut_read
-            && socket.readable() == 0
-        {
-            return Err(Errno::AGAIN);
-        }
-        update(net, *self, |socket, wire| socket.read(into, peek, wire)).map(Received::bytes)
+        receive(net, *self, into, peek).map(Received::bytes)
     }
 
     fn shutdown(&self, net: &mut Net, how: Shutdown) -> Result<()> {
@@ -208,6 +189,27 @@ impl Protocol for TcpId {
     }
 }
 
+#[inline]
+pub fn send(net: &mut Net, id: TcpId, data: Source<'_>) -> Result<usize> {
+    update(net, id, |socket, _| {
+        socket.common.take_error()?;
+        match &mut socket.state {
+            State::Opening(_) => Err(Errno::AGAIN),
+            State::Open(connection) if !socket.common.shut_write => {
+                let written = connection.sender.write(data);
+                socket.renewed |= Ready::OUT.when(written < data.len());
+                if written == 0 && data.len() > 0 { Err(Errno::AGAIN) } else { Ok(written) }
+            }
+            _ => Err(Errno(libc::EPIPE)),
+        }
+    })
+}
+
+#[inline]
+pub fn receive(net: &mut Net, id: TcpId, into: &mut Sink<'_, '_>, peek: bool) -> Result<usize> {
+    update(net, id, |socket, wire| socket.read(into, peek, wire))
+}
+
 /// If `close` has to wait for the peer, sends the FIN and returns how long.
 pub fn begin_linger(net: &mut Net, id: TcpId) -> Option<Duration> {
     let socket = &net.tcp[id];
@@ -249,6 +251,7 @@ fn disconnect(net: &mut Net, id: TcpId) {
 }
 
 impl Tcp {
+    #[inline(always)]
     fn read(&mut self, into: &mut Sink<'_, '_>, peek: bool, wire: &mut Wire) -> Result<usize> {
         let Some(inbox) = self.inbox.as_ref().filter(|inbox| inbox.borrow().readable() > 0) else {
             return self.read_nothing();
@@ -331,7 +334,7 @@ impl Tcp {
         let mut put = |at: usize, value: u32| info[at..][..4].copy_from_slice(&value.to_ne_bytes());
         SEGMENT_SIZES.into_iter().for_each(|at| put(at, SEGMENT_SIZE as u32));
         if let State::Open(connection) = &self.state {
-            let micros = 2 * connection.line.path(wire).link.latency.as_micros();
+            let micros = connection.line.path(wire).link.latency.0 / 1000 * 2;
             put(ROUND_TRIP, micros.try_into().unwrap_or(u32::MAX));
         }
         info

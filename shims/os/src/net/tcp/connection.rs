@@ -42,18 +42,6 @@ impl Connection {
         })
     }
 
-    /// Files an acknowledgement that nothing waits for. Returns false for anything else.
-    #[inline]
-    pub fn notes_quietly(&mut self, content: &Content) -> bool {
-        match content {
-            Content::Ack(ack) if !self.awaits_acks() => {
-                self.sender.expect(*ack);
-                true
-            }
-            _ => false,
-        }
-    }
-
     #[inline]
     pub fn deadline(&self, options: &Options) -> Option<Time> {
         let next_ack = self.sender.next_ack().filter(|_| self.awaits_acks());
@@ -68,7 +56,7 @@ impl Connection {
     }
 
     #[inline]
-    fn awaits_acks(&self) -> bool {
+    pub fn awaits_acks(&self) -> bool {
         self.sender.awaits_acks() || self.probes > 0
     }
 
@@ -144,9 +132,8 @@ impl Tcp {
     }
 
     /// Sends what can be sent, and moves on once both directions are done.
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, wire: &mut Wire) {
-        self.absorb_acknowledgements();
         let State::Open(connection) = &mut self.state else { return };
         let Connection { line, sender, .. } = &mut **connection;
         sender.transmit(line, &self.common.options, wire);
@@ -155,6 +142,7 @@ impl Tcp {
         }
     }
 
+    #[cold]
     fn leave_open(&mut self, wire: &mut Wire) {
         let State::Open(connection) = &self.state else { return };
         if connection.closed_first {
@@ -189,7 +177,10 @@ impl Tcp {
                 let is_unwanted = self.common.shut_read && connection.sender.is_finished;
                 self.receive_data(range, is_unwanted, wire);
             }
-            Content::Ack(ack) => connection.sender.expect(ack),
+            Content::Ack(ack) => {
+                connection.sender.expect(ack);
+                self.absorb_acknowledgements();
+            }
             Content::Lost(range) => connection.sender.note_loss(range),
             Content::SynAck(_) => connection.line.send(Content::Established, wire),
             Content::Established => {}

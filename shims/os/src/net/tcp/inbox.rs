@@ -45,6 +45,7 @@ impl Inbox {
     }
 
     /// For the peer: takes what it writes.
+    #[inline]
     pub fn append(&mut self, data: Source<'_>) {
         data.for_each(|piece| self.bytes.extend(piece));
     }
@@ -58,6 +59,7 @@ impl Inbox {
         self.received
     }
 
+    #[inline]
     pub fn readable(&self) -> usize {
         (self.data_before(self.received) - self.read) as usize
     }
@@ -72,6 +74,7 @@ impl Inbox {
     }
 
     /// Returns whether there is more to read now.
+    #[inline]
     pub fn arrive(&mut self, range: Range<u64>) -> bool {
         if range.is_empty() || range.end <= self.received {
             return false;
@@ -89,6 +92,7 @@ impl Inbox {
     }
 
     /// The end of the window to put in an acknowledgement. It never moves back.
+    #[inline]
     pub fn advertise(&mut self, path: &Path, options: &Options) -> u64 {
         self.window = match options.chosen(options::RECEIVE_BUFFER) {
             Some(size) => u64::from(size / 2),
@@ -115,6 +119,7 @@ impl Inbox {
     }
 
     /// With `dice`, the read may stop short, as if the rest were a moment behind.
+    #[inline]
     pub fn read(&mut self, into: &mut Sink<'_, '_>, dice: Option<&mut Dice>) -> usize {
         let mut count = self.readable().min(into.room());
         if let Some(dice) = dice {
@@ -149,6 +154,7 @@ impl Inbox {
         }
     }
 
+    #[inline]
     fn copy(&self, count: usize, into: &mut Sink<'_, '_>) {
         let (front, back) = self.bytes.as_slices();
         let from_front = into.put(&front[..count.min(front.len())]);

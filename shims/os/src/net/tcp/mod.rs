@@ -25,9 +25,9 @@ use sim_kernel::event::{self, EventId};
 use sim_kernel::slab::Key;
 use sim_kernel::{HostId, ProcessId, Time, clock, process};
 
-pub use calls::{begin_linger, is_flushed};
+pub use calls::{begin_linger, is_flushed, receive, send};
 pub use handshake::{Syn, syn_arrived};
-pub use segment::{Segment, notice_of_loss};
+pub use segment::{HandedAck, Segment, notice_of_loss};
 
 use super::dice::Dice;
 use super::ports::Claim;
@@ -125,9 +125,7 @@ pub fn segment_arrived(net: &mut Net, from: HostId, to: HostId, segment: Segment
     match &mut socket.state {
         State::Opening(_) => handshake::segment_arrived(net, from, to, segment),
         State::Open(connection) if connection.line.accepts(&segment) => {
-            if !connection.notes_quietly(&segment.content) {
-                update(net, segment.to, |socket, wire| socket.hear(segment.content, wire));
-            }
+            update(net, segment.to, |socket, wire| socket.hear(segment.content, wire));
         }
         State::TimeWait { line, .. } if line.accepts(&segment) => {
             update(net, segment.to, |socket, wire| socket.hear_in_time_wait(segment.content, wire));
@@ -137,18 +135,30 @@ pub fn segment_arrived(net: &mut Net, from: HostId, to: HostId, segment: Segment
 }
 
 /// The one way to change a socket: brings it up to the present, runs `f`, and acts on the result.
+#[inline(always)]
 fn update<R>(net: &mut Net, id: TcpId, f: impl FnOnce(&mut Tcp, &mut Wire) -> R) -> R {
     let (socket, wire) = (&mut net.tcp[id], &mut net.wire);
     socket.absorb_acknowledgements();
     let result = f(socket, wire);
-    socket.advance(wire);
-    socket.common.publish(wire, socket.level(), socket.renewed);
-    socket.renewed = Ready::NONE;
-    socket.set_alarm();
+    socket.settle(wire);
     if matches!(socket.state, State::Closed) && socket.is_orphan() {
         remove(net, id);
     }
+    if net.wire.ack.is_some() {
+        hand_ack(net);
+    }
     result
+}
+
+/// An acknowledgement that nothing waits for is only filed.
+fn hand_ack(net: &mut Net) {
+    let Some(handed) = net.wire.ack.take() else { return };
+    match net.tcp.get_mut(handed.to.socket).map(|socket| &mut socket.state) {
+        Some(State::Open(open)) if open.line.far == handed.from && !open.awaits_acks() => {
+            open.sender.expect(handed.ack);
+        }
+        _ => net.wire.hand_over(handed.into()),
+    }
 }
 
 #[inline]
@@ -182,6 +192,14 @@ impl Tcp {
         }
     }
 
+    /// Acts on a change: sends, tells the watchers, and sets the alarm.
+    fn settle(&mut self, wire: &mut Wire) {
+        self.advance(wire);
+        let renewed = std::mem::take(&mut self.renewed);
+        self.common.publish(wire, self.level(), renewed);
+        self.set_alarm();
+    }
+
     fn endpoint(&self) -> Endpoint {
         Endpoint { host: self.common.host, socket: self.id }
     }
@@ -191,10 +209,12 @@ impl Tcp {
         self.common.readiness.is_none() && !self.is_queued
     }
 
+    #[inline(always)]
     fn readable(&self) -> usize {
         self.inbox.as_ref().map_or(0, |inbox| inbox.borrow().readable())
     }
 
+    #[inline(always)]
     fn level(&self) -> Ready {
         let state = match &self.state {
             State::Listening(listener) => return Ready::IN.when(!listener.queue.is_empty()),

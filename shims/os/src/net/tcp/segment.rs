@@ -53,6 +53,20 @@ pub struct Ack {
     pub window_end: u64,
 }
 
+/// An acknowledgement that is given to its receiver at once, to take in when it arrives.
+#[derive(Clone, Copy)]
+pub struct HandedAck {
+    pub from: Endpoint,
+    pub to: Endpoint,
+    pub ack: Ack,
+}
+
+impl From<HandedAck> for Packet {
+    fn from(HandedAck { from, to, ack }: HandedAck) -> Self {
+        from.packet(to, Content::Ack(ack))
+    }
+}
+
 impl Segment {
     /// Answers a segment that belongs to no connection. It came `from` one host `to` another.
     pub fn reject(&self, wire: &mut Wire, from: HostId, to: HostId) {
@@ -107,6 +121,7 @@ impl Line {
         segment.from == self.far.socket
     }
 
+    #[inline(always)]
     pub fn path(&self, wire: &Wire) -> Path {
         wire.path(self.near.host, self.far.host)
     }
@@ -116,6 +131,7 @@ impl Line {
     }
 
     /// Returns when the segment will have left.
+    #[inline(always)]
     pub fn send_along(&mut self, path: &Path, content: Content, wire: &mut Wire) -> Time {
         let bytes = if let Content::Data(range) = &content { range.end - range.start } else { 0 };
         let packet = self.near.packet(self.far, content);
@@ -129,24 +145,25 @@ impl Line {
         departure
     }
 
+    #[inline(always)]
     pub fn acknowledge(&mut self, path: &Path, received: u64, window_end: u64, wire: &mut Wire) {
-        let arrival = clock::now() + path.delay(&mut self.dice);
-        let packet =
-            self.near.packet(self.far, Content::Ack(Ack { arrival, received, window_end }));
+        let ack = Ack { arrival: clock::now() + path.delay(&mut self.dice), received, window_end };
+        let handed = HandedAck { from: self.near, to: self.far, ack };
         if path.loses(&mut self.dice) {
-            wire.lose(&packet);
+            wire.lose(&handed.into());
         } else if path.link.held {
-            wire.launch(packet, arrival);
+            wire.launch(handed.into(), ack.arrival);
         } else {
-            wire.hand_over(packet);
+            wire.ack = Some(handed);
         }
     }
 }
 
 /// What Linux's tuning would make of a window on `path`: twice what fits in a round trip.
+#[inline]
 pub fn tuned_window(path: &Path) -> u64 {
     const GIGABIT: u64 = 125_000_000;
     let rate = path.rate.map_or(GIGABIT, Into::into);
-    let round_trip_micros = (path.link.latency.as_micros() as u64).saturating_mul(2);
+    let round_trip_micros = path.link.latency.0 / 1000 * 2;
     (rate.saturating_mul(round_trip_micros) / 500_000).clamp(128 << 10, 6 << 20)
 }

@@ -12,6 +12,7 @@ use super::earlier;
 use super::inbox::{Inbox, Offer};
 use super::segment::{Ack, Content, Line, tuned_window};
 use crate::net::buffers::Source;
+use crate::net::delay::Delay;
 use crate::net::options::{self, Options};
 use crate::net::wire::{Path, Wire};
 
@@ -40,7 +41,7 @@ pub struct Sender {
     /// On a slow link, one burst waits for the last to leave. That is how flows share it.
     paced_until: Time,
     /// The longest that a packet travels.
-    one_way: Duration,
+    one_way: Delay,
     retry: Option<Retry>,
 }
 
@@ -78,7 +79,7 @@ impl Sender {
             lost: VecDeque::new(),
             resend: VecDeque::new(),
             paced_until: Time::ZERO,
-            one_way: Duration::ZERO,
+            one_way: Delay::ZERO,
             retry: None,
         };
         sender.tune(path, options);
@@ -86,8 +87,9 @@ impl Sender {
     }
 
     /// Fits the buffer and the timeout to `path`.
+    #[inline(always)]
     pub fn tune(&mut self, path: &Path, options: &Options) {
-        self.one_way = path.link.latency.saturating_add(path.link.jitter());
+        self.one_way = path.link.latency + path.link.jitter;
         self.capacity = match options.chosen(options::SEND_BUFFER) {
             Some(size) => size.into(),
             None if path.is_loopback() => 2560 << 10,
@@ -143,12 +145,13 @@ impl Sender {
     /// Takes in the acknowledgements that have arrived, and returns when the last one did.
     #[inline(always)]
     pub fn absorb_acks(&mut self) -> Option<Time> {
-        if self.next_ack()? > clock::now() { None } else { self.absorb_arrived() }
+        let (next, now) = (self.next_ack()?, clock::now());
+        if next > now { None } else { self.absorb_arrived(now) }
     }
 
     #[inline(never)]
-    fn absorb_arrived(&mut self) -> Option<Time> {
-        let (now, mut last) = (clock::now(), None);
+    fn absorb_arrived(&mut self, now: Time) -> Option<Time> {
+        let mut last = None;
         while let Some(ack) = self.acks.pop_front_if(|ack| ack.arrival <= now) {
             self.absorb(ack);
             last = Some(ack.arrival);
@@ -201,10 +204,11 @@ impl Sender {
 
     #[inline(never)]
     fn transmit_backlog(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
-        if self.has_sendable() && self.paced_until <= clock::now() {
+        let now = clock::now();
+        if self.has_sendable() && self.paced_until <= now {
             let path = line.path(wire);
             self.tune(&path, options);
-            while self.has_sendable() && self.paced_until <= clock::now() {
+            while self.has_sendable() && self.paced_until <= now {
                 let burst = self.next_burst(burst_size(&path));
                 self.paced_until = line.send_along(&path, Content::Data(burst), wire);
             }
@@ -250,7 +254,7 @@ impl Sender {
     }
 
     fn timeout(&self) -> Duration {
-        SHORTEST_TIMEOUT.saturating_add(self.one_way.saturating_mul(2)).min(LONGEST_TIMEOUT)
+        SHORTEST_TIMEOUT.saturating_add((self.one_way + self.one_way).into()).min(LONGEST_TIMEOUT)
     }
 
     fn start_timer(&mut self) {

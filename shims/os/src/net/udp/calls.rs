@@ -75,13 +75,17 @@ impl Protocol for UdpId {
             return Err(Errno::INVAL);
         }
         let source = SocketAddr::new(route.source, socket.local.port());
-        for start in (0..data.len().max(1)).step_by(size) {
-            let payload = data.skip(start).take(size).to_boxed();
+        let mut start = 0;
+        loop {
+            let payload = net.payloads.copy_of(data.skip(start).take(size));
             let destination = route.destination;
             let datagram = Datagram { sender: *self, source, destination, traffic_class, payload };
             delivery::send(net, route.target, datagram);
+            start += size;
+            if start >= data.len() {
+                return Ok(data.len());
+            }
         }
-        Ok(data.len())
     }
 
     fn receive(&self, net: &mut Net, into: &mut Sink<'_, '_>, peek: bool) -> Result<Received> {
@@ -101,9 +105,9 @@ impl Protocol for UdpId {
                     traffic_class: datagram.traffic_class,
                 }),
             };
-            if !peek {
+            if let Some(datagram) = socket.queue.pop_front_if(|_| !peek) {
                 socket.queued_bytes -= datagram.weight();
-                socket.queue.pop_front();
+                net.payloads.keep(datagram.payload);
             }
             Ok(received)
         });
@@ -179,6 +183,7 @@ fn read_destination(family: Family, address: &Address) -> Result<SocketAddr> {
     }
 }
 
+#[inline(always)]
 fn route(net: &Net, id: UdpId, destination: SocketAddr) -> Result<Route> {
     let socket = &net.udp[id];
     let route = net.wire.addresses.route(socket.common.host, socket.scope(), destination)?;

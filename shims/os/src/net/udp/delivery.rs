@@ -7,6 +7,7 @@ use sim_kernel::{HostId, host};
 use super::{Udp, UdpId};
 use crate::fd::{Errno, Ready};
 use crate::net::Net;
+use crate::net::buffers::Source;
 use crate::net::dice::Dice;
 use crate::net::interfaces::{Target, is_broadcast};
 use crate::net::options;
@@ -21,7 +22,33 @@ pub struct Datagram {
     pub source: SocketAddr,
     pub destination: SocketAddr,
     pub traffic_class: u8,
-    pub payload: Box<[u8]>,
+    pub payload: Vec<u8>,
+}
+
+/// The buffers of datagrams that have been read. The allocator is slow to pass a block from one
+/// host to another, since it takes them for different threads.
+#[derive(Default)]
+pub struct Payloads(Vec<Vec<u8>>);
+
+impl Payloads {
+    const LARGEST_KEPT: usize = 2048;
+    const MOST_KEPT: usize = 1024;
+
+    #[inline]
+    pub fn copy_of(&mut self, data: Source<'_>) -> Vec<u8> {
+        let mut payload = self.0.pop().unwrap_or_default();
+        payload.reserve_exact(data.len());
+        data.for_each(|piece| payload.extend_from_slice(piece));
+        payload
+    }
+
+    #[inline]
+    pub fn keep(&mut self, mut payload: Vec<u8>) {
+        if payload.capacity() <= Self::LARGEST_KEPT && self.0.len() < Self::MOST_KEPT {
+            payload.clear();
+            self.0.push(payload);
+        }
+    }
 }
 
 impl Datagram {
@@ -38,12 +65,20 @@ pub struct Refusal {
     destination: SocketAddr,
 }
 
+#[inline(always)]
 pub fn send(net: &mut Net, target: Target, datagram: Datagram) {
+    let Target::Host(to) = target else { return send_to_many(net, target, &datagram) };
+    let socket = &mut net.udp[datagram.sender];
+    carry(&mut net.wire, socket.common.host, to, datagram, &mut socket.dice);
+}
+
+#[inline(never)]
+fn send_to_many(net: &mut Net, target: Target, datagram: &Datagram) {
     let socket = &mut net.udp[datagram.sender];
     let from = socket.common.host;
     let ip = datagram.destination.ip();
     let hosts: Vec<HostId> = match target {
-        Target::Host(to) => return carry(&mut net.wire, from, to, datagram, &mut socket.dice),
+        Target::Host(to) => vec![to],
         Target::Nobody => return net.remarks.unknown_address(from, datagram.destination),
         Target::Broadcast if ip.is_loopback() => vec![from],
         Target::Broadcast => {
@@ -64,17 +99,18 @@ pub fn send(net: &mut Net, target: Target, datagram: Datagram) {
     }
 }
 
+#[inline(always)]
 fn carry(wire: &mut Wire, from: HostId, to: HostId, datagram: Datagram, dice: &mut Dice) {
+    let packet = |datagram| Packet { from, to, body: Body::Datagram(datagram) };
     let path = wire.path(from, to);
-    if path.loses(dice) || wire.backlog(&path) > LONGEST_BACKLOG {
-        return wire.lose(&Packet { from, to, body: Body::Datagram(datagram) });
+    if path.loses(dice) || path.rate.is_some() && wire.backlog(&path) > LONGEST_BACKLOG {
+        return wire.lose(&packet(datagram));
     }
     let departure = wire.serialize(&path, datagram.payload.len());
-    let copy = dice.happens(path.link.duplicate).then(|| datagram.clone());
-    for datagram in std::iter::once(datagram).chain(copy) {
-        let packet = Packet { from, to, body: Body::Datagram(datagram) };
-        wire.launch(packet, departure + path.delay(dice));
+    if dice.happens(path.link.duplicate) {
+        wire.launch(packet(datagram.clone()), departure + path.delay(dice));
     }
+    wire.launch(packet(datagram), departure + path.delay(dice));
 }
 
 pub fn arrived(net: &mut Net, from: HostId, host: HostId, datagram: Datagram) {
@@ -84,22 +120,22 @@ pub fn arrived(net: &mut Net, from: HostId, host: HostId, datagram: Datagram) {
     }
     match find_receiver(net, host, &datagram) {
         Some(id) => net.udp[id].enqueue(datagram, &net.wire),
-        None => {
-            let port = datagram.destination.port();
-            let is_local = |id: UdpId| net.udp[id].local.ip().is_loopback();
-            if from != host && net.wire.machine(host).udp_ports.on(port).any(is_local) {
-                net.remarks.only_on_loopback(host, port);
-            }
-            let refusal = Refusal { sender: datagram.sender, destination: datagram.destination };
-            net.wire.send_from_kernel(Packet {
-                from: host,
-                to: from,
-                body: Body::Refusal(refusal),
-            });
-        }
+        None => refuse(net, from, host, &datagram),
     }
 }
 
+#[cold]
+fn refuse(net: &mut Net, from: HostId, host: HostId, datagram: &Datagram) {
+    let port = datagram.destination.port();
+    let is_local = |id: UdpId| net.udp[id].local.ip().is_loopback();
+    if from != host && net.wire.machine(host).udp_ports.on(port).any(is_local) {
+        net.remarks.only_on_loopback(host, port);
+    }
+    let refusal = Refusal { sender: datagram.sender, destination: datagram.destination };
+    net.wire.send_from_kernel(Packet { from: host, to: from, body: Body::Refusal(refusal) });
+}
+
+#[inline(never)]
 fn arrived_for_all(net: &mut Net, host: HostId, datagram: &Datagram) {
     let ip = datagram.destination.ip();
     if ip.is_multicast() && !net.groups.has(ip, host) {
@@ -118,8 +154,11 @@ fn arrived_for_all(net: &mut Net, host: HostId, datagram: &Datagram) {
 
 /// The socket that fits best. Among equals with `SO_REUSEPORT`, a source always gets the same one.
 fn find_receiver(net: &mut Net, host: HostId, datagram: &Datagram) -> Option<UdpId> {
-    let on_port = net.wire.machine(host).udp_ports.on(datagram.destination.port());
-    let takers = on_port.filter(|&id| net.udp[id].takes(datagram));
+    let (ports, port) = (&net.wire.machine(host).udp_ports, datagram.destination.port());
+    if let Some(only) = ports.alone_on(port) {
+        return net.udp[only].takes(datagram).then_some(only);
+    }
+    let takers = ports.on(port).filter(|&id| net.udp[id].takes(datagram));
     let rank = |id: &UdpId| (net.udp[*id].remote.is_some(), net.udp[*id].scope().rank());
     let last = takers.clone().max_by_key(rank)?;
     if !net.udp[last].common.options.is_on(options::REUSE_PORT) {

@@ -9,7 +9,7 @@ use std::net::{IpAddr, SocketAddr};
 use sim_kernel::HostId;
 use sim_kernel::slab::Key;
 
-pub use delivery::{Datagram, Refusal, arrived, refused};
+pub use delivery::{Datagram, Payloads, Refusal, arrived, refused};
 
 use super::Net;
 use super::address::Scope;
@@ -117,6 +117,7 @@ impl Udp {
         self.local.set_port(0);
     }
 
+    #[inline(always)]
     fn publish(&self, wire: &Wire, renewed: Ready) {
         let level = self.common.level() | Ready::OUT | Ready::IN.when(!self.queue.is_empty());
         self.common.publish(wire, level, renewed);

@@ -1,0 +1,44 @@
+//! Lengths of time on the wire. Every packet adds some up, which is slow with `Duration`.
+
+use std::ops::Add;
+use std::time::Duration;
+
+use sim_kernel::Time;
+
+/// Nanoseconds. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Delay(pub u64);
+
+impl Delay {
+    pub const ZERO: Self = Self(0);
+}
+
+impl From<Duration> for Delay {
+    fn from(duration: Duration) -> Self {
+        Self((Time::ZERO + duration).as_nanos())
+    }
+}
+
+impl From<Delay> for Duration {
+    fn from(delay: Delay) -> Self {
+        Self::from_nanos(delay.0)
+    }
+}
+
+impl Add for Delay {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Add<Delay> for Time {
+    type Output = Self;
+
+    #[inline]
+    fn add(self, delay: Delay) -> Self {
+        Self::from_nanos(self.as_nanos().saturating_add(delay.0))
+    }
+}
