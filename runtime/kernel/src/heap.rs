@@ -10,8 +10,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const PREFERRED_BASE: usize = 0x1000_0000_0000;
 const SPAN: usize = 1 << 37;
-/// The span is handed out in chunks, each cut into blocks of one size class.
-const CHUNK: usize = 1 << 14;
+/// The span is handed out in chunks of whole granules, each cut into blocks of one size class.
+const GRANULE: usize = 1 << 9;
+/// A class's chunks double up to this size. Most of a short run is page faults, so it must not
+/// touch a page for each class.
+const FULL_CHUNK: usize = 1 << 14;
 /// Freed blocks of this size give their pages back, and so are zero when they are reused.
 const RETURNED_FROM: usize = 1 << 22;
 const CLASSES: usize = 128;
@@ -28,11 +31,13 @@ struct Class {
     /// The uncut rest of this class's newest chunk.
     next: usize,
     end: usize,
+    /// The size of its chunks so far, together.
+    taken: usize,
 }
 
 struct Heap {
-    /// The class of each chunk; it takes up the start of the span.
-    chunk_classes: *mut u8,
+    /// The class of each granule in which a block starts; it takes up the start of the span.
+    granule_classes: *mut u8,
     top: usize,
     classes: [Class; CLASSES],
 }
@@ -43,9 +48,9 @@ struct Shared(UnsafeCell<Heap>);
 unsafe impl Sync for Shared {}
 
 static HEAP: Shared = Shared(UnsafeCell::new(Heap {
-    chunk_classes: null_mut(),
+    granule_classes: null_mut(),
     top: 0,
-    classes: [Class { freed: null_mut(), next: 0, end: 0 }; CLASSES],
+    classes: [Class { freed: null_mut(), next: 0, end: 0, taken: 0 }; CLASSES],
 }));
 
 /// Sizes go up by 16 to 128, then in four steps to each power of two.
@@ -76,8 +81,8 @@ pub unsafe fn activate() {
     let base = crate::fiber::reserve(PREFERRED_BASE, SPAN);
     // SAFETY: nothing uses the heap before `BASE` is set.
     let heap = unsafe { &mut *HEAP.0.get() };
-    heap.chunk_classes = base;
-    heap.top = base.addr() + SPAN / CHUNK;
+    heap.granule_classes = base;
+    heap.top = base.addr() + SPAN / GRANULE;
     BASE.store(base.addr(), Relaxed);
 }
 
@@ -170,10 +175,10 @@ pub unsafe fn usable_size(block: *const u8) -> usize {
 /// `block` must be a block of this heap.
 #[inline]
 unsafe fn class_of_block(block: *const u8) -> usize {
-    // SAFETY: the table has an entry for every chunk of the span.
+    // SAFETY: the table has an entry for every granule of the span.
     unsafe {
-        let table = (*HEAP.0.get()).chunk_classes;
-        usize::from(table.add((block.addr() - table.addr()) / CHUNK).read())
+        let table = (*HEAP.0.get()).granule_classes;
+        usize::from(table.add((block.addr() - table.addr()) / GRANULE).read())
     }
 }
 
@@ -181,21 +186,28 @@ impl Heap {
     /// Cuts a new block of class `index`.
     fn cut(&mut self, index: usize) -> *mut u8 {
         let size = size_of_class(index);
-        let base = self.chunk_classes.addr();
+        let base = self.granule_classes.addr();
         let class = &mut self.classes[index];
         if class.end - class.next < size {
-            let align = if size.is_power_of_two() { size.max(CHUNK) } else { CHUNK };
+            // Large blocks may give their pages back.
+            let unit = if size >= FULL_CHUNK { FULL_CHUNK } else { GRANULE };
+            let align = if size.is_power_of_two() { size.max(unit) } else { unit };
+            let length = size.max(class.taken.min(FULL_CHUNK)).next_multiple_of(unit);
             let start = self.top.next_multiple_of(align);
-            let end = start + size.next_multiple_of(CHUNK);
+            let end = start + length;
             if end > base + SPAN {
                 return null_mut();
             }
-            // SAFETY: the chunk is within the span. Every block starts in this first chunk.
-            unsafe { self.chunk_classes.add((start - base) / CHUNK).write(index as u8) };
+            // SAFETY: the chunk is within the span, and no block starts after `length - size`.
+            unsafe {
+                let first = self.granule_classes.add((start - base) / GRANULE);
+                first.write_bytes(index as u8, (length - size) / GRANULE + 1);
+            }
             (class.next, class.end, self.top) = (start, end, end);
+            class.taken += length;
         }
         class.next += size;
-        self.chunk_classes.with_addr(class.next - size)
+        self.granule_classes.with_addr(class.next - size)
     }
 }
 

@@ -8,9 +8,10 @@ use std::collections::VecDeque;
 
 use crate::dispatch::Ready;
 use crate::pool::PoolKey;
-use crate::task::TaskKey;
+use crate::slab::Slab;
+use crate::task::{Task, TaskId, TaskKey};
 use crate::world::World;
-use crate::{HostId, Rng};
+use crate::{HostId, Rng, Time};
 
 /// A task that has waited this long outranks the rest: a longer stall would be a fault.
 const PATIENCE_NANOS: u64 = 5_000_000;
@@ -21,7 +22,8 @@ const WINDOW: usize = 32;
 /// How many demotions `Priorities` remembers.
 const MAX_DEMOTED: usize = 8;
 
-type Rank = u64;
+/// The higher goes first.
+pub(crate) type Rank = u32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -63,15 +65,26 @@ impl Ranking {
     }
 
     /// The length of a run is not known, so changes grow rarer: there are a few at every scale.
-    fn demote(&mut self, task: TaskKey, rng: &mut Rng) {
+    fn demote(&mut self, task: TaskKey, tasks: &mut Slab<Task>, rng: &mut Rng) {
         self.demoted.push_front(task);
-        self.demoted.truncate(if self.kind == Kind::Starvation { 1 } else { MAX_DEMOTED });
+        let most = if self.kind == Kind::Starvation { 1 } else { MAX_DEMOTED };
+        for (place, &key) in self.demoted.iter().enumerate().rev() {
+            if let Some(task) = tasks.get_mut(key) {
+                task.rank = if place < most { place as Rank } else { self.usual_rank(task.id) };
+            }
+        }
+        self.demoted.truncate(most);
         self.next_change = self.choices + 1 + rng.below(self.horizon.max(self.choices));
     }
 
-    fn priority(&self, task: u64) -> Rank {
-        let mixed = (self.salt ^ task).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93) | MAX_DEMOTED as Rank
+    /// That of a task which is not demoted.
+    pub(crate) fn usual_rank(&self, task: TaskId) -> Rank {
+        if self.kind == Kind::Starvation {
+            return Rank::MAX;
+        }
+        let mixed = (self.salt ^ task.get()).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let mixed = (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        (mixed >> 32) as Rank | MAX_DEMOTED as Rank
     }
 }
 
@@ -108,64 +121,73 @@ impl World {
     #[inline(never)]
     fn choose_ranked(&mut self, among: Among, len: usize, drawn: usize) -> usize {
         let Some(mut ranking) = self.ranking.take() else { return drawn };
-        let (mut index, leader) = self.best(&ranking, among, len, drawn);
+        let (mut index, leader) = self.best(among, len, drawn);
         let victim_is_gone = ranking.kind == Kind::Starvation
             && ranking.demoted.front().is_some_and(|&task| self.tasks.get(task).is_none());
         if let Some(task) = leader.task
             && (ranking.choices >= ranking.next_change || victim_is_gone)
         {
-            ranking.demote(task, &mut self.order);
-            (index, _) = self.best(&ranking, among, len, drawn);
+            ranking.demote(task, &mut self.tasks, &mut self.order);
+            (index, _) = self.best(among, len, drawn);
         }
         ranking.choices += 1;
         self.ranking = Some(ranking);
         if self.order.below(LOTTERY) == 0 { drawn } else { index }
     }
 
-    /// The highest ranked of the entries from `first` on, and the earliest of equals.
-    fn best(
-        &self,
-        ranking: &Ranking,
-        among: Among,
-        len: usize,
-        first: usize,
-    ) -> (usize, Candidate) {
-        let mut best = (first, self.candidate(ranking, among, first));
-        for index in (first + 1..len).chain(0..first).take(WINDOW - 1) {
-            if best.1.rank == Rank::MAX {
-                break;
+    fn best(&self, among: Among, len: usize, first: usize) -> (usize, Candidate) {
+        match among {
+            Among::Host(host) => {
+                let ready = &self.hosts[host].ready;
+                best_of(len, first, |index| self.candidate(ready[index]))
             }
-            let candidate = self.candidate(ranking, among, index);
-            if candidate.rank > best.1.rank {
-                best = (index, candidate);
+            Among::Pool(pool) => {
+                let ready = &self.pools[pool].ready;
+                best_of(len, first, |index| self.rank(ready[index], None))
             }
         }
-        best
     }
 
-    fn candidate(&self, ranking: &Ranking, among: Among, index: usize) -> Candidate {
-        let ready = match among {
-            Among::Host(host) => self.hosts[host].ready[index],
-            Among::Pool(pool) => Ready::Task(self.pools[pool].ready[index]),
-        };
-        let (task, ready_at) = match ready {
-            Ready::Task(task) => (Some(task), self.tasks[task].ready_at),
-            Ready::Thread(thread) => (self.threads[thread].task, self.threads[thread].ready_at),
-            Ready::Pool(key) => {
-                return match self.pools.get(key).map_or(0, |pool| pool.eligible()) {
-                    0 => Candidate::UNRANKED,
-                    len => self.best(ranking, Among::Pool(key), len, 0).1,
-                };
+    fn candidate(&self, ready: Ready) -> Candidate {
+        match ready {
+            Ready::Task(task) => self.rank(task, None),
+            Ready::Thread(thread) => {
+                let thread = &self.threads[thread];
+                thread
+                    .task
+                    .map_or(Candidate::UNRANKED, |task| self.rank(task, Some(thread.ready_at)))
             }
-        };
-        let Some(key) = task.filter(|_| self.now.nanos_since(ready_at) < PATIENCE_NANOS) else {
-            return Candidate::UNRANKED;
-        };
-        let rank = match (ranking.demoted.iter().position(|&other| other == key), ranking.kind) {
-            (Some(place), _) => place as Rank,
-            (None, Kind::Priorities) => ranking.priority(self.tasks[key].id.get()),
-            (None, Kind::Starvation) => Rank::MAX,
-        };
-        Candidate { rank, task }
+            Ready::Pool(key) => match self.pools.get(key).map_or(0, |pool| pool.eligible()) {
+                0 => Candidate::UNRANKED,
+                len => self.best(Among::Pool(key), len, 0).1,
+            },
+        }
     }
+
+    /// `ready_at` is given if it is the task's thread that waits.
+    #[inline(always)]
+    fn rank(&self, key: TaskKey, ready_at: Option<Time>) -> Candidate {
+        let task = &self.tasks[key];
+        match self.now.nanos_since(ready_at.unwrap_or(task.ready_at)) {
+            ..PATIENCE_NANOS => Candidate { rank: task.rank, task: Some(key) },
+            _ => Candidate::UNRANKED,
+        }
+    }
+}
+
+/// The highest ranked of the entries from `first` on, and the earliest of equals.
+#[inline(always)]
+fn best_of(len: usize, first: usize, entry: impl Fn(usize) -> Candidate) -> (usize, Candidate) {
+    let (mut index, mut best, mut highest) = (first, first, entry(first).rank);
+    for _ in 1..len.min(WINDOW) {
+        if highest == Rank::MAX {
+            break;
+        }
+        index = if index + 1 == len { 0 } else { index + 1 };
+        let rank = entry(index).rank;
+        // Ranks are random, so no branch on them is foreseen.
+        best = std::hint::select_unpredictable(rank > highest, index, best);
+        highest = highest.max(rank);
+    }
+    (best, entry(best))
 }

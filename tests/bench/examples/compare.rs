@@ -26,6 +26,7 @@ const WORKLOADS: &[(&str, u64, &[&str])] = &[
     ("seeds", 20_000, BOTH),
     ("gossip-100k", 10_000_000, &[]),
     ("yield-measured", 5_000_000, &[]),
+    ("yield-ranked", 5_000_000, &[]),
     ("thread-switch", 2_000_000, &[]),
     ("timeouts-1m", 1_000_000, &[]),
     ("timeouts-10m", 10_000_000, &[]),

@@ -39,6 +39,12 @@ pub(super) fn prepare() -> io::Result<()> {
     unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     sim_kernel::prepare();
     std::hint::black_box(std::os::unix::process::parent_id());
+    // SAFETY: zeroes are valid hints, and each call reads or fills only what it is given.
+    unsafe {
+        libc::sigaltstack(ptr::null(), &mut mem::zeroed());
+        let hints = libc::addrinfo { ai_flags: libc::AI_NUMERICHOST, ..mem::zeroed() };
+        libc::getaddrinfo(c"no number".as_ptr(), ptr::null(), &hints, &mut ptr::null_mut());
+    }
     Watchdog::start(Duration::from_secs(3600), Clock::Real).map(drop)
 }
 

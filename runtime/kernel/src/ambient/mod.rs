@@ -28,7 +28,7 @@ use crate::fiber::{Fiber, Guest};
 use crate::inbox::{self, Adopted, Inbox, Message, SimId};
 use crate::task::Spawn;
 use crate::world::World;
-use crate::{Cause, Config, End, Failure, HostId, Time, outside, thread};
+use crate::{Cause, Config, End, Failure, HostId, Time, cpu, outside, thread};
 
 const CORES: usize = 8;
 
@@ -153,10 +153,7 @@ fn has_loopback() -> bool {
 }
 
 fn uptime() -> Duration {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `now` has room for the answer.
-    outside(|| unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) });
-    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    Duration::from_nanos(cpu::read_clock(libc::CLOCK_MONOTONIC))
 }
 
 /// The virtual time that it would be if the clock had always kept to the real one.

@@ -20,6 +20,7 @@ pub use idle::cost_of_waking;
 pub(crate) use meter::Meter;
 pub use profile::{HostProfile, Profile, SiteProfile, profile};
 pub(crate) use profile::{SiteIndex, Sites};
+pub(crate) use stopwatch::read_clock;
 pub use stopwatch::{measure_timer_overhead, thread_time};
 pub(crate) use usage::Usage;
 

@@ -15,7 +15,8 @@ const SUSPICIOUS_NANOS: u64 = 20_000;
 /// not taken off it.
 const CHECKPOINT_NANOS: u64 = 200_000;
 
-fn read_clock(clock: libc::clockid_t) -> u64 {
+/// One of the real machine's clocks, in nanoseconds.
+pub(crate) fn read_clock(clock: libc::clockid_t) -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid for writes.
     outside(|| unsafe { libc::clock_gettime(clock, &mut time) });

@@ -244,6 +244,7 @@ impl World {
 
     pub(super) fn close_pool(&mut self, key: PoolKey) {
         let Some(pool) = self.pools.get_mut(key) else { return };
+        assert!(pool.is_driven, "a pool with workers ends only with its process");
         pool.closed = true;
         let host = pool.host;
         let mut tasks = self.tasks_of(host);

@@ -173,6 +173,7 @@ impl World {
             state: State::Waiting,
             host,
             site: self.sites.index_of(spawn.site),
+            rank: self.ranking.as_ref().map_or(0, |ranking| ranking.usual_rank(id)),
             name: spawn.name,
             pool,
             thread,

@@ -16,6 +16,7 @@ use crate::cpu::SiteIndex;
 use crate::dispatch::Ready;
 use crate::pool::PoolKey;
 use crate::slab::{Key, Slab};
+use crate::strategy::Rank;
 use crate::thread::ThreadKey;
 use crate::world::World;
 use crate::{HostId, Time};
@@ -35,6 +36,8 @@ pub(crate) struct Task {
     pub(crate) state: State,
     pub(crate) host: HostId,
     pub(crate) site: SiteIndex,
+    /// In a run that ranks its tasks.
+    pub(crate) rank: Rank,
     pub(crate) name: Option<&'static str>,
     /// The pool that polls it, or `None` if it has a thread to itself.
     pub(crate) pool: Option<PoolKey>,

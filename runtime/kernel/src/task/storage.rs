@@ -209,7 +209,7 @@ fn discard(
         drop_output();
     };
     // With no handle to take it, it is dropped at the end of the task, whose poll that still is.
-    if super::current() == Some(id) {
+    if sim_if(sim).is_some() && super::current() == Some(id) {
         drop_quietly(|| hooked(rules, &mut drop_both));
     } else {
         drop_quietly(drop_both);

@@ -48,6 +48,7 @@ pub fn own_workload(name: &str) -> Option<u64> {
     let cluster = Cluster { seed: 0, hosts: 1, tick: MS };
     match name {
         "yield-measured" => Some(run_with(sim::Cpu::Measured, cluster, crate::yields)),
+        "yield-ranked" => Some(run(Cluster { seed: 2, ..cluster }, crate::yields)),
         "thread-switch" => Some(run(cluster, thread_switches)),
         "timeouts-1m" => Some(run(cluster, |_| timeouts(1_000_000))),
         "timeouts-10m" => Some(run(cluster, |_| timeouts(10_000_000))),
