@@ -28,20 +28,29 @@ impl World {
         self.hosts.len() >= MANY_HOSTS
     }
 
-    /// For the events that come next. Each is seen twice: a task has to be there before it can
-    /// say where its host and its future are.
+    /// For the events that come next.
     #[inline(always)]
     pub(crate) fn prefetch_events(&self) {
         if !self.events.is_large() {
             return;
         }
-        match self.events.peek(if self.has_many_hosts() { 2 } else { 0 }) {
+        if self.has_many_hosts() { self.prefetch_deeply() } else { self.prefetch_event(0) }
+    }
+
+    #[inline(always)]
+    fn prefetch_event(&self, ahead: usize) {
+        match self.events.peek(ahead) {
             Some(Action::Wake(waker)) => self.tasks.prefetch(waker.data().addr() as u64),
             Some(Action::Event(event)) => fetch(&**event, 128),
             _ => {}
         }
-        if self.has_many_hosts()
-            && let Some(Action::Wake(waker)) = self.events.peek(0)
+    }
+
+    /// Each event is seen twice: a task has to be there before it can say where the rest is.
+    #[inline(never)]
+    fn prefetch_deeply(&self) {
+        self.prefetch_event(2);
+        if let Some(Action::Wake(waker)) = self.events.peek(0)
             && let Some(task) = self.tasks.unpack(waker.data().addr() as u64)
         {
             self.prefetch_place(&self.tasks[task]);

@@ -74,7 +74,7 @@ pub fn is_alive(process: ProcessId) -> bool {
 }
 
 /// Whether the caller's process has died, and only its destructors are running.
-#[inline]
+#[inline(always)]
 pub fn is_dead() -> bool {
     sim().world().is_dead()
 }

@@ -67,53 +67,68 @@ impl<T> std::fmt::Debug for Key<T> {
 
 struct Slot<T> {
     generation: NonZeroU32,
+    /// While it is vacant: the slot to fill after it.
+    next_vacant: u32,
     value: Option<T>,
 }
 
 /// Values by [`Key`]. Indexing is for keys that are known to be live.
 pub struct Slab<T> {
     slots: Vec<Slot<T>>,
-    vacant: Vec<u32>,
+    /// The slot to fill next, which may be one past the last.
+    vacant: u32,
+    len: u32,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Slab { slots: Vec::new(), vacant: Vec::new() }
+        Slab { slots: Vec::new(), vacant: 0, len: 0 }
     }
 }
 
 impl<T> Slab<T> {
     /// Stores `value`.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Key<T> {
         self.insert_with(|_| value)
     }
 
     /// Stores a value that has to know its key.
-    #[inline]
+    #[inline(always)]
     pub fn insert_with(&mut self, make: impl FnOnce(Key<T>) -> T) -> Key<T> {
-        let index = self.vacant.pop().unwrap_or_else(|| {
-            let index = self.slots.len() as u32;
-            assert!(
-                index <= HALF_MASK,
-                "a simulation holds at most {HALF_MASK} tasks, timers or sockets"
-            );
-            self.slots.push(Slot { generation: NonZeroU32::MIN, value: None });
-            index
-        });
-        let slot = &mut self.slots[index as usize];
-        let key = Key { index, generation: slot.generation, of: PhantomData };
-        slot.value = Some(make(key));
+        let index = self.vacant;
+        let slot = match self.slots.get_mut(index as usize) {
+            Some(slot) => slot,
+            None => self.add_slot(),
+        };
+        let (key, next) =
+            (Key { index, generation: slot.generation, of: PhantomData }, slot.next_vacant);
+        // There is nothing to drop, which the compiler cannot know.
+        std::mem::forget(slot.value.replace(make(key)));
+        (self.vacant, self.len) = (next, self.len + 1);
         key
+    }
+
+    #[inline(never)]
+    fn add_slot(&mut self) -> &mut Slot<T> {
+        assert!(
+            self.len <= HALF_MASK,
+            "a simulation holds at most {HALF_MASK} tasks, timers or sockets"
+        );
+        let next_vacant = self.len + 1;
+        self.slots.push_mut(Slot { generation: NonZeroU32::MIN, next_vacant, value: None })
     }
 
     /// Takes the value out, unless the key is stale.
     #[inline(always)]
     pub fn remove(&mut self, key: Key<T>) -> Option<T> {
-        self.get(key)?;
-        let slot = &mut self.slots[key.index as usize];
+        let slot = self.slots.get_mut(key.index as usize)?;
+        if slot.generation != key.generation || slot.value.is_none() {
+            return None;
+        }
         slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
-        self.vacant.push(key.index);
+        slot.next_vacant = std::mem::replace(&mut self.vacant, key.index);
+        self.len -= 1;
         slot.value.take()
     }
 
@@ -151,7 +166,7 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        self.slots.len() - self.vacant.len()
+        self.len as usize
     }
 }
 

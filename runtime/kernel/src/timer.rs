@@ -62,6 +62,7 @@ impl Timer {
         });
     }
 
+    #[inline(always)]
     fn wait(&mut self, sim: &Sim, waker: Waker) {
         let mut world = sim.world();
         let action = match self.is_exact || sim.cpu != Cpu::Measured {

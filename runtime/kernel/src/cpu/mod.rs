@@ -139,14 +139,14 @@ pub fn charge(work: Duration) {
 }
 
 /// Charges for sending `bytes` on a socket.
-#[inline]
+#[inline(always)]
 pub fn charge_send(bytes: usize) {
     let sim = sim();
     sim.world().charge_modelled(sim.send_cost.of(bytes));
 }
 
 /// Charges for receiving `bytes` from a socket.
-#[inline]
+#[inline(always)]
 pub fn charge_receive(bytes: usize) {
     let sim = sim();
     sim.world().charge_modelled(sim.receive_cost.of(bytes));
@@ -161,7 +161,7 @@ pub fn catch_up() {
 
 /// Like [`catch_up`], but returns if the process dies, so that the poll can end and its task be
 /// dropped. It also fails in the destructors of a dead process.
-#[inline]
+#[inline(always)]
 pub fn try_catch_up() -> Result<(), Dead> {
     let sim = sim();
     let world = sim.catch_up(Then::ResumeEvenIfDead);

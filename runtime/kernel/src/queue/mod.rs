@@ -55,7 +55,7 @@ impl<T> Default for Queue<T> {
 }
 
 impl<T> Queue<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, at: Time, item: T) -> Key<T> {
         let key = self.items.insert(item);
         self.place(Entry { at, key });

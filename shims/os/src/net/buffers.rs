@@ -58,6 +58,7 @@ impl<'a> Source<'a> {
 
     /// Mixes the length and the first bytes into the run's digest. Hashing everything would cost
     /// more than sending it.
+    #[inline(always)]
     pub fn fold_into_digest(self) {
         const SAMPLED: usize = 64;
         let mix = |hash: u64, word: u64| {
