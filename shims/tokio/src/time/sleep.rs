@@ -23,7 +23,18 @@ pub fn sleep(duration: Duration) -> Sleep {
         return Sleep::on_host(runtime, duration);
     }
     let now = runtime.now();
-    Sleep::new(runtime, now, now + duration, whole_milliseconds(duration))
+    Sleep::new(runtime, now, now + duration, delay_for(duration))
+}
+
+/// tokio rounds the deadline up, so even a sleep of no time lets others run, and a loop around
+/// one does not spin.
+#[inline(always)]
+fn delay_for(duration: Duration) -> Duration {
+    if duration.is_zero() && cpu::mode() == Cpu::Seeded {
+        let now = clock::now().since_start();
+        return whole_milliseconds(now + Duration::from_nanos(1)) - now;
+    }
+    whole_milliseconds(duration)
 }
 
 /// Waits until `deadline`.
@@ -74,7 +85,7 @@ impl Sleep {
         let now = clock::now();
         let due = match cpu::mode() {
             Cpu::Measured => Time::ZERO + whole_milliseconds((now + duration).since_start()),
-            _ => now + whole_milliseconds(duration),
+            _ => now + delay_for(duration),
         };
         let due = Due::Kernel(Timer::of_event_loop(due));
         Self::with(Deadline::Virtual(now + duration), Alarm { runtime, due })

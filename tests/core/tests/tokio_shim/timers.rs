@@ -21,6 +21,16 @@ async fn a_sleep_takes_exactly_its_whole_milliseconds() {
     assert_eq!(sim::elapsed(), ms(15));
 }
 
+#[sim::test(seeds = 4)]
+async fn a_loop_around_a_sleep_of_no_time_does_not_spin() {
+    let mut rounds = 0;
+    while sim::elapsed() < ms(20) {
+        sleep(Duration::ZERO).await;
+        rounds += 1;
+    }
+    assert!((10..=21).contains(&rounds), "{rounds} rounds");
+}
+
 #[sim::test(seeds = 1, cpu = "free")]
 async fn resetting_a_sleep_moves_its_wake() {
     if !swapped() {
