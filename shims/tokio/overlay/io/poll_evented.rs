@@ -104,6 +104,26 @@ impl<E> PollEvented<E> {
     }
 }
 
+/// These take the place of mio's, to spare a loop its call on a socket that it has just emptied.
+#[cfg(feature = "net")]
+impl PollEvented<mio::net::UdpSocket> {
+    pub(crate) fn recv(&self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.unless_drained()?.recv(buffer)
+    }
+
+    pub(crate) fn recv_from(&self, buffer: &mut [u8]) -> io::Result<(usize, std::net::SocketAddr)> {
+        self.unless_drained()?.recv_from(buffer)
+    }
+
+    #[inline]
+    fn unless_drained(&self) -> io::Result<&mio::net::UdpSocket> {
+        match self.registration.is_drained() {
+            true => Err(io::ErrorKind::WouldBlock.into()),
+            false => Ok(&self.io),
+        }
+    }
+}
+
 /// # Safety
 ///
 /// `source` must not look at the buffer that it reads into.

@@ -19,8 +19,7 @@ use sim_os::fd::{self, OpenFile, Readiness, Ready, WatchKey};
 
 use super::simulated::{self, Watched};
 use super::{
-    Bits, READ_CLOSED, READABLE, READING, WRITABLE, WRITE_CLOSED, WRITING, bits_of, interest_in,
-    real,
+    Bits, READ_CLOSED, READABLE, READING, WRITE_CLOSED, WRITING, bits_of, interest_in, real,
 };
 use crate::coop;
 use crate::runtime::Handle;
@@ -124,10 +123,16 @@ impl Registration {
         self.ready.store(self.ready.load(Relaxed) & !ready, Relaxed);
     }
 
-    /// Before a read: skips the one that could only find that it would block.
+    /// Whether a read could only find that it would block.
+    #[inline]
+    pub fn is_drained(&self) -> bool {
+        self.readiness().is_some_and(|now| (now.level() | Ready::OUT) == Ready::OUT)
+    }
+
+    /// Skips such a read. Not for the program's own operations, which may have data elsewhere.
     #[inline]
     pub(super) fn forget_if_drained(&self) {
-        if self.readiness().is_some_and(|now| (now.level() | Ready::OUT) == Ready::OUT) {
+        if self.is_drained() {
             self.forget(READABLE);
         }
     }
@@ -208,9 +213,6 @@ impl Registration {
         wanted: Bits,
         mut operation: impl FnMut() -> io::Result<R>,
     ) -> io::Result<R> {
-        if wanted & WRITABLE == 0 {
-            self.forget_if_drained();
-        }
         let mut waiter = Waiter { of: self, wanted, has_waited: false };
         let poll = |cx: &mut Context<'_>| loop {
             let event = ready!(waiter.poll(cx))?;

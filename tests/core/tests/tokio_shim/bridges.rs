@@ -45,6 +45,7 @@ cases! {
     dropping_a_runtime_drops_its_tasks_and_waits_for_its_jobs
     workers_are_named_and_call_their_hooks
     files_are_read_on_a_blocking_thread
+    an_operation_is_tried_until_it_would_block
 }
 
 thread_local! {
@@ -205,4 +206,17 @@ async fn workers_are_named_and_call_their_hooks() {
 async fn files_are_read_on_a_blocking_thread() {
     let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
     assert!(tokio::fs::read_to_string(manifest).await.unwrap().starts_with("[package]"));
+}
+
+/// A library with a buffer of its own, such as TLS, has more to give after the socket is empty.
+async fn an_operation_is_tried_until_it_would_block() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let stream = tokio::net::TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    let (peer, _) = listener.accept().await.unwrap();
+    peer.writable().await.unwrap();
+    peer.try_write(b"ab").unwrap();
+    stream.readable().await.unwrap();
+    assert_eq!(stream.try_read(&mut [0; 2]).unwrap(), 2);
+    let buffered = stream.async_io(tokio::io::Interest::READABLE, || Ok('b'));
+    assert_eq!(tokio::time::timeout(ms(5000), buffered).await.unwrap().unwrap(), 'b');
 }
