@@ -1,6 +1,7 @@
 //! Ways around the ready lists, for when there is only one thing that could happen next.
 //!
-//! They save about a third of a poll. Each ends as the long way would, which a test checks.
+//! They save about a third of a poll. Each ends as the long way would, which a test checks, except
+//! that a worker keeps going where an idle one of its pool might have taken over.
 
 use crate::pool::PoolKey;
 use crate::task::{State, TaskKey};

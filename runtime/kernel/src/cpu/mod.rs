@@ -152,6 +152,15 @@ pub fn charge_receive(bytes: usize) {
     sim.world().charge_modelled(sim.receive_cost.of(bytes));
 }
 
+/// Whether the world is known to be within a few polls' cost of the local clock.
+#[inline(always)]
+pub fn is_nearly_caught_up() -> bool {
+    const NEAR: Duration = Duration::from_micros(25);
+    let sim = sim();
+    let world = sim.world();
+    sim.cpu != Cpu::Measured && world.local <= world.now + NEAR
+}
+
 /// Waits, keeping the core, until the world has reached the local clock. Whatever affects or
 /// observes the world calls this first. It never returns if the process dies meanwhile.
 #[inline]

@@ -228,9 +228,7 @@ impl World {
         if !thread.awaited_by.is_empty() {
             pool.ready.extend(thread.awaited_by.drain(..));
         }
-        if pool.becomes_listed() {
-            self.queue_pool(key);
-        }
+        self.list_pool(key);
     }
 
     #[inline]

@@ -246,9 +246,9 @@ impl Registration {
     fn look(&self, wanted: Bits, waiter: Option<(WatchKey, &Waker)>) -> Option<Event> {
         self.runtime.join();
         let Some(watched) = &self.watched else { return self.look_at_real(wanted, waiter) };
-        // Unless the poll is measured, the world is only microseconds behind. A waiter is woken for
-        // what happens in those, which is cheaper than suspending it.
-        if waiter.is_none() || cpu::mode() == Cpu::Measured {
+        // If the world is only microseconds behind, a waiter is woken for what happens in those,
+        // which is cheaper than suspending it.
+        if waiter.is_none() || !cpu::is_nearly_caught_up() {
             catch_up()?;
         }
         let readiness = watched.readiness()?;

@@ -33,6 +33,19 @@ async fn a_handshake_takes_a_round_trip_and_a_message_half_of_one() {
     assert_eq!(sim::elapsed(), millis(40));
 }
 
+#[sim::test(seeds = 8)]
+async fn a_slow_host_reads_what_arrived_while_it_computed() {
+    let (peer, mut near, mut far) = start().await;
+    net::all_links().latency(millis(1));
+    peer.set_speed(0.001);
+    // The write alone takes 4 ms, so the read comes after both the byte and the deadline.
+    let asked = peer.spawn(async move {
+        timeout(millis(3), async { far.write_u8(1).await.and(far.read_u8().await) }).await
+    });
+    near.write_u8(7).await.unwrap();
+    assert_eq!(asked.await.unwrap().expect("the byte was there").unwrap(), 7);
+}
+
 #[sim::test(seeds = 1)]
 async fn each_host_has_its_own_loopback() {
     let peer = sim::host("peer").start();

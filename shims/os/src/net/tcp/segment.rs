@@ -154,6 +154,7 @@ impl Line {
         } else if path.link.held {
             wire.launch(handed.into(), ack.arrival);
         } else {
+            debug_assert!(wire.ack.is_none(), "a call acknowledges at most once");
             wire.ack = Some(handed);
         }
     }
