@@ -122,10 +122,8 @@ impl<T> Slab<T> {
     /// Takes the value out, unless the key is stale.
     #[inline(always)]
     pub fn remove(&mut self, key: Key<T>) -> Option<T> {
-        let slot = self.slots.get_mut(key.index as usize)?;
-        if slot.generation != key.generation || slot.value.is_none() {
-            return None;
-        }
+        self.get(key)?;
+        let slot = &mut self.slots[key.index as usize];
         slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
         slot.next_vacant = std::mem::replace(&mut self.vacant, key.index);
         self.len -= 1;

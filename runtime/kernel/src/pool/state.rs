@@ -106,11 +106,7 @@ impl World {
     pub(crate) fn queue_in_pool(&mut self, key: PoolKey, task: TaskKey) {
         let pool = &mut self.pools[key];
         pool.ready.push_back(task);
-        if pool.is_driven {
-            self.call_driver(key);
-        } else if pool.becomes_listed() {
-            self.queue_pool(key);
-        }
+        if pool.is_driven { self.call_driver(key) } else { self.list_pool(key) }
     }
 
     #[inline(never)]

@@ -31,10 +31,16 @@ pub fn sleep(duration: Duration) -> Sleep {
 #[inline(always)]
 fn delay_for(duration: Duration) -> Duration {
     if duration.is_zero() && cpu::mode() == Cpu::Seeded {
-        let now = clock::now().since_start();
-        return whole_milliseconds(now + Duration::from_nanos(1)) - now;
+        let now = clock::now();
+        return on_grid(now.since_start() + Duration::from_nanos(1)) - now;
     }
     whole_milliseconds(duration)
+}
+
+/// The first line of the millisecond grid at or after `since_start`.
+#[inline(always)]
+fn on_grid(since_start: Duration) -> Time {
+    Time::ZERO + whole_milliseconds(since_start)
 }
 
 /// Waits until `deadline`.
@@ -84,7 +90,7 @@ impl Sleep {
     fn on_host(runtime: Handle, duration: Duration) -> Self {
         let now = clock::now();
         let due = match cpu::mode() {
-            Cpu::Measured => Time::ZERO + whole_milliseconds((now + duration).since_start()),
+            Cpu::Measured => on_grid((now + duration).since_start()),
             _ => now + delay_for(duration),
         };
         let due = Due::Kernel(Timer::of_event_loop(due));
@@ -164,7 +170,7 @@ impl Due {
             return clock::now() + delay;
         }
         let since_start = clock::now().since_start().saturating_add(deadline - now);
-        Time::ZERO + whole_milliseconds(since_start.saturating_sub(now - deadline))
+        on_grid(since_start.saturating_sub(now - deadline))
     }
 }
 
