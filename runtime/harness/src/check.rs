@@ -7,7 +7,7 @@ use std::{fmt, slice};
 
 use sim_kernel::{Site, SiteName, Step, Time};
 
-use crate::process::{Shared, Verdict};
+use crate::board::{Shared, Verdict};
 use crate::run::Run;
 
 const ADVICE: &str = "Something in the test is not simulated. Look for rdtsc, rdrand, inline \
@@ -20,7 +20,7 @@ struct Logged {
     digest: u64,
     end_nanos: u64,
     task: u64,
-    /// Both children are forks of one worker, so the reference is as good in the second.
+    /// Both children are forks of one server, so the reference is as good in the second.
     site: Option<Site>,
     /// As much of its name as fits, then zeroes.
     host: [u8; 32],

@@ -35,13 +35,16 @@ pub(crate) enum Error {
     DebugSuite(String),
 
     #[error("the process that runs the seeds ended unexpectedly. It printed:\n{output}")]
-    WorkerGone { output: String },
+    ServerGone { output: String },
 
     #[error(
         "the binary was executed again to run the seeds, but did not get as far as the test. \
          Does an attribute around it wait for a lock on a file? It printed:\n{output}"
     )]
-    WorkerStuck { output: String },
+    ServerStuck { output: String },
+
+    #[error("the time for shrinking is up")]
+    OutOfTime,
 
     #[error("cannot run a process for each seed: {0}")]
     System(#[from] io::Error),

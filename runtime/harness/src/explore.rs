@@ -3,28 +3,27 @@
 //! They talk over a socket, a line at a time. The test says hello, and then answers in JSON each
 //! request: a seed to run, or `describe` or `shrink` for the failure that it has just had.
 
+use std::collections::BTreeMap;
+use std::env;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::FromRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-use std::{env, fmt};
+
+use miniserde::{Serialize, json};
 
 use crate::error::Error;
-use crate::job::Job;
-use crate::json::Json;
+use crate::jobs::Jobs;
 use crate::libtest::Test;
 use crate::plan::Plan;
-use crate::process::{Worker, wait_for_any};
-use crate::run::Run;
+use crate::process::ForkServer;
+use crate::run::{RETURNED_ERROR, Run};
 use crate::shrink::{shrink, signature};
 use crate::spec::Spec;
-use crate::test::RETURNED_ERROR;
 use crate::{command, report, sometimes};
 
 const PROTOCOL: u32 = 1;
-const TICK: Duration = Duration::from_millis(50);
 
 /// An example comes with so much of the end of its output.
 const MAX_OUTPUT_BYTES: usize = 32 << 10;
@@ -52,73 +51,46 @@ impl Explorer {
     pub(crate) fn serve(self, spec: &Spec) {
         let Some(socket) = self.0.filter(|_| !spec.should_panic) else { return };
         if let Err(error) = converse(&socket, spec) {
-            let _ = say(&socket, "error", Json(&error.to_string()));
+            let _ = say(&socket, "error", &error.to_string());
         }
     }
 }
 
 fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     let test = Test::current(&spec.origin);
-    let plan = &Plan::new(spec, &test.name, true)?;
+    let mut plan = Plan::new(spec, &test.name, true)?;
+    // The explorer has a session for each of its jobs.
+    plan.settings.jobs = Some(1);
+    let plan = &plan;
     let command = &command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
-    let hire = &mut || Worker::spawn(&spec.origin, &test.alone(&spec.origin));
-    let mut job = Job::new(hire()?);
-    while !job.is_idle() {
-        wait(&mut job, plan)?;
-    }
-    say(socket, "hello", hello())?;
+    let spawn = &|| ForkServer::spawn(&spec.origin, &test.alone(&spec.origin));
+    let mut jobs = Jobs::new(plan, spawn, Some(1));
+    // The explorer looks for warnings once it is greeted, and starting a server may give one.
+    jobs.grow()?;
+    let describe = |probe| [("place", sometimes::place(probe)), ("name", probe.name.into())];
+    let probes: Vec<_> = sometimes::all().map(describe).map(BTreeMap::from).collect();
+    say(socket, "hello", &object([("protocol", &PROTOCOL), ("sometimes", &probes)]))?;
     let mut last = None;
     for request in BufReader::new(socket).lines() {
         let request = request?;
-        let run = match (request.parse(), last.take()) {
-            (Ok(seed), _) => {
-                let run = run_seed(&mut job, plan, seed)?;
-                let cause = cause(&run).map_or("null".to_owned(), |cause| Json(&cause).to_string());
-                say(
-                    socket,
-                    "ran",
-                    format!(r#"{{"cause":{cause},"sometimes":{:?}}}"#, run.sometimes),
-                )?;
-                run
-            }
-            (_, Some(run)) => {
-                let run = if request == "shrink" { shrink(plan, run, 1, hire)? } else { run };
-                say(socket, "example", example(plan, &run, command))?;
-                run
-            }
-            (_, None) => break,
-        };
-        last = Some(run);
+        if let Ok(seed) = request.parse() {
+            let run = jobs.find([(seed, None)].into_iter(), |_| true, drop)?;
+            let run = last.insert(run.expect("any run is wanted"));
+            say(socket, "ran", &object([("cause", &cause(run)), ("sometimes", &run.sometimes)]))?;
+        } else if let Some(run) = last.take() {
+            let run = if request == "shrink" { shrink(plan, run, spawn)? } else { run };
+            say(socket, "example", &example(plan, last.insert(run), command))?;
+        }
     }
     Ok(())
 }
 
-fn say(mut socket: &UnixStream, kind: &str, json: impl fmt::Display) -> io::Result<()> {
-    socket.write_all(format!("{{\"{kind}\":{json}}}\n").as_bytes())
+fn say(mut socket: &UnixStream, kind: &str, value: &dyn Serialize) -> io::Result<()> {
+    socket.write_all((json::to_string(&object([(kind, value)])) + "\n").as_bytes())
 }
 
-fn hello() -> String {
-    let describe = |probe| {
-        format!(r#"{{"place":{},"name":{}}}"#, Json(&sometimes::place(probe)), Json(probe.name))
-    };
-    let all: Vec<_> = sometimes::all().map(describe).collect();
-    format!(r#"{{"protocol":{PROTOCOL},"sometimes":[{}]}}"#, all.join(","))
-}
-
-fn run_seed(job: &mut Job, plan: &Plan, seed: u64) -> Result<Run, Error> {
-    job.start(plan, seed)?;
-    loop {
-        if let Some(run) = wait(job, plan)? {
-            return Ok(run);
-        }
-    }
-}
-
-fn wait(job: &mut Job, plan: &Plan) -> Result<Option<Run>, Error> {
-    if wait_for_any([job.worker()].into_iter(), TICK)?[0] {
-        return job.advance(plan);
-    }
-    job.watch(plan, false).map(|()| None)
+fn object<'a, const N: usize>(fields: [(&'a str, &'a dyn Serialize); N]) -> impl Serialize {
+    BTreeMap::from(fields)
 }
 
 fn cause(run: &Run) -> Option<String> {
@@ -132,19 +104,24 @@ fn returned_error(run: &Run) -> Option<String> {
     output.lines().rfind(|line| line.starts_with("Error: ")).map(str::to_owned)
 }
 
-fn example(plan: &Plan, run: &Run, command: &str) -> String {
+#[derive(Serialize)]
+struct Example {
+    seed: u64,
+    report: String,
+    replay: Option<String>,
+    output: String,
+}
+
+fn example(plan: &Plan, run: &Run, command: &str) -> Example {
     let report::Report { failure, mut details, replay } = report::compose(plan, run, command);
     if let Some(error) = returned_error(run) {
         details.insert_str(0, &format!("\n  {error}"));
     }
     let (report, replay) = match replay {
-        Ok(line) => (failure + &details, Json(&line).to_string()),
-        Err(obstacle) => {
-            (format!("{failure}{details}\n\nIt cannot be replayed: {obstacle}"), "null".to_owned())
-        }
+        Ok(line) => (failure + &details, Some(line)),
+        Err(obstacle) => (format!("{failure}{details}\n\nIt cannot be replayed: {obstacle}"), None),
     };
     let output = run.output.text();
     let end = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT_BYTES))..];
-    let (seed, report, output) = (run.seed, Json(&report), Json(end));
-    format!(r#"{{"seed":{seed},"report":{report},"replay":{replay},"output":{output}}}"#)
+    Example { seed: run.seed, report, replay, output: end.to_owned() }
 }

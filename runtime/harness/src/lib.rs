@@ -4,33 +4,48 @@
 //! the attribute and the `SIM_` variables, a sweep hands its seeds to processes, and the lowest
 //! seed that fails is reported with a line that replays it.
 
+// A module uses only its own layer and those above it.
+
+// Settings: what the user asks for.
 pub mod cargo;
-mod check;
 mod command;
 mod error;
-mod explore;
-#[cfg(test)]
-mod fuzz;
-mod job;
-mod json;
 mod libtest;
 mod output;
 pub mod parse;
-mod plan;
-mod process;
 pub mod profile;
-mod program;
 mod replay;
-mod report;
-mod run;
-mod saved;
 mod settings;
-mod shrink;
-mod sometimes;
 mod spec;
-mod sweep;
-mod test;
+
+// Plan: what is to be run.
+mod plan;
+
+// Run: one seed, in a process of its own.
+mod board;
+mod check;
+mod faults;
+mod process;
+mod record;
+mod run;
+mod sometimes;
+
+// Sweep: many runs.
+mod jobs;
+mod saved;
+mod shrink;
+
+// Report: what the user reads.
+mod report;
 mod trace;
+
+// The ways in.
+mod explore;
+mod program;
+mod test;
+
+#[cfg(test)]
+mod fuzz;
 
 pub use program::main;
 pub use sim_kernel::Cpu;

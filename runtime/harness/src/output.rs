@@ -1,9 +1,15 @@
-//! What the seeds print.
+//! What the seeds print, and what the harness says beside them.
 
-use std::mem;
+use std::io::{self, Write as _};
+use std::{fmt, mem};
 
 /// The most that is kept of one seed's output, and of all the passing seeds' together.
 const LIMIT_BYTES: usize = 16 << 20;
+
+/// Prints past libtest's capture, which would hide a warning from a test that passes.
+pub(crate) fn warn(message: impl fmt::Display) {
+    let _ = io::stderr().write_all(format!("sim: warning: {message}\n").as_bytes());
+}
 
 /// One seed's stdout and stderr, in the order written. Of a flood, the end is kept.
 #[derive(Default)]
@@ -20,10 +26,6 @@ impl Output {
             self.bytes.drain(..excess);
             self.dropped += excess;
         }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.bytes.len()
     }
 
     /// Whether nothing has been dropped.
@@ -81,7 +83,7 @@ impl Transcript {
         if self.live {
             output.print();
         } else if self.held_bytes < LIMIT_BYTES {
-            self.held_bytes += output.len() + size_of::<Output>();
+            self.held_bytes += output.bytes.len() + size_of::<Output>();
             self.held.push(output);
         } else {
             self.first_left_out.get_or_insert(seed);

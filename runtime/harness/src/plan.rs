@@ -1,42 +1,31 @@
 //! What to run: the attribute, overridden by the variables, overridden by a replay file.
 
+use std::fs;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::Duration;
 
-use sim_kernel::{Costs, Cpu};
+use sim_kernel::Costs;
 
 use crate::error::Error;
-use crate::process::{Order, Shared, Steps};
-use crate::replay::{Identity, Replay};
-use crate::report::warn;
+use crate::output::warn;
+use crate::profile;
+use crate::replay::{Conditions, Identity, Replay};
 use crate::settings::Settings;
 use crate::spec::Spec;
-use crate::{profile, saved, shrink, trace};
 
 const DEFAULT_SEEDS: u64 = 16;
 
-/// The settings that, with the seed, decide a run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Conditions {
-    pub(crate) cpu: Cpu,
-    pub(crate) time_limit: Duration,
-    pub(crate) costs: Costs,
-}
-
-impl Conditions {
-    pub(crate) fn is_measured(&self) -> bool {
-        self.cpu == Cpu::Measured
-    }
-}
+const SLOW_BUILD: &str = "cpu = \"measured\" is timing an unoptimised build, in which work takes \
+    many times longer than in production. Pass --release, or set opt-level in [profile.test].";
 
 #[derive(Clone)]
 pub(crate) struct Plan {
     pub(crate) identity: Identity,
     pub(crate) seeds: RangeInclusive<u64>,
     pub(crate) conditions: Conditions,
-    cores: usize,
+    pub(crate) cores: usize,
     pub(crate) watchdog: Duration,
     /// The recording in `SIM_REPLAY`, if it is of this test.
     pub(crate) replay: Option<Replay>,
@@ -71,7 +60,7 @@ impl Plan {
             cores: spec.cores,
             watchdog,
             faults: replay.as_ref().and_then(|replay| replay.faults.clone()),
-            saved: settings.failures.clone().unwrap_or_else(|| package.join(saved::FOLDER)),
+            saved: settings.failures.clone().unwrap_or_else(|| package.join("sim-failures")),
             is_saved: false,
             replay,
             settings,
@@ -79,9 +68,13 @@ impl Plan {
         if plan.settings.debug && !plan.is_one_seed() {
             return Err(Error::DebugSweep);
         }
-        plan.settings.trace.as_deref().map_or(Ok(()), trace::prepare)?;
+        // A bad folder is refused before a long sweep, not after it.
+        if let Some(path) = plan.settings.trace.clone() {
+            fs::create_dir_all(&path).map_err(|source| Error::TraceFolder { path, source })?;
+        }
         if plan.is_recording() && !spec.origin.is_optimised() {
-            warn_of_slow_build();
+            static WARNED: Once = Once::new();
+            WARNED.call_once(|| warn(SLOW_BUILD));
         }
         Ok(plan)
     }
@@ -93,30 +86,6 @@ impl Plan {
     /// Whether costs come from the stopwatch.
     pub(crate) fn is_recording(&self) -> bool {
         self.conditions.is_measured() && self.replay.is_none()
-    }
-
-    /// The order for `seed`. The tape that it needs is put on `board`.
-    pub(crate) fn order(&self, seed: u64, board: &Shared) -> Order {
-        if let Some(replay) = &self.replay {
-            board.tape.push(&replay.tape);
-        }
-        self.faults.iter().for_each(|ids| shrink::permit(board, ids));
-        let steps = match self.settings.break_at {
-            Some(step) => Steps::Break(step),
-            None if self.settings.check && !self.settings.debug => Steps::Log,
-            None => Steps::Ignore,
-        };
-        let watchdog = if self.settings.debug { Duration::MAX } else { self.watchdog };
-        Order {
-            seed,
-            conditions: self.conditions,
-            cores: self.cores,
-            watchdog,
-            replay: self.replay.is_some(),
-            selective: self.faults.is_some(),
-            traced: self.settings.trace.is_some(),
-            steps,
-        }
     }
 }
 
@@ -163,14 +132,4 @@ fn load_replay(path: &Path, this: &Identity, by_name: bool) -> Result<Option<Rep
         warn(format_args!("SIM_REPLAY is a recording of {recorded}; other tests run as usual"));
     });
     Ok(None)
-}
-
-fn warn_of_slow_build() {
-    static WARNED: Once = Once::new();
-    WARNED.call_once(|| {
-        warn(format_args!(
-            "cpu = \"measured\" is timing an unoptimised build, in which work takes many times \
-             longer than in production. Pass --release, or set opt-level in [profile.test]."
-        ));
-    });
 }

@@ -1,20 +1,21 @@
 //! The entry point of a simulated program.
 
+use std::cell::RefCell;
 use std::process::{self, ExitStatus};
 use std::sync::OnceLock;
 use std::{env, fs, mem, panic};
 
+use crate::board::{Board, Shared};
 use crate::error::Error;
-use crate::output::{Output, Transcript};
+use crate::jobs::{CORES, sweep};
+use crate::output::{Output, Transcript, warn};
 use crate::plan::Plan;
-use crate::process::child::{self, Venue};
-use crate::process::{Board, Forked, Shared, Worker, leave};
-use crate::report::{self, warn};
+use crate::process::child::{self, Isolation};
+use crate::process::{ForkServer, Forked, leave};
 use crate::run::{PANIC_STATUS, Run};
 use crate::settings::VARIABLES;
 use crate::spec::Spec;
-use crate::trace::{self, Trace};
-use crate::{command, sometimes, sweep};
+use crate::{command, report, sometimes};
 
 /// The seed of the simulation that has had this process to itself, if one has.
 static SEED: OnceLock<u64> = OnceLock::new();
@@ -47,7 +48,7 @@ fn try_main<F: Future>(spec: &Spec, body: impl FnOnce() -> F) -> Result<F::Outpu
         if !plan.is_one_seed() || plan.settings.check {
             warn(format_args!("{} runs once: it starts after a thread does", spec.origin.path()));
         }
-        return run_in_place(&plan, Venue::Crowded, body);
+        return run_in_place(&plan, Isolation::Shared, body);
     }
     for name in VARIABLES {
         // SAFETY: there is no other thread.
@@ -55,31 +56,32 @@ fn try_main<F: Future>(spec: &Spec, body: impl FnOnce() -> F) -> Result<F::Outpu
     }
     if plan.settings.debug {
         SEED.get_or_init(|| *plan.seeds.start());
-        return run_in_place(&plan, Venue::Program, body);
+        return run_in_place(&plan, Isolation::Program, body);
     }
     let board = supervise(&plan)?;
     SEED.get_or_init(|| board.order().seed);
-    Ok(child::run(board, Venue::Program, body).unwrap_or_else(|| child::leave(0)))
+    Ok(child::run(board, Isolation::Program, body).unwrap_or_else(|| child::leave(0)))
 }
 
 /// Returns in each process that is to run a seed, and never in this one.
 fn supervise(plan: &Plan) -> Result<&'static Shared, Error> {
     let captured = !plan.is_one_seed() || plan.settings.check;
-    let mut workers = Vec::new();
-    for _ in 0..sweep::max_jobs(plan) {
-        match Worker::fork(captured)? {
-            Forked::Launcher(worker) => workers.push(worker),
+    let mut servers = Vec::new();
+    for _ in plan.seeds.clone().take(plan.settings.jobs.unwrap_or(*CORES)) {
+        match ForkServer::fork(captured)? {
+            Forked::Launcher(server) => servers.push(server),
             Forked::Child(board) => {
                 // They are the launcher's to dismiss.
-                mem::forget(workers);
+                mem::forget(servers);
                 return Ok(board);
             }
         }
     }
-    let mut hire = || Ok(workers.pop().expect("a sweep keeps to `max_jobs`"));
-    let failed = sweep::sweep(plan, Transcript::new(true), &mut hire)?;
-    drop(workers);
-    let Some(run) = failed else {
+    let servers = RefCell::new(servers);
+    let spawn = || Ok(servers.borrow_mut().pop().expect("there is one for each seed or job"));
+    let run = sweep(plan, Transcript::new(true), &spawn)?;
+    drop(servers);
+    let Some(run) = report::unless_failed(plan, run) else {
         if !plan.is_one_seed() {
             sometimes::report();
         }
@@ -93,20 +95,18 @@ fn supervise(plan: &Plan) -> Result<&'static Shared, Error> {
 #[track_caller]
 fn run_in_place<F: Future>(
     plan: &Plan,
-    venue: Venue,
+    isolation: Isolation,
     body: impl FnOnce() -> F,
 ) -> Result<F::Output, Error> {
     let (board, _) = Board::new()?;
-    board.post(plan.order(SEED.get().copied().unwrap_or(*plan.seeds.start()), &board));
-    let output = child::run(&board, venue, body);
-    let mut run = Run::read(&board, ExitStatus::default(), Output::default());
-    run.trace = Trace::keep(plan, &run, &board);
-    if let Some(output) = output {
-        trace::write_passed(plan, run.trace);
-        return Ok(output);
+    let seed = SEED.get().copied().unwrap_or(*plan.seeds.start());
+    board.prepare(plan, seed, plan.faults.as_deref());
+    let output = child::run(&board, isolation, body);
+    let run = Run::read(&board, ExitStatus::default(), Output::default()).finish(plan, &board);
+    match report::unless_failed(plan, run) {
+        Some(run) => panic::resume_unwind(Box::new(report_failure(plan, run))),
+        None => Ok(output.expect("a run that passed has a value")),
     }
-    run.keep_tape(plan, &board);
-    panic::resume_unwind(Box::new(report_failure(plan, run)))
 }
 
 fn report_failure(plan: &Plan, run: Run) -> String {

@@ -1,21 +1,19 @@
 //! What the user reads when a seed fails.
 
 use std::env;
-use std::fmt::{self, Write as _};
-use std::io::{self, Write as _};
+use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
 use crate::command::{executable, quote};
+use crate::faults::Struck;
 use crate::plan::Plan;
 use crate::replay::{MAX_TAPE_BYTES, Replay};
-use crate::run::Run;
+use crate::run::{Run, Shrunk};
 use crate::settings::limit_text;
-use crate::shrink::{self, Struck};
+use crate::trace;
 
-/// Prints past libtest's capture, which would hide a warning from a test that passes.
-pub(crate) fn warn(message: fmt::Arguments) {
-    let _ = io::stderr().write_all(format!("sim: warning: {message}\n").as_bytes());
-}
+/// A report lists this many faults, the last ones.
+const MAX_LISTED: usize = 20;
 
 /// The parts of what is said about a run that failed.
 pub(crate) struct Report {
@@ -26,13 +24,22 @@ pub(crate) struct Report {
     pub(crate) replay: Result<String, String>,
 }
 
+/// Says what there is to say of a run that passed. One that failed is handed back.
+pub(crate) fn unless_failed(plan: &Plan, run: Run) -> Option<Run> {
+    if run.failure.is_some() {
+        return Some(run);
+    }
+    trace::write(plan, &run).inspect(|place| eprintln!("sim: {place}"));
+    None
+}
+
 /// Also writes the files that the report names.
 pub(crate) fn compose(plan: &Plan, run: &Run, command: &str) -> Report {
     let reason = run.failure.as_deref().unwrap_or_default();
-    let page = run.trace.as_ref().and_then(|trace| trace.write(plan, Some(reason)));
+    let page = trace::write(plan, run);
     Report {
         failure: format!("{}: {}", headline(run), reason.trim_end()),
-        details: shrink::story(run) + &page.map(|page| format!("\n\n{page}")).unwrap_or_default(),
+        details: story(run) + &page.map(|page| format!("\n\n{page}")).unwrap_or_default(),
         replay: replay_variables(plan, run).map(|variables| variables + command),
     }
 }
@@ -60,6 +67,34 @@ fn headline(run: &Run) -> String {
         Some(digest) => format!("seed {seed} failed (step {steps}, digest {digest:016x})"),
         None => format!("seed {seed} failed"),
     }
+}
+
+/// A paragraph on the faults of a failed run, after an empty line. Empty if it drew none.
+fn story(run: &Run) -> String {
+    let count = run.faults.len();
+    let mut story = match run.shrunk {
+        None if count == 0 => return String::new(),
+        None => format!("\n\n{} struck:", faults(count)),
+        Some(Shrunk { from, .. }) if count == 0 => {
+            format!("\n\nShrunk from {} to none: it fails without them.", faults(from))
+        }
+        Some(Shrunk { from, trials, ran_out_of_time }) => {
+            let more = if ran_out_of_time { "; SIM_SHRINK=5m would try for longer" } else { "" };
+            format!("\n\nShrunk from {} to {count} (trials: {trials}{more}):", faults(from))
+        }
+    };
+    let hidden = count.saturating_sub(MAX_LISTED);
+    if hidden > 0 {
+        let _ = write!(story, "\n  ... {hidden} earlier");
+    }
+    for Struck { time, what, .. } in &run.faults[hidden..] {
+        let _ = write!(story, "\n  {time:>12}  {what}");
+    }
+    story
+}
+
+fn faults(count: usize) -> String {
+    format!("{count} fault{}", if count == 1 { "" } else { "s" })
 }
 
 /// The variables that select `run`, each followed by a space.

@@ -1,17 +1,19 @@
 //! What came of one seed.
 
+use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::board::{Shared, Verdict};
+use crate::faults::Struck;
 use crate::output::Output;
 use crate::plan::Plan;
-use crate::process::{Shared, Verdict, describe_exit};
-use crate::replay::Replay;
-use crate::shrink::{Shrunk, Struck};
-use crate::trace::Trace;
+use crate::record::Trace;
 
 /// What Rust programs exit with after a panic.
 pub(crate) const PANIC_STATUS: i32 = 101;
+
+pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 
 pub(crate) struct Run {
     pub(crate) seed: u64,
@@ -32,6 +34,15 @@ pub(crate) struct Run {
     /// What it saw of each `sometimes!`.
     pub(crate) sometimes: Vec<u8>,
     pub(crate) trace: Option<Trace>,
+}
+
+/// What shrinking did.
+#[derive(Clone, Copy)]
+pub(crate) struct Shrunk {
+    /// How many faults there were.
+    pub(crate) from: usize,
+    pub(crate) trials: usize,
+    pub(crate) ran_out_of_time: bool,
 }
 
 impl Run {
@@ -69,19 +80,33 @@ impl Run {
         });
     }
 
-    /// The kernel notices a departure while the tape lasts. This notices one at the very end.
-    pub(crate) fn compare_with(&mut self, replay: &Replay) {
-        if self.digest.is_some() && self.digest != replay.digest {
+    /// Holds the run against a replay's record, and takes from `board` what its report may need.
+    pub(crate) fn finish(mut self, plan: &Plan, board: &Shared) -> Self {
+        // The kernel notices a departure while the tape lasts. This notices one at the very end.
+        if self.digest.is_some() && plan.replay.as_ref().is_some_and(|it| it.digest != self.digest)
+        {
             self.fail(format!(
                 "the replay departs from the record by step {}, its last: the code has changed, \
                  or depends on something outside the simulation",
                 self.steps
             ));
         }
+        let Shared { tape, trace, .. } = board;
+        let has_failed = self.failure.is_some();
+        if has_failed && plan.is_recording() && tape.is_whole() {
+            self.tape = Some(tape.bytes().to_vec());
+        }
+        if plan.settings.trace.is_some() && (has_failed || self.seed == *plan.seeds.start()) {
+            self.trace = Some(Trace { bytes: trace.bytes().to_vec(), is_whole: trace.is_whole() });
+        }
+        self
     }
+}
 
-    pub(crate) fn keep_tape(&mut self, plan: &Plan, board: &Shared) {
-        let is_needed = self.failure.is_some() && plan.is_recording();
-        self.tape = (is_needed && board.tape.is_whole()).then(|| board.tape.bytes().to_vec());
+fn describe_exit(status: ExitStatus) -> String {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => format!("exited with status {code}"),
+        (_, Some(libc::SIGKILL)) => "was killed (SIGKILL), perhaps for lack of memory".to_owned(),
+        _ => format!("was ended by {status}"),
     }
 }

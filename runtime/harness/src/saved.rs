@@ -4,21 +4,15 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::error::Error;
-use crate::output::Transcript;
 use crate::plan::Plan;
-use crate::process::Worker;
 use crate::replay::Replay;
 use crate::run::Run;
-use crate::sweep::sweep;
 
-/// Where a package keeps them.
-pub(crate) const FOLDER: &str = "sim-failures";
+/// Runs a plan, and returns the run if it fails.
+type Attempt<'a> = &'a dyn Fn(&Plan) -> Result<Option<Run>, Error>;
 
 /// Runs the test's saved failures. Returns the first that still fails, with its plan.
-pub(crate) fn run(
-    plan: &Plan,
-    hire: &mut dyn FnMut() -> io::Result<Worker>,
-) -> Result<Option<(Plan, Run)>, Error> {
+pub(crate) fn run(plan: &Plan, attempt: Attempt) -> Result<Option<(Plan, Run)>, Error> {
     let wants_one_run =
         plan.replay.is_some() || plan.settings.seeds.is_some() && plan.is_one_seed();
     if wants_one_run {
@@ -27,7 +21,7 @@ pub(crate) fn run(
     for path in files(&plan.saved).map_err(|error| unreadable(&plan.saved, error.into()))? {
         let replay = Replay::load(&path).map_err(|error| unreadable(&path, error))?;
         if replay.identity == plan.identity
-            && let Some(failed) = retry(plan, &path, replay, hire)?
+            && let Some(failed) = retry(plan, &path, replay, attempt)?
         {
             eprintln!("sim: the saved failure {path:?} still fails");
             return Ok(Some(failed));
@@ -42,7 +36,7 @@ fn retry(
     plan: &Plan,
     path: &Path,
     replay: Replay,
-    hire: &mut dyn FnMut() -> io::Result<Worker>,
+    attempt: Attempt,
 ) -> Result<Option<(Plan, Run)>, Error> {
     let mut plan = plan.clone();
     plan.seeds = replay.seed..=replay.seed;
@@ -51,13 +45,13 @@ fn retry(
     if replay.conditions.is_measured() {
         let (mut exact, digest) = (plan.clone(), replay.digest);
         (exact.replay, exact.settings.replay) = (Some(replay), Some(path.to_owned()));
-        let failed = sweep(&exact, Transcript::new(false), hire)?;
+        let failed = attempt(&exact)?;
         if let Some(run) = failed.filter(|run| run.digest.is_some() && run.digest == digest) {
             return Ok(Some((exact, run)));
         }
     }
     plan.is_saved = true;
-    Ok(sweep(&plan, Transcript::new(false), hire)?.map(|run| (plan, run)))
+    Ok(attempt(&plan)?.map(|run| (plan, run)))
 }
 
 /// The replay files in `folder`, by name.

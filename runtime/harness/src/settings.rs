@@ -2,9 +2,10 @@
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, path};
+use std::{env, fs, path};
 
 use sim_kernel::Cpu;
 
@@ -80,7 +81,7 @@ impl Settings {
             replay: variables.path("SIM_REPLAY"),
             failures: variables.path("SIM_FAILURES"),
             shrink: variables.parse("SIM_SHRINK", budget, "a duration such as 30s, or off")?,
-            trace: variables.get("SIM_TRACE").map(|typed| crate::trace::folder(&typed)),
+            trace: variables.typed_path("SIM_TRACE").map(|typed| cargo_folder().join(typed)),
             check: variables.parse("SIM_CHECK", switch, "1 or 0")?.unwrap_or(false),
             debug: debug.unwrap_or(false) || break_at.is_some(),
             break_at,
@@ -111,14 +112,26 @@ impl Variables<'_> {
         parsed.map(Some).ok_or(Error::Setting { name, value, expected })
     }
 
+    fn typed_path(&self, name: &str) -> Option<PathBuf> {
+        let value = self.get(name)?;
+        Some(value.to_str().map_or(Path::new(&value), |text| Path::new(text.trim())).to_owned())
+    }
+
     /// Cargo runs a test in its package's directory, but a relative path was typed in the shell's.
     fn path(&self, name: &str) -> Option<PathBuf> {
-        let value = self.get(name)?;
-        let typed = value.to_str().map_or(Path::new(&value), |text| Path::new(text.trim()));
-        let from_shell = self.get("PWD").map(|shell| Path::new(&shell).join(typed));
-        let path = from_shell.filter(|path| path.exists()).unwrap_or_else(|| typed.to_owned());
+        let typed = self.typed_path(name)?;
+        let from_shell = self.get("PWD").map(|shell| Path::new(&shell).join(&typed));
+        let path = from_shell.filter(|path| path.exists()).unwrap_or(typed);
         Some(path::absolute(&path).unwrap_or(path))
     }
+}
+
+/// Where cargo was started, if it started this process, and otherwise where this process was.
+fn cargo_folder() -> PathBuf {
+    let parent = PathBuf::from(format!("/proc/{}", parent_id()));
+    let is_cargo = fs::read(parent.join("comm")).is_ok_and(|name| name.starts_with(b"cargo"));
+    let folder = if is_cargo { fs::read_link(parent.join("cwd")) } else { env::current_dir() };
+    folder.unwrap_or_default()
 }
 
 fn seeds(text: &str) -> Option<RangeInclusive<u64>> {

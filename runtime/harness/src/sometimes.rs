@@ -8,11 +8,8 @@ use std::sync::{Mutex, Once, PoisonError};
 
 use sim_probes::__private::{self as probes, Kind, Probe};
 
-use crate::process::Shared;
-use crate::report::warn;
-
-/// The board has room for so many.
-pub(crate) const MAX_PROBES: usize = 1 << 20;
+use crate::board::Shared;
+use crate::output::warn;
 
 struct Tally {
     runs: u64,

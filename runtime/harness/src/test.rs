@@ -5,19 +5,19 @@ use std::{env, panic};
 
 use sim_kernel::{ambient, inside, outside};
 
+use crate::board::Board;
 use crate::error::Error;
 use crate::explore::Explorer;
+use crate::jobs::sweep;
 use crate::libtest::Test;
-use crate::output::Transcript;
+use crate::output::{Transcript, warn};
 use crate::plan::Plan;
-use crate::process::child::{self, Venue};
-use crate::process::{Board, Role, Worker, become_child, is_debugged};
-use crate::shrink::{self, shrink};
+use crate::process::child::{self, Isolation};
+use crate::process::{ForkServer, Role, become_child, is_debugged};
+use crate::run::RETURNED_ERROR;
+use crate::shrink::shrink;
 use crate::spec::Spec;
-use crate::sweep::sweep;
 use crate::{command, report, saved, sometimes};
-
-pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 
 /// Runs `body` in a fresh process for each seed. To be called from a `#[test]`.
 ///
@@ -30,14 +30,16 @@ pub fn test<F: Future<Output: Termination>>(spec: Spec, body: impl FnOnce() -> F
         !inside() || ambient::is_current(),
         "a simulated test cannot be called inside a simulation"
     );
-    let summons = match outside(|| Role::of(&spec.origin)) {
+    let inherited = match outside(|| Role::of(&spec.origin)) {
         Role::Launcher => return outside(|| launch(&spec)),
         Role::Passing => return,
-        Role::Worker(summons) => summons,
+        Role::Server(inherited) => inherited,
     };
-    let board = outside(|| summons.answer());
-    child::run(board, Venue::Test, || async { judge(body().await) });
-    outside(|| if summons.is_in_place() { child::report_and_leave(board) } else { child::leave(0) })
+    let board = outside(|| inherited.serve());
+    child::run(board, Isolation::Test, || async { judge(body().await) });
+    outside(
+        || if inherited.is_in_place() { child::report_and_leave(board) } else { child::leave(0) },
+    )
 }
 
 /// `report` prints an `Err` the way that libtest would.
@@ -76,28 +78,28 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
             return Err(Error::DebugSuite(command::quote(&test.name)));
         }
         let (board, file) = Board::new()?;
-        board.post(plan.order(*plan.seeds.start(), &board));
+        board.prepare(&plan, *plan.seeds.start(), plan.faults.as_deref());
         return Err(become_child(&spec.origin, &arguments, &file).into());
     }
     if test.arguments.by_name && is_debugged() {
-        report::warn(format_args!("breakpoints in a seed are hit only with SIM_DEBUG=1"));
+        warn("breakpoints in a seed are hit only with SIM_DEBUG=1");
     }
-    let transcript = Transcript::new(test.arguments.live_output);
-    let hire = &mut || Worker::spawn(&spec.origin, &arguments);
-    let saved = if spec.should_panic { None } else { saved::run(&plan, hire)? };
-    let (plan, run) = match saved {
-        Some(failed) => failed,
-        None => match sweep(&plan, transcript, hire)? {
-            Some(run) => (plan, run),
-            None => {
-                if !plan.is_one_seed() {
-                    sometimes::report_at_exit();
-                }
-                return Ok(None);
-            }
-        },
+    let spawn = &|| ForkServer::spawn(&spec.origin, &arguments);
+    let attempt = |plan: &Plan, is_live| {
+        Ok(report::unless_failed(plan, sweep(plan, Transcript::new(is_live), spawn)?))
     };
-    let run = if spec.should_panic { run } else { shrink(&plan, run, shrink::jobs(&plan), hire)? };
+    let saved = if spec.should_panic { None } else { saved::run(&plan, &|it| attempt(it, false))? };
+    let (plan, run) = if let Some(failed) = saved {
+        failed
+    } else if let Some(run) = attempt(&plan, test.arguments.live_output)? {
+        (plan, run)
+    } else {
+        if !plan.is_one_seed() {
+            sometimes::report_at_exit();
+        }
+        return Ok(None);
+    };
+    let run = if spec.should_panic { run } else { shrink(&plan, run, spawn)? };
     let command = command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
     Ok(Some(report::failure(&plan, run, &command)))
 }

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use clap::Args;
 
 use crate::error::{Error, Result};
-use crate::results::{Junit, Results, Summary};
+use crate::results::{Results, Summary, junit};
 
 const STDOUT: &str = "-";
 
@@ -39,7 +39,7 @@ impl Outputs {
     }
 
     pub fn deliver(&self, results: &Results) -> Result<ExitCode> {
-        let files = [(&self.json, results.to_json()), (&self.junit, Junit(results).to_string())];
+        let files = [(&self.json, results.to_json()), (&self.junit, junit(results))];
         let summary = Summary(results).to_string();
         // A reader that has left must not cost the files.
         let _ = match files.iter().any(|(path, _)| path.as_deref() == Some(STDOUT.as_ref())) {

@@ -7,8 +7,10 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::time::{Duration, Instant};
-use std::{mem, process, ptr, thread};
+use std::{process, thread};
 
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{self as unix, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use serde::Deserialize;
 
 use super::{TICK, Target};
@@ -57,7 +59,7 @@ type GiveUp<'a> = &'a dyn Fn() -> bool;
 
 pub struct Session {
     /// Also the number of the process group, which keeps the terminal's Ctrl-C from the seeds.
-    pid: libc::pid_t,
+    pid: Pid,
     socket: BufReader<UnixStream>,
     output: File,
     is_waiting: bool,
@@ -65,8 +67,7 @@ pub struct Session {
 
 /// Makes this process the parent of those whose own is killed, so that it can wait for them.
 pub fn adopt_orphans() {
-    // SAFETY: the option takes a flag and touches no memory.
-    unsafe { libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as libc::c_ulong) };
+    let _ = unix::set_child_subreaper(Some(unix::getpid()));
 }
 
 impl Session {
@@ -77,15 +78,12 @@ impl Session {
         let mut command = target.command();
         command.env("SIM_EXPLORE", format!("{descriptor} {}", process::id()));
         command.stdout(output.try_clone()?).stderr(output.try_clone()?).process_group(0);
-        // SAFETY: the hook makes only system calls, which touch no memory.
-        unsafe {
-            command.pre_exec(move || {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-                libc::fcntl(descriptor, libc::F_SETFD, 0);
-                Ok(())
-            });
-        }
-        let pid = command.spawn()?.id() as libc::pid_t;
+        let hook = move || {
+            unix::set_parent_process_death_signal(Some(Signal::KILL))?;
+            Ok(fcntl_setfd(&far_end, FdFlags::empty())?)
+        };
+        // SAFETY: the hook makes only system calls.
+        let pid = Pid::from_child(&unsafe { command.pre_exec(hook) }.spawn()?);
         Ok(Self { pid, socket: BufReader::new(socket), output, is_waiting: false })
     }
 
@@ -152,13 +150,8 @@ impl Session {
 
     /// It is not reaped yet, so that its number stays its own.
     fn has_ended(&self) -> bool {
-        // SAFETY: all zeroes is a valid `siginfo_t`, which is a place for the result.
-        unsafe {
-            let mut info: libc::siginfo_t = mem::zeroed();
-            let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, self.pid as libc::id_t, &mut info, options) != 0
-                || info.si_pid() != 0
-        }
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(unix::waitid(WaitId::Pid(self.pid), options), Ok(None))
     }
 }
 
@@ -173,11 +166,7 @@ impl Drop for Session {
         while self.is_waiting && !self.has_ended() && began.elapsed() < FAREWELL {
             thread::sleep(Duration::from_millis(1));
         }
-        // SAFETY: the group's leader is a child that has not been reaped, so the number is still
-        // its. The calls touch no memory.
-        unsafe {
-            libc::kill(-self.pid, libc::SIGKILL);
-            while libc::waitpid(-self.pid, ptr::null_mut(), 0) > 0 {}
-        }
+        let _ = unix::kill_process_group(self.pid, Signal::KILL);
+        while unix::waitpgid(self.pid, WaitOptions::empty()).is_ok() {}
     }
 }

@@ -7,7 +7,7 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufRead;
 
-pub use junit::Junit;
+pub use junit::junit;
 use serde::{Deserialize, Serialize};
 pub use shard::Shard;
 pub use summary::Summary;
@@ -256,7 +256,7 @@ mod tests {
             if Results::read(text.as_bytes()).and_then(|results| merged.merge(results)).is_ok() {
                 merged.note_missing_shards();
                 assert!(Summary(&merged).to_string().ends_with('\n'));
-                assert!(Junit(&merged).to_string().ends_with("</testsuites>\n"));
+                assert!(junit(&merged).ends_with("</testsuites>\n"));
                 accepted += 1;
             }
         }

@@ -97,12 +97,13 @@ impl Display for Count {
     }
 }
 
-/// The user's text, which must not steer the terminal.
-struct Text<'a>(&'a str);
+/// The user's text, which must neither steer a terminal nor break XML.
+pub(super) struct Text<'a>(pub(super) &'a str);
 
 impl Display for Text<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.0.chars().try_for_each(|c| match c.is_control() && !matches!(c, '\n' | '\t') {
+        let is_unfit = |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}');
+        self.0.chars().try_for_each(|c| match is_unfit(c) && !matches!(c, '\n' | '\t') {
             true => write!(f, "{}", c.escape_default()),
             false => f.write_char(c),
         })

@@ -1,16 +1,17 @@
-//! The file that stands in for a worker's stdout and stderr.
+//! The file that stands in for a server's stdout and stderr.
 //!
 //! Unlike a pipe it never blocks the writer and does not wake the launcher for every line, so
 //! printing disturbs neither the watchdog nor the measurement of a poll.
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::process::Stdio;
 
-use super::board::memory_file;
-use super::checked;
+use rustix::fs::{FallocateFlags, OFlags, fallocate, fcntl_setfl};
+use rustix::stdio::{dup2_stderr, dup2_stdout};
+
+use crate::board::memory_file;
 use crate::output::Output;
 
 pub(super) struct Capture {
@@ -21,8 +22,7 @@ pub(super) struct Capture {
 impl Capture {
     pub(super) fn new() -> io::Result<Self> {
         let file = memory_file()?;
-        // SAFETY: the command takes flags and touches no memory.
-        checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETFL, libc::O_APPEND) })?;
+        fcntl_setfl(&file, OFlags::APPEND)?;
         Ok(Self { file, collected: 0 })
     }
 
@@ -32,11 +32,7 @@ impl Capture {
 
     /// Sends this process's own output here.
     pub(super) fn redirect(self) -> io::Result<()> {
-        for stream in [libc::STDOUT_FILENO, libc::STDERR_FILENO] {
-            // SAFETY: nothing owns the standard streams' descriptors.
-            checked(unsafe { libc::dup2(self.file.as_raw_fd(), stream) })?;
-        }
-        Ok(())
+        Ok(dup2_stdout(&self.file).and_then(|()| dup2_stderr(&self.file))?)
     }
 
     /// Moves what has been written since the last call to `output`, and frees its memory.
@@ -57,9 +53,9 @@ impl Capture {
             position += count as u64;
         }
         self.collected = position;
-        let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-        // SAFETY: the call touches no memory. Should it fail, `rewind` frees the pages later.
-        unsafe { libc::fallocate(self.file.as_raw_fd(), mode, 0, position as libc::off_t) };
+        // Should this fail, `rewind` frees the pages later.
+        let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        let _ = fallocate(&self.file, mode, 0, position);
         Ok(())
     }
 

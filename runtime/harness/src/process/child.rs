@@ -10,26 +10,25 @@ use sim_kernel::fault::Fault;
 use sim_kernel::trace::Mark;
 use sim_kernel::{Cause, Config, End, Failure, Observer, Step, Time};
 
-use super::server::or_leave;
-use super::watchdog::{Clock, Watchdog};
-use super::{Order, Shared, Steps, Verdict};
+use super::{or_leave, watchdog};
+use crate::board::{Order, Shared, Steps, Verdict};
+use crate::faults::FaultGate;
+use crate::record::Recorder;
 use crate::run::PANIC_STATUS;
-use crate::shrink::Referee;
-use crate::trace::Recorder;
 use crate::{check, sometimes};
 
 /// The kind of process that a run takes place in.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Venue {
+pub(crate) enum Isolation {
     /// One that ends with the run.
     Test,
     /// One that has nothing else going on, and carries on afterwards.
     Program,
     /// One with other threads, or an earlier simulation.
-    Crowded,
+    Shared,
 }
 
-/// Does once, in a worker, what each of its children would otherwise do. Most of a short run is
+/// Does once, in a server, what each of its children would otherwise do. Most of a short run is
 /// page faults, and looking up a function of libc costs a dozen.
 pub(super) fn prepare() -> io::Result<()> {
     // SAFETY: no other thread runs in this process, and each fork of it runs one simulation.
@@ -38,14 +37,14 @@ pub(super) fn prepare() -> io::Result<()> {
     // SAFETY: the call sets a number.
     unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
     sim_kernel::prepare();
-    std::hint::black_box(std::os::unix::process::parent_id());
+    std::hint::black_box(rustix::process::getppid());
     // SAFETY: zeroes are valid hints, and each call reads or fills only what it is given.
     unsafe {
         libc::sigaltstack(ptr::null(), &mut mem::zeroed());
         let hints = libc::addrinfo { ai_flags: libc::AI_NUMERICHOST, ..mem::zeroed() };
         libc::getaddrinfo(c"no number".as_ptr(), ptr::null(), &hints, &mut ptr::null_mut());
     }
-    Watchdog::start(Duration::from_secs(3600), Clock::Real).map(drop)
+    watchdog::start(Duration::from_secs(3600), libc::CLOCK_MONOTONIC).map(drop)
 }
 
 /// Carries out the order on `board`. Returns the body's value if the run passed.
@@ -54,22 +53,23 @@ pub(super) fn prepare() -> io::Result<()> {
 #[track_caller]
 pub(crate) fn run<F: Future>(
     board: &Shared,
-    venue: Venue,
+    isolation: Isolation,
     body: impl FnOnce() -> F,
 ) -> Option<F::Output> {
     let order = board.order();
-    let _watchdog = or_leave(|| match venue {
-        Venue::Test => Watchdog::start(order.watchdog, Clock::Real),
-        Venue::Program => Watchdog::start(order.watchdog, Clock::Cpu),
-        Venue::Crowded => Ok(None),
+    let _watchdog = or_leave(|| match isolation {
+        Isolation::Test => watchdog::start(order.watchdog, libc::CLOCK_MONOTONIC),
+        // A program may rightly wait for its user.
+        Isolation::Program => watchdog::start(order.watchdog, libc::CLOCK_PROCESS_CPUTIME_ID),
+        Isolation::Shared => Ok(None),
     });
-    if venue != Venue::Crowded {
+    if isolation != Isolation::Shared {
         // SAFETY: no other thread runs in this process, and no other simulation will.
         unsafe { sim_kernel::heap::activate() };
     }
     // SAFETY: the configuration, which is all that keeps the reference, ends with the run.
     let lasting = unsafe { &*ptr::from_ref(board) };
-    let config = configure(lasting, order, venue);
+    let config = configure(lasting, order, isolation);
     if matches!(order.steps, Steps::Break(0 | 1)) {
         trap();
     }
@@ -87,7 +87,9 @@ pub(crate) fn run<F: Future>(
     }
     match &outcome.result {
         // A program is entitled to exit.
-        Err(Failure { cause: Cause::Ended(End::Exit(status)), .. }) if venue != Venue::Test => {
+        Err(Failure { cause: Cause::Ended(End::Exit(status)), .. })
+            if isolation != Isolation::Test =>
+        {
             board.conclude(Verdict::Passed, format_args!(""));
             leave(*status)
         }
@@ -101,10 +103,10 @@ pub(crate) fn run<F: Future>(
     outcome.result.ok()
 }
 
-fn configure(board: &'static Shared, order: Order, venue: Venue) -> Config {
+fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Config {
     let recorder = order.traced.then(|| Recorder::new(&board.trace));
-    let scribe = Scribe { board, steps: order.steps, recorder };
-    let mut observer = Some(Box::new(scribe) as Box<dyn Observer>);
+    let writer = BoardWriter { board, steps: order.steps, recorder };
+    let mut observer = Some(Box::new(writer) as Box<dyn Observer>);
     let is_taping = !order.replay && order.conditions.is_measured();
     if order.steps == Steps::Ignore && !is_taping && !order.traced {
         mem::forget(observer.take());
@@ -117,20 +119,20 @@ fn configure(board: &'static Shared, order: Order, venue: Venue) -> Config {
         cores: order.cores,
         replay: order.replay.then(|| Cow::Borrowed(board.tape.bytes())),
         observer,
-        gate: Some(Box::new(Referee(board))),
-        isolated: venue != Venue::Crowded,
+        gate: Some(Box::new(FaultGate(board))),
+        isolated: isolation != Isolation::Shared,
         ..Config::default()
     }
 }
 
 /// Writes to the board as the run goes, so that a crash loses nothing.
-struct Scribe {
+struct BoardWriter {
     board: &'static Shared,
     steps: Steps,
     recorder: Option<Recorder>,
 }
 
-impl Observer for Scribe {
+impl Observer for BoardWriter {
     fn recorded(&mut self, bytes: &[u8]) {
         self.board.tape.push(bytes);
     }

@@ -4,59 +4,68 @@
 //! kinds of process take part:
 //!
 //! - The **launcher** is the process that the user started. It plans, collects and reports, and
-//!   holds a [`Worker`] for each job.
-//! - A **worker** is the same binary, executed again for one test with addresses that are not
+//!   holds a [`ForkServer`] for each job.
+//! - A **fork server** is the same binary, executed again for one test with addresses that are not
 //!   randomised. It does nothing but fork, and allocates nothing between forks, so every child of
-//!   every worker starts from the same state.
+//!   every server starts from the same state.
 //! - A **child** runs one seed.
 //!
-//! Orders and results travel on a [`Board`] of shared memory, which outlives a child that crashes.
-//! A socket between launcher and worker says whose turn it is.
+//! Orders and results travel on a [board](crate::board) of shared memory, which outlives a child that crashes.
+//! A socket between launcher and server says whose turn it is.
 
-mod board;
 mod capture;
 pub(crate) mod child;
 mod coverage;
+mod launcher;
 mod server;
 mod signals;
 mod watchdog;
-mod worker;
 
 use std::io;
 
-pub(crate) use board::{Board, Log, Order, Shared, Steps, Verdict};
+pub(crate) use launcher::{ForkServer, Forked, become_child, wait_for_any};
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, Signal, WaitOptions};
 pub(crate) use server::Role;
-pub(crate) use signals::describe_exit;
 pub(crate) use watchdog::is_debugged;
-pub(crate) use worker::{Forked, Reply, Worker, become_child, wait_for_any};
 
 /// The result of a C function that returns -1 on failure.
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
-/// Repeats `call` while signals interrupt it.
-fn uninterrupted(mut call: impl FnMut() -> libc::c_int) -> io::Result<libc::c_int> {
-    loop {
-        match checked(call()) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
+/// Returns the copy's id in the original, and `None` in the copy, which dies with it.
+///
+/// # Safety
+///
+/// No other thread may hold a lock.
+unsafe fn fork() -> io::Result<Option<Pid>> {
+    let parent = process::getpid();
+    // SAFETY: the caller's promise.
+    let child = Pid::from_raw(checked(unsafe { libc::fork() })?);
+    if child.is_none() && (die_with_parent().is_err() || process::getppid() != Some(parent)) {
+        leave(1);
     }
+    Ok(child)
 }
 
 /// Waits for one of this process's children to end, and returns its wait status.
-fn reap(pid: libc::pid_t) -> io::Result<libc::c_int> {
-    let mut status = 0;
-    // SAFETY: `status` is a place for the result.
-    uninterrupted(|| unsafe { libc::waitpid(pid, &mut status, 0) })?;
-    Ok(status)
+fn reap(pid: Pid) -> io::Result<libc::c_int> {
+    let ended = retry_on_intr(|| process::waitpid(Some(pid), WaitOptions::empty()))?;
+    Ok(ended.map_or(0, |(_, status)| status.as_raw()))
 }
 
 /// Has the system kill this process when the thread that made it ends.
-fn die_with_parent() {
-    // SAFETY: the option takes a signal's number and touches no memory.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
+fn die_with_parent() -> io::Result<()> {
+    Ok(process::set_parent_process_death_signal(Some(Signal::KILL))?)
+}
+
+/// A server has nobody to return an error to. The launcher shows what it printed.
+fn or_leave<T>(work: impl FnOnce() -> io::Result<T>) -> T {
+    work().unwrap_or_else(|error| {
+        eprintln!("{error}");
+        leave(1)
+    })
 }
 
 /// Ends the process without running destructors and `atexit`, which another process will run.

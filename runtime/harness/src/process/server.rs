@@ -1,19 +1,23 @@
-//! A worker's own side: it forks a child for each order.
+//! A fork server's own side: it forks a child for each order.
 
 use std::fs::{self, File};
-use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::io::{self, Read, Write};
+use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::parent_id;
 use std::time::Duration;
-use std::{env, mem, process, thread};
+use std::{env, mem, thread};
 
-use super::{Board, Shared, checked, child, die_with_parent, leave, reap, signals, uninterrupted};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::process::{Signal, kill_process};
+
+use super::{child, fork, leave, or_leave, reap, signals};
+use crate::board::{Board, Shared};
 use crate::spec::Origin;
 
 /// The descriptors that a launcher leaves to the process it executes.
 #[derive(Clone, Copy)]
-pub(crate) struct Summons {
+pub(crate) struct Inherited {
     pub(super) board: RawFd,
     /// Without one, the order is already on the board and is run in place, for a debugger.
     pub(super) socket: Option<RawFd>,
@@ -22,14 +26,14 @@ pub(crate) struct Summons {
 /// What this process is, for one test.
 pub(crate) enum Role {
     Launcher,
-    Worker(Summons),
-    /// A worker on its way to another simulated test, which the same `#[test]` calls later.
+    Server(Inherited),
+    /// A server on its way to another simulated test, which the same `#[test]` calls later.
     Passing,
 }
 
 impl Role {
     pub(crate) fn of(origin: &Origin) -> Self {
-        let Ok(text) = env::var(Summons::VARIABLE) else { return Self::Launcher };
+        let Ok(text) = env::var(Inherited::VARIABLE) else { return Self::Launcher };
         let mut words = text.splitn(3, ' ');
         let mut descriptor = || words.next()?.parse::<RawFd>().ok();
         let (Some(board), Some(socket)) = (descriptor(), descriptor()) else {
@@ -38,11 +42,11 @@ impl Role {
         if words.next() != Some(origin.path()) {
             return Self::Passing;
         }
-        Self::Worker(Summons { board, socket: (socket >= 0).then_some(socket) })
+        Self::Server(Inherited { board, socket: (socket >= 0).then_some(socket) })
     }
 }
 
-impl Summons {
+impl Inherited {
     pub(super) const VARIABLE: &str = match sim_kernel::WORKER_VARIABLE.to_str() {
         Ok(name) => name,
         Err(_) => unreachable!(),
@@ -58,7 +62,7 @@ impl Summons {
     }
 
     /// Returns in each process that is to run a seed, with the board that holds its order.
-    pub(crate) fn answer(self) -> &'static Shared {
+    pub(crate) fn serve(self) -> &'static Shared {
         or_leave(|| {
             await_quiet()?;
             // SAFETY: the other threads are asleep until this test ends. The launcher left the
@@ -76,54 +80,30 @@ impl Summons {
     }
 }
 
-/// A worker has nobody to return an error to. The launcher shows what it printed.
-pub(super) fn or_leave<T>(work: impl FnOnce() -> io::Result<T>) -> T {
-    work().unwrap_or_else(|error| {
-        eprintln!("{error}");
-        leave(1)
-    })
-}
-
 /// Forks a child whenever the launcher asks. Returns `Ok` only in the children.
 pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Result<&'static Shared> {
     child::prepare()?;
     signals::install(board)?;
     io::stdout().flush()?;
-    let worker = process::id();
     let mut status = 0_i32;
     while socket.write_all(&status.to_ne_bytes()).is_ok() && socket.read_exact(&mut [0]).is_ok() {
         // Only the child keeps the writing end, so its death can be polled for.
         let (death, life) = io::pipe()?;
         // SAFETY: any other thread is asleep and holds no lock.
-        let child = checked(unsafe { libc::fork() })?;
-        if child == 0 {
-            die_with_parent();
-            if parent_id() != worker {
-                leave(1);
-            }
+        let Some(child) = unsafe { fork() }? else {
             mem::forget(life);
             return Ok(board);
-        }
+        };
         drop(life);
-        status = supervise(child, &death, &socket)?;
+        let mut events = [PollFd::new(&death, PollFlags::IN), PollFd::new(&socket, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut events, None))?;
+        // The launcher has hung up.
+        if !events[1].revents().is_empty() {
+            kill_process(child, Signal::KILL)?;
+        }
+        status = reap(child)?;
     }
     leave(0)
-}
-
-/// Waits for the child's status, and kills it first if the launcher hangs up.
-fn supervise(child: libc::pid_t, death: &PipeReader, socket: &UnixStream) -> io::Result<i32> {
-    let mut events = [readable(death), readable(socket)];
-    // SAFETY: the pointer and the count describe the array.
-    uninterrupted(|| unsafe { libc::poll(events.as_mut_ptr(), 2, -1) })?;
-    if events[1].revents != 0 {
-        // SAFETY: the process is a child that has not been reaped, so the number is still its.
-        unsafe { libc::kill(child, libc::SIGKILL) };
-    }
-    reap(child)
-}
-
-pub(super) fn readable(descriptor: &impl AsRawFd) -> libc::pollfd {
-    libc::pollfd { fd: descriptor.as_raw_fd(), events: libc::POLLIN, revents: 0 }
 }
 
 /// Gives the other threads time to fall asleep. libtest's main thread still allocates after it

@@ -4,12 +4,11 @@
 //! board before anything that allocates is tried.
 
 use std::ffi::{c_int, c_void};
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use std::{fmt, io, mem, ptr};
 
-use super::{Shared, Verdict, checked, leave, watchdog};
+use super::{checked, leave, watchdog};
+use crate::board::{Shared, Verdict};
 
 /// The signals that code brings on itself, and what each means.
 const CRASHES: [(c_int, &str); 7] = [
@@ -60,7 +59,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
             stop(board, signal, format_args!("the stack overflowed"))
         }
         Some((_, what)) => stop(board, signal, format_args!("{what}")),
-        None => watchdog::tick(board),
+        None => watchdog::tick(board, &|reason| stop(board, signal, reason)),
     });
     // SAFETY: every thread has an `errno`.
     unsafe { *libc::__errno_location() = errno };
@@ -80,7 +79,7 @@ fn is_overflow(info: &libc::siginfo_t, context: &libc::ucontext_t) -> bool {
 }
 
 /// Ends the run from within the handler of `signal`, giving `reason` and the host and task.
-pub(super) fn stop(board: &Shared, signal: c_int, reason: fmt::Arguments) -> ! {
+fn stop(board: &Shared, signal: c_int, reason: fmt::Arguments) -> ! {
     if board.verdict() == Verdict::Missing {
         board.conclude(Verdict::Stopped, reason);
         // Should the allocator be locked, the alarm ends the wait.
@@ -94,12 +93,4 @@ pub(super) fn stop(board: &Shared, signal: c_int, reason: fmt::Arguments) -> ! {
         }
     }
     leave(128 + signal)
-}
-
-pub(crate) fn describe_exit(status: ExitStatus) -> String {
-    match (status.code(), status.signal()) {
-        (Some(code), _) => format!("exited with status {code}"),
-        (_, Some(libc::SIGKILL)) => "was killed (SIGKILL), perhaps for lack of memory".to_owned(),
-        _ => format!("was ended by {status}"),
-    }
 }

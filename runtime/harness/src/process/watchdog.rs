@@ -9,9 +9,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use std::{mem, ptr};
+use std::{fmt, mem, ptr};
 
-use super::{Shared, checked, signals};
+use super::checked;
+use crate::board::Shared;
 
 /// Debuggers pass this one on without stopping.
 pub(super) const SIGNAL: libc::c_int = libc::SIGALRM;
@@ -19,46 +20,23 @@ pub(super) const SIGNAL: libc::c_int = libc::SIGALRM;
 /// How many ticks the watchdog's length is divided into.
 const TICKS: u32 = 8;
 
-/// What the watchdog's length is measured in.
-#[derive(Clone, Copy)]
-pub(super) enum Clock {
-    Real,
-    /// For a program, which may rightly wait for its user.
-    Cpu,
-}
-
-/// Ticks until it is dropped.
-pub(super) struct Watchdog(libc::timer_t);
-
-impl Watchdog {
-    pub(super) fn start(length: Duration, clock: Clock) -> io::Result<Option<Self>> {
-        if length == Duration::MAX {
-            return Ok(None);
-        }
-        let clock = match clock {
-            Clock::Real => libc::CLOCK_MONOTONIC,
-            Clock::Cpu => libc::CLOCK_PROCESS_CPUTIME_ID,
-        };
-        let tick = (length / TICKS).max(Duration::from_millis(1));
-        let tick =
-            libc::timespec { tv_sec: tick.as_secs() as _, tv_nsec: tick.subsec_nanos().into() };
-        let period = libc::itimerspec { it_interval: tick, it_value: tick };
-        // SAFETY: all zeroes is a valid `sigevent`, and each pointer is to a live local.
-        unsafe {
-            let (mut event, mut timer): (libc::sigevent, _) = (mem::zeroed(), ptr::null_mut());
-            event.sigev_notify = libc::SIGEV_SIGNAL;
-            event.sigev_signo = SIGNAL;
-            checked(libc::timer_create(clock, &mut event, &mut timer))?;
-            checked(libc::timer_settime(timer, 0, &period, ptr::null_mut()))?;
-            Ok(Some(Self(timer)))
-        }
+/// Ticks by `clock` until the result is dropped.
+pub(super) fn start(length: Duration, clock: libc::clockid_t) -> io::Result<Option<impl Sized>> {
+    if length == Duration::MAX {
+        return Ok(None);
     }
-}
-
-impl Drop for Watchdog {
-    fn drop(&mut self) {
-        // SAFETY: the timer is this value's own.
-        unsafe { libc::timer_delete(self.0) };
+    let tick = (length / TICKS).max(Duration::from_millis(1));
+    let tick = libc::timespec { tv_sec: tick.as_secs() as _, tv_nsec: tick.subsec_nanos().into() };
+    let period = libc::itimerspec { it_interval: tick, it_value: tick };
+    // SAFETY: all zeroes is a valid `sigevent`, each pointer is to a live local, and only the
+    // guard knows the timer.
+    unsafe {
+        let (mut event, mut timer): (libc::sigevent, _) = (mem::zeroed(), ptr::null_mut());
+        event.sigev_notify = libc::SIGEV_SIGNAL;
+        event.sigev_signo = SIGNAL;
+        checked(libc::timer_create(clock, &mut event, &mut timer))?;
+        checked(libc::timer_settime(timer, 0, &period, ptr::null_mut()))?;
+        Ok(Some(scopeguard::guard(timer, |timer| _ = libc::timer_delete(timer))))
     }
 }
 
@@ -82,8 +60,8 @@ impl Gauge {
     }
 }
 
-/// Runs in the signal handler, and allocates nothing unless it ends the run.
-pub(super) fn tick(board: &Shared) {
+/// Runs in the signal handler, and allocates nothing unless it has to `stop` the run.
+pub(super) fn tick(board: &Shared, stop: &dyn Fn(fmt::Arguments)) {
     static STEPS: Gauge = Gauge::new();
     static TIME: Gauge = Gauge::new();
     let Some(progress) = sim_kernel::progress() else { return };
@@ -107,7 +85,7 @@ pub(super) fn tick(board: &Shared) {
         "the watchdog stopped the run: {what} for {length} of real time. Look for {cause}, or \
          allow more with SIM_WATCHDOG."
     );
-    signals::stop(board, SIGNAL, reason)
+    stop(reason);
 }
 
 /// Asks for an early tick, unless that has been tried often enough.

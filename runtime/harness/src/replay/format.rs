@@ -19,8 +19,7 @@ use std::time::Duration;
 
 use sim_kernel::Costs;
 
-use super::{Error, Identity, MAX_FAULTS, MAX_TAPE_BYTES, Replay};
-use crate::plan::Conditions;
+use super::{Conditions, Error, Identity, MAX_FAULTS, MAX_TAPE_BYTES, Replay};
 use crate::profile::{FIELDS, Field};
 
 pub(super) const VERSION: u32 = 1;

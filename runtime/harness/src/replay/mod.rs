@@ -5,9 +5,11 @@ mod format;
 use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fmt, process};
 
-use crate::plan::Conditions;
+use sim_kernel::{Costs, Cpu};
+
 use crate::spec::Origin;
 
 /// The longest tape that is recorded, and so the longest that is read.
@@ -27,6 +29,20 @@ pub(crate) struct Replay {
     pub(crate) faults: Option<Vec<u64>>,
     /// The measured costs, as the kernel wrote them.
     pub(crate) tape: Vec<u8>,
+}
+
+/// The settings that, with the seed, decide a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Conditions {
+    pub(crate) cpu: Cpu,
+    pub(crate) time_limit: Duration,
+    pub(crate) costs: Costs,
+}
+
+impl Conditions {
+    pub(crate) fn is_measured(&self) -> bool {
+        self.cpu == Cpu::Measured
+    }
 }
 
 /// Which test a recording is of. It holds no path, so that it is the same on every machine.
@@ -110,10 +126,6 @@ impl fmt::Display for Identity {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use sim_kernel::Cpu;
-
     use super::*;
 
     /// Users keep these files, so this one is never to be written again.

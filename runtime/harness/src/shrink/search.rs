@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use sim_kernel::Rng;
 
-use super::Struck;
+use crate::faults::Struck;
 
 /// With this many faults or fewer every subset is tried, so the result is the smallest there is.
 const EXHAUSTIVE: usize = 8;

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::io::{self, Write};
 
+use miniserde::json::to_string as json;
+
 use super::timeline::{Rows, Source, Timeline, WORLD};
-use crate::json::Json;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Track {
@@ -56,9 +57,9 @@ struct Events<'a> {
 }
 
 pub(super) fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
-    write!(out, r#"{{"displayTimeUnit":"ns","otherData":{{"run":{}}},"#, Json(&timeline.title))?;
+    write!(out, r#"{{"displayTimeUnit":"ns","otherData":{{"run":{}}},"#, json(&timeline.title))?;
     writeln!(out, r#""traceEvents":["#)?;
-    let labels = timeline.labels.iter().map(|label| Json(label).to_string()).collect();
+    let labels = timeline.labels.iter().map(|label| json(label)).collect();
     let mut events = Events { timeline, out, labels, tracks: BTreeSet::new() };
     events.steps()?;
     events.messages()?;
@@ -69,7 +70,7 @@ pub(super) fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> 
         Some(failure) => ("failure", failure.report.as_str(), failure.time, failure.lane),
         None => ("end", "", timeline.end, None),
     };
-    let (report, time, pid) = (Json(report), Micros(time), lane.unwrap_or(WORLD) + 1);
+    let (report, time, pid) = (json(report), Micros(time), lane.unwrap_or(WORLD) + 1);
     write!(out, r#"{{"ph":"i","s":"g","name":"{name}","ts":{time},"pid":{pid},"tid":{pid},"#)?;
     writeln!(out, r#""args":{{"report":{report}}}}}]}}"#)
 }
@@ -104,7 +105,7 @@ impl Events<'_> {
             let (from, to) = ((message.from, Track::Network), (message.to, Track::Network));
             let head = format_args!(r#""ph":"X","dur":0,"name":{}"#, labels[message.label]);
             if message.is_lost {
-                let to = Json(&self.timeline.lanes[message.to].name);
+                let to = json(&self.timeline.lanes[message.to].name);
                 let fields = format_args!(r#"{head},"cat":"lost","args":{{"lost to":{to}}}"#);
                 self.event(from, message.sent, fields)?;
                 continue;
@@ -122,7 +123,7 @@ impl Events<'_> {
         let mut rows = vec![Rows::default(); self.timeline.lanes.len()];
         for band in &self.timeline.bands {
             let track = Track::Faults(rows[band.lane].place(band.start, band.end));
-            let (length, name) = (Micros(band.end - band.start), Json(&band.text));
+            let (length, name) = (Micros(band.end - band.start), json(&band.text));
             let fields = format_args!(r#""ph":"X","cat":"fault","dur":{length},"name":{name}"#);
             self.event((band.lane, track), band.start, fields)?;
         }
@@ -137,7 +138,7 @@ impl Events<'_> {
                 Source::Note => "note",
                 Source::Alarm => "alarm",
             };
-            let name = Json(&line.text);
+            let name = json(&line.text);
             let fields = format_args!(r#""ph":"i","s":"t","cat":"{category}","name":{name}"#);
             self.event((line.lane, Track::Log), line.time, fields)?;
         }
@@ -149,7 +150,7 @@ impl Events<'_> {
         let hosts = hosts.map(|(index, lane)| ((index, Track::Log), "process", lane.name.clone()));
         let tracks = self.tracks.clone().into_iter().map(|at| (at, "thread", at.1.name()));
         for (at, what, name) in hosts.chain(tracks) {
-            let name = Json(&name);
+            let name = json(&name);
             let fields = format_args!(r#""ph":"M","name":"{what}_name","args":{{"name":{name}}}"#);
             self.event(at, 0, fields)?;
         }

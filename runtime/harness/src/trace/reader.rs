@@ -1,8 +1,8 @@
-//! Reads the parts of [records](super::record). A crash may have cut the last one short.
+//! Reads the parts of [records](crate::record). A crash may have cut the last one short.
 
 use std::borrow::Cow;
 
-use super::record::{END_OF_TEXT, Tag};
+use crate::record::{END_OF_TEXT, Tag};
 
 pub(super) struct Reader<'a>(pub(super) &'a [u8]);
 

@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::Trace;
 use super::bands::{Band, Bands, Change};
 use super::reader::Reader;
-use super::record::{SITE_SLOTS, Tag};
+use crate::record::{SITE_SLOTS, Tag, Trace};
 
 /// The lane of the kernel's hidden host, which also shows what concerns no one host.
 pub(super) const WORLD: usize = 0;
@@ -358,8 +357,7 @@ mod tests {
         for _ in 0..3_000 {
             let mut bytes = [Tag::Host as u8, 0, 1, b'a', 0xff].repeat(3);
             bytes.extend((0..random.below(60)).map(|_| *random.pick(&pieces)));
-            let timeline =
-                Timeline::new(String::new(), &Trace { seed: 0, bytes, is_whole: true }, None);
+            let timeline = Timeline::new(String::new(), &Trace { bytes, is_whole: true }, None);
             assert!(timeline.lanes.len() >= 3);
             page::write(&timeline, &mut std::io::sink()).unwrap();
             perfetto::write(&timeline, &mut std::io::sink()).unwrap();

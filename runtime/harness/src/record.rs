@@ -11,18 +11,17 @@ use sim_kernel::fault::Fault;
 use sim_kernel::trace::{Hosts, Mark};
 use sim_kernel::{Cause, Failure, HostId, Site, SiteName, Step, Time};
 
-use super::MAX_TRACE_BYTES;
-use crate::process::Log;
+use crate::board::{Log, MAX_TRACE_BYTES};
 
 /// No UTF-8 holds this byte.
-pub(super) const END_OF_TEXT: u8 = 0xff;
+pub(crate) const END_OF_TEXT: u8 = 0xff;
 
 /// A step names where its task was spawned by a slot, which a `Site` record has filled.
-pub(super) const SITE_SLOTS: usize = 509;
+pub(crate) const SITE_SLOTS: usize = 509;
 
 /// What follows the time is given for each.
 #[derive(Clone, Copy)]
-pub(super) enum Tag {
+pub(crate) enum Tag {
     /// Length, host, task or 0, slot.
     Step,
     /// Slot; the place.
@@ -55,13 +54,19 @@ pub(super) enum Tag {
 }
 
 impl Tag {
-    pub(super) const ALL: [Self; 14] = {
+    pub(crate) const ALL: [Self; 14] = {
         use Tag::*;
         [
             Step, Site, Host, Fault, LinkFault, Injected, Lifted, Note, Alarm, Sent, Lost, Output,
             Failed, End,
         ]
     };
+}
+
+/// The records of one run.
+pub(crate) struct Trace {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) is_whole: bool,
 }
 
 pub(crate) struct Recorder {

@@ -1,23 +1,25 @@
-//! The memory that a launcher, one worker and its children share.
+//! The memory that a launcher, one fork server and its children share.
 //!
-//! They take turns. The launcher touches the board only while its worker has no child, and a
+//! They take turns. The launcher touches the board only while its server has no child, and a
 //! child only between its fork and its exit. All are the same binary, so types agree.
 
 use std::cell::UnsafeCell;
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
 use std::time::Duration;
-use std::{fmt, io, ptr, slice};
+use std::{fmt, io, slice};
 
-use super::checked;
-use crate::plan::Conditions;
-use crate::replay::{MAX_FAULTS, MAX_TAPE_BYTES};
-use crate::sometimes::MAX_PROBES;
-use crate::trace::MAX_TRACE_BYTES;
+use memmap2::{Advice, MmapRaw};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::plan::Plan;
+use crate::replay::{Conditions, MAX_FAULTS, MAX_TAPE_BYTES};
+
+/// Room for some fifty million steps.
+pub(crate) const MAX_TRACE_BYTES: usize = 1 << 30;
 
 /// One run, as the launcher asks for it.
 #[derive(Clone, Copy)]
@@ -73,14 +75,39 @@ pub(crate) struct Shared {
     pub(crate) permitted: Log<{ 8 * MAX_FAULTS }>,
     pub(crate) struck: Log<{ 8 * MAX_FAULTS }>,
     /// What the run has seen of each `sometimes!`.
-    pub(crate) sometimes: Log<MAX_PROBES>,
+    pub(crate) sometimes: Log<{ 1 << 20 }>,
     pub(crate) trace: Log<MAX_TRACE_BYTES>,
     pub(crate) tape: Log<MAX_TAPE_BYTES>,
     pub(crate) steps: Log<{ 512 << 20 }>,
 }
 
 impl Shared {
-    /// Readies the board for a run.
+    /// Readies the board for a run of `seed`, in which only the `faults` with these sorted ids may
+    /// strike, if any are given.
+    pub(crate) fn prepare(&self, plan: &Plan, seed: u64, faults: Option<&[u64]>) {
+        let settings = &plan.settings;
+        self.tape.clear();
+        plan.replay.iter().for_each(|replay| self.tape.push(&replay.tape));
+        self.permitted.clear();
+        // Big-endian, so that the bytes sort as the numbers do.
+        faults.into_iter().flatten().for_each(|id| self.permitted.push(&id.to_be_bytes()));
+        self.post(Order {
+            seed,
+            conditions: plan.conditions,
+            cores: plan.cores,
+            watchdog: if settings.debug { Duration::MAX } else { plan.watchdog },
+            replay: plan.replay.is_some(),
+            selective: faults.is_some(),
+            traced: settings.trace.is_some(),
+            steps: match settings.break_at {
+                Some(step) => Steps::Break(step),
+                None if settings.check && !settings.debug => Steps::Log,
+                None => Steps::Ignore,
+            },
+        });
+    }
+
+    /// Clears what the last run left, but for what `order` reads.
     pub(crate) fn post(&self, order: Order) {
         // SAFETY: it is the launcher's turn, and no reference to the order is ever handed out.
         unsafe { self.order.get().write(MaybeUninit::new(order)) };
@@ -175,31 +202,25 @@ impl<const N: usize> fmt::Write for &Log<N> {
 }
 
 /// The launcher's mapping of a board.
-pub(crate) struct Board(*mut Shared);
+pub(crate) struct Board(MmapRaw);
 
 impl Board {
-    /// A new board, and the file by which a worker attaches to it.
+    /// A new board, and the file by which a server attaches to it.
     pub(crate) fn new() -> io::Result<(Self, File)> {
         let file = memory_file()?;
         file.set_len(size_of::<Shared>() as u64)?;
-        let board = Self(map(&file)?);
-        // One job's board must not move the mappings of the next job's worker.
-        board.advise(libc::MADV_DONTFORK);
-        Ok((board, file))
+        let mapping = MmapRaw::map_raw(&file)?;
+        // One job's board must not move the mappings of the next job's server.
+        let _ = mapping.advise(Advice::DontFork);
+        Ok((Self(mapping), file))
     }
 
     /// Maps a board for the rest of this process's life.
-    pub(super) fn attach(file: File) -> io::Result<&'static Shared> {
-        let board = std::mem::ManuallyDrop::new(Self(map(&file)?));
+    pub(crate) fn attach(file: File) -> io::Result<&'static Shared> {
+        let mapping = MmapRaw::map_raw(&file)?;
         // A core dump would otherwise fill in every unused page.
-        board.advise(libc::MADV_DONTDUMP);
-        // SAFETY: the mapping is never removed, and its bytes are a valid `Shared`.
-        Ok(unsafe { &*board.0 })
-    }
-
-    fn advise(&self, advice: libc::c_int) {
-        // SAFETY: the range is this value's own mapping, and no advice given alters its contents.
-        unsafe { libc::madvise(self.0.cast(), size_of::<Shared>(), advice) };
+        let _ = mapping.advise(Advice::DontDump);
+        Ok(Box::leak(Box::new(Self(mapping))))
     }
 }
 
@@ -208,29 +229,11 @@ impl Deref for Board {
 
     fn deref(&self) -> &Shared {
         // SAFETY: the mapping lasts as long as `self`, and its bytes are a valid `Shared`.
-        unsafe { &*self.0 }
+        unsafe { &*self.0.as_ptr().cast() }
     }
-}
-
-impl Drop for Board {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is this value's own, and nothing borrows from it any more.
-        unsafe { libc::munmap(self.0.cast(), size_of::<Shared>()) };
-    }
-}
-
-fn map(file: &File) -> io::Result<*mut Shared> {
-    let (size, access) = (size_of::<Shared>(), libc::PROT_READ | libc::PROT_WRITE);
-    // SAFETY: a new mapping, at an address of the system's choice, disturbs no other memory.
-    let address =
-        unsafe { libc::mmap(ptr::null_mut(), size, access, libc::MAP_SHARED, file.as_raw_fd(), 0) };
-    if address == libc::MAP_FAILED { Err(io::Error::last_os_error()) } else { Ok(address.cast()) }
 }
 
 /// An empty file that lives in memory and has no name.
-pub(super) fn memory_file() -> io::Result<File> {
-    // SAFETY: the name is a C string.
-    let descriptor = checked(unsafe { libc::memfd_create(c"sim".as_ptr(), libc::MFD_CLOEXEC) })?;
-    // SAFETY: the descriptor is new, and has no other owner.
-    Ok(unsafe { File::from_raw_fd(descriptor) })
+pub(crate) fn memory_file() -> io::Result<File> {
+    Ok(memfd_create(c"sim", MemfdFlags::CLOEXEC)?.into())
 }
