@@ -6,14 +6,29 @@ pub const __SIMULATED: bool = true;
 /// What the attributes expand to.
 #[doc(hidden)]
 pub mod __sim {
-    pub use sim_tokio::entry::{main, test};
-    pub use sim_tokio::sim_harness::spec;
+    pub use sim_harness::spec;
+    use sim_tokio::entry;
     pub use sim_tokio::sim_macros::{tokio_enter_main as enter_main, tokio_enter_test as enter_test};
 
     #[cfg(all(feature = "macros", feature = "rt-multi-thread"))]
     pub use ::tokio_macros::{main as stock_main, test as stock_test};
     #[cfg(all(feature = "macros", not(feature = "rt-multi-thread")))]
     pub use ::tokio_macros::{main_rt as stock_main, test_rt as stock_test};
+
+    /// Runs what `#[tokio::test]` made of a test: code that builds a runtime and blocks on it.
+    #[track_caller]
+    pub fn test<R: std::process::Termination>(spec: sim_harness::Spec, body: impl FnOnce() -> R) {
+        sim_harness::test(spec.tokio().cores(entry::CORES), || async { entry::as_main_thread(body) });
+    }
+
+    /// Runs what `#[tokio::main]` made of `main`, in the caller's simulation or else a new one.
+    #[track_caller]
+    pub fn main<R>(spec: sim_harness::Spec, body: impl FnOnce() -> R) -> R {
+        if entry::inside() {
+            return entry::nested_main(body);
+        }
+        sim_harness::main(spec.tokio().cores(entry::CORES), || async { entry::as_main_thread(body) })
+    }
 }
 
 // Shadows the crate of this name, so that the re-exports above pick our attributes.

@@ -1,13 +1,14 @@
 //! How tokio code gets into a simulation, and by whose rules its runtimes then play.
 
 pub use sim_kernel::ambient::expect_guests;
+pub use sim_kernel::inside;
 use sim_kernel::task::Spawn;
 use sim_kernel::{Order, Subsystem, ambient, thread};
 
 use crate::context::{self, Region};
 
 /// Code that was written for a real machine counts on more than one worker.
-const CORES: usize = 4;
+pub const CORES: usize = 4;
 
 /// How a runtime that the program builds treats its tasks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,21 +43,9 @@ impl Rules {
     }
 }
 
-/// Runs what `#[tokio::test]` made of a test: code that builds a runtime and blocks on it.
+/// Runs what `#[tokio::main]` made of `main`, in the caller's simulation.
 #[track_caller]
-pub fn test<R>(spec: sim_harness::Spec, body: impl FnOnce() -> R + 'static)
-where
-    R: std::process::Termination + 'static,
-{
-    sim_harness::test(spec.tokio().cores(CORES), || async { as_main_thread(body) });
-}
-
-/// Runs what `#[tokio::main]` made of `main`, in the caller's simulation or else a new one.
-#[track_caller]
-pub fn main<R: 'static>(spec: sim_harness::Spec, body: impl FnOnce() -> R + 'static) -> R {
-    if !sim_kernel::inside() {
-        return sim_harness::main(spec.tokio().cores(CORES), || async { as_main_thread(body) });
-    }
+pub fn nested_main<R>(body: impl FnOnce() -> R) -> R {
     match context::region() {
         // A boot future that calls a service's `main`.
         Region::HostTask => crate::task::block_in_place(body),
@@ -65,7 +54,7 @@ pub fn main<R: 'static>(spec: sim_harness::Spec, body: impl FnOnce() -> R + 'sta
 }
 
 /// Turns the simulation's first task into a plain thread.
-fn as_main_thread<R>(body: impl FnOnce() -> R) -> R {
+pub fn as_main_thread<R>(body: impl FnOnce() -> R) -> R {
     sim_kernel::with(|rules: &mut Rules| *rules = Rules::Tokio);
     thread::release_worker();
     // The poll hook puts it back.

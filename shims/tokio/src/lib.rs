@@ -21,7 +21,7 @@ pub mod task;
 pub mod time;
 
 #[doc(hidden)]
-pub use {sim_harness, sim_libc, sim_macros};
+pub use {sim_libc, sim_macros};
 
 /// Locks `mutex`, poisoned or not: a panic in a task leaves the runtime usable.
 ///

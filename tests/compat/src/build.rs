@@ -7,36 +7,13 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
 
 use crate::Repository;
-use crate::checkout::Checkout;
+use crate::checkout::{Checkout, Target};
 use crate::suite::Suite;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Side {
     Real,
     Simulated,
-}
-
-#[derive(PartialEq)]
-pub enum Target {
-    Library,
-    File { name: String, required_features: Vec<String> },
-}
-
-impl Target {
-    pub fn of(target: &cargo_metadata::Target) -> Option<Self> {
-        if target.is_test() {
-            let required_features = target.required_features.clone();
-            return Some(Self::File { name: target.name.clone(), required_features });
-        }
-        (target.is_lib() && target.test).then_some(Self::Library)
-    }
-
-    pub fn label(&self) -> &str {
-        match self {
-            Self::Library => "lib",
-            Self::File { name, .. } => name,
-        }
-    }
 }
 
 /// The program of each target that compiles. Published tests often lean on files or crates that

@@ -10,8 +10,30 @@ use cargo_metadata::{MetadataCommand, Package};
 use toml::{Table, Value, toml};
 
 use crate::Repository;
-use crate::build::Target;
 use crate::suite::Suite;
+
+#[derive(PartialEq)]
+pub enum Target {
+    Library,
+    File { name: String, required_features: Vec<String> },
+}
+
+impl Target {
+    pub fn of(target: &cargo_metadata::Target) -> Option<Self> {
+        if target.is_test() {
+            let required_features = target.required_features.clone();
+            return Some(Self::File { name: target.name.clone(), required_features });
+        }
+        (target.is_lib() && target.test).then_some(Self::Library)
+    }
+
+    pub fn label(&self) -> &str {
+        match self {
+            Self::Library => "lib",
+            Self::File { name, .. } => name,
+        }
+    }
+}
 
 pub struct Checkout {
     pub folder: PathBuf,

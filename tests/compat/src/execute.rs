@@ -7,8 +7,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 
-use crate::build::{Side, Target};
-use crate::checkout::Checkout;
+use crate::build::Side;
+use crate::checkout::{Checkout, Target};
 
 /// For each test that ran, by `file::name`: that it passed, or what it said.
 pub type Verdicts = BTreeMap<String, std::result::Result<(), String>>;

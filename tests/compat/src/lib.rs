@@ -17,7 +17,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::MetadataCommand;
 
 use crate::build::Side;
-use crate::checkout::Checkout;
+use crate::checkout::{Checkout, Target};
 use crate::execute::Verdicts;
 use crate::report::Comparison;
 use crate::suite::Suite;
@@ -81,7 +81,7 @@ fn compare(repository: &Repository, suite: Suite, options: &Options) -> Result<C
         Ok(saved) if !options.fresh => serde_json::from_slice(&saved)?,
         _ => Default::default(),
     };
-    let key = |target: &build::Target| {
+    let key = |target: &Target| {
         let defaults = if suite.default_features { "" } else { " alone" };
         format!("{} {:?}{defaults}", target.label(), suite.features)
     };
@@ -91,7 +91,7 @@ fn compare(repository: &Repository, suite: Suite, options: &Options) -> Result<C
         fs::write(&cache, serde_json::to_vec(&known)?)?;
     }
 
-    let passes = |target: &&build::Target| {
+    let passes = |target: &&Target| {
         known.get(&key(target)).is_some_and(|verdicts| verdicts.values().any(Result::is_ok))
     };
     let useful: Vec<_> = targets.iter().filter(passes).collect();

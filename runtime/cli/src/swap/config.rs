@@ -47,7 +47,7 @@ fn patches(graph: &Graph, replacement: &Replacement) -> Result<Table> {
 
 /// The simulator and what it is built from.
 fn optimized(graph: &Graph, simulator: &Simulator) -> Table {
-    let packages = graph.linked_into([simulator.shim].into_iter()).into_iter();
+    let packages = graph.linked_into(simulator.packages().into_iter()).into_iter();
     let off = |check| (check, Value::from(false));
     let profile =
         || table([("opt-level", 3.into()), off("debug-assertions"), off("overflow-checks")]);

@@ -100,7 +100,7 @@ fn replace_tokio(entries: &mut Vec<Value>, replacement: &Replacement) {
     plain.insert("name".into(), PLAIN.into());
 
     if let Some(Value::Array(dependencies)) = tokio.get_mut("dependencies") {
-        dependencies.push(replacement.simulator.shim.name.as_str().into());
+        dependencies.extend(replacement.simulator.packages().map(|it| it.name.as_str().into()));
         dependencies.extend(replacement.plain_at_build_time.then(|| PLAIN.into()));
     }
     entries.extend(replacement.plain_at_build_time.then(|| plain.into()));

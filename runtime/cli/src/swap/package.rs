@@ -61,7 +61,7 @@ impl<'a> Replacement<'a> {
         let stock = files::read_tree(&self.tokio.manifest_path.with_file_name("src"))?;
         let mut sources = overlaid(stock.clone(), files::read_tree(&self.simulator.overlay())?);
         let mut manifest = Manifest::like(self.tokio, "tokio");
-        manifest.depend_on(self.simulator.shim);
+        self.simulator.packages().into_iter().for_each(|package| manifest.depend_on(package));
         let mut package = Tree::new();
         if self.plain_at_build_time {
             manifest.depend_on_plain();

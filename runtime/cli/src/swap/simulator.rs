@@ -9,11 +9,13 @@ use super::graph::Graph;
 use crate::error::{Error, Result};
 
 /// The rules by which an overlay is laid over tokio. They change with this number.
-const OVERLAY_FORMAT: u32 = 1;
+const OVERLAY_FORMAT: u32 = 2;
 
 pub struct Simulator<'a> {
-    /// `sim-tokio`, which carries the overlay and links the rest of the simulator.
+    /// `sim-tokio`, which carries the overlay and links the models.
     pub shim: &'a Package,
+    /// `sim-harness`, to which the overlay hands tokio's attributes.
+    harness: &'a Package,
     support: Support,
 }
 
@@ -29,15 +31,23 @@ struct Support {
 
 impl<'a> Simulator<'a> {
     pub fn find(graph: &'a Graph) -> Result<Self> {
-        let shim = match graph.named("sim-tokio").collect::<Vec<_>>()[..] {
-            [] => return Err(Error::NoSimulator { root: graph.metadata.workspace_root.clone() }),
-            [shim] => shim,
-            _ => return Err(Error::SeveralSimulators(ids(graph.named("async-sim")))),
+        let only = |name| match graph.named(name).collect::<Vec<_>>()[..] {
+            [] => Err(Error::NoSimulator { root: graph.metadata.workspace_root.clone() }),
+            [package] => Ok(package),
+            _ => Err(Error::SeveralSimulators(ids(graph.named("async-sim")))),
         };
+        let (shim, harness) = (only("sim-tokio")?, only("sim-harness")?);
         match Support::deserialize(&shim.metadata["swap"]) {
-            Ok(support) if support.overlay_format == OVERLAY_FORMAT => Ok(Self { shim, support }),
+            Ok(support) if support.overlay_format == OVERLAY_FORMAT => {
+                Ok(Self { shim, harness, support })
+            }
             _ => Err(Error::MismatchedSimulator { simulator: shim.version.clone() }),
         }
+    }
+
+    /// What the overlay uses.
+    pub fn packages(&self) -> [&'a Package; 2] {
+        [self.shim, self.harness]
     }
 
     pub fn overlay(&self) -> Utf8PathBuf {

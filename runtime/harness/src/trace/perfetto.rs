@@ -59,7 +59,7 @@ struct Events<'a> {
 pub(super) fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ns","otherData":{{"run":{}}},"#, json(&timeline.title))?;
     writeln!(out, r#""traceEvents":["#)?;
-    let labels = timeline.labels.iter().map(|label| json(label)).collect();
+    let labels = timeline.labels.iter().map(json).collect();
     let mut events = Events { timeline, out, labels, tracks: BTreeSet::new() };
     events.steps()?;
     events.messages()?;

@@ -89,7 +89,7 @@ fn failures_are_grouped_by_cause_and_can_be_replayed() {
     assert_eq!(findings(&json("a/r.json")), IN_21_SEEDS);
 
     let xml = PROJECT.read("a/r.xml");
-    assert!(xml.contains(r#"tests="6" failures="4" errors="0""#), "{xml}");
+    assert!(xml.contains(r#"tests="6" skipped="1" failures="4" errors="0""#), "{xml}");
     assert!(xml.contains(r"lost &lt;order&gt; &quot;3&quot; \u{1b}[2J"), "{xml}");
     assert!(xml.contains(r"<system-out>&lt;seed&gt; &amp; \u{1b}[31m 3"), "{xml}");
     let line = summary.replay_line();

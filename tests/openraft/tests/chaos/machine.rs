@@ -9,27 +9,14 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{
     EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, StoredMembershipOf,
 };
-use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, StoredMembership};
-use serde::{Deserialize, Serialize};
+use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use sim_raft::kv::{Key, Store, Value};
 
-use crate::storage::{Saved, Storage};
+use crate::storage::{Saved, State, Storage};
 use crate::{Command, Types};
 
 /// What the first node to get there applied at each index, for the others to agree with.
 pub type Applied = Arc<Mutex<BTreeMap<u64, EntryOf<Types>>>>;
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct State {
-    pub meta: SnapshotMetaOf<Types>,
-    pub store: Store,
-}
-
-impl State {
-    pub fn into_snapshot(self) -> SnapshotOf<Types, Store> {
-        Snapshot { meta: self.meta, snapshot: self.store }
-    }
-}
 
 #[derive(Clone)]
 pub struct Machine {

@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::type_config::alias::{EntryOf, LogIdOf, VoteOf};
-use openraft::{LogState, RaftLogReader};
+use openraft::type_config::alias::{EntryOf, LogIdOf, SnapshotMetaOf, SnapshotOf, VoteOf};
+use openraft::{LogState, RaftLogReader, Snapshot};
 use serde::{Deserialize, Serialize};
+use sim_raft::kv::Store;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::machine::State;
 use crate::{Switch, Types};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +23,19 @@ pub struct Saved {
     purged: Option<LogIdOf<Types>>,
     log: BTreeMap<u64, EntryOf<Types>>,
     pub snapshot: Option<State>,
+}
+
+/// What the state machine holds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct State {
+    pub meta: SnapshotMetaOf<Types>,
+    pub store: Store,
+}
+
+impl State {
+    pub fn into_snapshot(self) -> SnapshotOf<Types, Store> {
+        Snapshot { meta: self.meta, snapshot: self.store }
+    }
 }
 
 /// What to do once the changes so far are on the disk.
