@@ -5,28 +5,22 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::LazyLock;
 
-use sim_kernel::{WORKER_VARIABLE, ambient, inside};
+use sim_kernel::{WORKER_VARIABLE, inside};
 use sim_os::entropy;
 
+use crate::bridge;
 use crate::real::{door, refuse};
+use crate::syscall::sys;
 
 const GETENTROPY_MAX_BYTES: usize = 256;
 
 door! {
     fn getrandom(buffer: *mut c_void, length: usize, flags: c_uint) -> isize {
-        if flags & !(libc::GRND_NONBLOCK | libc::GRND_RANDOM | libc::GRND_INSECURE) != 0 {
-            return refuse(libc::EINVAL);
-        }
-        if buffer.is_null() && length > 0 {
-            return refuse(libc::EFAULT);
-        }
         // SAFETY: the caller gives room for `length` bytes.
-        unsafe { fill(buffer, length) };
-        length as isize
+        unsafe { sys!(SYS_getrandom(buffer, length, flags)) }
     } else if (must_repeat() && !buffer.is_null()) {
         // SAFETY: the caller gives room for `length` bytes.
-        unsafe { fill_without_seed(buffer.cast(), length) };
-        length as isize
+        unsafe { fill_without_seed(buffer.cast(), length) }
     }
 
     fn getentropy(buffer: *mut c_void, length: usize) -> c_int {
@@ -39,7 +33,7 @@ door! {
 
     fn arc4random_buf(buffer: *mut c_void, length: usize) {
         // SAFETY: the caller gives room for `length` bytes.
-        unsafe { fill(buffer, length) }
+        unsafe { getrandom(buffer, length, 0) };
     }
 
     fn arc4random() -> u32 {
@@ -53,16 +47,16 @@ door! {
 
 /// Whether bytes that no simulation can supply must still be the same every time: they are for an
 /// allocator that the kernel has called, or for the state that each seed's process inherits.
-pub(crate) fn must_repeat() -> bool {
+fn must_repeat() -> bool {
     // The variable goes before the first fork, by when libtest's own hash maps have come here.
     // SAFETY: the name is a C string.
     static IS_WORKER: LazyLock<bool> =
         LazyLock::new(|| unsafe { !libc::getenv(WORKER_VARIABLE.as_ptr()).is_null() });
-    inside() && !ambient::is_current() || *IS_WORKER
+    inside() && !bridge::exists() || *IS_WORKER
 }
 
 /// Allocates nothing.
-unsafe fn fill_without_seed(buffer: *mut u8, length: usize) {
+unsafe fn fill_without_seed(buffer: *mut u8, length: usize) -> isize {
     thread_local!(static DRAWN: Cell<u64> = const { Cell::new(0) });
     for index in 0..length {
         let mut hasher = DefaultHasher::new();
@@ -70,20 +64,11 @@ unsafe fn fill_without_seed(buffer: *mut u8, length: usize) {
         // SAFETY: the caller gives room for `length` bytes.
         unsafe { buffer.add(index).write(hasher.finish() as u8) };
     }
+    length as isize
 }
 
 fn draw() -> u64 {
     let mut bytes = [0; 8];
     entropy::fill(&mut bytes);
     u64::from_le_bytes(bytes)
-}
-
-unsafe fn fill(buffer: *mut c_void, length: usize) {
-    if length > 0 {
-        // SAFETY: the caller gives room for `length` bytes, which are initialised first.
-        entropy::fill(unsafe {
-            buffer.cast::<u8>().write_bytes(0, length);
-            std::slice::from_raw_parts_mut(buffer.cast(), length)
-        });
-    }
 }

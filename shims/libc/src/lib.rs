@@ -2,22 +2,24 @@
 //!
 //! Linking this crate takes over the functions of glibc through which a program meets the world.
 //! Inside a simulation they lead to `sim-os`, and everywhere else to glibc. `real.rs` says how.
+//! These doors translate, and model nothing: most are a line of `calls.rs`.
 
-mod ambient;
+mod bridge;
+mod calls;
 mod entropy;
 mod env;
-mod fd;
+mod events;
 pub mod first_use;
 mod fs;
 mod futex;
 mod image;
-mod ipc;
 mod machine;
 mod malloc;
 mod net;
 mod process;
 mod pthread;
 mod real;
+mod refused;
 mod signal;
 mod syscall;
 mod time;

@@ -1,36 +1,19 @@
-//! A host's process: its id, its end, and the children that it cannot have.
+//! A host's process: its end, and the children that it cannot have.
 
-use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use libc::{FILE, pid_t};
+use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
 use sim_kernel::process;
-use sim_os::pid;
 
-use crate::image;
-use crate::real::{Fallible, door, refuse, unsupported};
+use crate::real::{door, refuse};
+use crate::refused::no_child;
+use crate::{bridge, image};
 
 type Strings = *const *const c_char;
 
 door! {
-    fn getpid() -> pid_t {
-        pid::of(process::current())
-    }
-
-    fn getppid() -> pid_t {
-        1
-    }
-
-    fn gettid() -> pid_t {
-        thread_local!(static ID: Cell<pid_t> = const { Cell::new(0) });
-        if ID.get() == 0 {
-            ID.set(pid::next());
-        }
-        ID.get()
-    }
-
     fn exit(code: c_int) -> ! {
         forget_exiting_thread();
         process::exit(code)
@@ -48,20 +31,12 @@ door! {
         process::exit(code)
     }
 
-    fn fork() -> pid_t {
-        no_child("fork")
-    }
-
-    fn daemon(_keep_directory: c_int, _keep_streams: c_int) -> c_int {
-        no_child("daemon")
-    }
-
-    fn system(_command: *const c_char) -> c_int {
-        no_child("system")
-    }
-
-    fn popen(_command: *const c_char, _mode: *const c_char) -> *mut FILE {
-        no_child("popen")
+    fn system(command: *const c_char) -> c_int where (!bridge::is_open()) {
+        no_child("system");
+        refuse(libc::ENOSYS)
+    } else if (bridge::can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        bridge::aside(|| unsafe { system::real(command) })
     }
 
     fn posix_spawn(
@@ -71,7 +46,7 @@ door! {
         _attributes: *const c_void,
         _arguments: Strings,
         _environment: Strings,
-    ) -> c_int {
+    ) -> c_int where (!bridge::is_open()) {
         // SAFETY: the caller names a program.
         unsafe { no_program("posix_spawn", program) }
     }
@@ -83,32 +58,33 @@ door! {
         _attributes: *const c_void,
         _arguments: Strings,
         _environment: Strings,
-    ) -> c_int {
+    ) -> c_int where (!bridge::is_open()) {
         // SAFETY: the caller names a program.
         unsafe { no_program("posix_spawnp", program) }
     }
 
     // glibc would refuse a simulated descriptor here, before the call that says what is wrong.
-    fn posix_spawn_file_actions_adddup2(_actions: *mut c_void, _from: c_int, _to: c_int) -> c_int {
+    fn posix_spawn_file_actions_adddup2(_actions: *mut c_void, _from: c_int, _to: c_int) -> c_int
+    where (!bridge::is_open()) {
         0
     }
 
-    fn execve(_program: *const c_char, _arguments: Strings, _environment: Strings) -> c_int {
-        unsupported("execve")
+    fn waitpid(child: pid_t, status: *mut c_int, options: c_int) -> pid_t where (bridge::can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        bridge::aside(|| unsafe { waitpid::real(child, status, options) })
     }
 
-    fn execv(_program: *const c_char, _arguments: Strings) -> c_int {
-        unsupported("execv")
+    fn wait4(child: pid_t, status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t
+    where (bridge::can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        bridge::aside(|| unsafe { wait4::real(child, status, options, usage) })
     }
 
-    fn execvp(_program: *const c_char, _arguments: Strings) -> c_int {
-        unsupported("execvp")
+    fn waitid(kind: idtype_t, id: id_t, info: *mut siginfo_t, options: c_int) -> c_int
+    where (bridge::can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        bridge::aside(|| unsafe { waitid::real(kind, id, info, options) })
     }
-}
-
-fn no_child<T: Fallible>(call: &str) -> T {
-    sim_kernel::fail(format!("a simulation cannot start a child process: `{call}` was called"));
-    refuse(libc::ENOSYS)
 }
 
 unsafe fn no_program(call: &str, program: *const c_char) -> c_int {

@@ -8,7 +8,7 @@
 //! Linux, integers and pointers travel the same way whether or not they are variadic; those that
 //! the caller left out hold garbage, which is handed on and ignored.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int, c_long, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
@@ -16,16 +16,17 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 ///
 /// ```text
 /// door! {
-///     fn close(fd: c_int) -> c_int where (fd::is_simulated(fd)) {
-///         answer(fd::close(fd).map(|()| 0))
+///     fn clearenv() -> c_int where (env::can_be_private()) {
+///         env::clear();
+///         0
 ///     }
 /// }
 /// ```
 ///
 /// The body runs inside a simulation, if the optional `where` condition holds, and is not charged
-/// as the user's CPU time. Otherwise the call goes to glibc, which `close::real(fd)` also reaches.
+/// as the user's CPU time. Otherwise the call goes to glibc,
+/// which `clearenv::real()` also reaches.
 /// An `else if (condition) { .. }` after the body answers some of those calls instead.
-/// `ambient.rs` lists the doors that differ in the ambient simulation.
 macro_rules! door {
     ($(
         $(#[$attribute:meta])*
@@ -37,22 +38,29 @@ macro_rules! door {
         $(#[$attribute])*
         #[unsafe(no_mangle)]
         pub(crate) unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
-            if sim_kernel::is_callable()
-                && !$crate::ambient::is_left_real!($name $($arg)*)
-                $(&& $condition)?
-            {
+            if sim_kernel::is_callable() $(&& $condition)? {
                 sim_kernel::cpu::uncharged(|| $body)
             } $(else if $otherwise $stand_in)? else {
-                $crate::ambient::pass!(
-                    // SAFETY: the caller meant to call this very function.
-                    unsafe { $name::real($($arg),*) };
-                    $name $($arg)*
-                )
+                // SAFETY: the caller meant to call this very function.
+                unsafe { $name::real($($arg),*) }
             }
         }
     )*};
 }
 pub(crate) use door;
+
+/// Defines doors that, in a simulation, are another door under a different name.
+macro_rules! aliases {
+    ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) -> $result:ty = $call:expr;)*) => {
+        $crate::real::door! {$(
+            fn $name($($arg: $type),*) -> $result {
+                // SAFETY: the two calls ask the same of their arguments.
+                unsafe { $call }
+            }
+        )*}
+    };
+}
+pub(crate) use aliases;
 
 /// Declares `name::real(..)`, glibc's own `name`, for a door that is written by hand.
 macro_rules! real {
@@ -77,6 +85,18 @@ macro_rules! real {
     )*};
 }
 pub(crate) use real;
+
+real! {
+    fn syscall(number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> isize;
+}
+
+/// # Safety
+///
+/// The arguments are what the system call requires.
+pub(crate) unsafe fn real_syscall(number: c_long, [a, b, c, d, e, f]: [usize; 6]) -> isize {
+    // SAFETY: as the caller promises.
+    unsafe { syscall::real(number, a, b, c, d, e, f) }
+}
 
 /// A function of glibc, looked up on first use.
 pub(crate) struct Symbol {
@@ -195,8 +215,14 @@ pub(crate) fn answer<T: Fallible>(result: Result<T, impl Into<c_int>>) -> T {
     result.unwrap_or_else(refuse)
 }
 
-/// Fails the run, naming `call`, and answers `ENOSYS`.
-pub(crate) fn unsupported<T: Fallible>(call: &str) -> T {
-    sim_kernel::fail(format!("`{call}` is not supported in a simulation"));
-    refuse(libc::ENOSYS)
+/// Writes a result for the caller, unless it wants none.
+///
+/// # Safety
+///
+/// `out` is null or has room for a `T`.
+pub(crate) unsafe fn store<T>(out: *mut T, value: T) {
+    if !out.is_null() {
+        // SAFETY: it is not null.
+        unsafe { out.write_unaligned(value) };
+    }
 }

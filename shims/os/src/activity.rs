@@ -1,6 +1,8 @@
 //! What hosts do that others can come to rely on, for whoever aims faults at such moments.
 
-use sim_kernel::{HostId, Subsystem, with};
+use sim_kernel::HostId;
+
+use crate::with;
 
 /// Something that a host has just done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,19 +18,18 @@ pub enum Act {
     Synced,
 }
 
-#[derive(Default)]
-struct Watcher(Option<fn(HostId, Act)>);
-
-impl Subsystem for Watcher {}
+pub(crate) type Watcher = fn(HostId, Act);
 
 /// Has `watcher` told of every act in this run from now on. It must not use the network or block.
-pub fn watch(watcher: fn(HostId, Act)) {
-    with(|slot: &mut Watcher| slot.0 = Some(watcher));
-    crate::net::report_sends();
+pub fn watch(watcher: Watcher) {
+    with(|os| {
+        os.watcher.set(Some(watcher));
+        os.net.borrow_mut().report_sends();
+    });
 }
 
 pub(crate) fn report(host: HostId, act: Act) {
-    if let Some(watcher) = with(|slot: &mut Watcher| slot.0) {
+    if let Some(watcher) = with(|os| os.watcher.get()) {
         watcher(host, act);
     }
 }

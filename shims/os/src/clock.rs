@@ -4,10 +4,14 @@
 //! is sent. The wall clock is a host's own: it can be off, drift and jump, and it runs on while
 //! the host is down.
 
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::time::Duration;
 
-use sim_kernel::{HostId, Subsystem, Time, ambient, clock, host, with};
+use libc::{clockid_t, timespec, timeval};
+use sim_kernel::{HostId, Time, ambient, clock, host};
+
+use crate::errno::{Errno, Result};
+use crate::with_clock;
 
 /// The monotonic clock when a run begins. Programs subtract from it, so it is far from zero.
 const UPTIME_AT_START: Duration = Duration::from_secs(100_000_000);
@@ -28,7 +32,7 @@ pub enum Clock {
 
 impl Clock {
     /// The clock that `id` names, unless it counts CPU time or is unknown.
-    pub fn of(id: libc::clockid_t) -> Option<Self> {
+    pub fn of(id: clockid_t) -> Option<Self> {
         match id {
             libc::CLOCK_MONOTONIC
             | libc::CLOCK_MONOTONIC_RAW
@@ -47,7 +51,9 @@ impl Clock {
     pub fn at(self, time: Time) -> Duration {
         match self {
             Self::Monotonic => uptime_at_start() + time.since_start(),
-            Self::Wall => with(|clocks: &mut WallClocks| clocks.reading(host::current(), time)),
+            Self::Wall => with_clock(host::current(), |date, clock| {
+                duration(date.0.get() + nanos(time.since_start()) + clock.0.get().at(time))
+            }),
         }
     }
 
@@ -58,7 +64,7 @@ impl Clock {
             Self::Wall => {
                 let now = clock::now();
                 let left = nanos(reading.saturating_sub(self.at(now)));
-                let drift = with(|clocks: &mut WallClocks| clocks.error(host::current()).drift);
+                let drift = with_clock(host::current(), |_, clock| clock.0.get().drift);
                 let rate = BILLION + i128::from(drift);
                 now + duration((left * BILLION + rate - 1) / rate)
             }
@@ -74,25 +80,65 @@ pub fn wall() -> Duration {
 /// Makes `date`, since the Unix epoch, the true time. Each host keeps its error.
 pub fn set_date(date: Duration) {
     let at_start = nanos(date) - nanos(clock::now().since_start());
-    with(|clocks: &mut WallClocks| clocks.date_at_start = at_start);
+    with_clock(host::current(), |date, _| date.0.set(at_start));
 }
 
 /// Moves the wall clock of `host` by `step_nanos`.
 pub fn step(host: HostId, step_nanos: i128) {
-    with(|clocks: &mut WallClocks| clocks.error_mut(host).offset_nanos += step_nanos);
+    let step = |old: ClockError| ClockError { offset_nanos: old.offset_nanos + step_nanos, ..old };
+    with_clock(host, |_, clock| clock.0.update(step));
 }
 
-/// From now on the wall clock of `host` gains `nanos_per_second`, which is above minus a second.
-pub fn set_drift(host: HostId, nanos_per_second: i64) {
+/// From now on the wall clock of `host` gains `drift` nanoseconds a second, and never stops.
+pub fn set_drift(host: HostId, drift: i64) {
     let now = clock::now();
-    with(|clocks: &mut WallClocks| {
-        let error = clocks.error_mut(host);
-        *error = ClockError { offset_nanos: error.at(now), since: now, drift: nanos_per_second };
-    });
+    let change = |old: ClockError| ClockError { offset_nanos: old.at(now), since: now, drift };
+    with_clock(host, |_, clock| clock.0.update(change));
 }
+
+/// The length that a `timespec` gives.
+pub fn from_timespec(length: timespec) -> Result<Duration> {
+    match (u64::try_from(length.tv_sec), u32::try_from(length.tv_nsec)) {
+        (Ok(seconds), Ok(nanos @ 0..1_000_000_000)) => Ok(Duration::new(seconds, nanos)),
+        _ => Err(Errno::INVAL),
+    }
+}
+
+/// `duration` as C has it.
+pub fn to_timespec(duration: Duration) -> timespec {
+    timespec { tv_sec: duration.as_secs() as i64, tv_nsec: duration.subsec_nanos().into() }
+}
+
+/// `duration` in whole microseconds.
+pub fn to_timeval(duration: Duration) -> timeval {
+    timeval { tv_sec: duration.as_secs() as i64, tv_usec: duration.subsec_micros().into() }
+}
+
+/// The same time in the finer unit.
+pub fn finer(time: timeval) -> timespec {
+    timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_usec.saturating_mul(1000) }
+}
+
+/// The moment at which the clock `id` shows `reading`. No reading, or the end of time, is never.
+pub fn deadline(id: clockid_t, reading: Option<timespec>) -> Result<Option<Time>> {
+    let clock = Clock::of(id).ok_or(Errno::INVAL)?;
+    Ok(match reading {
+        None => None,
+        Some(reading) if reading.tv_sec < 0 => Some(Time::ZERO),
+        Some(reading) => Some(clock.when(from_timespec(reading)?)).filter(|&at| at != Time::MAX),
+    })
+}
+
+pub(crate) fn time_left(deadline: Time) -> Duration {
+    deadline.since_start().saturating_sub(clock::now().since_start())
+}
+
+/// One host's wall clock.
+#[derive(Default)]
+pub(crate) struct HostClock(Cell<ClockError>);
 
 /// How far one host's wall clock is from the true time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct ClockError {
     offset_nanos: i128,
     since: Time,
@@ -101,41 +147,20 @@ struct ClockError {
 }
 
 impl ClockError {
-    const NONE: Self = Self { offset_nanos: 0, since: Time::ZERO, drift: 0 };
-
     fn at(self, time: Time) -> i128 {
         let passed = nanos(time.since_start()) - nanos(self.since.since_start());
         self.offset_nanos + passed * i128::from(self.drift) / BILLION
     }
 }
 
-struct WallClocks {
-    date_at_start: i128,
-    errors: BTreeMap<HostId, ClockError>,
-}
+/// The true time at the start of the run, in nanoseconds since the Unix epoch.
+pub(crate) struct Date(Cell<i128>);
 
-impl WallClocks {
-    fn error(&self, host: HostId) -> ClockError {
-        self.errors.get(&host).copied().unwrap_or(ClockError::NONE)
-    }
-
-    fn error_mut(&mut self, host: HostId) -> &mut ClockError {
-        self.errors.entry(host).or_insert(ClockError::NONE)
-    }
-
-    fn reading(&self, host: HostId, time: Time) -> Duration {
-        duration(self.date_at_start + nanos(time.since_start()) + self.error(host).at(time))
-    }
-}
-
-impl Default for WallClocks {
+impl Default for Date {
     fn default() -> Self {
-        let date = ambient::origin().map_or(DEFAULT_DATE, |origin| origin.date);
-        Self { date_at_start: nanos(date), errors: BTreeMap::new() }
+        Self(Cell::new(nanos(ambient::origin().map_or(DEFAULT_DATE, |origin| origin.date))))
     }
 }
-
-impl Subsystem for WallClocks {}
 
 fn uptime_at_start() -> Duration {
     ambient::origin().map_or(UPTIME_AT_START, |origin| origin.uptime)

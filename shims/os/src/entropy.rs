@@ -1,8 +1,14 @@
 //! The random bytes that programs ask the system for.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 
-use sim_kernel::{HostId, Rng, Subsystem, host, with};
+use sim_kernel::{Rng, host};
+
+use crate::memory::Sink;
+
+/// One host's stream of the seed, made when it is first drawn from.
+#[derive(Default)]
+pub(crate) struct Pool(RefCell<Option<Box<Rng>>>);
 
 /// Fills `bytes` from the current host's own stream of the seed. Never suspends.
 pub fn fill(bytes: &mut [u8]) {
@@ -12,13 +18,14 @@ pub fn fill(bytes: &mut [u8]) {
         return;
     }
     let host = host::current();
-    with(|Streams(streams): &mut Streams| {
-        let stream = || Box::new(Rng::stream("entropy", host.index() as u64));
-        streams.entry(host).or_insert_with(stream).fill(bytes);
-    });
+    let stream = || Box::new(Rng::stream("entropy", host.index() as u64));
+    crate::with_entropy(host, |pool| pool.0.borrow_mut().get_or_insert_with(stream).fill(bytes));
 }
 
-#[derive(Default)]
-struct Streams(BTreeMap<HostId, Box<Rng>>);
-
-impl Subsystem for Streams {}
+/// Fills all the room of `into`, and returns how much that was.
+pub(crate) fn pour(into: &mut Sink<'_, '_>) -> usize {
+    into.fill_with(|piece| {
+        fill(piece);
+        piece.len()
+    })
+}

@@ -4,21 +4,27 @@
 //! thread, or a thread of another simulation, may release what a simulated thread waits for.
 //! Queues are only touched `outside`, so the addresses that pick them leave no mark on a run.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering, fence};
 use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, Waker};
 
-use sim_kernel::{End, HostId, ProcessId, Subsystem, Time};
-use sim_kernel::{host, outside, thread, wake_later, with};
+use libc::pid_t;
+use sim_kernel::{Time, outside, thread, wake_later};
+
+use crate::{current_pid, with};
 
 /// An address to wait on. Nothing here reads from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Futex {
+    /// The address space, or the object behind shared memory.
+    space: u64,
     address: usize,
     /// A wake reaches the waiters whose mask shares a bit with its own.
     mask: u32,
+    is_robust: bool,
 }
 
 /// How a wait ended.
@@ -35,7 +41,17 @@ pub enum Waited {
 impl Futex {
     /// The futex at `address`.
     pub fn at<T>(address: *const T) -> Self {
-        Self { address: address.addr(), mask: u32::MAX }
+        Self::within(0, address.addr())
+    }
+
+    /// The futex at `address` in an address space or a shared object. Our own space is 0.
+    pub fn within(space: u64, address: usize) -> Self {
+        Self { space, address, mask: u32::MAX, is_robust: false }
+    }
+
+    /// The same futex, for a wait that is also woken when any process ends, as a holder may have.
+    pub fn robust(self) -> Self {
+        Self { is_robust: true, ..self }
     }
 
     /// The same futex, for the waits and wakes that share a bit with `mask`.
@@ -56,7 +72,7 @@ impl Futex {
         if waited {
             thread::block_on(what, deadline, poll_fn(|context| place.poll(context.waker())));
         }
-        with(|waits: &mut Waits| waits.0.remove(&(place.host, place.ticket)));
+        with(|os| os.futexes.of(self).borrow_mut().remove(&(place.pid, place.ticket)));
         match (waited, place.leave()) {
             (true, Left::AfterWake) => Waited::Woken,
             (true, Left::Unwoken) => Waited::TimedOut,
@@ -101,8 +117,8 @@ impl Futex {
         bucket.edit(|queue| {
             let mut at = 0;
             while wakers.len() < limit && at < queue.len() {
-                let Self { address, mask } = queue[at].futex;
-                if address == self.address && mask & self.mask != 0 {
+                let Self { space, address, mask, .. } = queue[at].futex;
+                if (space, address) == (self.space, self.address) && mask & self.mask != 0 {
                     wakers.extend(queue.remove(at).map(|waiter| waiter.waker));
                 } else {
                     at += 1;
@@ -157,7 +173,7 @@ struct Waiter {
 #[derive(Clone, Copy)]
 struct Place {
     futex: Futex,
-    host: HostId,
+    pid: pid_t,
     ticket: u64,
 }
 
@@ -170,8 +186,8 @@ impl Place {
     fn join(futex: Futex) -> Self {
         static TICKETS: AtomicU64 = AtomicU64::new(0);
         let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
-        let place = Self { futex, host: host::current(), ticket };
-        with(|waits: &mut Waits| waits.0.insert((place.host, ticket), place));
+        let place = Self { futex, pid: current_pid(), ticket };
+        with(|os| os.futexes.of(futex).borrow_mut().insert((place.pid, ticket), place));
         futex.bucket().edit(|queue| queue.push_back(Waiter { futex, ticket, waker: None }));
         fence(Ordering::SeqCst);
         place
@@ -203,18 +219,34 @@ impl Place {
 
 /// The places held by this simulation's threads.
 #[derive(Default)]
-struct Waits(BTreeMap<(HostId, u64), Place>);
+pub(crate) struct Waits {
+    plain: Places,
+    robust: Places,
+}
 
-impl Subsystem for Waits {
-    fn process_ended(&mut self, ProcessId { host, .. }: ProcessId, _: End) {
-        for (_, place) in self.0.extract_if((host, 0)..=(host, u64::MAX), |_, _| true) {
-            place.abandon(wake_later);
+type Places = RefCell<BTreeMap<(pid_t, u64), Place>>;
+
+impl Waits {
+    fn of(&self, futex: Futex) -> &Places {
+        if futex.is_robust { &self.robust } else { &self.plain }
+    }
+
+    pub(crate) fn process_ended(&self, pid: pid_t) {
+        for places in [&self.plain, &self.robust] {
+            for (_, place) in places.borrow_mut().extract_if((pid, 0)..(pid + 1, 0), |_, _| true) {
+                place.abandon(wake_later);
+            }
         }
+        self.robust
+            .borrow()
+            .values()
+            .for_each(|place| _ = place.futex.take(usize::MAX, wake_later));
     }
 }
 
 impl Drop for Waits {
     fn drop(&mut self) {
-        self.0.values().for_each(|place| place.abandon(Waker::wake));
+        let places = [self.plain.take(), self.robust.take()];
+        places.iter().flat_map(BTreeMap::values).for_each(|place| place.abandon(Waker::wake));
     }
 }

@@ -3,76 +3,33 @@
 //! These types travel as plain pointers. Only a C caller makes one, and it vouches for what the
 //! pointer refers to during the call, which is why their methods are safe.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ffi::{CStr, CString, c_char};
 
 use sim_os::fd::{Errno, Result};
-use sim_os::fs::{self, Follow, Resolved};
+use sim_os::fs::{Follow, Resolved};
+use sim_os::syscall::Lookup;
 
 const FAULT: Errno = Errno(libc::EFAULT);
 
 /// A path, or null.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(crate) struct CPath(*const c_char);
-
-/// How a path is looked up.
-#[derive(Clone, Copy)]
-pub(super) struct Lookup {
-    pub follow: Follow,
-    pub may_be_empty: bool,
-}
-
-impl From<Follow> for Lookup {
-    fn from(follow: Follow) -> Self {
-        Self { follow, may_be_empty: false }
-    }
-}
-
-impl Lookup {
-    /// From `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
-    pub fn at(flags: c_int) -> Self {
-        let follows = flags & libc::AT_SYMLINK_NOFOLLOW == 0;
-        Self {
-            follow: if follows { Follow::Always } else { Follow::IfSlash },
-            may_be_empty: flags & libc::AT_EMPTY_PATH != 0,
-        }
-    }
-}
+pub(crate) struct CPath(pub(super) *const c_char);
 
 impl CPath {
-    /// # Safety
-    ///
-    /// `path` must stay a C string for as long as the result is used.
-    pub(super) unsafe fn new(path: *const c_char) -> Self {
-        Self(path)
-    }
-
     pub(super) fn bytes(&self) -> Result<&[u8]> {
         // SAFETY: the caller of the door gave a C string or null.
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes()).ok_or(FAULT)
     }
 
-    pub(super) fn resolve(self, directory: c_int, how: impl Into<Lookup>) -> Result<Resolved> {
-        let how = how.into();
-        match self.bytes() {
-            Ok([]) if !how.may_be_empty => Err(Errno(libc::ENOENT)),
-            Ok(path) => fs::resolve(directory, path, how.follow),
-            Err(_) => Ok(Resolved::Real(None)),
-        }
-    }
-
-    /// The path, if a Unix socket is bound to it. The network keeps such names, on a disk or not.
-    pub(super) fn socket_file(&self, directory: c_int) -> Option<&Path> {
-        let path = Path::new(OsStr::from_bytes(self.bytes().ok()?));
-        let is_plain = directory == libc::AT_FDCWD || path.is_absolute();
-        (is_plain && sim_os::net::is_socket_file(path)).then_some(path)
+    pub(super) fn resolve(self) -> Result<Resolved> {
+        let resolve = |path| Lookup::from(Follow::Always).resolve(libc::AT_FDCWD, path);
+        self.bytes().map_or(Ok(Resolved::Real(None)), resolve)
     }
 
     /// The path for the real call, which must be made while `detour` lives.
-    pub(super) fn or(self, detour: &Option<CString>) -> Self {
-        detour.as_ref().map_or(self, |detour| Self(detour.as_ptr()))
+    pub(super) fn or(self, detour: Option<&CString>) -> Self {
+        detour.map_or(self, |detour| Self(detour.as_ptr()))
     }
 }
 

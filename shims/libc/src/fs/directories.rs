@@ -10,13 +10,11 @@ use std::ptr;
 
 use libc::{AT_FDCWD, DIR, ENOTDIR, dirent64 as Dirent};
 use sim_os::fd::{self, Errno, Result};
-use sim_os::fs::DirectoryEntry;
+use sim_os::fs::{DirectoryEntry, File};
+use sim_os::syscall::with_file;
 
 use super::arguments::{CPath, Out, copy_out};
-use super::open::openat;
-use super::stat::node_of;
-use super::{aliases, file_doors, on_file};
-use crate::real::{answer, door, errno, real, refuse, set_errno};
+use crate::real::{aliases, answer, door, errno, real, refuse, set_errno};
 
 type Filter = Option<unsafe extern "C" fn(*const Dirent) -> c_int>;
 type Compare = Option<unsafe extern "C" fn(*const c_void, *const c_void) -> c_int>;
@@ -41,25 +39,6 @@ door! {
             closedir(handle);
             answer(count)
         }
-    }
-}
-
-file_doors! {
-    fn getdents64(fd: c_int, out: *mut c_void, room: usize) -> isize where file = (fd, ENOTDIR) {
-        let position = file.seek(0, libc::SEEK_CUR)?;
-        let mut used = 0;
-        for entry in file.list()?.iter().filter(|entry| entry.next_offset > position) {
-            let record = to_dirent(entry);
-            let length = usize::from(record.d_reclen);
-            if used + length > room {
-                return if used == 0 { Err(Errno::INVAL) } else { Ok(used) };
-            }
-            // SAFETY: the record fits in the caller's room.
-            unsafe { out.byte_add(used).copy_from_nonoverlapping((&raw const record).cast(), length) };
-            used += length;
-            file.seek(record.d_off, libc::SEEK_SET)?;
-        }
-        Ok(used)
     }
 }
 
@@ -130,7 +109,10 @@ struct Stream {
 impl Stream {
     fn new(fd: c_int) -> Result<Self> {
         let real = if fd::is_simulated(fd) {
-            let is_directory = node_of(fd, ENOTDIR)?.metadata()?.file_type == libc::S_IFDIR;
+            let open = fd::get(fd)?;
+            let file = open.downcast::<File>().ok_or(Errno(ENOTDIR))?;
+            let is_directory =
+                open.enter().and_then(|_| file.node().metadata())?.file_type == libc::S_IFDIR;
             is_directory.then_some(None).ok_or(Errno(ENOTDIR))?
         } else {
             // SAFETY: it takes no pointers.
@@ -179,7 +161,7 @@ impl Stream {
             // SAFETY: the stream is open.
             Some(real) => unsafe { list_real(real) },
             None if sim_kernel::inside() => {
-                sim_kernel::cpu::uncharged(|| on_file(self.fd, ENOTDIR, |file, _| file.list()))
+                sim_kernel::cpu::uncharged(|| with_file(self.fd, ENOTDIR, |file, _| file.list()))
             }
             None => Err(Errno::BADF),
         }
@@ -206,7 +188,8 @@ impl Stream {
 
 unsafe fn open_stream(at: c_int, path: CPath) -> *mut DIR {
     // SAFETY: the caller gives a path.
-    let fd = unsafe { openat(at, path, libc::O_RDONLY | libc::O_DIRECTORY | libc::O_CLOEXEC, 0) };
+    let fd =
+        unsafe { libc::openat(at, path.0, libc::O_RDONLY | libc::O_DIRECTORY | libc::O_CLOEXEC) };
     if fd < 0 {
         return ptr::null_mut();
     }
@@ -227,7 +210,7 @@ unsafe fn list_real(stream: *mut DIR) -> Result<Vec<DirectoryEntry>> {
             listing.push(DirectoryEntry {
                 name: CStr::from_ptr((&raw const (*entry).d_name).cast()).to_bytes().into(),
                 inode: (*entry).d_ino,
-                file_type: libc::mode_t::from((*entry).d_type) << TYPE_SHIFT,
+                file_type: libc::mode_t::from((*entry).d_type) << DirectoryEntry::TYPE_SHIFT,
                 next_offset: 0,
             });
         }
@@ -235,9 +218,6 @@ unsafe fn list_real(stream: *mut DIR) -> Result<Vec<DirectoryEntry>> {
     listing.sort_by(|a, b| a.name.cmp(&b.name));
     if errno() == 0 { Ok(listing) } else { Err(Errno(errno())) }
 }
-
-/// A `DT_*` value is the `S_IF*` bits shifted down by this much.
-const TYPE_SHIFT: u32 = 12;
 
 fn to_dirent(entry: &DirectoryEntry) -> Dirent {
     let mut d_name = [0; 256];
@@ -247,7 +227,7 @@ fn to_dirent(entry: &DirectoryEntry) -> Dirent {
         d_ino: entry.inode,
         d_off: entry.next_offset as i64,
         d_reclen: (offset_of!(Dirent, d_name) + length + 1).next_multiple_of(8) as u16,
-        d_type: (entry.file_type >> TYPE_SHIFT) as u8,
+        d_type: (entry.file_type >> DirectoryEntry::TYPE_SHIFT) as u8,
         d_name,
     }
 }

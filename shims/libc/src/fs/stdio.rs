@@ -5,27 +5,25 @@
 //! next call that waits for the disk waits for it too.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::rc::Rc;
 use std::slice;
 
 use libc::{AT_FDCWD, FILE, O_APPEND, O_CREAT, O_RDWR, O_TRUNC, O_WRONLY, off_t};
 use sim_kernel::{cpu, process};
-use sim_os::fd::{self, Errno, OpenFile, Result};
-use sim_os::fs::{File, Follow};
+use sim_os::fd::{self, Errno, OpenFile, Result, Status};
+use sim_os::fs::File;
+use sim_os::syscall::Stop;
 
 use super::arguments::CPath;
-use super::open::{Opened, try_open};
-use super::{aliases, conclude, path_doors};
-use crate::real::{answer, door, unsupported};
+use crate::real::{aliases, answer, door};
+use crate::syscall::{attempt, words};
 
 door! {
     fn fopen(path: CPath, mode: CPath) -> *mut FILE {
-        answer(flags_of(mode).and_then(|flags| match try_open(AT_FDCWD, path, flags, 0o666)? {
-            Opened::Simulated(fd) => stream_on(fd, mode),
-            // SAFETY: the caller's own call, with a path that means the same.
-            Opened::Real(detour) => Ok(unsafe { fopen::real(path.or(&detour), mode) }),
-        }))
+        // SAFETY: the caller's own call, with a path that means the same.
+        let real = |path| unsafe { fopen::real(path, mode) };
+        answer(flags_of(mode).and_then(|flags| open(path, (flags, 0o666), mode, real)))
     }
 
     fn fdopen(fd: c_int, mode: CPath) -> *mut FILE where (fd::is_simulated(fd)) {
@@ -33,27 +31,29 @@ door! {
     }
 
     fn tmpfile() -> *mut FILE {
-        // SAFETY: they are static C strings.
-        let (path, mode) = unsafe { (CPath::new(c"/tmp".as_ptr()), CPath::new(c"w+".as_ptr())) };
-        answer(try_open(AT_FDCWD, path, libc::O_TMPFILE | O_RDWR, 0o600).and_then(|opened| match opened {
-            Opened::Simulated(fd) => stream_on(fd, mode),
-            // SAFETY: it takes no arguments.
-            Opened::Real(_) => Ok(unsafe { tmpfile::real() }),
-        }))
-    }
-}
-
-path_doors! {
-    fn freopen(path: CPath, mode: CPath, stream: *mut FILE) -> *mut FILE
-    where _ = (AT_FDCWD, path, Follow::Always) {
-        Ok(unsupported::<*mut FILE>("freopen"))
+        let (path, mode) = (CPath(c"/tmp".as_ptr()), CPath(c"w+".as_ptr()));
+        // SAFETY: it takes no arguments.
+        answer(open(path, (libc::O_TMPFILE | O_RDWR, 0o600), mode, |_| unsafe { tmpfile::real() }))
     }
 }
 
 aliases! {
     fn fopen64(path: CPath, mode: CPath) -> *mut FILE = fopen(path, mode);
-    fn freopen64(path: CPath, mode: CPath, stream: *mut FILE) -> *mut FILE = freopen(path, mode, stream);
     fn tmpfile64() -> *mut FILE = tmpfile();
+}
+
+fn open(
+    path: CPath,
+    (flags, permissions): (c_int, libc::mode_t),
+    mode: CPath,
+    real: impl FnOnce(CPath) -> *mut FILE,
+) -> Result<*mut FILE> {
+    // SAFETY: the path is a C string or null.
+    match unsafe { attempt(libc::SYS_openat, words!(AT_FDCWD, path.0, flags, permissions)) } {
+        Ok(fd) => stream_on(fd as c_int, mode),
+        Err(Stop::Failed(errno)) => Err(errno),
+        Err(Stop::Pass(detours)) => Ok(real(path.or(detours.first().map(|(_, path)| path)))),
+    }
 }
 
 /// `cookie_io_functions_t`. The cookie is the descriptor.
@@ -95,7 +95,7 @@ fn flags_of(mode: CPath) -> Result<c_int> {
 
 fn stream_on(fd: c_int, mode: CPath) -> Result<*mut FILE> {
     let (open, flags) = (fd::get(fd)?, flags_of(mode)?);
-    open.set_status(open.status().0 | flags & O_APPEND);
+    open.set_status(open.status() | Status::from_bits_retain(flags & O_APPEND));
     let plain_mode = match (flags & libc::O_ACCMODE, flags & O_APPEND != 0) {
         (O_RDWR, true) => c"a+",
         (O_RDWR, false) => c"r+",
@@ -128,14 +128,16 @@ fn on_open<T>(cookie: usize, call: impl FnOnce(Rc<OpenFile>) -> Result<T>) -> Re
 }
 
 unsafe extern "C" fn read(cookie: usize, buffer: *mut u8, room: usize) -> isize {
-    // SAFETY: glibc gives that much room.
-    let buffers = &mut [IoSliceMut::new(unsafe { slice::from_raw_parts_mut(buffer, room) })];
-    conclude(|| {
-        on_open(cookie, |open| match open.downcast::<File>() {
-            Some(file) => file.submit_read(buffers, None),
-            None => open.read(buffers),
-        })
-    })
+    // SAFETY: glibc gives that much room, which is initialised first.
+    let buffer = unsafe {
+        buffer.write_bytes(0, room);
+        slice::from_raw_parts_mut(buffer, room)
+    };
+    let count = on_open(cookie, |open| match open.downcast::<File>() {
+        Some(file) => file.submit_read(&mut buffer.into(), None),
+        None => open.read(&mut buffer.into()),
+    });
+    answer(count.map(usize::cast_signed))
 }
 
 /// glibc takes any short count for an error, with the cause in `errno`.
@@ -159,12 +161,11 @@ unsafe extern "C" fn write(cookie: usize, buffer: *const u8, length: usize) -> i
 }
 
 extern "C" fn seek(cookie: usize, offset: &mut off_t, whence: c_int) -> c_int {
-    conclude(|| {
-        on_open(cookie, |open| {
-            let file = open.downcast::<File>().ok_or(Errno(libc::ESPIPE))?;
-            file.seek(*offset, whence).map(|position| *offset = position as off_t)
-        })
-    })
+    answer(on_open(cookie, |open| {
+        let file = open.downcast::<File>().ok_or(Errno(libc::ESPIPE))?;
+        *offset = file.seek(*offset, whence)? as off_t;
+        Ok(0)
+    }))
 }
 
 extern "C" fn close(cookie: usize) -> c_int {

@@ -2,47 +2,28 @@
 
 use std::ffi::{c_int, c_void};
 
-use libc::{AT_FDCWD, off_t};
-use sim_os::fd;
-use sim_os::fs::Follow;
+use libc::FILE;
+use sim_os::syscall::{not_on_a_disk, unsupported};
 
 use super::arguments::CPath;
-use super::{aliases, path_doors};
-use crate::real::{door, set_errno};
-
-door! {
-    fn mmap(at: *mut c_void, length: usize, access: c_int, flags: c_int, fd: c_int, offset: off_t)
-    -> *mut c_void where (fd::is_simulated(fd) && flags & libc::MAP_ANONYMOUS == 0) {
-        not_on_a_disk("mmap");
-        libc::MAP_FAILED
-    }
-
-    fn mmap64(at: *mut c_void, length: usize, access: c_int, flags: c_int, fd: c_int, offset: off_t)
-    -> *mut c_void where (fd::is_simulated(fd)) {
-        // SAFETY: the arguments mean the same there.
-        unsafe { mmap(at, length, access, flags, fd, offset) }
-    }
-}
+use super::path_doors;
+use crate::real::aliases;
 
 path_doors! {
-    fn inotify_add_watch(fd: c_int, path: CPath, events: u32) -> c_int
-    where _ = (AT_FDCWD, path, Follow::Always) {
-        Ok(not_on_a_disk("inotify_add_watch"))
+    fn ftw(path: CPath, visit: *const c_void, descriptors: c_int) -> c_int where _ = path {
+        Err(not_on_a_disk("ftw"))
     }
 
-    fn ftw(path: CPath, visit: *const c_void, descriptors: c_int) -> c_int
-    where _ = (AT_FDCWD, path, Follow::Always) {
-        Ok(not_on_a_disk("ftw"))
+    fn nftw(path: CPath, visit: *const c_void, descriptors: c_int, flags: c_int) -> c_int where _ = path {
+        Err(not_on_a_disk("nftw"))
     }
 
-    fn nftw(path: CPath, visit: *const c_void, descriptors: c_int, flags: c_int) -> c_int
-    where _ = (AT_FDCWD, path, Follow::Always) {
-        Ok(not_on_a_disk("nftw"))
+    fn glob(path: CPath, flags: c_int, on_error: *const c_void, out: *mut c_void) -> c_int where _ = path {
+        Err(not_on_a_disk("glob"))
     }
 
-    fn glob(pattern: CPath, flags: c_int, on_error: *const c_void, out: *mut c_void) -> c_int
-    where _ = (AT_FDCWD, pattern, Follow::Always) {
-        Ok(not_on_a_disk("glob"))
+    fn freopen(path: CPath, mode: CPath, stream: *mut FILE) -> *mut FILE where _ = path {
+        Err(unsupported("freopen"))
     }
 }
 
@@ -53,11 +34,5 @@ aliases! {
         nftw(path, visit, descriptors, flags);
     fn glob64(pattern: CPath, flags: c_int, on_error: *const c_void, out: *mut c_void) -> c_int =
         glob(pattern, flags, on_error, out);
-}
-
-/// Fails the run, and gives -1 with `ENOSYS`.
-pub(super) fn not_on_a_disk(call: &str) -> c_int {
-    sim_kernel::fail(format!("`{call}` is not supported on a simulated disk"));
-    set_errno(libc::ENOSYS);
-    -1
+    fn freopen64(path: CPath, mode: CPath, stream: *mut FILE) -> *mut FILE = freopen(path, mode, stream);
 }

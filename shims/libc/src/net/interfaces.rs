@@ -7,8 +7,9 @@ use std::ptr;
 use libc::{ifaddrs, sockaddr, sockaddr_storage};
 use sim_kernel::host;
 use sim_os::net::{self, Address, IPV4_BROADCAST, IPV4_PREFIX, IPV6_PREFIX, Interface};
+use sim_os::syscall::encode_address;
 
-use super::address;
+use crate::bridge;
 use crate::real::{door, refuse, set_errno};
 
 const LOOPBACK: &CStr = c"lo";
@@ -25,7 +26,7 @@ struct Entry {
 
 door! {
     /// The list is one block, as glibc's is, so that its `freeifaddrs` frees it.
-    fn getifaddrs(out: *mut *mut ifaddrs) -> c_int {
+    fn getifaddrs(out: *mut *mut ifaddrs) -> c_int where (!bridge::is_open()) {
         let (v4, v6) = net::addresses(host::current());
         let all = [
             (Ipv4Addr::LOCALHOST.into(), 8),
@@ -50,14 +51,14 @@ door! {
         0
     }
 
-    fn if_nametoindex(name: *const c_char) -> c_uint {
+    fn if_nametoindex(name: *const c_char) -> c_uint where (!bridge::is_open()) {
         // SAFETY: the caller gives a C string.
         let name = unsafe { CStr::from_ptr(name) };
         let found = NAMES.iter().find(|(_, known)| *known == name);
         found.map_or_else(|| { set_errno(libc::ENODEV); 0 }, |&(interface, _)| interface as c_uint)
     }
 
-    fn if_indextoname(index: c_uint, out: *mut c_char) -> *mut c_char {
+    fn if_indextoname(index: c_uint, out: *mut c_char) -> *mut c_char where (!bridge::is_open()) {
         match NAMES.iter().find(|&&(interface, _)| interface as c_uint == index) {
             // SAFETY: the caller gives room for any interface's name.
             Some((_, name)) => unsafe { libc::strcpy(out, name.as_ptr()) },
@@ -89,8 +90,8 @@ impl Entry {
 }
 
 fn store(ip: IpAddr, storage: &mut sockaddr_storage) -> *mut sockaddr {
-    let (out, mut room) = (ptr::from_mut(storage).cast(), size_of::<sockaddr_storage>() as _);
-    // SAFETY: `room` is the size of `storage`.
-    unsafe { address::write(Some(&Address::Inet((ip, 0).into())), out, &mut room) };
-    out
+    let (out, bytes) = (ptr::from_mut(storage), encode_address(&Address::Inet((ip, 0).into())));
+    // SAFETY: any address fits in `storage`.
+    unsafe { out.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
+    out.cast()
 }

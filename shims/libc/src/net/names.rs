@@ -3,16 +3,17 @@
 //! Names are turned into addresses here. glibc then builds the answer from those, with lookups
 //! forbidden, so that services and hints work as always and its own `freeaddrinfo` frees it.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ptr;
 
 use libc::{addrinfo, sockaddr, socklen_t};
 use sim_kernel::outside;
 use sim_os::net::{self, Address, Family, LookupError};
+use sim_os::syscall::decode_address;
 
-use super::address;
-use crate::real::{door, unsupported};
+use crate::bridge;
+use crate::real::door;
 
 door! {
     fn getaddrinfo(
@@ -20,7 +21,7 @@ door! {
         service: *const c_char,
         hints: *const addrinfo,
         out: *mut *mut addrinfo,
-    ) -> c_int {
+    ) -> c_int where (!bridge::is_open()) {
         if node.is_null() && service.is_null() {
             return libc::EAI_NONAME;
         }
@@ -36,6 +37,9 @@ door! {
             Err(code) => return code,
         }
         0
+    } else if (bridge::can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        bridge::aside(|| unsafe { getaddrinfo::real(node, service, hints, out) })
     }
 
     fn getnameinfo(
@@ -46,11 +50,11 @@ door! {
         service: *mut c_char,
         service_room: socklen_t,
         flags: c_int,
-    ) -> c_int {
+    ) -> c_int where (!bridge::is_open()) {
         let wants_name = !host.is_null() && host_room > 0 && flags & libc::NI_NUMERICHOST == 0;
         // SAFETY: the caller gives an address of that length.
-        let found = match unsafe { address::read(name, length) } {
-            Ok(Address::Inet(address)) if wants_name => net::reverse(address.ip()),
+        let found = match (!name.is_null()).then(|| decode_address(unsafe { std::slice::from_raw_parts(name.cast(), length as usize) })) {
+            Some(Ok(Address::Inet(address))) if wants_name => net::reverse(address.ip()),
             _ => None,
         };
         let Some(found) = found else {
@@ -73,29 +77,9 @@ door! {
             }
             outside(|| getnameinfo::real(name, length, none, 0, service, service_room, flags))
         }
-    }
-
-    fn gethostbyname(_name: *const c_char) -> *mut c_void {
-        unsupported("gethostbyname")
-    }
-
-    fn gethostbyname2(_name: *const c_char, _family: c_int) -> *mut c_void {
-        unsupported("gethostbyname2")
-    }
-
-    fn gethostbyaddr(_address: *const c_void, _length: socklen_t, _family: c_int) -> *mut c_void {
-        unsupported("gethostbyaddr")
-    }
-
-    fn gethostbyname_r(
-        _name: *const c_char,
-        _entry: *mut c_void,
-        _buffer: *mut c_char,
-        _room: usize,
-        _result: *mut *mut c_void,
-        _error: *mut c_int,
-    ) -> c_int {
-        unsupported("gethostbyname_r")
+    } else if (bridge::can_wait()) {
+        // SAFETY: the caller meant to call this very function.
+        bridge::aside(|| unsafe { getnameinfo::real(name, length, host, host_room, service, service_room, flags) })
     }
 }
 

@@ -10,24 +10,29 @@ use std::sync::atomic::{AtomicI32, Ordering::Acquire};
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT, clockid_t, pthread_once_t, sem_t, timespec};
 use libc::{pthread_rwlock_t as RwLock, pthread_spinlock_t as SpinLock};
 use sim_kernel::{cpu, inside};
+use sim_os::clock::deadline;
 use sim_os::futex::{Futex, Waited};
 
-use crate::real::{door, errno, real, refuse};
-use crate::time;
+use crate::real::{aliases, door, errno, real, refuse};
 
 pub(super) const NEVER: *const timespec = std::ptr::null();
 
+aliases! {
+    fn pthread_rwlock_rdlock(lock: *mut RwLock) -> c_int =
+        pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, NEVER);
+    fn pthread_rwlock_timedrdlock(lock: *mut RwLock, at: *const timespec) -> c_int =
+        pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, at);
+    fn pthread_rwlock_wrlock(lock: *mut RwLock) -> c_int =
+        pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, NEVER);
+    fn pthread_rwlock_timedwrlock(lock: *mut RwLock, at: *const timespec) -> c_int =
+        pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, at);
+    fn sem_wait(semaphore: *mut sem_t) -> c_int =
+        sem_clockwait(semaphore, CLOCK_REALTIME, NEVER);
+    fn sem_timedwait(semaphore: *mut sem_t, at: *const timespec) -> c_int =
+        sem_clockwait(semaphore, CLOCK_REALTIME, at);
+}
+
 door! {
-    fn pthread_rwlock_rdlock(lock: *mut RwLock) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, NEVER) }
-    }
-
-    fn pthread_rwlock_timedrdlock(lock: *mut RwLock, at: *const timespec) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_rwlock_clockrdlock(lock, CLOCK_REALTIME, at) }
-    }
-
     fn pthread_rwlock_clockrdlock(
         lock: *mut RwLock,
         clock: clockid_t,
@@ -35,20 +40,10 @@ door! {
     ) -> c_int {
         // SAFETY: the caller gives a lock and a deadline.
         unsafe {
-            acquire("a pthread rwlock, to read", lock, clock, at, || {
+            acquire("a pthread rwlock, to read", Futex::at(lock), clock, at, || {
                 libc::pthread_rwlock_tryrdlock(lock)
             })
         }
-    }
-
-    fn pthread_rwlock_wrlock(lock: *mut RwLock) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, NEVER) }
-    }
-
-    fn pthread_rwlock_timedwrlock(lock: *mut RwLock, at: *const timespec) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_rwlock_clockwrlock(lock, CLOCK_REALTIME, at) }
     }
 
     fn pthread_rwlock_clockwrlock(
@@ -58,7 +53,7 @@ door! {
     ) -> c_int {
         // SAFETY: the caller gives a lock and a deadline.
         unsafe {
-            acquire("a pthread rwlock, to write", lock, clock, at, || {
+            acquire("a pthread rwlock, to write", Futex::at(lock), clock, at, || {
                 libc::pthread_rwlock_trywrlock(lock)
             })
         }
@@ -67,26 +62,16 @@ door! {
     fn pthread_spin_lock(lock: *mut SpinLock) -> c_int {
         // SAFETY: the caller gives a lock.
         unsafe {
-            acquire("a pthread spin lock", lock, CLOCK_REALTIME, NEVER, || {
+            acquire("a pthread spin lock", Futex::at(lock), CLOCK_REALTIME, NEVER, || {
                 libc::pthread_spin_trylock(lock)
             })
         }
     }
 
-    fn sem_wait(semaphore: *mut sem_t) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { sem_clockwait(semaphore, CLOCK_REALTIME, NEVER) }
-    }
-
-    fn sem_timedwait(semaphore: *mut sem_t, at: *const timespec) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { sem_clockwait(semaphore, CLOCK_REALTIME, at) }
-    }
-
     fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, at: *const timespec) -> c_int {
         // SAFETY: the caller gives a semaphore and a deadline.
         let code = unsafe {
-            acquire("a semaphore", semaphore, clock, at, || match libc::sem_trywait(semaphore) {
+            acquire("a semaphore", Futex::at(semaphore), clock, at, || match libc::sem_trywait(semaphore) {
                 0 => 0,
                 _ if errno() == libc::EAGAIN => EBUSY,
                 _ => errno(),
@@ -97,9 +82,9 @@ door! {
 }
 
 /// Repeats `attempt` while it finds the lock busy, until `clock` shows `at` if that is not null.
-pub(super) unsafe fn acquire<T>(
+pub(super) unsafe fn acquire(
     what: &'static str,
-    lock: *const T,
+    lock: Futex,
     clock: clockid_t,
     at: *const timespec,
     attempt: impl Fn() -> c_int,
@@ -107,12 +92,14 @@ pub(super) unsafe fn acquire<T>(
     let mut code = attempt();
     while code == EBUSY {
         // SAFETY: the caller gives a deadline or null.
-        let Ok(deadline) = (unsafe { time::deadline(clock, at) }) else { return libc::EINVAL };
+        let Ok(deadline) = deadline(clock, unsafe { at.as_ref() }.copied()) else {
+            return libc::EINVAL;
+        };
         let still_busy = || {
             code = attempt();
             code == EBUSY
         };
-        match Futex::at(lock).wait(what, deadline, still_busy) {
+        match lock.wait(what, deadline, still_busy) {
             Waited::Not => {}
             Waited::Woken => code = attempt(),
             Waited::TimedOut => return ETIMEDOUT,
@@ -154,19 +141,12 @@ unsafe extern "C-unwind" fn pthread_once(
     type Real = unsafe extern "C-unwind" fn(*mut pthread_once_t, *const c_void) -> c_int;
     static REAL: crate::real::Symbol = crate::real::Symbol::new("pthread_once\0");
 
-    struct WakeAll(Futex);
-    impl Drop for WakeAll {
-        fn drop(&mut self) {
-            self.0.wake(usize::MAX);
-        }
-    }
-
     // SAFETY: the caller gives a once-control, which is an integer that is accessed atomically.
     let running = || unsafe { AtomicI32::from_ptr(once) }.load(Acquire) & ONCE_RUNNING != 0;
     while inside() && running() {
         cpu::uncharged(|| Futex::at(once).wait("a pthread_once", None, running));
     }
-    let _wake_all = WakeAll(Futex::at(once));
+    scopeguard::defer!(_ = Futex::at(once).wake(usize::MAX););
     // SAFETY: that is its signature, and the caller meant to call it.
     unsafe { std::mem::transmute::<*mut c_void, Real>(REAL.address())(once, routine) }
 }

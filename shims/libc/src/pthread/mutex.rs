@@ -4,19 +4,23 @@
 //! lock the mutex themselves, in a way that real threads using the same mutex understand.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::ffi::{c_int, c_long};
+use std::ffi::c_int;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use libc::{CLOCK_REALTIME, clockid_t, pthread_mutex_t, timespec};
 use sim_kernel::process::Life;
-use sim_kernel::{End, ProcessId, Subsystem, with};
 use sim_os::futex::Futex;
 
 use super::locks::{NEVER, acquire};
-use crate::real::{door, real};
-use crate::syscall::real_syscall;
+use crate::real::{aliases, door, real, real_syscall};
+
+aliases! {
+    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int =
+        pthread_mutex_clocklock(mutex, CLOCK_REALTIME, NEVER);
+    fn pthread_mutex_timedlock(mutex: *mut pthread_mutex_t, at: *const timespec) -> c_int =
+        pthread_mutex_clocklock(mutex, CLOCK_REALTIME, at);
+}
 
 door! {
     fn pthread_mutex_trylock(mutex: *mut pthread_mutex_t) -> c_int {
@@ -25,16 +29,6 @@ door! {
             libc::EDEADLK => libc::EBUSY,
             code => code,
         }
-    }
-
-    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_mutex_clocklock(mutex, CLOCK_REALTIME, NEVER) }
-    }
-
-    fn pthread_mutex_timedlock(mutex: *mut pthread_mutex_t, at: *const timespec) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_mutex_clocklock(mutex, CLOCK_REALTIME, at) }
     }
 
     fn pthread_mutex_clocklock(
@@ -46,7 +40,9 @@ door! {
         let mutex = unsafe { Mutex::at(mutex) };
         match mutex.try_lock() {
             // SAFETY: the caller gives a deadline or null.
-            libc::EBUSY => unsafe { mutex.lock_contended(clock, at) },
+            libc::EBUSY => unsafe {
+                acquire("a pthread mutex", Futex::at(mutex).robust(), clock, at, || mutex.try_lock())
+            },
             code => code,
         }
     }
@@ -133,15 +129,6 @@ impl Mutex {
         0
     }
 
-    unsafe fn lock_contended(&self, clock: clockid_t, at: *const timespec) -> c_int {
-        let futex = Futex::at(self);
-        with(|contended: &mut Contended| contended.0.insert(own_id(), futex));
-        // SAFETY: the caller gives a deadline or null.
-        let code = unsafe { acquire("a pthread mutex", self, clock, at, || self.try_lock()) };
-        with(|contended: &mut Contended| contended.0.remove(&own_id()));
-        code
-    }
-
     /// Takes a pointer, since another thread may free the mutex the moment it is unlocked.
     unsafe fn unlock(mutex: *const Self) -> c_int {
         // SAFETY: the mutex is locked, so it is still there.
@@ -157,9 +144,9 @@ impl Mutex {
         this.owner.store(0, Relaxed);
         this.users.set(this.users.get() - 1);
         if this.state.swap(UNLOCKED, Release) > LOCKED {
-            let wake = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG).into();
+            let wake = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
             // SAFETY: a wake only takes the address.
-            unsafe { real_syscall(libc::SYS_futex, [mutex as c_long, wake, 1, 0, 0, 0]) };
+            unsafe { real_syscall(libc::SYS_futex, [mutex as usize, wake, 1, 0, 0, 0]) };
         }
         0
     }
@@ -173,16 +160,4 @@ fn own_id() -> c_int {
         ID.set(FIRST_OWNER | NEXT.fetch_add(1, Relaxed) & (FIRST_OWNER - 1));
     }
     ID.get()
-}
-
-/// The mutex that each waiting thread waits for. When a process ends they all look again.
-#[derive(Default)]
-struct Contended(BTreeMap<c_int, Futex>);
-
-impl Subsystem for Contended {
-    fn process_ended(&mut self, _: ProcessId, _: End) {
-        for futex in self.0.values() {
-            futex.wake(usize::MAX);
-        }
-    }
 }

@@ -8,7 +8,7 @@ use sim_kernel::ambient::Relative;
 use sim_kernel::{outside, thread};
 
 use super::threads::{Start, pthread_create, pthread_join, pthread_tryjoin_np};
-use crate::ambient;
+use crate::bridge;
 
 /// `pthread_exit` unwinds through the start function.
 type UnwindingStart = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
@@ -57,9 +57,9 @@ pub(super) unsafe fn create(
 ///
 /// `id` is a real thread, and `result` is null or has room for its result.
 pub(super) unsafe fn join(id: pthread_t, result: *mut *mut c_void) -> c_int {
-    if ambient::can_wait() {
+    if bridge::can_wait() {
         // SAFETY: as the caller promises.
-        return ambient::aside(|| unsafe { pthread_join::real(id, result) });
+        return bridge::aside(|| unsafe { pthread_join::real(id, result) });
     }
     loop {
         // SAFETY: as the caller promises.

@@ -5,26 +5,19 @@ use std::mem::{MaybeUninit, zeroed};
 
 use libc::{clockid_t, pthread_barrier_t, timespec};
 use libc::{pthread_cond_t as Condition, pthread_mutex_t as Mutex};
+use sim_os::clock::deadline;
 use sim_os::futex::{Futex, Waited};
 
-use crate::real::{door, real};
-use crate::time;
+use crate::real::{aliases, door, real};
+
+aliases! {
+    fn pthread_cond_wait(condition: *mut Condition, mutex: *mut Mutex) -> c_int =
+        pthread_cond_clockwait(condition, mutex, libc::CLOCK_REALTIME, std::ptr::null());
+    fn pthread_cond_timedwait(condition: *mut Condition, mutex: *mut Mutex, at: *const timespec) -> c_int =
+        pthread_cond_clockwait(condition, mutex, clock_of(condition), at);
+}
 
 door! {
-    fn pthread_cond_wait(condition: *mut Condition, mutex: *mut Mutex) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_cond_clockwait(condition, mutex, libc::CLOCK_REALTIME, std::ptr::null()) }
-    }
-
-    fn pthread_cond_timedwait(
-        condition: *mut Condition,
-        mutex: *mut Mutex,
-        at: *const timespec,
-    ) -> c_int {
-        // SAFETY: the arguments mean the same there.
-        unsafe { pthread_cond_clockwait(condition, mutex, clock_of(condition), at) }
-    }
-
     fn pthread_cond_clockwait(
         condition: *mut Condition,
         mutex: *mut Mutex,
@@ -32,7 +25,7 @@ door! {
         at: *const timespec,
     ) -> c_int {
         // SAFETY: the caller gives a deadline or null.
-        let Ok(deadline) = (unsafe { time::deadline(clock, at) }) else { return libc::EINVAL };
+        let Ok(deadline) = deadline(clock, unsafe { at.as_ref() }.copied()) else { return libc::EINVAL };
         let mut unlocking = 0;
         let unlock = || {
             // SAFETY: the caller gives a mutex.

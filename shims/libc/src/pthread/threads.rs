@@ -4,28 +4,26 @@
 //! function that takes one has a door here.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::future::{pending, poll_fn};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::future::pending;
 use std::mem::MaybeUninit;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::task::{Poll, Waker};
 
 use libc::{clockid_t, cpu_set_t, pthread_attr_t, pthread_t, sched_param, timespec};
-use sim_kernel::{Subsystem, Time, ambient, cpu, inside, thread, wake_later, with};
+use sim_kernel::{Time, ambient, cpu, inside, thread};
+use sim_os::clock::deadline;
 use sim_os::fd::{Errno, Result};
+use sim_os::process::pthread::{self, edit};
+use sim_os::syscall::unsupported;
 
 use super::{code, real_threads};
-use crate::machine::{all_cores, copy_name};
-use crate::real::{door, real, unsupported};
-use crate::time::{self, store};
+use crate::machine::{copy_name, sched_getaffinity};
+use crate::real::{door, errno, real, store};
 
 /// Far above any address.
 const FIRST_ID: pthread_t = 1 << 62;
 const MAX_NAME_BYTES: usize = 15;
 const GUARD_BYTES: usize = 4096;
-const NO_SUCH_THREAD: Errno = Errno(libc::ESRCH);
 
 pub(super) type Start = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
@@ -54,11 +52,6 @@ door! {
     } else if (ambient::expects_guests() && !inside()) {
         // SAFETY: the caller meant to call this very function.
         unsafe { real_threads::create(out, attributes, start, argument) }
-    }
-
-    // glibc would start a real thread for this, without coming through the door above.
-    fn thrd_create(_out: *mut pthread_t, _start: *const c_void, _argument: *mut c_void) -> c_int {
-        unsupported("thrd_create")
     }
 
     fn pthread_self() -> pthread_t where (OWN_ID.get().is_some()) {
@@ -93,7 +86,7 @@ door! {
         at: *const timespec,
     ) -> c_int where (id >= FIRST_ID) {
         // SAFETY: the caller gives a deadline, and room for the result or null.
-        code(unsafe { time::deadline(clock, at).and_then(|deadline| join(id, deadline, result)) })
+        code(unsafe { deadline(clock, at.as_ref().copied()).and_then(|deadline| join(id, deadline, result)) })
     }
 
     fn pthread_setname_np(id: pthread_t, name: *const c_char) -> c_int where (is_simulated(id)) {
@@ -137,20 +130,20 @@ door! {
     fn pthread_getaffinity_np(id: pthread_t, size: usize, out: *mut cpu_set_t) -> c_int
     where (is_simulated(id)) {
         // SAFETY: the caller gives `size` bytes.
-        code(unsafe { all_cores(size, out) }.map(drop))
+        if unsafe { sched_getaffinity(0, size, out) } == 0 { 0 } else { errno() }
     }
 
     fn pthread_getcpuclockid(id: pthread_t, out: *mut clockid_t) -> c_int where (is_simulated(id)) {
         // SAFETY: the caller gives room for a clock's id.
-        code(unsafe { store(out, libc::CLOCK_THREAD_CPUTIME_ID) }.map(drop))
+        unsafe { store(out, libc::CLOCK_THREAD_CPUTIME_ID) };
+        0
     }
 
     fn pthread_getschedparam(id: pthread_t, policy: *mut c_int, out: *mut sched_param) -> c_int
     where (is_simulated(id)) {
         // SAFETY: the caller gives room for both.
-        code(unsafe {
-            store(policy, libc::SCHED_OTHER).and(store(out, sched_param { sched_priority: 0 }))
-        }.map(drop))
+        unsafe { (store(policy, libc::SCHED_OTHER), store(out, sched_param { sched_priority: 0 })) };
+        0
     }
 
     // The seed picks which thread runs and where, so these three are accepted and change nothing.
@@ -169,16 +162,16 @@ door! {
     }
 
     fn pthread_kill(id: pthread_t, signal: c_int) -> c_int where (is_simulated(id)) {
-        if signal == 0 { 0 } else { not_simulated("pthread_kill") }
+        if signal == 0 { 0 } else { unsupported("pthread_kill").into() }
     }
 
     fn pthread_sigqueue(id: pthread_t, _signal: c_int, _value: usize) -> c_int
     where (is_simulated(id)) {
-        not_simulated("pthread_sigqueue")
+        unsupported("pthread_sigqueue").into()
     }
 
     fn pthread_cancel(id: pthread_t) -> c_int where (is_simulated(id)) {
-        not_simulated("pthread_cancel")
+        unsupported("pthread_cancel").into()
     }
 }
 
@@ -208,7 +201,6 @@ unsafe extern "C" fn pthread_join(id: pthread_t, result: *mut *mut c_void) -> c_
 unsafe extern "C" fn pthread_detach(id: pthread_t) -> c_int {
     if inside() && is_simulated(id) {
         let _ = edit(id, |thread| thread.detached = true);
-        reap(id);
     } else if id < FIRST_ID {
         // SAFETY: the caller gives a real thread.
         return unsafe { pthread_detach::real(id) };
@@ -223,11 +215,6 @@ fn is_own(id: pthread_t) -> bool {
 
 fn is_simulated(id: pthread_t) -> bool {
     id >= FIRST_ID || is_own(id)
-}
-
-fn not_simulated(call: &str) -> c_int {
-    unsupported::<c_int>(call);
-    libc::ENOSYS
 }
 
 struct Attributes {
@@ -257,35 +244,17 @@ impl Attributes {
     }
 }
 
-#[derive(Default)]
-struct Thread {
-    name: CString,
-    stack: Range<usize>,
-    detached: bool,
-    result: Option<*mut c_void>,
-    joiner: Option<Waker>,
-}
-
-#[derive(Default)]
-struct Threads(BTreeMap<pthread_t, Thread>);
-
-impl Subsystem for Threads {}
-
-fn edit<R>(id: pthread_t, edit: impl FnOnce(&mut Thread) -> R) -> Result<R> {
-    with(|threads: &mut Threads| threads.0.get_mut(&id).map(edit).ok_or(NO_SUCH_THREAD))
-}
-
 unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) -> pthread_t {
     // Counted across simulations, so that an id left over from one means nothing in the next.
     static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_ID);
     let id = NEXT_ID.fetch_add(1, Relaxed);
-    let thread = Thread { detached: attributes.detached, ..Thread::default() };
-    with(|threads: &mut Threads| threads.0.insert(id, thread));
+    pthread::add(id, attributes.detached);
 
     let options = thread::Options { name: None, stack_size: Some(attributes.stack_bytes) };
     thread::spawn(options, move || {
         OWN_ID.set(Some(id));
-        thread::at_exit(move || finish(id));
+        // The last exit hook to run, so that a join returns after the thread-locals are destroyed.
+        thread::at_exit(move || pthread::finish(id, RESULT.get().expose_provenance()));
         let _ = edit(id, |thread| thread.stack = thread::stack());
         // SAFETY: the creator vouches for the function and its argument.
         RESULT.set(unsafe { start(argument) });
@@ -293,42 +262,12 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
     id
 }
 
-/// The last exit hook to run, so that a join returns after the thread-locals are destroyed.
-fn finish(id: pthread_t) {
-    cpu::catch_up();
-    let _ = edit(id, |thread| {
-        thread.result = Some(RESULT.get());
-        thread.joiner.take().map(wake_later)
-    });
-    reap(id);
-}
-
-/// Forgets a thread that has ended and that nobody will join.
-fn reap(id: pthread_t) {
-    if edit(id, |thread| thread.detached && thread.result.is_some()) == Ok(true) {
-        with(|threads: &mut Threads| threads.0.remove(&id));
-    }
-}
-
 unsafe fn join(id: pthread_t, deadline: Option<Time>, out: *mut *mut c_void) -> Result<()> {
     if is_own(id) {
         return Err(Errno(libc::EDEADLK));
     }
-    let ended = poll_fn(|context| {
-        let state = edit(id, |thread| match thread.result {
-            _ if thread.detached => Poll::Ready(Err(Errno::INVAL)),
-            Some(result) => Poll::Ready(Ok(result)),
-            None => {
-                thread.joiner = Some(context.waker().clone());
-                Poll::Pending
-            }
-        });
-        state?
-    });
-    let result = thread::block_on("a thread to end", deadline, ended);
-    let result = result.ok_or(Errno(libc::ETIMEDOUT))??;
-    with(|threads: &mut Threads| threads.0.remove(&id));
+    let result = pthread::join(id, deadline)?;
     // SAFETY: the caller gives room for the result, or null.
-    let _ = unsafe { store(out, result) };
+    unsafe { store(out, std::ptr::with_exposed_provenance_mut(result)) };
     Ok(())
 }

@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::cell::Cell;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::rc::Rc;
 
-use libc::{c_int, c_ulong, c_void};
+use libc::{c_int, pid_t};
 use sim_kernel::{End, cpu, process};
 
 use super::{Errno, Readiness, Ready, Result, Wait};
+use crate::memory::Sink;
 
 /// One kind of open file: a socket, a pipe, a file on a disk.
 ///
@@ -16,10 +17,12 @@ use super::{Errno, Readiness, Ready, Result, Wait};
 /// caller is alive.
 pub trait Description: Any {
     /// The `S_IF*` bits that `fstat` reports.
-    fn file_type(&self) -> libc::mode_t;
+    fn file_type(&self) -> libc::mode_t {
+        0
+    }
 
     /// Reads as `readv` does, blocking unless `status` forbids it.
-    fn read(&self, _buffers: &mut [IoSliceMut<'_>], _status: Status) -> Result<usize> {
+    fn read(&self, _into: &mut Sink<'_, '_>, _status: Status) -> Result<usize> {
         Err(Errno::INVAL)
     }
 
@@ -44,26 +47,8 @@ pub trait Description: Any {
         Err(Errno(libc::ENOTTY))
     }
 
-    /// Handles the `fcntl` commands that are not about descriptors or status flags.
-    ///
-    /// # Safety
-    ///
-    /// `argument` must be what `fcntl(2)` requires for `command`.
-    unsafe fn fcntl(&self, _command: c_int, _argument: usize) -> Result<c_int> {
-        Err(Errno::INVAL)
-    }
-
-    /// Handles the `ioctl` requests that are particular to this kind.
-    ///
-    /// # Safety
-    ///
-    /// `argument` must be what `ioctl(2)` requires for `request`.
-    unsafe fn ioctl(&self, _request: c_ulong, _argument: *mut c_void) -> Result<c_int> {
-        Err(Errno(libc::ENOTTY))
-    }
-
-    /// A living process closed one of the descriptors, which need not be the last.
-    fn descriptor_closed(&self) {}
+    /// The process `by` has closed one of the descriptors or has ended. It need not be the last.
+    fn descriptor_closed(&self, _by: pid_t) {}
 
     /// The last descriptor is gone. With [`Closing::Ended`] this must not block or use the table.
     fn close(&self, _why: Closing) {}
@@ -78,20 +63,36 @@ pub enum Closing {
     Ended(End),
 }
 
-/// The access mode and status flags of an open file, as `F_GETFL` reports them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Status(pub c_int);
+bitflags::bitflags! {
+    /// The access mode and status flags of an open file, as `F_GETFL` reports them.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Status: c_int {
+        /// `O_NONBLOCK`.
+        const NONBLOCK = libc::O_NONBLOCK;
+        /// `O_APPEND`.
+        const APPEND = libc::O_APPEND;
+        /// `O_DSYNC`, which is part of `O_SYNC` too.
+        const DSYNC = libc::O_DSYNC;
+        const _ = !0;
+    }
+}
 
 impl Status {
+    /// What is left of the `flags` of `open` once the file is open.
+    pub fn opened_with(flags: c_int) -> Self {
+        use libc::{O_CLOEXEC, O_CREAT, O_EXCL, O_NOCTTY, O_TRUNC};
+        Self::from_bits_retain(flags & !(O_CLOEXEC | O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC))
+    }
+
     /// Whether `O_NONBLOCK` is set.
     #[inline]
     pub fn nonblocking(self) -> bool {
-        self.0 & libc::O_NONBLOCK != 0
+        self.contains(Self::NONBLOCK)
     }
 
     /// Whether `O_APPEND` is set.
     pub fn append(self) -> bool {
-        self.0 & libc::O_APPEND != 0
+        self.contains(Self::APPEND)
     }
 
     /// How long a call with no timeout of its own may wait.
@@ -110,9 +111,10 @@ pub struct OpenFile {
 }
 
 impl OpenFile {
-    pub(super) fn new(description: Rc<dyn Description>, status: Status) -> Self {
+    /// One that no descriptor refers to yet.
+    pub fn new(description: Rc<dyn Description>, status: Status) -> Rc<Self> {
         let readiness = description.readiness().cloned();
-        Self { description, readiness, status: Cell::new(status), descriptors: Cell::new(0) }
+        Rc::new(Self { description, readiness, status: status.into(), descriptors: 0.into() })
     }
 
     /// The socket, pipe or file.
@@ -139,10 +141,11 @@ impl OpenFile {
     }
 
     /// Changes the flags that `F_SETFL` can change, and ignores the rest.
-    pub fn set_status(&self, flags: c_int) {
+    pub fn set_status(&self, flags: Status) {
         const SETTABLE: c_int =
             libc::O_APPEND | libc::O_ASYNC | libc::O_DIRECT | libc::O_NOATIME | libc::O_NONBLOCK;
-        self.status.set(Status(self.status().0 & !SETTABLE | flags & SETTABLE));
+        let settable = Status::from_bits_retain(SETTABLE);
+        self.status.set((self.status() - settable) | (flags & settable));
     }
 
     /// Whether every descriptor for it has been closed, by its process or by that process's end.
@@ -177,12 +180,12 @@ impl OpenFile {
 
     /// `readv`.
     #[inline]
-    pub fn read(&self, buffers: &mut [IoSliceMut<'_>]) -> Result<usize> {
+    pub fn read(&self, into: &mut Sink<'_, '_>) -> Result<usize> {
         let status = self.enter()?;
-        if status.0 & libc::O_ACCMODE == libc::O_WRONLY {
+        if status.bits() & libc::O_ACCMODE == libc::O_WRONLY {
             return Err(Errno::BADF);
         }
-        self.description.read(buffers, status)
+        self.description.read(into, status)
     }
 
     /// `writev`.
@@ -190,7 +193,7 @@ impl OpenFile {
     pub fn write(&self, buffers: &[IoSlice<'_>]) -> Result<usize> {
         let status =
             if self.description.writes_are_wakes() { self.status() } else { self.enter()? };
-        if status.0 & libc::O_ACCMODE == libc::O_RDONLY {
+        if status.bits() & libc::O_ACCMODE == libc::O_RDONLY {
             return Err(Errno::BADF);
         }
         self.description.write(buffers, status)
@@ -200,11 +203,9 @@ impl OpenFile {
         self.descriptors.set(self.descriptors.get() + 1);
     }
 
-    pub(super) fn release(&self, why: Closing) {
+    pub(super) fn release(&self, by: pid_t, why: Closing) {
         self.descriptors.set(self.descriptors.get() - 1);
-        if matches!(why, Closing::Asked) {
-            self.description.descriptor_closed();
-        }
+        self.description.descriptor_closed(by);
         if self.is_closed() {
             self.description.close(why);
             if let Some(readiness) = self.readiness() {

@@ -2,19 +2,19 @@
 //!
 //! A number in the table refers to an [`OpenFile`], which duplicates share. An open file holds the
 //! status flags and a [`Description`]: the socket, pipe or file itself. Descriptions are called
-//! with no subsystem borrowed, so they may block.
+//! with nothing borrowed, so they may block.
 
 mod description;
-mod errno;
 mod poll;
 mod readiness;
 mod table;
 
 pub use description::{Closing, Description, OpenFile, Status};
-pub use errno::{Errno, Result};
 pub use poll::{PollEntry, poll};
 pub use readiness::{Readiness, Ready, Wait, WatchKey};
 pub use table::{
-    FIRST, close, close_on_exec, duplicate, duplicate_onto, get, is_simulated, open,
-    set_close_on_exec,
+    FIRST, Table, close, close_on_exec, duplicate, duplicate_onto, get, is_served, is_simulated,
+    open, set_close_on_exec,
 };
+
+pub use crate::errno::{Errno, Result};

@@ -8,11 +8,10 @@ use sim_kernel::{cpu, thread};
 
 use super::{Ready, Wait, WatchKey, get};
 
-/// One descriptor in a call to [`poll`], laid out as C's `struct pollfd`.
+/// One descriptor in a call to [`poll`].
 #[derive(Clone, Copy, Debug)]
-#[repr(C)]
 pub struct PollEntry {
-    /// The descriptor. Entries that are not simulated are left alone.
+    /// The descriptor.
     pub fd: RawFd,
     /// What the caller waits for.
     pub interest: Ready,
@@ -49,7 +48,7 @@ pub fn poll(entries: &mut [PollEntry], wait: Wait) -> usize {
 
 fn scan(entries: &mut [PollEntry]) -> usize {
     let mut ready = 0;
-    for entry in entries.iter_mut().filter(|entry| super::is_simulated(entry.fd)) {
+    for entry in entries {
         let level = get(entry.fd).map_or(Ready::NVAL, |file| file.level());
         entry.ready = level.reported_to(entry.interest);
         ready += usize::from(!entry.ready.is_empty());

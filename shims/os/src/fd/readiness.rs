@@ -5,7 +5,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
-use std::ops::{BitAnd, BitOr, BitOrAssign};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
@@ -14,40 +13,33 @@ use smallvec::SmallVec;
 
 use super::{Errno, Result};
 
-/// A set of `poll` events. `EPOLL*` and `POLL*` use the same bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ready(pub u16);
+bitflags::bitflags! {
+    /// A set of `poll` events. `EPOLL*` and `POLL*` use the same bits.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Ready: u16 {
+        /// A read would not block.
+        const IN = (libc::POLLIN | libc::POLLRDNORM) as u16;
+        /// A write would not block.
+        const OUT = (libc::POLLOUT | libc::POLLWRNORM) as u16;
+        /// There is urgent data.
+        const PRI = libc::POLLPRI as u16;
+        /// An error is pending. Reported whatever the interest.
+        const ERR = libc::POLLERR as u16;
+        /// Both directions are closed. Reported whatever the interest.
+        const HUP = libc::POLLHUP as u16;
+        /// The peer will send no more.
+        const RDHUP = libc::POLLRDHUP as u16;
+        /// The descriptor is not open.
+        const NVAL = libc::POLLNVAL as u16;
+    }
+}
 
 impl Ready {
     /// No event.
-    pub const NONE: Self = Self(0);
-    /// A read would not block.
-    pub const IN: Self = Self((libc::POLLIN | libc::POLLRDNORM) as u16);
-    /// A write would not block.
-    pub const OUT: Self = Self((libc::POLLOUT | libc::POLLWRNORM) as u16);
-    /// There is urgent data.
-    pub const PRI: Self = Self(libc::POLLPRI as u16);
-    /// An error is pending. Reported whatever the interest.
-    pub const ERR: Self = Self(libc::POLLERR as u16);
-    /// Both directions are closed. Reported whatever the interest.
-    pub const HUP: Self = Self(libc::POLLHUP as u16);
-    /// The peer will send no more.
-    pub const RDHUP: Self = Self(libc::POLLRDHUP as u16);
-    /// The descriptor is not open.
-    pub const NVAL: Self = Self(libc::POLLNVAL as u16);
+    pub const NONE: Self = Self::empty();
 
-    const ALWAYS: Self = Self(Self::ERR.0 | Self::HUP.0 | Self::NVAL.0);
-    const READING: Self = Self(Self::IN.0 | Self::PRI.0 | Self::RDHUP.0);
-
-    /// Whether no event is in the set.
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-
-    /// Whether the sets share an event.
-    pub fn intersects(self, other: Self) -> bool {
-        self.0 & other.0 != 0
-    }
+    const ALWAYS: Self = Self::ERR.union(Self::HUP).union(Self::NVAL);
+    const READING: Self = Self::IN.union(Self::PRI).union(Self::RDHUP);
 
     /// The set if `condition` holds, else nothing.
     pub fn when(self, condition: bool) -> Self {
@@ -57,26 +49,6 @@ impl Ready {
     /// The events that someone with this `interest` is told of.
     pub fn reported_to(self, interest: Self) -> Self {
         self & (interest | Self::ALWAYS)
-    }
-}
-
-impl BitOr for Ready {
-    type Output = Self;
-    fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-}
-
-impl BitOrAssign for Ready {
-    fn bitor_assign(&mut self, other: Self) {
-        self.0 |= other.0;
-    }
-}
-
-impl BitAnd for Ready {
-    type Output = Self;
-    fn bitand(self, other: Self) -> Self {
-        Self(self.0 & other.0)
     }
 }
 
@@ -171,7 +143,7 @@ impl Readiness {
     /// Sets the level. Events that were not there before are edges, and so are those of `renewed`
     /// that hold: more data for a reader who had some already, say.
     ///
-    /// Call it inside `sim_kernel::with`, which puts off the wakes until it returns.
+    /// Call it while the OS is lent, which puts off the wakes until it is given back.
     pub fn set(&self, level: Ready, renewed: Ready) {
         self.set_and_wake(level, renewed, wake_later);
     }
@@ -180,7 +152,7 @@ impl Readiness {
     #[inline]
     pub fn set_and_wake(&self, level: Ready, renewed: Ready, wake: impl Fn(Waker)) {
         let before = self.level.replace(level);
-        let edges = Ready(level.0 & (!before.0 | renewed.0));
+        let edges = (level - before) | (level & renewed);
         if !edges.is_empty() {
             self.announce(edges, wake);
         }

@@ -1,88 +1,94 @@
 //! The numbers of descriptors, and which process owns each.
 //!
-//! There is one table for the whole simulation, because values that hold descriptors can move
-//! between hosts. When a process ends its files are closed, but their numbers stay taken until
-//! whatever holds them is dropped: a late destructor must not close somebody else's file.
+//! A traced process has a table of its own, as on Linux. Linked processes share one, because values
+//! that hold descriptors can move between hosts. When one of them ends its files are closed, but
+//! their numbers stay taken until whatever holds them is dropped: a late destructor must not close
+//! somebody else's file.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, BinaryHeap};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use libc::c_int;
-use sim_kernel::{End, ProcessId, Subsystem, cpu, process, with};
+use libc::{c_int, pid_t};
+use sim_kernel::{End, cpu, process};
 
 use super::{Closing, Description, Errno, OpenFile, Result, Status};
+use crate::{owner_pid, with_descriptors};
 
-/// The lowest simulated descriptor. Linux's default `fs.nr_open` keeps real ones below it.
+/// The lowest descriptor of a linked process. Linux's default `fs.nr_open` keeps real ones below.
 pub const FIRST: RawFd = 1 << 20;
 
-/// Whether `fd` is in the range of simulated descriptors. It need not be open.
+/// Whether `fd` is in the range of linked processes' descriptors. It need not be open.
 pub fn is_simulated(fd: RawFd) -> bool {
     fd >= FIRST
+}
+
+/// Whether the caller's `fd` is the simulation's business, and not the real kernel's.
+pub fn is_served(fd: RawFd) -> bool {
+    with_descriptors(
+        |table| if table.is_shared() { is_simulated(fd) } else { table.get(fd).is_ok() },
+    )
 }
 
 /// Gives the calling process a descriptor for `description`. `flags` holds the access mode, the
 /// status flags and `O_CLOEXEC`.
 pub fn open(description: Rc<dyn Description>, flags: c_int) -> RawFd {
-    const NOT_STATUS: c_int =
-        libc::O_CLOEXEC | libc::O_CREAT | libc::O_EXCL | libc::O_NOCTTY | libc::O_TRUNC;
-    let file = Rc::new(OpenFile::new(description, Status(flags & !NOT_STATUS)));
-    insert(file, flags & libc::O_CLOEXEC != 0)
+    insert(OpenFile::new(description, Status::opened_with(flags)), 0, flags & libc::O_CLOEXEC != 0)
 }
 
 /// The file that `fd` refers to. Call [`OpenFile::enter`] before doing I/O on it.
 #[inline]
 pub fn get(fd: RawFd) -> Result<Rc<OpenFile>> {
-    with(|table: &mut Table| Ok(table.entry(fd)?.file.clone()))
+    with_descriptors(|table| table.get(fd))
 }
 
 /// `close`.
 pub fn close(fd: RawFd) -> Result<()> {
     // A caller that dies meanwhile finds its file closed already, and only frees the number.
     let _ = cpu::try_catch_up();
-    with(|table: &mut Table| table.remove(fd))?.close();
+    with_descriptors(|table| table.0.borrow_mut().remove(fd))?.close();
     Ok(())
 }
 
-/// `dup`.
-pub fn duplicate(fd: RawFd, close_on_exec: bool) -> Result<RawFd> {
+/// `dup`, to a number no less than `lowest`.
+pub fn duplicate(fd: RawFd, lowest: RawFd, close_on_exec: bool) -> Result<RawFd> {
     let file = get(fd)?;
-    if file.is_closed() { Err(Errno::BADF) } else { Ok(insert(file, close_on_exec)) }
+    if file.is_closed() { Err(Errno::BADF) } else { Ok(insert(file, lowest, close_on_exec)) }
 }
 
-/// `dup2`, onto a descriptor that is open.
+/// `dup2`. In a linked process the target must be open.
 pub fn duplicate_onto(fd: RawFd, target: RawFd, close_on_exec: bool) -> Result<RawFd> {
     cpu::catch_up();
     let file = get(fd)?;
     if file.is_closed() || process::is_dead() {
         return Err(Errno::BADF);
     }
-    if fd != target {
-        let replaced = with(|table: &mut Table| {
-            let replaced = table.take(target)?;
-            table.put(target, file, close_on_exec);
-            Ok(replaced)
-        });
-        replaced?.close();
-    }
+    let replaced = with_descriptors(|table| {
+        let fits =
+            if table.is_shared() { table.get(target).is_ok() } else { !is_simulated(target) };
+        let entry = Entry { file, owner: Some(owner_pid()), close_on_exec };
+        (fits && target >= 0).then(|| table.0.borrow_mut().put(target, entry)).ok_or(Errno::BADF)
+    });
+    replaced?.into_iter().for_each(Entry::close);
     Ok(target)
 }
 
 /// Whether `FD_CLOEXEC` is set.
 pub fn close_on_exec(fd: RawFd) -> Result<bool> {
-    with(|table: &mut Table| Ok(table.entry(fd)?.close_on_exec))
+    with_descriptors(|table| Ok(table.0.borrow_mut().entry(fd)?.close_on_exec))
 }
 
 /// Sets or clears `FD_CLOEXEC`.
 pub fn set_close_on_exec(fd: RawFd, on: bool) -> Result<()> {
-    with(|table: &mut Table| table.entry(fd).map(|entry| entry.close_on_exec = on))
+    with_descriptors(|table| table.0.borrow_mut().entry(fd).map(|entry| entry.close_on_exec = on))
 }
 
-fn insert(file: Rc<OpenFile>, close_on_exec: bool) -> RawFd {
-    with(|table: &mut Table| {
-        let fd = table.vacancy();
-        table.put(fd, file, close_on_exec);
+fn insert(file: Rc<OpenFile>, lowest: RawFd, close_on_exec: bool) -> RawFd {
+    with_descriptors(|table| {
+        let fd = table.0.borrow().vacancy(lowest);
+        table.install(owner_pid(), fd, file, close_on_exec);
         if process::is_dead() {
             table.disown(fd, End::Crash);
         }
@@ -90,33 +96,100 @@ fn insert(file: Rc<OpenFile>, close_on_exec: bool) -> RawFd {
     })
 }
 
+/// A table of descriptors.
+pub struct Table(RefCell<Entries>);
+
+impl Table {
+    pub(crate) fn shared() -> Self {
+        Self(RefCell::new(Entries { first: FIRST, ..Entries::default() }))
+    }
+
+    /// The table of the child `pid`: a copy, or an empty one if this is shared.
+    pub(crate) fn inherited(&self, pid: pid_t) -> Self {
+        let child = Self(RefCell::default());
+        for (fd, entry) in (0..).zip(&self.0.borrow().slots).filter(|_| !self.is_shared()) {
+            entry.as_ref().inspect(|e| child.install(pid, fd, e.file.clone(), e.close_on_exec));
+        }
+        child
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.0.borrow().first == FIRST
+    }
+
+    /// The file that `fd` refers to.
+    #[inline]
+    pub fn get(&self, fd: RawFd) -> Result<Rc<OpenFile>> {
+        Ok(self.0.borrow_mut().entry(fd)?.file.clone())
+    }
+
+    /// The descriptors in `range` that `owner` has open.
+    pub fn open_in(&self, owner: pid_t, range: RangeInclusive<RawFd>) -> Vec<RawFd> {
+        let range = (owner, *range.start())..=(owner, *range.end());
+        self.0.borrow().owned.range(range).map(|&(_, fd)| fd).collect()
+    }
+
+    /// Makes `fd` a descriptor of the process `owner` for `file`, and closes what it was before.
+    pub fn install(&self, owner: pid_t, fd: RawFd, file: Rc<OpenFile>, close_on_exec: bool) {
+        let replaced =
+            self.0.borrow_mut().put(fd, Entry { file, owner: Some(owner), close_on_exec });
+        replaced.into_iter().for_each(Entry::close);
+    }
+
+    /// Closes the descriptors that have `FD_CLOEXEC`.
+    pub(crate) fn exec(&self) {
+        let open = self.0.borrow().owned.clone();
+        for (_, fd) in open {
+            if self.0.borrow_mut().entry(fd).is_ok_and(|entry| entry.close_on_exec) {
+                let removed = self.0.borrow_mut().remove(fd);
+                removed.into_iter().for_each(Entry::close);
+            }
+        }
+    }
+
+    pub(crate) fn process_ended(&self, pid: pid_t, how: End) {
+        self.open_in(pid, 0..=RawFd::MAX).into_iter().for_each(|fd| self.disown(fd, how));
+    }
+
+    /// Closes the file behind `fd` as its owner's end would, and keeps the number taken.
+    fn disown(&self, fd: RawFd, how: End) {
+        let mut entries = self.0.borrow_mut();
+        let Ok(entry) = entries.entry(fd) else { return };
+        let (file, Some(owner)) = (entry.file.clone(), entry.owner.take()) else { return };
+        entries.owned.remove(&(owner, fd));
+        drop(entries);
+        file.release(owner, Closing::Ended(how));
+    }
+}
+
 struct Entry {
     file: Rc<OpenFile>,
     /// `None` once the owner has ended.
-    owner: Option<ProcessId>,
+    owner: Option<pid_t>,
     close_on_exec: bool,
 }
 
 impl Entry {
     fn close(self) {
-        if self.owner.is_some() {
-            self.file.release(Closing::Asked);
+        if let Some(owner) = self.owner {
+            self.file.release(owner, Closing::Asked);
         }
     }
 }
 
 #[derive(Default)]
-struct Table {
-    entries: Vec<Option<Entry>>,
-    vacant: BinaryHeap<Reverse<RawFd>>,
-    /// Each owned descriptor under the index of its host, so that a crash need not scan them all.
-    owned: BTreeSet<(u32, RawFd)>,
+struct Entries {
+    first: RawFd,
+    slots: Vec<Option<Entry>>,
+    vacant: BTreeSet<RawFd>,
+    /// Each descriptor under its owner, so that a crash need not scan them all.
+    owned: BTreeSet<(pid_t, RawFd)>,
 }
 
-impl Table {
+impl Entries {
     #[inline]
     fn slot(&mut self, fd: RawFd) -> Option<&mut Option<Entry>> {
-        self.entries.get_mut(usize::try_from(fd.checked_sub(FIRST)?).ok()?)
+        self.slots.get_mut(usize::try_from(fd.checked_sub(self.first)?).ok()?)
     }
 
     #[inline]
@@ -124,55 +197,70 @@ impl Table {
         self.slot(fd).and_then(Option::as_mut).ok_or(Errno::BADF)
     }
 
-    fn vacancy(&mut self) -> RawFd {
-        if let Some(Reverse(lowest)) = self.vacant.pop() {
-            return lowest;
-        }
-        self.entries.push(None);
-        FIRST + self.entries.len() as RawFd - 1
+    fn end(&self) -> RawFd {
+        self.first + self.slots.len() as RawFd
     }
 
-    fn put(&mut self, fd: RawFd, file: Rc<OpenFile>, close_on_exec: bool) {
-        let owner = process::current();
-        file.retain();
-        self.owned.insert((host_of(owner), fd));
-        self.entries[(fd - FIRST) as usize] =
-            Some(Entry { file, owner: Some(owner), close_on_exec });
+    fn vacancy(&self, lowest: RawFd) -> RawFd {
+        self.vacant.range(lowest..).next().copied().unwrap_or(self.end().max(lowest))
     }
 
-    fn take(&mut self, fd: RawFd) -> Result<Entry> {
-        let entry = self.slot(fd).and_then(Option::take).ok_or(Errno::BADF)?;
-        if let Some(owner) = entry.owner {
-            self.owned.remove(&(host_of(owner), fd));
-        }
-        Ok(entry)
+    /// Returns the entry that was there.
+    fn put(&mut self, fd: RawFd, entry: Entry) -> Option<Entry> {
+        let replaced = self.remove(fd).ok();
+        self.vacant.remove(&fd);
+        self.vacant.extend(self.end()..fd);
+        let index = (fd - self.first) as usize;
+        self.slots.resize_with(self.slots.len().max(index + 1), || None);
+        self.owned.extend(entry.owner.map(|owner| (owner, fd)));
+        entry.file.retain();
+        self.slots[index] = Some(entry);
+        replaced
     }
 
     fn remove(&mut self, fd: RawFd) -> Result<Entry> {
-        let entry = self.take(fd)?;
-        self.vacant.push(Reverse(fd));
+        let entry = self.slot(fd).and_then(Option::take).ok_or(Errno::BADF)?;
+        entry.owner.inspect(|&owner| _ = self.owned.remove(&(owner, fd)));
+        self.vacant.insert(fd);
         Ok(entry)
     }
-
-    /// Closes the file behind `fd` as its owner's end would, and keeps the number taken.
-    fn disown(&mut self, fd: RawFd, how: End) {
-        let Ok(entry) = self.entry(fd) else { return };
-        let Some(owner) = entry.owner.take() else { return };
-        entry.file.release(Closing::Ended(how));
-        self.owned.remove(&(host_of(owner), fd));
-    }
 }
 
-impl Subsystem for Table {
-    fn process_ended(&mut self, process: ProcessId, how: End) {
-        let host = host_of(process);
-        let owned: Vec<_> = self.owned.range((host, 0)..=(host, RawFd::MAX)).copied().collect();
-        for (_, fd) in owned {
-            self.disown(fd, how);
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn host_of(process: ProcessId) -> u32 {
-    process.host.index() as u32
+    struct Null;
+
+    impl Description for Null {}
+
+    fn file() -> Rc<OpenFile> {
+        OpenFile::new(Rc::new(Null), Status::empty())
+    }
+
+    #[test]
+    fn a_dead_linked_process_closes_its_files_and_keeps_their_numbers() {
+        let (table, own, other) = (Table::shared(), file(), file());
+        table.install(1, FIRST, own.clone(), false);
+        table.install(2, FIRST + 1, other.clone(), false);
+        table.process_ended(1, End::Crash);
+        assert!(own.is_closed() && !other.is_closed());
+        assert_eq!(table.0.borrow().vacancy(0), FIRST + 2);
+        assert_eq!(table.inherited(3).open_in(3, 0..=RawFd::MAX), []);
+    }
+
+    #[test]
+    fn a_child_shares_its_parents_files_until_it_execs_or_ends() {
+        let (parent, kept, private) = (Table::shared().inherited(1), file(), file());
+        parent.install(1, 0, kept.clone(), false);
+        parent.install(1, 5, private.clone(), true);
+        let child = parent.inherited(2);
+        assert_eq!([0, 5].map(|lowest| child.0.borrow().vacancy(lowest)), [1, 6]);
+
+        parent.process_ended(1, End::Exit(0));
+        assert!(!kept.is_closed() && !private.is_closed());
+        child.exec();
+        assert!(!kept.is_closed() && private.is_closed());
+        assert_eq!(child.open_in(2, 0..=9), [0]);
+    }
 }

@@ -1,7 +1,7 @@
 //! An open file or directory on a disk.
 
 use std::cell::Cell;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::ops::Range;
 use std::os::fd::RawFd;
 use std::rc::Rc;
@@ -15,6 +15,7 @@ use super::names::refuse_if;
 use super::node::Node;
 use super::page::{PAGE_BYTES, covering};
 use crate::fd::{self, Closing, Description, Errno, Result, Status, Wait};
+use crate::memory::Sink;
 
 const MAX_FILE_BYTES: u64 = i64::MAX as u64;
 
@@ -50,6 +51,23 @@ pub struct DirectoryEntry {
     pub file_type: mode_t,
     /// The offset at which the listing goes on after it, whatever else comes and goes.
     pub next_offset: u64,
+}
+
+impl DirectoryEntry {
+    /// A `DT_*` value is the `S_IF*` bits shifted down by this much.
+    pub const TYPE_SHIFT: u32 = 12;
+
+    /// As a `struct dirent64` that is no longer than it need be.
+    pub fn record(&self) -> Vec<u8> {
+        let length = (std::mem::offset_of!(libc::dirent64, d_name) + self.name.len() + 1)
+            .next_multiple_of(8);
+        let (inode, next) = (self.inode.to_ne_bytes(), self.next_offset.to_ne_bytes());
+        let kind = [(self.file_type >> Self::TYPE_SHIFT) as u8];
+        let mut record =
+            [&inode[..], &next, &(length as u16).to_ne_bytes(), &kind, &self.name].concat();
+        record.resize(length, 0);
+        record
+    }
 }
 
 impl File {
@@ -90,8 +108,8 @@ impl File {
     }
 
     /// `preadv`, or `readv` if there is no `offset`.
-    pub fn read_at(&self, buffers: &mut [IoSliceMut<'_>], offset: Option<u64>) -> Result<usize> {
-        let result = self.submit_read(buffers, offset);
+    pub fn read_at(&self, into: &mut Sink<'_, '_>, offset: Option<u64>) -> Result<usize> {
+        let result = self.submit_read(into, offset);
         self.node.disk.wait_for_transfers();
         result
     }
@@ -104,7 +122,7 @@ impl File {
         status: Status,
     ) -> Result<usize> {
         let result = self.submit_write(buffers, offset, status);
-        if result.is_ok() && status.0 & libc::O_DSYNC != 0 {
+        if result.is_ok() && status.contains(Status::DSYNC) {
             self.sync()?;
         } else {
             self.node.disk.wait_for_transfers();
@@ -113,15 +131,11 @@ impl File {
     }
 
     /// Reads without waiting for the disk. Whoever uses it next waits for this too.
-    pub fn submit_read(
-        &self,
-        buffers: &mut [IoSliceMut<'_>],
-        offset: Option<u64>,
-    ) -> Result<usize> {
+    pub fn submit_read(&self, into: &mut Sink<'_, '_>, offset: Option<u64>) -> Result<usize> {
         refuse_if(!self.is_readable(), EBADF)?;
         let start = offset.unwrap_or(self.position.get());
         let state = &mut *self.node.disk.state();
-        let result = self.read_from(state, buffers, start);
+        let result = self.read_from(state, into, start);
         self.conclude(state, result, start, offset.is_none())
     }
 
@@ -197,6 +211,25 @@ impl File {
         self.node.disk.locks.lock_whole(self.node.ino, self.serial, kind, wait)
     }
 
+    /// The commands of `fcntl` that take a `flock`.
+    pub fn lock_bytes(&self, command: c_int, request: &mut libc::flock) -> Result<()> {
+        let (per_opening, waits) = match command {
+            libc::F_GETLK | libc::F_SETLK => (false, false),
+            libc::F_SETLKW => (false, true),
+            libc::F_OFD_GETLK | libc::F_OFD_SETLK => (true, false),
+            libc::F_OFD_SETLKW => (true, true),
+            _ => return Err(Errno::INVAL),
+        };
+        refuse_if(self.is_path_only(), EBADF)?;
+        refuse_if(per_opening && request.l_pid != 0, EINVAL)?;
+        let owner = if per_opening { Owner::Opening(self.serial()) } else { Owner::Process };
+        if matches!(command, libc::F_GETLK | libc::F_OFD_GETLK) {
+            self.test_range(owner, request)
+        } else {
+            self.lock_range(owner, request, if waits { Wait::Forever } else { Wait::Never })
+        }
+    }
+
     /// What the directory holds, `.` and `..` included, in an order that the seed decides.
     pub fn list(&self) -> Result<Vec<DirectoryEntry>> {
         let (Node { disk, ino }, tree) = (&self.node, &self.node.disk.state().tree);
@@ -246,19 +279,17 @@ impl File {
         }
     }
 
-    fn read_from(
-        &self,
-        state: &mut State,
-        buffers: &mut [IoSliceMut<'_>],
-        at: u64,
-    ) -> Result<usize> {
-        let wanted: u64 = buffers.iter().map(|buffer| buffer.len() as u64).sum();
+    fn read_from(&self, state: &mut State, into: &mut Sink<'_, '_>, at: u64) -> Result<usize> {
+        let wanted = into.room() as u64;
         state.fail_read()?;
         state.rot(self.node.ino, at, wanted)?;
         let contents = state.tree.contents(self.node.ino)?;
-        Ok(buffers
-            .iter_mut()
-            .fold(0, |done, buffer| done + contents.read(at + done as u64, buffer)))
+        let mut next = at;
+        Ok(into.fill_with(|piece| {
+            let count = contents.read(next, piece);
+            next += count as u64;
+            count
+        }))
     }
 
     fn write_to(&self, state: &mut State, buffers: &[IoSlice<'_>], at: u64) -> Result<usize> {
@@ -304,8 +335,8 @@ impl Description for File {
         self.file_type
     }
 
-    fn read(&self, buffers: &mut [IoSliceMut<'_>], _: Status) -> Result<usize> {
-        self.read_at(buffers, None)
+    fn read(&self, into: &mut Sink<'_, '_>, _: Status) -> Result<usize> {
+        self.read_at(into, None)
     }
 
     fn write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
@@ -316,36 +347,13 @@ impl Description for File {
         Ok(self.node.metadata()?.size.saturating_sub(self.position.get()) as usize)
     }
 
-    unsafe fn fcntl(&self, command: c_int, argument: usize) -> Result<c_int> {
-        let (per_opening, waits) = match command {
-            libc::F_GETLK | libc::F_SETLK => (false, false),
-            libc::F_SETLKW => (false, true),
-            libc::F_OFD_GETLK | libc::F_OFD_SETLK => (true, false),
-            libc::F_OFD_SETLKW => (true, true),
-            _ => return Err(Errno::INVAL),
-        };
-        // SAFETY: these commands take a `flock`.
-        let request = unsafe { (argument as *mut libc::flock).as_mut() };
-        let request = request.ok_or(Errno(libc::EFAULT))?;
-        refuse_if(self.is_path_only(), EBADF)?;
-        refuse_if(per_opening && request.l_pid != 0, EINVAL)?;
-        let owner = if per_opening { Owner::Opening(self.serial()) } else { Owner::Process };
-        if matches!(command, libc::F_GETLK | libc::F_OFD_GETLK) {
-            self.test_range(owner, request)?;
-        } else {
-            self.lock_range(owner, request, if waits { Wait::Forever } else { Wait::Never })?;
-        }
-        Ok(0)
-    }
-
-    fn descriptor_closed(&self) {
+    fn descriptor_closed(&self, _: libc::pid_t) {
         if !self.is_path_only() {
             self.node.disk.locks.release(self.node.ino, Owner::Process);
         }
     }
 
     fn close(&self, _: Closing) {
-        self.descriptor_closed();
         let Node { disk, ino } = &self.node;
         disk.locks.release(*ino, Owner::Opening(self.serial));
         disk.locks.release(*ino, Owner::Whole(self.serial));

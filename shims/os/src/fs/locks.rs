@@ -7,11 +7,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use libc::c_int;
-use sim_kernel::with;
 
 use super::file::File;
 use super::inode::Ino;
-use super::mounts::Mounts;
 use super::names::refuse_if;
 use super::node::Node;
 use crate::fd::{Errno, Readiness, Ready, Result, Wait};
@@ -111,7 +109,7 @@ impl Locks {
         }
         drop(held);
         if !hit.is_empty() {
-            with(|_: &mut Mounts| self.releases.set(Ready::IN, Ready::IN));
+            crate::with(|_| self.releases.set(Ready::IN, Ready::IN));
         }
     }
 }

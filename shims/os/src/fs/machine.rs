@@ -1,12 +1,13 @@
 //! The few real files through which the machine would leak into a run.
 
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
 use libc::c_int;
 
 use crate::fd::{self, Description, Errno, Result, Status};
+use crate::memory::Sink;
 
 /// Opens `path` if the simulation stands in for it.
 pub fn open_machine_file(path: &[u8], flags: c_int) -> Option<Result<RawFd>> {
@@ -25,9 +26,8 @@ impl Description for RandomDevice {
         libc::S_IFCHR
     }
 
-    fn read(&self, buffers: &mut [IoSliceMut<'_>], _: Status) -> Result<usize> {
-        buffers.iter_mut().for_each(|buffer| crate::entropy::fill(buffer));
-        Ok(buffers.iter().map(|buffer| buffer.len()).sum())
+    fn read(&self, into: &mut Sink<'_, '_>, _: Status) -> Result<usize> {
+        Ok(crate::entropy::pour(into))
     }
 
     fn write(&self, buffers: &[IoSlice<'_>], _: Status) -> Result<usize> {

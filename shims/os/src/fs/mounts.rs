@@ -1,15 +1,16 @@
 //! Which host has which disks, and what each process remembers about the file system.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
 use libc::mode_t;
-use sim_kernel::{End, HostId, ProcessId, Subsystem, host, outside, process, with};
+use sim_kernel::{End, HostId, host, outside, process};
 
 use super::disk::{Disk, wall_clock};
 use super::path::Place;
+use crate::{with_fs_context, with_mounts};
 
 const DEFAULT_UMASK: mode_t = 0o022;
 
@@ -51,9 +52,7 @@ pub fn mount(host: HostId, path: &Path) -> Result<(), MountError> {
     }
     let number = (host.index() as u64) << 32 | disks.len() as u64;
     let disk = Rc::new(Disk::new(path, number, wall_clock()));
-    with(|mounts: &mut Mounts| {
-        mounts.disks.insert(host, disks.iter().cloned().chain([disk]).collect());
-    });
+    with_mounts(host, |mounts| mounts.0.replace(disks.iter().cloned().chain([disk]).collect()));
     Ok(())
 }
 
@@ -79,18 +78,16 @@ pub fn set_umask(mask: mode_t) -> mode_t {
     previous
 }
 
+/// One host's disks.
 #[derive(Default)]
-pub(super) struct Mounts {
-    disks: BTreeMap<HostId, Rc<[Rc<Disk>]>>,
-    contexts: BTreeMap<HostId, Context>,
-}
+pub(crate) struct Mounts(RefCell<Rc<[Rc<Disk>]>>);
 
 /// What a process has changed from the defaults.
 #[derive(Clone)]
-pub(super) struct Context {
+pub struct Context {
     /// `None` for that of the real process.
-    pub working_directory: Option<Place>,
-    pub umask: mode_t,
+    pub(super) working_directory: Option<Place>,
+    pub(super) umask: mode_t,
 }
 
 impl Default for Context {
@@ -100,38 +97,32 @@ impl Default for Context {
 }
 
 pub(super) fn context() -> Context {
-    let host = host::current();
-    with(|mounts: &mut Mounts| mounts.contexts.get(&host).cloned().unwrap_or_default())
+    with_fs_context(|context| context.clone())
 }
 
 pub(super) fn change_context(change: impl FnOnce(&mut Context)) {
     if !process::is_dead() {
-        let host = host::current();
-        with(|mounts: &mut Mounts| change(mounts.contexts.entry(host).or_default()));
+        with_fs_context(change);
     }
 }
 
 /// The disks that are mounted on `host`.
 pub fn disks_of(host: HostId) -> Rc<[Rc<Disk>]> {
-    with(|mounts: &mut Mounts| mounts.disks.get(&host).cloned().unwrap_or_default())
+    with_mounts(host, |mounts| mounts.0.borrow().clone())
 }
 
 pub(super) fn all_disks() -> Rc<[Rc<Disk>]> {
-    with(|mounts: &mut Mounts| mounts.disks.values().flat_map(|d| d.iter().cloned()).collect())
+    (0..host::count()).flat_map(|index| disks_of(HostId::from_index(index)).to_vec()).collect()
 }
 
-impl Subsystem for Mounts {
-    fn process_ended(&mut self, process: ProcessId, how: End) {
-        self.contexts.remove(&process.host);
-        for disk in self.disks.get(&process.host).into_iter().flat_map(|disks| disks.iter()) {
-            disk.process_ended(how);
-        }
+impl Mounts {
+    pub(crate) fn host_went_down(&self, how: End) {
+        self.0.borrow().iter().for_each(|disk| disk.process_ended(how));
     }
 
     /// Asked for when the run has failed, which is the moment to save the evidence.
-    fn notes(&self) -> Vec<String> {
-        let disks = self.disks.iter().flat_map(|(host, all)| all.iter().map(move |d| (host, d)));
-        disks.filter_map(|(&host, disk)| disk.post_mortem(&host::name(host))).collect()
+    pub(crate) fn notes(&self, host: HostId) -> Vec<String> {
+        self.0.borrow().iter().filter_map(|disk| disk.post_mortem(&host::name(host))).collect()
     }
 }
 

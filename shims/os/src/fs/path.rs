@@ -109,7 +109,7 @@ pub fn change_to_real_directory(path: &[u8]) -> Result<()> {
 fn simulated_start(directory: RawFd) -> Result<Option<Place>> {
     if directory == libc::AT_FDCWD {
         Ok(mounts::context().working_directory)
-    } else if fd::is_simulated(directory) {
+    } else if fd::is_served(directory) {
         place_of(directory).map(Some)
     } else {
         Ok(None)

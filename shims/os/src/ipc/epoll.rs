@@ -25,7 +25,7 @@ pub struct Interest {
 
 impl Interest {
     fn ready(self) -> Ready {
-        Ready(self.events as u16)
+        Ready::from_bits_retain(self.events as u16)
     }
 
     fn has(self, flag: libc::c_int) -> bool {
@@ -117,7 +117,7 @@ impl Epoll {
             let Some(item) = list.pop_front_if(|_| reported < limit) else { break };
             item.listed.set(false);
             let Some((interest, ready)) = item.due() else { continue };
-            report(epoll_event { events: ready.0.into(), u64: interest.token });
+            report(epoll_event { events: ready.bits().into(), u64: interest.token });
             reported += 1;
             if interest.has(libc::EPOLLONESHOT) {
                 item.interest.set(None);
@@ -134,10 +134,6 @@ impl Epoll {
 }
 
 impl Description for Epoll {
-    fn file_type(&self) -> libc::mode_t {
-        0
-    }
-
     fn readiness(&self) -> Option<&Rc<Readiness>> {
         Some(&self.readiness)
     }

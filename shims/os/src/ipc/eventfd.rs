@@ -1,11 +1,12 @@
 //! `eventfd`: a counter with which one thread wakes another's event loop.
 
 use std::cell::Cell;
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::rc::Rc;
 
 use super::{announce, read_count};
 use crate::fd::{Description, Errno, Readiness, Ready, Result, Status};
+use crate::memory::Sink;
 
 const MAX_COUNT: u64 = u64::MAX - 1;
 
@@ -51,12 +52,8 @@ fn level(count: u64) -> Ready {
 }
 
 impl Description for EventFd {
-    fn file_type(&self) -> libc::mode_t {
-        0
-    }
-
-    fn read(&self, buffers: &mut [IoSliceMut<'_>], status: Status) -> Result<usize> {
-        read_count(buffers, || {
+    fn read(&self, into: &mut Sink<'_, '_>, status: Status) -> Result<usize> {
+        read_count(into, || {
             self.readiness.retry("a read of an eventfd", Ready::IN, status.wait(), || self.take())
         })
     }

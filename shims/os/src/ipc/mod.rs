@@ -7,29 +7,20 @@ mod timerfd;
 
 pub use epoll::{Epoll, Interest};
 pub use eventfd::EventFd;
-pub use pipe::pipe;
+pub use pipe::{PipeEnd, pipe};
 pub use timerfd::{Setting, TimerFd};
 
-use std::io::IoSliceMut;
-
-use sim_kernel::{Subsystem, with};
-
 use crate::fd::{Errno, Readiness, Ready, Result};
-
-/// These descriptions keep their own state. This is only for `with`, which delivers their wakes.
-#[derive(Default)]
-struct Announcer;
-
-impl Subsystem for Announcer {}
+use crate::memory::Sink;
 
 fn announce(readiness: &Readiness, level: Ready, renewed: Ready) {
-    with(|_: &mut Announcer| readiness.set(level, renewed));
+    crate::with(|_| readiness.set(level, renewed));
 }
 
 /// Reads a descriptor that yields one 64-bit count at a time.
-fn read_count(buffers: &mut [IoSliceMut<'_>], take: impl FnOnce() -> Result<u64>) -> Result<usize> {
-    let count = buffers.first_mut().and_then(|buffer| buffer.first_chunk_mut());
-    let count: &mut [u8; 8] = count.ok_or(Errno::INVAL)?;
-    *count = take()?.to_ne_bytes();
-    Ok(count.len())
+fn read_count(into: &mut Sink<'_, '_>, take: impl FnOnce() -> Result<u64>) -> Result<usize> {
+    if into.room() < size_of::<u64>() {
+        return Err(Errno::INVAL);
+    }
+    Ok(into.put(&take()?.to_ne_bytes()))
 }

@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::io::{IoSlice, IoSliceMut, Read};
+use std::io::IoSlice;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
@@ -10,6 +10,7 @@ use libc::c_int;
 
 use super::announce;
 use crate::fd::{self, Closing, Description, Errno, Readiness, Ready, Result, Status};
+use crate::memory::Sink;
 
 const PAGE_BYTES: usize = 4096;
 const DEFAULT_CAPACITY: usize = 16 * PAGE_BYTES;
@@ -60,17 +61,14 @@ impl Pipe {
         }
     }
 
-    fn take(&self, buffers: &mut [IoSliceMut<'_>]) -> Result<usize> {
-        let wanted = buffers.iter().any(|buffer| !buffer.is_empty());
-        if wanted && self.len() == 0 && self.has_writer.get() {
+    fn take(&self, into: &mut Sink<'_, '_>) -> Result<usize> {
+        if into.room() > 0 && self.len() == 0 && self.has_writer.get() {
             return Err(Errno::AGAIN);
         }
-        let mut taken = 0;
-        for buffer in buffers {
-            let count = buffer.len().min(self.len());
-            self.bytes.borrow_mut().read_exact(&mut buffer[..count]).expect("they are there");
-            taken += count;
-        }
+        let mut bytes = self.bytes.borrow_mut();
+        let taken = into.put(bytes.as_slices().0) + into.put(bytes.as_slices().1);
+        bytes.drain(..taken);
+        drop(bytes);
         self.changed(Ready::NONE);
         Ok(taken)
     }
@@ -110,9 +108,17 @@ enum Side {
     Writing,
 }
 
-struct PipeEnd {
+/// The description behind either descriptor of a pipe.
+pub struct PipeEnd {
     pipe: Rc<Pipe>,
     side: Side,
+}
+
+impl PipeEnd {
+    /// How many bytes the pipe holds, after it has been made to hold at least `wanted`.
+    pub fn capacity(&self, wanted: Option<usize>) -> Result<usize> {
+        wanted.map_or(Ok(()), |bytes| self.pipe.resize(bytes)).map(|()| self.pipe.capacity.get())
+    }
 }
 
 impl Description for PipeEnd {
@@ -120,8 +126,8 @@ impl Description for PipeEnd {
         libc::S_IFIFO
     }
 
-    fn read(&self, buffers: &mut [IoSliceMut<'_>], status: Status) -> Result<usize> {
-        let take = || self.pipe.take(buffers);
+    fn read(&self, into: &mut Sink<'_, '_>, status: Status) -> Result<usize> {
+        let take = || self.pipe.take(into);
         self.pipe.reading.retry("a read of a pipe", Ready::IN, status.wait(), take)
     }
 
@@ -148,15 +154,6 @@ impl Description for PipeEnd {
 
     fn bytes_to_read(&self) -> Result<usize> {
         Ok(self.pipe.len())
-    }
-
-    unsafe fn fcntl(&self, command: c_int, argument: usize) -> Result<c_int> {
-        match command {
-            libc::F_GETPIPE_SZ => {}
-            libc::F_SETPIPE_SZ => self.pipe.resize(argument as u32 as usize)?,
-            _ => return Err(Errno::INVAL),
-        }
-        Ok(self.pipe.capacity.get() as c_int)
     }
 
     fn close(&self, _: Closing) {

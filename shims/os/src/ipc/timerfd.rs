@@ -1,7 +1,6 @@
 //! `timerfd`: a timer that an event loop waits for as it does for a socket.
 
 use std::cell::Cell;
-use std::io::IoSliceMut;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use sim_kernel::{Time, clock};
 use super::{announce, read_count};
 use crate::clock::Clock;
 use crate::fd::{Closing, Description, Errno, Readiness, Ready, Result, Status};
+use crate::memory::Sink;
 
 /// When a timer expires next, and how often after that.
 #[derive(Clone, Copy, Debug, Default)]
@@ -98,12 +98,8 @@ impl TimerFd {
 }
 
 impl Description for TimerFd {
-    fn file_type(&self) -> libc::mode_t {
-        0
-    }
-
-    fn read(&self, buffers: &mut [IoSliceMut<'_>], status: Status) -> Result<usize> {
-        read_count(buffers, || {
+    fn read(&self, into: &mut Sink<'_, '_>, status: Status) -> Result<usize> {
+        read_count(into, || {
             self.readiness.retry("a read of a timerfd", Ready::IN, status.wait(), || self.take())
         })
     }

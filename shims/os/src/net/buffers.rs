@@ -1,7 +1,9 @@
 //! Copying to and from the caller's scattered buffers.
 
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::ops::Deref;
+
+pub use crate::memory::Sink;
 
 #[inline(always)]
 pub fn total_len(buffers: &[impl Deref<Target = [u8]>]) -> usize {
@@ -71,46 +73,5 @@ impl<'a> Source<'a> {
             hash = rest.iter().copied().map(u64::from).fold(hash, mix);
         });
         sim_kernel::fold(hash);
-    }
-}
-
-/// The room that is left in the buffers of a read.
-pub struct Sink<'a, 'b> {
-    buffers: &'a mut [IoSliceMut<'b>],
-    /// The buffer being filled, and how far.
-    at: (usize, usize),
-    room: usize,
-}
-
-impl<'a, 'b> Sink<'a, 'b> {
-    pub fn new(buffers: &'a mut [IoSliceMut<'b>]) -> Self {
-        Self { room: total_len(buffers), buffers, at: (0, 0) }
-    }
-
-    pub fn room(&self) -> usize {
-        self.room
-    }
-
-    /// Copies as much of `bytes` as fits, and returns how much that was.
-    #[inline]
-    pub fn put(&mut self, bytes: &[u8]) -> usize {
-        let fitting = bytes.len().min(self.room);
-        let mut rest = &bytes[..fitting];
-        while !rest.is_empty() {
-            let (index, filled) = self.at;
-            let free = &mut self.buffers[index][filled..];
-            let (now, later) = rest.split_at(rest.len().min(free.len()));
-            free[..now.len()].copy_from_slice(now);
-            self.at = if later.is_empty() { (index, filled + now.len()) } else { (index + 1, 0) };
-            rest = later;
-        }
-        self.room -= fitting;
-        fitting
-    }
-
-    /// Makes all the room free again.
-    pub fn rewind(&mut self) {
-        self.at = (0, 0);
-        self.room = total_len(self.buffers);
     }
 }

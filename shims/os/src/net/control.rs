@@ -71,11 +71,6 @@ pub fn calm(id: u64) {
     change(|net| net.wire.links.calm(id));
 }
 
-/// Tells [`activity`](crate::activity) of what is sent from now on.
-pub fn report_sends() {
-    visit(|net| net.wire.is_watched = true);
-}
-
 /// Changes what looking up `name` does.
 pub fn change_name(name: &str, how: NameChange) {
     change(|net| net.names.change(name, how));

@@ -1,6 +1,6 @@
 //! The network: sockets, names, and the links between hosts.
 //!
-//! All of it is one subsystem, `Net`. A [`Socket`] is a handle that turns each call into one visit
+//! All of it is one part of the OS, `Net`. A [`Socket`] is a handle that turns each call into one visit
 //! to it, and blocks between visits if it must. The protocols never block: they change their own
 //! state and hand packets to the `Wire`, which delivers each as a kernel event, or before the
 //! visit ends if it stays on the host.
@@ -27,7 +27,7 @@ mod wire;
 use std::collections::BTreeSet;
 
 use sim_kernel::slab::Slab;
-use sim_kernel::{End, ProcessId, Subsystem, cpu};
+use sim_kernel::{End, HostId, cpu};
 
 pub use address::{Address, Family, UnixName};
 pub use control::{
@@ -44,14 +44,12 @@ pub use protocol::{Arrival, Kind, Outgoing, Received};
 pub use socket::{Flags, Socket};
 pub use unix::{is_socket_file, remove_socket_file};
 
-pub(crate) use control::report_sends;
-
 use control::Waiters;
 use names::Names;
 use wire::{Body, Packet, Wire};
 
 #[derive(Default)]
-struct Net {
+pub(crate) struct Net {
     wire: Wire,
     tcp: Slab<tcp::Tcp>,
     udp: Slab<udp::Udp>,
@@ -66,7 +64,8 @@ struct Net {
 /// Visits the network, and delivers whatever the visit sent over loopback before returning.
 #[inline(always)]
 fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
-    sim_kernel::with(|net: &mut Net| {
+    crate::with(|os| {
+        let net = &mut *os.net.borrow_mut();
         let result = f(net);
         if net.wire.has_immediate() {
             net.deliver_immediate();
@@ -75,7 +74,23 @@ fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
     })
 }
 
+/// The host's processes have closed their sockets. What is left is what its kernel held.
+pub(crate) fn host_went_down(host: HostId, how: End) {
+    if how == End::PowerCut {
+        crate::with(|os| tcp::forget_host(&mut os.net.borrow_mut(), host));
+    }
+}
+
 impl Net {
+    /// Tells [`activity`](crate::activity) of what is sent from now on.
+    pub(crate) fn report_sends(&mut self) {
+        self.wire.is_watched = true;
+    }
+
+    pub(crate) fn notes(&self) -> Vec<String> {
+        self.remarks.0.iter().cloned().collect()
+    }
+
     #[inline(never)]
     fn deliver_immediate(&mut self) {
         while let Some(packet) = self.wire.next_immediate() {
@@ -97,19 +112,6 @@ impl Net {
     }
 }
 
-impl Subsystem for Net {
-    // The descriptor table closes a process's sockets. What is left is what the host's kernel held.
-    fn process_ended(&mut self, process: ProcessId, how: End) {
-        if matches!(how, End::PowerCut) {
-            tcp::forget_host(self, process.host);
-        }
-    }
-
-    fn notes(&self) -> Vec<String> {
-        self.remarks.0.iter().cloned().collect()
-    }
-}
-
 /// What a failure report should say about the network: names and addresses that led nowhere.
 #[derive(Default)]
 struct Remarks(BTreeSet<String>);
@@ -124,7 +126,7 @@ impl Remarks {
         }
     }
 
-    fn only_on_loopback(&mut self, host: sim_kernel::HostId, port: u16) {
+    fn only_on_loopback(&mut self, host: HostId, port: u16) {
         self.add(|| {
             format!(
                 "host {:?} refused another on port {port}, which it has bound only on loopback \
@@ -134,7 +136,7 @@ impl Remarks {
         });
     }
 
-    fn unknown_address(&mut self, from: sim_kernel::HostId, address: std::net::SocketAddr) {
+    fn unknown_address(&mut self, from: HostId, address: std::net::SocketAddr) {
         self.add(|| {
             format!(
                 "host {:?} tried to reach {address}, an address that no host has \

@@ -1,11 +1,11 @@
 //! A socket as its descriptor sees it: the calls, with their blocking, timeouts and CPU cost.
 
-use std::io::{IoSlice, IoSliceMut};
+use std::io::IoSlice;
 use std::net::Shutdown;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use libc::{SOL_SOCKET, c_int, c_ulong, c_void};
+use libc::{SOL_SOCKET, c_int};
 use sim_kernel::{cpu, process};
 
 use super::address::{Address, Family};
@@ -80,6 +80,11 @@ impl Socket {
     /// Whether the next call will report an error.
     pub fn has_error(&self) -> bool {
         self.readiness.level().intersects(Ready::ERR)
+    }
+
+    /// `SIOCOUTQ`.
+    pub fn bytes_unsent(&self) -> Result<usize> {
+        self.call(|protocol, net| Ok(protocol.bytes_unsent(net)))
     }
 
     /// `bind`.
@@ -167,15 +172,14 @@ impl Socket {
     }
 
     /// `recvmsg`.
-    pub fn receive(&self, buffers: &mut [IoSliceMut<'_>], flags: Flags) -> Result<Received> {
-        let mut sink = Sink::new(buffers);
+    pub fn receive(&self, sink: &mut Sink<'_, '_>, flags: Flags) -> Result<Received> {
         let wait = self.wait(flags.nonblocking, options::RECEIVE_TIMEOUT);
         let outcome = if wait == Wait::Never {
-            self.call(|protocol, net| protocol.receive(net, &mut sink, flags.peek))
+            self.call(|protocol, net| protocol.receive(net, sink, flags.peek))
         } else if flags.wait_for_all && self.kind == Kind::Stream {
-            self.receive_all(&mut sink, flags.peek, wait)
+            self.receive_all(sink, flags.peek, wait)
         } else {
-            let attempt = || self.receive_once(&mut sink, flags.peek, wait);
+            let attempt = || self.receive_once(sink, flags.peek, wait);
             self.readiness.retry("receive", Ready::IN, wait, attempt)
         };
         if let Ok(received) = &outcome {
@@ -331,16 +335,14 @@ impl Description for Socket {
         libc::S_IFSOCK
     }
 
-    fn read(&self, buffers: &mut [IoSliceMut<'_>], status: Status) -> Result<usize> {
-        let mut sink = Sink::new(buffers);
+    fn read(&self, sink: &mut Sink<'_, '_>, status: Status) -> Result<usize> {
         match self.handle {
             _ if sink.room() == 0 => Ok(0),
             // The commonest call of all needs nothing else of `receive`.
             Handle::Tcp(id) if status.nonblocking() => {
-                visit(|net| tcp::receive(net, id, &mut sink, false))
-                    .inspect(|&n| cpu::charge_receive(n))
+                visit(|net| tcp::receive(net, id, sink, false)).inspect(|&n| cpu::charge_receive(n))
             }
-            _ => Ok(self.receive(buffers, status.into())?.copied),
+            _ => Ok(self.receive(sink, status.into())?.copied),
         }
     }
 
@@ -360,16 +362,6 @@ impl Description for Socket {
 
     fn bytes_to_read(&self) -> Result<usize> {
         self.call(|protocol, net| protocol.bytes_to_read(net))
-    }
-
-    unsafe fn ioctl(&self, request: c_ulong, argument: *mut c_void) -> Result<c_int> {
-        if request != libc::TIOCOUTQ {
-            return Err(Errno(libc::ENOTTY));
-        }
-        let unsent = self.call(|protocol, net| Ok(protocol.bytes_unsent(net)))?;
-        // SAFETY: the argument of `SIOCOUTQ` points to an `int`.
-        unsafe { argument.cast::<c_int>().write(unsent as c_int) };
-        Ok(0)
     }
 
     fn close(&self, why: Closing) {

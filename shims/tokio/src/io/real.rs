@@ -30,17 +30,17 @@ pub(super) fn check(raw: RawFd) -> io::Result<()> {
 
 /// The events that hold now.
 pub(super) fn level(raw: RawFd, interest: Ready) -> Ready {
-    let mut entry = libc::pollfd { fd: raw, events: interest.0.cast_signed(), revents: 0 };
+    let mut entry = libc::pollfd { fd: raw, events: interest.bits().cast_signed(), revents: 0 };
     // SAFETY: `entry` is an array of one.
     sim_kernel::outside(|| unsafe { libc::poll(&raw mut entry, 1, 0) });
-    Ready(entry.revents.cast_unsigned())
+    Ready::from_bits_retain(entry.revents.cast_unsigned())
 }
 
 /// Has `waker` ask again about `interest`, which it has asked about `misses` times in vain.
 pub(super) fn watch(raw: RawFd, interest: Ready, (key, waker): (WatchKey, &Waker), misses: u32) {
     // An error that the waiter does not care for would end each wait at once.
     if ambient::is_current() && !level(raw, interest).intersects(Ready::ERR | Ready::HUP) {
-        return ambient::watch(raw, key.0, interest.0.cast_signed(), waker);
+        return ambient::watch(raw, key.0, interest.bits().cast_signed(), waker);
     }
     let waker = waker.clone();
     event::schedule((SOONEST * misses).clamp(SOONEST, LATEST), move || waker.wake());

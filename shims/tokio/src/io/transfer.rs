@@ -1,6 +1,6 @@
 //! Reading and writing a socket or a pipe. A simulated one is reached without going through libc.
 
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, Read, Write};
 use std::task::{Context, Poll};
 
 use sim_kernel::cpu;
@@ -31,7 +31,7 @@ impl Registration {
         self.forget_if_drained();
         self.poll_io(cx, Self::poll_read_ready, |event| {
             let count = match self.file() {
-                Some(file) => cpu::uncharged(|| file.read(&mut [IoSliceMut::new(buffer)]))?,
+                Some(file) => cpu::uncharged(|| file.read(&mut (&mut *buffer).into()))?,
                 None => source.read(buffer)?,
             };
             if short_read == ShortRead::Drains && (1..buffer.len()).contains(&count) {

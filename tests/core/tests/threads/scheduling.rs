@@ -161,3 +161,38 @@ fn a_child_process_is_refused_by_name() {
     let forked = report(|| drop(unsafe { Command::new("true").pre_exec(|| Ok(())).status() }));
     assert!(forked.to_string().contains("child process: `fork`"), "{forked}");
 }
+
+#[test]
+#[allow(deprecated, clippy::undocumented_unsafe_blocks, reason = "C, with valid arguments")]
+fn nothing_slips_through_to_the_real_kernel() {
+    let end = std::ptr::null::<u8>;
+    let report = |start: fn()| sim::Builder::new().run(|| async move { start() }).unwrap_err();
+    let cases: [(&str, fn()); 4] = [
+        ("`vfork`", || _ = unsafe { libc::vfork() }),
+        ("`execl`", || _ = unsafe { libc::execl(c"/bin/false".as_ptr(), std::ptr::null()) }),
+        ("`shmget`", || _ = unsafe { libc::shmget(libc::IPC_PRIVATE, 0, 0) }),
+        ("`msgrcv`", || _ = unsafe { libc::syscall(libc::SYS_msgrcv, -1, 0, 0, 0, 0) }),
+    ];
+    for (name, case) in cases {
+        assert!(report(case).to_string().contains(name), "{name}");
+    }
+    // `cachestat` is newer than the table. The real kernel would answer EBADF.
+    crate::simulate(|| {
+        assert_eq!(
+            (unsafe { libc::syscall(451, -1, 0, 0, 0) }, crate::errno()),
+            (-1, libc::ENOSYS)
+        );
+    });
+    // Outside a simulation, all of a variadic call arrives.
+    let [sh, flag, script, word] = [c"/bin/sh", c"-c", c"exit $#", c"x"].map(|text| text.as_ptr());
+    let mut status = 0;
+    unsafe {
+        match libc::fork() {
+            0 => {
+                libc::_exit(libc::execl(sh, sh, flag, script, word, word, word, word, word, end()))
+            }
+            child => libc::waitpid(child, &mut status, 0),
+        }
+    };
+    assert_eq!(libc::WEXITSTATUS(status), 4);
+}

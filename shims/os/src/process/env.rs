@@ -1,14 +1,16 @@
-//! Each host's environment variables.
+//! Each process's environment variables.
 //!
 //! A process sees those of the real process until it is given, or sets, one of its own. From then
 //! on it has a copy. The test's own host always uses the real ones, so what it sets is inherited.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 
-use sim_kernel::{HostId, ProcessId, Subsystem, host, is_isolated, with};
+use sim_kernel::{HostId, host, is_isolated};
+
+use super::Process;
+use crate::with;
 
 type List = *const *const c_char;
 
@@ -18,12 +20,12 @@ unsafe extern "C" {
 
 /// Gives every future process of `host` a variable.
 pub fn configure(host: HostId, name: CString, value: CString) {
-    with(|all: &mut Environments| all.configured.entry(host).or_default().push((name, value)));
+    with(|os| os.hosts.get(host).variables.borrow_mut().push((name, value)));
 }
 
 /// Whether the calling host has a copy.
 pub fn is_private() -> bool {
-    with(|all: &mut Environments| all.private.contains_key(&host::current()))
+    Process::current().environment.0.borrow().is_some()
 }
 
 /// Whether what the calling host sets is its own.
@@ -47,9 +49,10 @@ pub fn clear() {
 }
 
 fn edit<R>(edit: impl FnOnce(&mut Variables) -> R) -> R {
-    with(|all: &mut Environments| {
-        let result = edit(all.private_to(host::current()));
-        all.show(host::current());
+    with(|os| {
+        let (process, shown) = (os.processes.current(), &os.processes.environ);
+        let result = process.environment.edit(shown, edit);
+        shown.show(&process.environment);
         result
     })
 }
@@ -100,34 +103,48 @@ impl Variables {
     }
 }
 
+/// The copy of one process, if it has one.
 #[derive(Default)]
-struct Environments {
-    configured: BTreeMap<HostId, Vec<(CString, CString)>>,
-    private: BTreeMap<HostId, Variables>,
+pub(super) struct Environment(RefCell<Option<Variables>>);
+
+impl Environment {
+    pub(super) fn begin(&self, shown: &Environ, given: &[(CString, CString)]) {
+        for (name, value) in given {
+            self.edit(shown, |variables| variables.set(name.to_bytes(), Some(value.to_bytes())));
+        }
+    }
+
+    fn edit<R>(&self, shown: &Environ, edit: impl FnOnce(&mut Variables) -> R) -> R {
+        // `std::env::vars` reads `environ` without a call. That can only follow the running host
+        // if no real thread is looking.
+        if is_isolated() {
+            host::set_switch_hook(|host| {
+                with(|os| os.processes.environ.show(&os.processes.main(host).environment));
+            });
+        }
+        // SAFETY: changing the environment while another thread reads it is already undefined.
+        let real = shown.displaced.get().unwrap_or(unsafe { environ });
+        // The real variables differ between a run and its replay, which must not move the heap.
+        let copy = || sim_kernel::outside(|| Variables::copy_of(real));
+        edit(self.0.borrow_mut().get_or_insert_with(copy))
+    }
+}
+
+/// C's `environ`.
+#[derive(Default)]
+pub(super) struct Environ {
     /// The real list, while `environ` shows a host's.
     displaced: Cell<Option<List>>,
 }
 
-impl Environments {
-    fn private_to(&mut self, host: HostId) -> &mut Variables {
-        // `std::env::vars` reads `environ` without a call. That can only follow the running host
-        // if no real thread is looking.
-        if is_isolated() {
-            host::set_switch_hook(|host| with(|all: &mut Environments| all.show(host)));
-        }
-        // SAFETY: changing the environment while another thread reads it is already undefined.
-        let real = self.displaced.get().unwrap_or(unsafe { environ });
-        // The real variables differ between a run and its replay, which must not move the heap.
-        let copy = || sim_kernel::outside(|| Variables::copy_of(real));
-        self.private.entry(host).or_insert_with(copy)
-    }
-
-    fn show(&self, host: HostId) {
+impl Environ {
+    fn show(&self, environment: &Environment) {
         self.show_real();
-        if let Some(variables) = self.private.get(&host).filter(|_| is_isolated()) {
+        if let Some(Variables { list, .. }) =
+            environment.0.borrow().as_ref().filter(|_| is_isolated())
+        {
             // SAFETY: no other thread runs, and the list is shown again after every change.
-            self.displaced
-                .set(Some(unsafe { (&raw mut environ).replace(variables.list.as_ptr()) }));
+            self.displaced.set(Some(unsafe { (&raw mut environ).replace(list.as_ptr()) }));
         }
     }
 
@@ -139,16 +156,7 @@ impl Environments {
     }
 }
 
-impl Subsystem for Environments {
-    fn process_started(&mut self, ProcessId { host, .. }: ProcessId) {
-        self.private.remove(&host);
-        for (name, value) in self.configured.get(&host).cloned().unwrap_or_default() {
-            self.private_to(host).set(name.to_bytes(), Some(value.to_bytes()));
-        }
-    }
-}
-
-impl Drop for Environments {
+impl Drop for Environ {
     fn drop(&mut self) {
         self.show_real();
     }

@@ -12,15 +12,16 @@ use std::{mem, ptr};
 
 use libc::{c_int, c_void, siginfo_t};
 use sim_kernel::task::Spawn;
-use sim_kernel::{End, HostId, ProcessId, Subsystem};
-use sim_kernel::{cpu, host, inside, is_isolated, outside, process, wake_later, with};
+use sim_kernel::{End, HostId, cpu, host, inside, is_isolated, outside, process, wake_later};
 
+use super::Process;
 use crate::fd::OpenFile;
+use crate::with;
 
 /// Receives one kind of signal. Several that arrive between two polls count as one.
 #[derive(Debug)]
 pub struct Listener {
-    process: ProcessId,
+    pid: libc::pid_t,
     signal: c_int,
     id: u64,
 }
@@ -28,35 +29,36 @@ pub struct Listener {
 /// Starts to listen. From now until it ends, the calling process is spared the default action.
 pub fn listen(signal: c_int) -> Listener {
     cpu::catch_up();
-    let process = process::current();
-    with(|signals: &mut Signals| {
-        signals.last_id += 1;
-        let id = signals.last_id;
-        signals.of(process).listeners.entry(signal).or_default().insert(id, Inbox::default());
-        Listener { process, signal, id }
-    })
+    let process = with(|os| os.processes.owner());
+    let signals = &mut *process.signals.borrow_mut();
+    signals.last_id += 1;
+    signals.listeners.entry(signal).or_default().insert(signals.last_id, Inbox::default());
+    Listener { pid: process.pid, signal, id: signals.last_id }
 }
 
 impl Listener {
     /// Ready if the signal has arrived since this listener was made or was last ready.
     pub fn poll_recv(&mut self, context: &mut Context<'_>) -> Poll<()> {
         let mut waker = Some(context.waker().clone());
-        with(|signals: &mut Signals| {
-            let inbox = signals.inboxes(self).and_then(|inboxes| inboxes.get_mut(&self.id));
-            let Some(inbox) = inbox else { return Poll::Pending };
-            if mem::take(&mut inbox.arrived) {
-                return Poll::Ready(());
+        let arrived = self.with_inboxes(|inboxes| {
+            let inbox = inboxes.get_mut(&self.id)?;
+            if !inbox.arrived {
+                mem::swap(&mut inbox.waker, &mut waker);
             }
-            mem::swap(&mut inbox.waker, &mut waker);
-            Poll::Pending
-        })
+            mem::take(&mut inbox.arrived).then_some(())
+        });
+        arrived.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    fn with_inboxes<R>(&self, f: impl FnOnce(&mut BTreeMap<u64, Inbox>) -> Option<R>) -> Option<R> {
+        f(Process::by_pid(self.pid)?.signals.borrow_mut().listeners.get_mut(&self.signal)?)
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         if inside() {
-            with(|signals: &mut Signals| signals.inboxes(self)?.remove(&self.id));
+            self.with_inboxes(|inboxes| inboxes.remove(&self.id));
         }
     }
 }
@@ -64,17 +66,19 @@ impl Drop for Listener {
 /// Sends `signal` to the process of `host`, if it is up.
 pub fn send(host: HostId, signal: c_int) {
     cpu::catch_up();
-    let Some(process) = process::of(host).filter(|_| !process::is_dead()) else { return };
+    if !host::is_up(host) || process::is_dead() {
+        return;
+    }
     if signal == libc::SIGCONT {
         host::resume(host);
     }
-    if with(|signals: &mut Signals| signals.of(process).deliver(signal)) {
+    if with(|os| os.processes.main(host).signals.borrow_mut().deliver(signal)) {
         return;
     }
     match Handler::installed(signal) {
         Some(handler) => drop(Spawn::new().name("signal handler").host(host).spawn(async move {
             handler.call(signal);
-            ring_doorbells(process, signal);
+            ring_doorbells(signal);
         })),
         None => take_default_action(host, signal),
     }
@@ -83,10 +87,9 @@ pub fn send(host: HostId, signal: c_int) {
 /// Notes that the calling process has set `signal` to `SIG_IGN`, or has taken that back.
 pub fn set_ignored(signal: c_int, ignored: bool) {
     let Some(bit) = bit_of(signal) else { return };
-    with(|signals: &mut Signals| {
-        let mask = &mut signals.of(process::current()).ignored;
-        *mask = if ignored { *mask | bit } else { *mask & !bit };
-    });
+    let process = Process::current();
+    let mask = &mut process.signals.borrow_mut().ignored;
+    *mask = if ignored { *mask | bit } else { *mask & !bit };
 }
 
 /// Whether code brings `signal` on itself. Those end the real process, and their handlers belong to
@@ -104,7 +107,8 @@ pub fn is_the_watchdogs(signal: c_int) -> bool {
 
 /// The program's action for the watchdog's signal, which becomes `new` if there is one.
 pub fn exchange_alarm_action(new: Option<libc::sigaction>) -> libc::sigaction {
-    with(|signals: &mut Signals| {
+    with(|os| {
+        let signals = &mut *os.processes.shared_signals.borrow_mut();
         let old = signals.alarm_action;
         signals.alarm_action = new.or(old);
         // SAFETY: zeroes are the default action.
@@ -114,14 +118,14 @@ pub fn exchange_alarm_action(new: Option<libc::sigaction>) -> libc::sigaction {
 
 /// Has a byte written to `doorbell` whenever a handler has run in the calling process.
 pub fn add_doorbell(doorbell: Rc<OpenFile>) {
-    with(|signals: &mut Signals| signals.of(process::current()).doorbells.push(doorbell));
+    with(|os| os.processes.owner().signals.borrow_mut().doorbells.push(doorbell));
 }
 
-fn ring_doorbells(process: ProcessId, signal: c_int) {
-    let doorbells = with(|signals: &mut Signals| {
-        signals.last_handled = Some((process.host, signal));
-        signals.of(process).doorbells.clone()
+fn ring_doorbells(signal: c_int) {
+    with(|os| {
+        os.processes.shared_signals.borrow_mut().last_handled = Some((host::current(), signal))
     });
+    let doorbells = Process::current().signals.borrow().doorbells.clone();
     for doorbell in doorbells {
         // If it is full it has been rung already, and if it is closed nobody listens.
         let _ = doorbell.write(&[IoSlice::new(&[1])]);
@@ -181,13 +185,24 @@ struct Inbox {
 
 /// How one process takes signals.
 #[derive(Default)]
-struct Dispositions {
+pub(super) struct Signals {
+    last_id: u64,
     listeners: BTreeMap<c_int, BTreeMap<u64, Inbox>>,
     ignored: u64,
     doorbells: Vec<Rc<OpenFile>>,
 }
 
-impl Dispositions {
+impl Signals {
+    pub(super) fn inherited(&self) -> Self {
+        Self { ignored: self.ignored, ..Self::default() }
+    }
+
+    pub(super) fn process_ended(self) {
+        // Dropping a waker may drop a task and its listener, which must not happen in here.
+        let inboxes = self.listeners.into_values().flat_map(BTreeMap::into_values);
+        inboxes.filter_map(|inbox| inbox.waker).for_each(wake_later);
+    }
+
     /// Returns whether that has dealt with the signal.
     fn deliver(&mut self, signal: c_int) -> bool {
         let Some(bit) = bit_of(signal) else { return false };
@@ -200,33 +215,15 @@ impl Dispositions {
     }
 }
 
+/// What all hosts have in common, because handlers are statics.
 #[derive(Default)]
-struct Signals {
-    processes: BTreeMap<ProcessId, Dispositions>,
-    last_id: u64,
+pub(super) struct Shared {
     last_handled: Option<(HostId, c_int)>,
     alarm_action: Option<libc::sigaction>,
 }
 
-impl Signals {
-    fn of(&mut self, process: ProcessId) -> &mut Dispositions {
-        self.processes.entry(process).or_default()
-    }
-
-    fn inboxes(&mut self, listener: &Listener) -> Option<&mut BTreeMap<u64, Inbox>> {
-        self.processes.get_mut(&listener.process)?.listeners.get_mut(&listener.signal)
-    }
-}
-
-impl Subsystem for Signals {
-    fn process_ended(&mut self, process: ProcessId, _: End) {
-        let listeners = self.processes.remove(&process).unwrap_or_default().listeners;
-        // Dropping a waker may drop a task and its listener, which must not happen in here.
-        let inboxes = listeners.into_values().flat_map(BTreeMap::into_values);
-        inboxes.filter_map(|inbox| inbox.waker).for_each(wake_later);
-    }
-
-    fn notes(&self) -> Vec<String> {
+impl Shared {
+    pub(super) fn notes(&self) -> Vec<String> {
         let note = |(host, signal)| {
             format!(
                 "signal {signal}, sent to {:?}, went to a handler that all hosts share, so their \

@@ -4,41 +4,37 @@ use std::ffi::{OsStr, c_int};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::ffi::OsStrExt;
 
-use libc::{sockaddr, sockaddr_storage, sockaddr_un, socklen_t};
-use sim_os::fd::{Errno, Result};
-use sim_os::net::{Address, UnixName};
+use libc::{sockaddr_storage, sockaddr_un, socklen_t};
+use smallvec::SmallVec;
 
-use crate::fd::slices;
+use crate::errno::{Errno, Result};
+use crate::memory::Ptr;
+use crate::net::{Address, UnixName};
+use crate::syscall::caller::{Caller, Outcome};
 
 const V4_LENGTH: usize = size_of::<libc::sockaddr_in>();
 const V6_LENGTH: usize = size_of::<libc::sockaddr_in6>();
 /// Linux accepts a `sockaddr_in6` without its last field, the scope.
 const SHORTEST_V6: usize = V6_LENGTH - 4;
 
-/// # Safety
-///
-/// `name` must be null, or valid for `length` bytes.
-pub(super) unsafe fn read(name: *const sockaddr, length: socklen_t) -> Result<Address> {
+pub(super) fn read(c: Caller<'_>, name: Ptr<u8>, length: socklen_t) -> Result<Address> {
     if length as usize > size_of::<sockaddr_storage>() {
         return Err(Errno::INVAL);
     }
-    // SAFETY: as the caller promises.
-    decode(unsafe { slices::array(name.cast(), length as usize) }?)
+    decode(&c.bytes(name.span(length as usize))?)
 }
 
 /// Writes as much of `address` as fits, and sets `length` to all of it. No address has length 0.
-///
-/// # Safety
-///
-/// `out` must be null, or have room for as many bytes as `length` says.
-pub(super) unsafe fn write(address: Option<&Address>, out: *mut sockaddr, length: *mut socklen_t) {
-    // SAFETY: as the caller promises.
-    let Some(length) = unsafe { length.as_mut() }.filter(|_| !out.is_null()) else { return };
-    let encoded = address.map(encode);
-    let bytes = encoded.as_ref().map_or(&[][..], Encoded::bytes);
-    // SAFETY: as the caller promises.
-    unsafe { out.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len().min(*length as usize)) };
-    *length = bytes.len() as socklen_t;
+pub(super) fn write(
+    c: Caller<'_>,
+    address: Option<&Address>,
+    out: Ptr<u8>,
+    length: Ptr<socklen_t>,
+) -> Outcome<()> {
+    let Some(length) = out.non_null().and(length.non_null()) else { return Ok(()) };
+    let bytes = address.map(encode).unwrap_or_default();
+    c.write_bytes(out, &bytes[..bytes.len().min(c.read(length)? as usize)])?;
+    c.write(length, &(bytes.len() as socklen_t))
 }
 
 /// The `N` bytes at `offset`, or `EINVAL` if the structure is too short.
@@ -46,7 +42,8 @@ pub(super) fn field<const N: usize>(bytes: &[u8], offset: usize) -> Result<[u8; 
     bytes.get(offset..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::INVAL)
 }
 
-fn decode(bytes: &[u8]) -> Result<Address> {
+/// The address in a `struct sockaddr`.
+pub fn decode(bytes: &[u8]) -> Result<Address> {
     let port = || field(bytes, 2).map(u16::from_be_bytes);
     match c_int::from(u16::from_ne_bytes(field(bytes, 0)?)) {
         libc::AF_UNSPEC => Ok(Address::Unspecified),
@@ -75,42 +72,30 @@ fn decode_unix(name: &[u8]) -> UnixName {
     }
 }
 
-pub(super) struct Encoded {
-    storage: [u8; size_of::<sockaddr_storage>()],
-    length: usize,
+type Encoded = SmallVec<[u8; 32]>;
+
+#[inline(always)]
+fn join(family: c_int, parts: &[&[u8]]) -> Encoded {
+    let mut encoded = Encoded::from_slice(&(family as u16).to_ne_bytes());
+    parts.iter().for_each(|part| encoded.extend_from_slice(part));
+    encoded
 }
 
-impl Encoded {
-    pub(super) fn bytes(&self) -> &[u8] {
-        &self.storage[..self.length]
-    }
-
-    #[inline(always)]
-    fn of(family: c_int, parts: &[&[u8]]) -> Self {
-        let mut encoded = Self { storage: [0; _], length: 2 };
-        encoded.storage[..2].copy_from_slice(&(family as u16).to_ne_bytes());
-        for part in parts {
-            encoded.storage[encoded.length..][..part.len()].copy_from_slice(part);
-            encoded.length += part.len();
-        }
-        encoded
-    }
-}
-
-pub(super) fn encode(address: &Address) -> Encoded {
+/// `address` as a `struct sockaddr`.
+pub fn encode(address: &Address) -> Encoded {
     match address {
-        Address::Unspecified => Encoded::of(libc::AF_UNSPEC, &[]),
+        Address::Unspecified => join(libc::AF_UNSPEC, &[]),
         Address::Inet(SocketAddr::V4(v4)) => {
-            Encoded::of(libc::AF_INET, &[&v4.port().to_be_bytes(), &v4.ip().octets(), &[0; 8]])
+            join(libc::AF_INET, &[&v4.port().to_be_bytes(), &v4.ip().octets(), &[0; 8]])
         }
         Address::Inet(SocketAddr::V6(v6)) => {
             let (port, ip) = (v6.port().to_be_bytes(), v6.ip().octets());
-            Encoded::of(libc::AF_INET6, &[&port, &[0; 4], &ip, &[0; 4]])
+            join(libc::AF_INET6, &[&port, &[0; 4], &ip, &[0; 4]])
         }
-        Address::Unix(UnixName::Unnamed) => Encoded::of(libc::AF_UNIX, &[]),
-        Address::Unix(UnixName::Abstract(name)) => Encoded::of(libc::AF_UNIX, &[&[0], name]),
+        Address::Unix(UnixName::Unnamed) => join(libc::AF_UNIX, &[]),
+        Address::Unix(UnixName::Abstract(name)) => join(libc::AF_UNIX, &[&[0], name]),
         Address::Unix(UnixName::Path(path)) => {
-            Encoded::of(libc::AF_UNIX, &[path.as_os_str().as_bytes(), &[0]])
+            join(libc::AF_UNIX, &[path.as_os_str().as_bytes(), &[0]])
         }
     }
 }
@@ -133,7 +118,7 @@ mod tests {
             bytes.extend((0..126).map(|_| next() / 8));
             bytes.truncate(usize::from(next()) % 110);
             if let Ok(address) = decode(&bytes) {
-                assert_eq!(decode(encode(&address).bytes()), Ok(address));
+                assert_eq!(decode(&encode(&address)), Ok(address));
                 decoded += 1;
             }
         }

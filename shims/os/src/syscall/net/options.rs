@@ -1,55 +1,47 @@
 //! `setsockopt` and `getsockopt`: C's values to the model's, and back.
 
-use std::ffi::{c_int, c_void};
 use std::net::IpAddr;
+use std::os::fd::RawFd;
 use std::time::Duration;
 
-use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET, socklen_t};
-use sim_os::fd::{Errno, Result, is_simulated};
-use sim_os::net::{self, Family, OptionName, OptionValue, Socket};
+use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET, c_int, socklen_t};
 
+use super::act_on;
 use super::address::field;
-use super::{act_on, done};
-use crate::fd::slices;
-use crate::real::door;
+use crate::errno::{Errno, Result};
+use crate::memory::Ptr;
+use crate::net::{self, Family, OptionName, OptionValue, Socket};
+use crate::syscall::caller::{Caller, Outcome};
 
-door! {
-    fn setsockopt(
-        fd: c_int,
-        level: c_int,
-        name: c_int,
-        value: *const c_void,
-        length: socklen_t,
-    ) -> c_int where (is_simulated(fd)) {
-        done(act_on(fd, |socket, _| {
-            // SAFETY: the caller gives a value of that length.
-            let bytes = unsafe { slices::array(value.cast(), length as usize) }?;
-            let outcome = socket.set_option((level, name), decode((level, name), bytes)?);
-            if outcome == Err(Errno(libc::ENOPROTOOPT)) {
-                net::note_unsupported(format_args!("`setsockopt(_, {level}, {name})`"));
-            }
-            outcome
-        }))
-    }
+pub fn setsockopt(
+    c: Caller<'_>,
+    fd: RawFd,
+    name: OptionName,
+    value: Ptr<u8>,
+    length: socklen_t,
+) -> Outcome<()> {
+    act_on(c, fd, |socket, _| {
+        let outcome =
+            socket.set_option(name, decode(name, &c.bytes(value.span(length as usize))?)?);
+        if outcome == Err(Errno(libc::ENOPROTOOPT)) {
+            net::note_unsupported(format_args!("`setsockopt(_, {}, {})`", name.0, name.1));
+        }
+        outcome
+    })
+}
 
-    fn getsockopt(
-        fd: c_int,
-        level: c_int,
-        name: c_int,
-        out: *mut c_void,
-        length: *mut socklen_t,
-    ) -> c_int where (is_simulated(fd)) {
-        done(act_on(fd, |socket, _| {
-            // SAFETY: the caller gives a length.
-            let length = unsafe { length.as_mut() }.ok_or(Errno(libc::EFAULT))?;
-            let bytes = get(socket, (level, name))?;
-            // SAFETY: the caller gives that much room.
-            let out = unsafe { slices::array_mut(out.cast(), bytes.len().min(*length as usize)) }?;
-            out.copy_from_slice(&bytes[..out.len()]);
-            *length = out.len() as socklen_t;
-            Ok(())
-        }))
-    }
+pub fn getsockopt(
+    c: Caller<'_>,
+    fd: RawFd,
+    name: OptionName,
+    out: Ptr<u8>,
+    length: Ptr<socklen_t>,
+) -> Outcome<()> {
+    let (room, mut bytes) =
+        act_on(c, fd, |socket, _| Result::Ok((c.read(length)?, get(socket, name)?)))?;
+    bytes.truncate(room as usize);
+    c.write_bytes(out, &bytes)?;
+    c.write(length, &(bytes.len() as socklen_t))
 }
 
 fn decode(name: OptionName, bytes: &[u8]) -> Result<OptionValue> {
@@ -117,5 +109,5 @@ fn peer_credentials(socket: &Socket) -> [u32; 3] {
         return [0, u32::MAX, u32::MAX];
     }
     // SAFETY: these take no arguments and cannot fail.
-    unsafe { [libc::getpid().cast_unsigned(), libc::geteuid(), libc::getegid()] }
+    unsafe { [crate::owner_pid().cast_unsigned(), libc::geteuid(), libc::getegid()] }
 }

@@ -14,6 +14,8 @@ impl Errno {
     pub const AGAIN: Self = Self(libc::EAGAIN);
     /// The descriptor is not open.
     pub const BADF: Self = Self(libc::EBADF);
+    /// An address is out of the caller's reach.
+    pub const FAULT: Self = Self(libc::EFAULT);
     /// An argument makes no sense.
     pub const INVAL: Self = Self(libc::EINVAL);
 }

@@ -2,14 +2,14 @@
 
 use std::ffi::c_int;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::time::SystemTime;
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET};
-use sim_os::fd::{Errno, Result};
-use sim_os::net::{Arrival, Family, OptionName, OptionValue, Outgoing, Socket};
 
 use super::address::field;
-use crate::real::unsupported;
+use crate::clock::Clock;
+use crate::errno::{Errno, Result};
+use crate::net::{Arrival, Family, OptionName, OptionValue, Outgoing, Socket};
+use crate::syscall::caller::unsupported;
 
 /// A `cmsghdr`: the length as a `size_t`, then the level and the type.
 const HEADER: usize = size_of::<libc::cmsghdr>();
@@ -46,7 +46,7 @@ fn apply(outgoing: &mut Outgoing, name: OptionName, data: &[u8]) -> Result<()> {
             outgoing.segment_size = Some(u16::from_ne_bytes(field(data, 0)?));
         }
         (SOL_SOCKET, libc::SCM_RIGHTS | libc::SCM_CREDENTIALS) => {
-            unsupported::<c_int>("sendmsg with SCM_RIGHTS or SCM_CREDENTIALS");
+            unsupported("sendmsg with SCM_RIGHTS or SCM_CREDENTIALS");
             return Err(Errno(libc::EOPNOTSUPP));
         }
         _ => {}
@@ -56,17 +56,18 @@ fn apply(outgoing: &mut Outgoing, name: OptionName, data: &[u8]) -> Result<()> {
 
 #[derive(Default)]
 pub(super) struct Written {
-    pub(super) length: usize,
+    room: usize,
+    pub(super) bytes: Vec<u8>,
     pub(super) is_truncated: bool,
 }
 
 /// Writes the control messages that `socket` has asked for.
-pub(super) fn write(socket: &Socket, arrival: Option<Arrival>, control: &mut [u8]) -> Written {
-    let mut written = Written::default();
+pub(super) fn write(socket: &Socket, arrival: Option<Arrival>, room: usize) -> Written {
+    let mut written = Written { room, ..Written::default() };
     let Some(Arrival { destination, interface, traffic_class }) = arrival else { return written };
     let mut add = |(level, asked_by): OptionName, kind: c_int, parts: &[&[u8]]| {
         if socket.option((level, asked_by)) == Ok(OptionValue::Int(1)) {
-            written.push(control, (level, kind), parts);
+            written.push((level, kind), parts);
         }
     };
     let interface = (interface as c_int).to_ne_bytes();
@@ -94,28 +95,24 @@ pub(super) fn write(socket: &Socket, arrival: Option<Arrival>, control: &mut [u8
     }
     for (name, nanos_per_unit) in [(libc::SO_TIMESTAMP, 1000), (libc::SO_TIMESTAMPNS, 1)] {
         if socket.option((SOL_SOCKET, name)) == Ok(OptionValue::Int(1)) {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            let now = Clock::Wall.at(sim_kernel::clock::read());
             let fraction = u64::from(now.subsec_nanos() / nanos_per_unit).to_ne_bytes();
-            written.push(control, (SOL_SOCKET, name), &[&now.as_secs().to_ne_bytes(), &fraction]);
+            written.push((SOL_SOCKET, name), &[&now.as_secs().to_ne_bytes(), &fraction]);
         }
     }
     written
 }
 
 impl Written {
-    fn push(&mut self, control: &mut [u8], (level, kind): OptionName, parts: &[&[u8]]) {
+    fn push(&mut self, (level, kind): OptionName, parts: &[&[u8]]) {
         let length = HEADER + parts.iter().map(|part| part.len()).sum::<usize>();
-        let Some(mut room) = control[self.length..].get_mut(..length) else {
+        if self.bytes.len() + length > self.room {
             self.is_truncated = true;
             return;
-        };
-        let header: [&[u8]; 3] = [&length.to_ne_bytes(), &level.to_ne_bytes(), &kind.to_ne_bytes()];
-        for part in header.iter().chain(parts) {
-            let (filled, rest) = room.split_at_mut(part.len());
-            filled.copy_from_slice(part);
-            room = rest;
         }
-        self.length = control.len().min(self.length + length.next_multiple_of(WORD));
+        let header: [&[u8]; 3] = [&length.to_ne_bytes(), &level.to_ne_bytes(), &kind.to_ne_bytes()];
+        header.iter().chain(parts).for_each(|part| self.bytes.extend_from_slice(part));
+        self.bytes.resize(self.room.min(self.bytes.len().next_multiple_of(WORD)), 0);
     }
 }
 
@@ -125,17 +122,18 @@ mod tests {
 
     #[test]
     fn a_damaged_control_buffer_is_read_or_refused() {
-        let mut intact = [0; 64];
-        let mut written = Written::default();
-        written.push(&mut intact, (IPPROTO_UDP, libc::UDP_SEGMENT), &[&1200_u16.to_ne_bytes()]);
-        written.push(&mut intact, (IPPROTO_IP, libc::IP_TOS), &[&[2]]);
-        let outgoing = read(&intact[..written.length]).unwrap();
+        let mut written = Written { room: 64, ..Written::default() };
+        written.push((IPPROTO_UDP, libc::UDP_SEGMENT), &[&1200_u16.to_ne_bytes()]);
+        written.push((IPPROTO_IP, libc::IP_TOS), &[&[2]]);
+        let outgoing = read(&written.bytes).unwrap();
         assert_eq!((outgoing.segment_size, outgoing.traffic_class), (Some(1200), Some(2)));
 
-        for (at, byte) in (0..written.length).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
-            let mut damaged = intact;
+        for (at, byte) in
+            (0..written.bytes.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte)))
+        {
+            let mut damaged = written.bytes.clone();
             damaged[at] = byte;
-            for length in [at + 1, written.length] {
+            for length in [at + 1, written.bytes.len()] {
                 let is_passing_rights =
                     damaged[..length].chunks(8).any(|word| word.starts_with(&[1]));
                 if !is_passing_rights && let Err(errno) = read(&damaged[..length]) {

@@ -1,0 +1,47 @@
+//! What a machine keeps from one boot to the next.
+
+use std::cell::RefCell;
+use std::ffi::CString;
+use std::rc::Rc;
+
+use sim_kernel::{End, HostId};
+
+use crate::clock::HostClock;
+use crate::entropy::Pool;
+use crate::fs::Mounts;
+
+/// One machine. Its interfaces are in the network, which routes by them.
+#[derive(Default)]
+pub struct Host {
+    pub clock: HostClock,
+    pub entropy: Pool,
+    pub mounts: Mounts,
+    /// The variables that each boot is given.
+    pub variables: RefCell<Vec<(CString, CString)>>,
+}
+
+impl Host {
+    pub fn went_down(&self, how: End) {
+        self.mounts.host_went_down(how);
+    }
+}
+
+/// Every host of a run, by its index. Each is made when it is first asked for.
+#[derive(Default)]
+pub struct Hosts(RefCell<Vec<Rc<Host>>>);
+
+impl Hosts {
+    pub fn get(&self, id: HostId) -> Rc<Host> {
+        let mut all = self.0.borrow_mut();
+        if all.len() <= id.index() {
+            all.resize_with(id.index() + 1, Rc::default);
+        }
+        all[id.index()].clone()
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let all = self.0.borrow().clone();
+        let notes = |(index, host): (_, Rc<Host>)| host.mounts.notes(HostId::from_index(index));
+        all.into_iter().enumerate().flat_map(notes).collect()
+    }
+}

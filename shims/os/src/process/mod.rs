@@ -1,0 +1,256 @@
+//! Processes and their threads.
+//!
+//! Each boot of a host has a main process, which is *linked*: its code runs in our address space.
+//! The processes that descend from it are *traced*: real programs, each of whose threads is served
+//! by a simulated thread of the host.
+
+pub mod env;
+pub mod pthread;
+pub mod signal;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use libc::pid_t;
+use sim_kernel::thread::{self, ThreadId};
+use sim_kernel::{End, HostId, Rng};
+
+use crate::host::Hosts;
+use crate::{fd, fs, with};
+
+/// The parent of every main process.
+const INIT: pid_t = 1;
+
+/// One process.
+pub struct Process {
+    /// Unique in the run.
+    pub pid: pid_t,
+    /// Where it runs.
+    pub host: HostId,
+    /// The pid of its parent.
+    pub parent: Cell<pid_t>,
+    /// Linked processes share one table, in which each owns the entries that it made.
+    pub descriptors: Rc<fd::Table>,
+    /// Its working directory and `umask`.
+    pub fs: RefCell<fs::Context>,
+    environment: env::Environment,
+    signals: RefCell<signal::Signals>,
+    threads: RefCell<Vec<ThreadId>>,
+}
+
+impl Process {
+    /// The calling thread's.
+    pub fn current() -> Rc<Self> {
+        with(|os| os.processes.current())
+    }
+
+    /// The living process with this pid, on any host.
+    pub fn by_pid(pid: pid_t) -> Option<Rc<Self>> {
+        with(|os| os.processes.living.borrow().get(&pid).cloned())
+    }
+
+    /// Its living children, oldest first.
+    pub fn children(&self) -> Vec<Rc<Self>> {
+        let all = with(|os| os.processes.of_host(self.host));
+        all.into_iter().filter(|other| other.parent.get() == self.pid).collect()
+    }
+
+    /// Whether its code runs in our address space.
+    pub fn is_linked(&self) -> bool {
+        self.descriptors.is_shared()
+    }
+
+    /// Makes a traced child, which has no thread yet. That of a linked process has no descriptors.
+    pub fn fork(&self) -> Rc<Self> {
+        with(|os| {
+            let pid = os.processes.new_id();
+            os.processes.add(Self {
+                parent: Cell::new(self.pid),
+                fs: self.fs.clone(),
+                signals: RefCell::new(self.signals.borrow().inherited()),
+                ..Self::new(pid, self.host, Rc::new(self.descriptors.inherited(pid)))
+            })
+        })
+    }
+
+    /// What `execve` does to a process.
+    pub fn exec(&self) {
+        self.descriptors.exec();
+    }
+
+    /// Gives up all that it holds. Its threads must make no more calls.
+    pub fn end(&self, how: End) {
+        with(|os| {
+            let all = &os.processes;
+            all.living.borrow_mut().remove(&self.pid);
+            all.by_host.borrow_mut()[self.host.index()].living.retain(|&pid| pid != self.pid);
+            os.futexes.process_ended(self.pid);
+            self.descriptors.process_ended(self.pid, how);
+            self.signals.take().process_ended();
+            self.fs.take();
+            self.children().iter().for_each(|orphan| orphan.parent.set(INIT));
+            for id in self.threads.take() {
+                all.threads.borrow_mut().remove(&id);
+            }
+        });
+    }
+
+    fn new(pid: pid_t, host: HostId, descriptors: Rc<fd::Table>) -> Self {
+        Self {
+            pid,
+            host,
+            parent: Cell::new(INIT),
+            descriptors,
+            fs: RefCell::default(),
+            environment: env::Environment::default(),
+            signals: RefCell::default(),
+            threads: RefCell::default(),
+        }
+    }
+}
+
+/// One thread. That of a linked process is made when it is first asked for.
+pub struct Thread {
+    /// From the same numbers as pids.
+    pub tid: pid_t,
+    /// Whose it is.
+    pub process: Rc<Process>,
+}
+
+impl Thread {
+    /// The calling thread.
+    pub fn current() -> Rc<Self> {
+        let known = with(|os| os.processes.threads.borrow().get(&thread::current()).cloned());
+        known.unwrap_or_else(|| Self::attach(&Process::current()))
+    }
+
+    /// From now until it exits, the calling simulated thread is a new thread of `process`.
+    pub fn attach(process: &Rc<Process>) -> Rc<Self> {
+        let id = thread::current();
+        let is_leader = !process.is_linked() && process.threads.borrow().is_empty();
+        process.threads.borrow_mut().push(id);
+        let attached = with(|os| {
+            let all = &os.processes;
+            let tid = if is_leader { process.pid } else { all.new_id() };
+            let attached = Rc::new(Self { tid, process: process.clone() });
+            all.any_traced.set(all.any_traced.get() || !process.is_linked());
+            all.threads.borrow_mut().insert(id, attached.clone());
+            attached
+        });
+        thread::at_exit(move || {
+            let gone = with(|os| os.processes.threads.borrow_mut().remove(&id));
+            gone.inspect(|gone| gone.process.threads.borrow_mut().retain(|&other| other != id));
+        });
+        attached
+    }
+}
+
+#[derive(Default)]
+struct Roster {
+    /// The latest, which stays after its death because its destructors still make calls.
+    main: Option<Rc<Process>>,
+    living: Vec<pid_t>,
+}
+
+/// The processes of a run.
+pub(crate) struct Processes {
+    living: RefCell<BTreeMap<pid_t, Rc<Process>>>,
+    by_host: RefCell<Vec<Roster>>,
+    threads: RefCell<BTreeMap<ThreadId, Rc<Thread>>>,
+    /// Until there is a traced thread, a caller's host says which process it is.
+    any_traced: Cell<bool>,
+    last_id: Cell<pid_t>,
+    linked_descriptors: Rc<fd::Table>,
+    pthreads: pthread::Started,
+    environ: env::Environ,
+    shared_signals: RefCell<signal::Shared>,
+}
+
+impl Processes {
+    pub fn new(hosts: &Hosts) -> Self {
+        // Ids start above any that Linux gives out, so none names a real process. They vary with
+        // the seed, because programs name temporary files after them and seeds run side by side.
+        const PID_MAX_LIMIT: pid_t = 1 << 22;
+        let all = Self {
+            living: RefCell::default(),
+            by_host: RefCell::default(),
+            threads: RefCell::default(),
+            any_traced: Cell::default(),
+            last_id: Cell::new(PID_MAX_LIMIT + Rng::stream("pid", 0).below(1 << 24) as pid_t),
+            linked_descriptors: Rc::new(fd::Table::shared()),
+            pthreads: pthread::Started::default(),
+            environ: env::Environ::default(),
+            shared_signals: RefCell::default(),
+        };
+        let known = (0..sim_kernel::host::count()).map(HostId::from_index);
+        known.filter(|&host| sim_kernel::host::is_up(host)).for_each(|host| all.boot(host, hosts));
+        all
+    }
+
+    /// Gives `host` a new main process.
+    pub fn boot(&self, host: HostId, hosts: &Hosts) {
+        let main = self.add_main(host);
+        main.environment.begin(&self.environ, &hosts.get(host).variables.borrow());
+    }
+
+    pub fn current(&self) -> Rc<Process> {
+        self.traced().unwrap_or_else(|| self.main(sim_kernel::host::current()))
+    }
+
+    /// The caller's process, except that what is made to be shared belongs to no host's.
+    pub fn owner(&self) -> Rc<Process> {
+        self.traced().unwrap_or_else(|| self.main(sim_kernel::process::current().host))
+    }
+
+    /// The caller's process, if that is traced.
+    #[inline(always)]
+    pub fn traced(&self) -> Option<Rc<Process>> {
+        if !self.any_traced.get() {
+            return None;
+        }
+        let process = self.threads.borrow().get(&thread::current())?.process.clone();
+        (!process.is_linked()).then_some(process)
+    }
+
+    #[inline(always)]
+    pub fn linked_descriptors(&self) -> &fd::Table {
+        &self.linked_descriptors
+    }
+
+    /// The living processes of `host`, oldest first.
+    pub fn of_host(&self, host: HostId) -> Vec<Rc<Process>> {
+        let (rosters, living) = (self.by_host.borrow(), self.living.borrow());
+        let pids = rosters.get(host.index()).map_or(&[][..], |roster| &roster.living);
+        pids.iter().map(|pid| living[pid].clone()).collect()
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.shared_signals.borrow().notes()
+    }
+
+    fn main(&self, host: HostId) -> Rc<Process> {
+        let known = self.by_host.borrow().get(host.index()).and_then(|roster| roster.main.clone());
+        known.unwrap_or_else(|| self.add_main(host))
+    }
+
+    fn add_main(&self, host: HostId) -> Rc<Process> {
+        let main = self.add(Process::new(self.new_id(), host, self.linked_descriptors.clone()));
+        self.by_host.borrow_mut()[host.index()].main = Some(main.clone());
+        main
+    }
+
+    fn add(&self, process: Process) -> Rc<Process> {
+        let (process, mut rosters) = (Rc::new(process), self.by_host.borrow_mut());
+        let length = rosters.len().max(process.host.index() + 1);
+        rosters.resize_with(length, Roster::default);
+        rosters[process.host.index()].living.push(process.pid);
+        self.living.borrow_mut().insert(process.pid, process.clone());
+        process
+    }
+
+    fn new_id(&self) -> pid_t {
+        self.last_id.update(|last| last + 1);
+        self.last_id.get()
+    }
+}

@@ -1,0 +1,46 @@
+//! `futex`.
+
+use libc::{FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAKE, FUTEX_WAKE_BITSET, c_int, timespec};
+
+use super::caller::{Caller, Outcome, unsupported};
+use crate::clock::{deadline, from_timespec};
+use crate::errno::Errno;
+use crate::futex::Waited;
+use crate::memory::Ptr;
+
+pub fn futex(
+    c: Caller<'_>,
+    address: usize,
+    operation: c_int,
+    value: u32,
+    timeout: Ptr<timespec>,
+    last: u32,
+) -> Outcome {
+    let (command, has) = (operation & libc::FUTEX_CMD_MASK, |flag| operation & flag != 0);
+    let mask = if matches!(command, FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET) { last } else { !0 };
+    let futex = c.memory.futex(address, has(libc::FUTEX_PRIVATE_FLAG)).masked(mask);
+    Ok(match command {
+        _ if !address.is_multiple_of(size_of::<u32>()) || mask == 0 => Err(Errno::INVAL),
+        FUTEX_WAIT | FUTEX_WAIT_BITSET => {
+            let deadline = match c.read_optional(timeout)? {
+                Some(length) if command == FUTEX_WAIT => {
+                    Some(sim_kernel::clock::now() + from_timespec(length)?)
+                }
+                at if has(libc::FUTEX_CLOCK_REALTIME) => deadline(libc::CLOCK_REALTIME, at)?,
+                at => deadline(libc::CLOCK_MONOTONIC, at)?,
+            };
+            let unchanged = || c.memory.load(address) == Ok(value);
+            match futex.wait("a lock, a condition or a channel", deadline, unchanged) {
+                Waited::Woken => Ok(0),
+                Waited::Not => c.memory.load(address).and(Err(Errno::AGAIN)),
+                Waited::TimedOut => Err(Errno(libc::ETIMEDOUT)),
+            }
+        }
+        // Linux wakes one waiter even when asked for none.
+        FUTEX_WAKE | FUTEX_WAKE_BITSET => Ok(futex.wake((value as c_int).max(1) as usize)),
+        libc::FUTEX_CMP_REQUEUE if c.memory.load(address)? != last => Err(Errno::AGAIN),
+        // Everybody wakes instead of some moving: each then finds its way to the other futex.
+        libc::FUTEX_REQUEUE | libc::FUTEX_CMP_REQUEUE => Ok(futex.wake(usize::MAX)),
+        _ => Err(unsupported(&format!("futex operation {command}"))),
+    }?)
+}

@@ -1,0 +1,119 @@
+//! epoll, eventfd, timerfd and pipes.
+
+use std::os::fd::RawFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use libc::{O_CLOEXEC, O_NONBLOCK, O_RDWR, c_int, clockid_t, epoll_event, itimerspec};
+use sim_kernel::{clock, cpu, process, thread};
+use smallvec::SmallVec;
+
+use super::caller::{Caller, Outcome, only, real_file_type};
+use crate::clock::{Clock, from_timespec, time_left, to_timespec};
+use crate::errno::Errno;
+use crate::fd::{self, Wait};
+use crate::ipc::{self, Epoll, EventFd, Interest, Setting, TimerFd};
+use crate::memory::Ptr;
+
+#[cfg(target_arch = "x86_64")]
+pub fn epoll_create(c: Caller<'_>, size: c_int) -> Outcome<RawFd> {
+    if size > 0 { epoll_create1(c, 0) } else { Err(Errno::INVAL.into()) }
+}
+
+pub fn epoll_create1(_: Caller<'_>, flags: c_int) -> Outcome<RawFd> {
+    Ok(fd::open(Epoll::new(), only(flags, O_CLOEXEC)? | O_RDWR))
+}
+
+pub fn epoll_ctl(
+    c: Caller<'_>,
+    set: RawFd,
+    operation: c_int,
+    fd: RawFd,
+    event: Ptr<epoll_event>,
+) -> Outcome<()> {
+    let set = c.file(set)?;
+    let epoll = set.downcast::<Epoll>().ok_or(Errno::INVAL)?;
+    let interest =
+        || c.read(event).map(|event| Interest { events: event.events, token: event.u64 });
+    Ok(match operation {
+        _ if c.is_linked && !c.serves(fd) => Err(refuse_real_descriptor(fd)),
+        libc::EPOLL_CTL_ADD => epoll.add(fd, interest()?),
+        libc::EPOLL_CTL_MOD => epoll.modify(fd, interest()?),
+        libc::EPOLL_CTL_DEL => epoll.remove(fd),
+        _ => Err(Errno::INVAL),
+    }?)
+}
+
+fn refuse_real_descriptor(fd: RawFd) -> Errno {
+    match real_file_type(fd) {
+        None => return Errno::BADF,
+        Some(libc::S_IFREG | libc::S_IFDIR) => {}
+        Some(_) => sim_kernel::fail(format!(
+            "`epoll_ctl` was given descriptor {fd}, which was opened outside the simulation"
+        )),
+    }
+    Errno(libc::EPERM)
+}
+
+pub fn epoll_wait(c: Caller<'_>, set: RawFd, out: Ptr<u8>, room: c_int, millis: c_int) -> Outcome {
+    let set = c.file(set)?;
+    let room = usize::try_from(room).ok().filter(|&room| room > 0).ok_or(Errno::INVAL)?;
+    let epoll = set.downcast::<Epoll>().ok_or(Errno::INVAL)?;
+    let wait = Wait::at_most(u64::try_from(millis).ok().map(Duration::from_millis));
+    // An event loop that always has work never blocks, and must not keep the core for ever.
+    match wait {
+        Wait::Never => thread::yield_now(),
+        _ => cpu::catch_up(),
+    }
+    let mut bytes = SmallVec::<[u8; 256]>::new();
+    // The structure is packed on x86-64, and has a gap elsewhere.
+    let report = |epoll_event { events, u64: token }| {
+        bytes.extend_from_slice(&events.to_ne_bytes());
+        bytes.extend_from_slice(&[0; size_of::<epoll_event>() - 12]);
+        bytes.extend_from_slice(&token.to_ne_bytes());
+    };
+    let count = if process::is_dead() { 0 } else { epoll.wait(room, wait, report) };
+    c.write_bytes(out, &bytes).map(|()| count)
+}
+
+pub fn eventfd2(_: Caller<'_>, count: u32, flags: c_int) -> Outcome<RawFd> {
+    let counter = Rc::new(EventFd::new(count.into(), flags & libc::EFD_SEMAPHORE != 0));
+    Ok(fd::open(counter, only(flags & !libc::EFD_SEMAPHORE, O_CLOEXEC | O_NONBLOCK)? | O_RDWR))
+}
+
+pub fn pipe2(c: Caller<'_>, ends: Ptr<[RawFd; 2]>, flags: c_int) -> Outcome<()> {
+    c.write(ends, &ipc::pipe(only(flags, O_CLOEXEC | O_NONBLOCK)?))
+}
+
+pub fn timerfd_create(_: Caller<'_>, id: clockid_t, flags: c_int) -> Outcome<RawFd> {
+    let timer = TimerFd::new(Clock::of(id).ok_or(Errno::INVAL)?);
+    Ok(fd::open(timer, only(flags, O_CLOEXEC | O_NONBLOCK)? | O_RDWR))
+}
+
+pub fn timerfd_settime(
+    c: Caller<'_>,
+    fd: RawFd,
+    flags: c_int,
+    new: Ptr<itimerspec>,
+    old: Ptr<itimerspec>,
+) -> Outcome<()> {
+    let file = c.file(fd)?;
+    let (timer, new) = (file.downcast::<TimerFd>().ok_or(Errno::INVAL)?, c.read(new)?);
+    let (first, interval) = (from_timespec(new.it_value)?, from_timespec(new.it_interval)?);
+    let absolute = flags & libc::TFD_TIMER_ABSTIME != 0;
+    let next = if absolute { timer.clock().when(first) } else { clock::now() + first };
+    c.write_optional(old, &to_itimerspec(timer.setting()))?;
+    timer.set(Setting { next: (!first.is_zero()).then_some(next), interval });
+    Ok(())
+}
+
+pub fn timerfd_gettime(c: Caller<'_>, fd: RawFd, out: Ptr<itimerspec>) -> Outcome<()> {
+    c.write(out, &to_itimerspec(c.file(fd)?.downcast::<TimerFd>().ok_or(Errno::INVAL)?.setting()))
+}
+
+fn to_itimerspec(setting: Setting) -> itimerspec {
+    itimerspec {
+        it_interval: to_timespec(setting.interval),
+        it_value: to_timespec(setting.next.map_or(Duration::ZERO, time_left)),
+    }
+}

@@ -1,0 +1,42 @@
+//! System calls: the one way into the simulated OS, for linked code and traced programs alike.
+//!
+//! [`rule`] says of each number whether it is emulated, passed through or refused. A handler reads
+//! its arguments from the [`Caller`], acts on a model, and writes the results back. It waits by
+//! blocking the simulated thread, so it holds no borrow meanwhile.
+
+mod caller;
+mod fs;
+mod futex;
+mod io;
+mod ipc;
+mod machine;
+mod net;
+mod poll;
+mod process;
+mod signal;
+mod table;
+mod time;
+
+use libc::c_long;
+use sim_kernel::cpu;
+
+pub use caller::{Caller, Detours, Outcome, Stop, Word, real_file_type, unsupported};
+pub use fs::{Lookup, not_on_a_disk, with_file};
+pub use net::address::{decode as decode_address, encode as encode_address};
+pub use table::{Refusal, Rule, name, rule};
+
+use crate::errno::Errno;
+
+/// Serves one call, on the simulated thread that makes it or stands for its maker.
+#[inline]
+pub fn serve(caller: Caller<'_>, number: c_long, arguments: [usize; 6]) -> Outcome {
+    match rule(number) {
+        Rule::Emulated(handler) => cpu::uncharged(|| handler(caller, &arguments)),
+        Rule::Passed => Err(Stop::PASS),
+        Rule::Refused(Refusal::Absent) => Err(Errno(libc::ENOSYS).into()),
+        Rule::Refused(Refusal::Forbidden) => Err(Errno(libc::EPERM).into()),
+        Rule::Refused(Refusal::Unsupported) => {
+            Err(unsupported(name(number).unwrap_or_default()).into())
+        }
+    }
+}
