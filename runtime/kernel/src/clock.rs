@@ -1,7 +1,8 @@
 //! The virtual clock, as the running poll sees it.
 
 use crate::context::{Sim, sim};
-use crate::{Time, cpu, process, thread};
+use crate::state::thread::Then;
+use crate::{Time, cpu};
 
 /// What reading the clock costs, so that a loop which spins on it ends.
 const READ_NANOS: u64 = 25;
@@ -14,8 +15,8 @@ const SPINNING: u32 = 2048;
 pub fn now() -> Time {
     let sim = sim();
     let world = sim.world();
-    if !world.meter.is_unread() {
-        return world.local;
+    if !world.meter().is_unread() {
+        return world.local();
     }
     drop(world);
     measured_now(sim)
@@ -39,15 +40,15 @@ pub fn read() -> Time {
                 thread.clock_reads = thread.clock_reads.wrapping_add(1);
                 thread.clock_reads % SPINNING == 0
             });
-        if !spinning || sim.subsystems.are_in_use() {
-            return world.local;
+        if !spinning || sim.owners.are_lent() {
+            return world.local();
         }
         drop(world);
         cpu::catch_up();
-        if process::is_dead() {
+        if sim.world().is_dead() {
             // No time passes for the dead, so this would spin for ever.
-            thread::suspend(sim, cpu::Then::Block);
+            sim.suspend(Then::Block);
         }
-        sim.world().local
+        sim.world().local()
     })
 }

@@ -3,10 +3,8 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use crate::fault::{Fault, Gate};
-use crate::task::TaskId;
-use crate::trace::Mark;
-use crate::{Costs, Cpu, HostId, Site, Time};
+use crate::costs::{Costs, Cpu};
+use crate::journal::{Gate, Observer};
 
 /// The settings of one run.
 pub struct Config {
@@ -47,46 +45,4 @@ impl Default for Config {
             real_threads: false,
         }
     }
-}
-
-/// Watches a run. It is called [`outside`](crate::outside), so it cannot disturb it.
-pub trait Observer {
-    /// The next bytes of the tape of measured costs.
-    fn recorded(&mut self, _bytes: &[u8]) {}
-
-    /// A poll, or a thread's stretch between blocking calls, has stopped.
-    fn stepped(&mut self, _step: &Step<'_>) {}
-
-    /// Whether to call [`marked`](Self::marked). Asked once, before the run.
-    fn wants_marks(&self) -> bool {
-        false
-    }
-
-    /// Something has happened that belongs on a timeline.
-    fn marked(&mut self, _time: Time, _mark: &Mark<'_>) {}
-
-    /// A fault that the seed drew has struck.
-    fn fault_began(&mut self, _fault: &Fault<'_>) {}
-
-    /// The fault with this id is over.
-    fn fault_ended(&mut self, _id: u64, _time: Time) {}
-}
-
-/// One poll of a task, or one stretch of a thread.
-#[derive(Clone, Copy, Debug)]
-pub struct Step<'a> {
-    /// Counts from 1, in the order in which steps stop.
-    pub number: u64,
-    /// When it started.
-    pub start: Time,
-    /// When it stopped.
-    pub end: Time,
-    /// Where it ran.
-    pub host: HostId,
-    /// That host's name.
-    pub host_name: &'a str,
-    /// The task that ran, and where it was spawned.
-    pub task: Option<(TaskId, Site)>,
-    /// The run's digest after it.
-    pub digest: u64,
 }

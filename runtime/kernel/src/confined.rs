@@ -2,8 +2,8 @@
 
 use std::mem::ManuallyDrop;
 
+use crate::base::ids::SimId;
 use crate::context::{sim, sim_if};
-use crate::inbox::SimId;
 
 /// A value that only the run which made it can reach. Dropped anywhere else, it is leaked.
 pub struct Confined<T> {

@@ -1,14 +1,17 @@
 //! The simulation that the calling thread is part of.
 
 use std::cell::{Cell, RefCell, RefMut};
-use std::sync::Arc;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
 
-use crate::cpu::Transfer;
-use crate::fiber::Fibers;
-use crate::inbox::{Inbox, SimId};
-use crate::subsystem::Subsystems;
-use crate::world::World;
-use crate::{Costs, Cpu};
+use crate::base::ids::SimId;
+use crate::costs::Transfer;
+use crate::memory::fiber::{self, Fibers};
+use crate::owners::Owners;
+use crate::scheduler::World;
+use crate::state::thread::Then;
+use crate::state::wake::Wakers;
+use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, backtrace, current, inside};
 
 /// One run. All of its fibers share it, one at a time.
 pub(crate) struct Sim {
@@ -20,26 +23,22 @@ pub(crate) struct Sim {
     pub(crate) receive_cost: Transfer,
     /// Whether the stopwatch of `measured` runs. It never does across a switch of threads.
     pub(crate) ticking: Cell<bool>,
-    pub(crate) company: Company,
-    pub(crate) inbox: Arc<Inbox>,
+    /// It has the real process to itself.
+    pub(crate) isolated: bool,
+    pub(crate) bridge: Option<&'static dyn Bridge>,
+    pub(crate) wakers: Wakers,
+    pub(crate) switch_hook: Cell<Option<fn(HostId)>>,
     pub(crate) fibers: &'static Fibers,
-    pub(crate) subsystems: Subsystems,
+    pub(crate) owners: Owners,
     pub(crate) world: RefCell<World>,
 }
 
-/// What else is going on in the process.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Company {
-    /// Nothing.
-    Isolated,
-    /// Real threads, which could wake a task.
-    InProcess,
-    /// Real threads that come and go as guests.
-    Ambient,
-}
-
-thread_local! {
-    static CURRENT: Cell<Option<&'static Sim>> = const { Cell::new(None) };
+/// What opens a run to the real machine. It is all that the kernel knows of `ambient`.
+pub(crate) trait Bridge {
+    /// Nothing is due within the time limit. Waits for the machine, and moves the limit on.
+    fn wait(&self, sim: &'static Sim);
+    /// The run has failed. It cannot be torn down, since real threads are in it.
+    fn fail(&self, failure: &Failure) -> !;
 }
 
 impl Sim {
@@ -67,22 +66,60 @@ impl Sim {
         let result = f(&mut world);
         while let Some(waker) = world.to_wake.pop_front() {
             drop(world);
-            crate::event::wake(self, waker);
+            self.wake(waker);
             world = self.world();
         }
         result
     }
+
+    /// Calls a waker that may be the user's. It may panic twice, when woken and when dropped.
+    #[inline]
+    pub(crate) fn wake(&self, waker: Waker) {
+        self.guarded(|| waker.wake_by_ref());
+        self.guarded(|| drop(waker));
+    }
+
+    /// Runs the user's code on the kernel's behalf. A panic fails the run, unless other tests
+    /// share that over a bridge.
+    #[inline]
+    pub(crate) fn guarded(&self, f: impl FnOnce()) {
+        if let Err(payload) = catch_unwind(AssertUnwindSafe(f))
+            && self.bridge.is_none()
+        {
+            let mut world = self.world();
+            let panic = world.describe_panic(&*payload);
+            world.verdict.fail(Cause::Panic(panic));
+        }
+    }
+
+    /// Hands control to the kernel, which does `then` when the world has reached the local clock.
+    pub(crate) fn suspend(&self, then: Then) {
+        assert!(!self.owners.are_lent(), "a thread cannot wait while it borrows a layer's state");
+        if let Some(thread) = self.world().running_thread() {
+            thread.then = then;
+        }
+        fiber::suspend();
+        // A failed run resumes its blocked threads only to ask where they are.
+        while self.world().verdict.is_inspecting() {
+            let line = backtrace::users_line();
+            self.world().verdict.inspection = Some(line);
+            fiber::suspend();
+        }
+    }
+
+    /// Puts the calling thread in this run.
+    #[inline]
+    pub(crate) fn enter(&'static self) {
+        // SAFETY: no fiber of a run goes on after it.
+        unsafe { current::enter(std::ptr::from_ref(self).cast()) }
+    }
 }
 
-#[inline]
-pub(crate) fn set(sim: Option<&'static Sim>) {
-    CURRENT.set(sim);
-}
-
-/// The reference is good until the run ends, and no fiber of a run goes on after that.
+/// The reference is good until the run ends.
 #[inline]
 pub(crate) fn try_sim() -> Option<&'static Sim> {
-    CURRENT.get()
+    // SAFETY: as promised to `current::enter`.
+    unsafe { current::get().cast::<Sim>().as_ref() }
 }
 
 /// The current simulation, if it is the one named.
@@ -118,12 +155,6 @@ pub fn require(call: &str) {
     }
 }
 
-/// Whether the caller is a simulated thread or an event. Works anywhere.
-#[inline]
-pub fn inside() -> bool {
-    try_sim().is_some()
-}
-
 /// Whether the caller is [`inside`], and not the allocator in the middle of the kernel's own work.
 /// Some allocators read the clock and take locks. Works anywhere.
 #[inline]
@@ -135,15 +166,6 @@ pub fn is_callable() -> bool {
 /// state, so it must get the same random bytes every time.
 pub const WORKER_VARIABLE: &std::ffi::CStr = c"SIM_WORKER";
 
-/// Runs `f` as if there were no simulation: libc calls are real, and so is the heap. Works
-/// anywhere.
-#[inline]
-pub fn outside<R>(f: impl FnOnce() -> R) -> R {
-    let sim = CURRENT.take();
-    let _restore = OnDrop(|| set(sim));
-    f()
-}
-
 /// The run's seed.
 #[track_caller]
 pub fn seed() -> u64 {
@@ -152,7 +174,25 @@ pub fn seed() -> u64 {
 
 /// Whether the run has its process to itself.
 pub fn is_isolated() -> bool {
-    sim().company == Company::Isolated
+    sim().isolated
+}
+
+/// The fingerprint of the run so far.
+pub fn digest() -> u64 {
+    sim().world().journal.digest.0
+}
+
+/// Mixes `value` into the digest.
+#[inline]
+pub fn fold(value: u64) {
+    sim().world().journal.digest.fold(value);
+}
+
+impl Rng {
+    /// Stream `number` of `concern`, in the current run.
+    pub fn stream(concern: &str, number: u64) -> Rng {
+        Rng::from_seed(seed(), concern, number)
+    }
 }
 
 /// Calls its closure when dropped, also while unwinding.

@@ -1,10 +1,11 @@
 //! The kernel of the `async-sim` simulator: events, clock, executor, threads, CPUs and hosts.
 //!
-//! It knows nothing of sockets, disks or tokio; those are [`Subsystem`]s and shims built on
-//! it. Users depend on `async-sim`, whose API is the stable one.
+//! It knows nothing of sockets, disks or tokio, which are the [`layer`]s above it. Users depend on
+//! `async-sim`, whose API is the stable one.
 //!
-//! Start reading at `scheduler.rs`, which takes every poll through wake, start, run, stop and
-//! catch up. Calls panic outside a simulation unless they say otherwise.
+//! Start reading at `scheduler/steps.rs`, which takes every poll through wake, start, run, stop and
+//! catch up. Each group of modules below uses only those before it. Calls panic outside a
+//! simulation unless they say otherwise.
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
 compile_error!(
@@ -12,58 +13,71 @@ compile_error!(
      such as the official `rust` image."
 );
 
-pub mod ambient;
-pub mod clock;
+// The core, and memory.
+mod base;
+mod current;
+mod memory;
+mod prefetch;
+
+// What a run is told, and what it tells.
+mod backtrace;
 mod config;
+mod costs;
+mod failure;
+mod journal;
+mod legacy;
+mod owners;
+mod verdict;
+
+// The scheduler, and its parts.
+mod scheduler;
+mod state;
+
+// What the code in a run calls, and what runs that code.
+mod alarm;
+pub mod clock;
 mod confined;
 mod context;
 pub mod cpu;
-mod digest;
-mod dispatch;
 pub mod event;
-mod failure;
 pub mod fault;
-mod fiber;
-pub mod heap;
 pub mod host;
-mod inbox;
+pub mod layer;
+mod poll;
 mod pool;
-mod prefetch;
 pub mod probes;
 pub mod process;
-mod queue;
-mod rng;
-mod run;
-mod scheduler;
-mod shortcut;
-mod site;
-pub mod slab;
-mod strategy;
-mod subsystem;
+mod reap;
+mod stuck;
 mod switch;
 pub mod task;
 pub mod thread;
-mod time;
 pub mod timer;
 pub mod trace;
 mod waker;
 mod watch;
-mod world;
 
-pub use config::{Config, Observer, Step};
+// A whole run, and the one that is open to the real machine.
+pub mod ambient;
+mod run;
+
+pub use alarm::fail;
+pub use base::ids::{End, HostId, ProcessId};
+pub use base::rng::Rng;
+pub use base::site::{Site, SiteName};
+pub use base::slab;
+pub use base::time::Time;
+pub use config::Config;
 pub use confined::Confined;
-pub use context::{
-    OnDrop, WORKER_VARIABLE, inside, is_callable, is_isolated, outside, require, seed,
-};
-pub use cpu::{Costs, Cpu};
-pub use digest::{digest, fold};
-pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts, fail};
-pub use host::HostId;
-pub use pool::{Entered, Order, Pool};
-pub use process::{End, ProcessId};
-pub use rng::Rng;
+pub use context::{OnDrop, WORKER_VARIABLE, digest, fold, is_callable, is_isolated, require, seed};
+pub use costs::{Costs, Cpu};
+pub use current::{inside, outside};
+pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts};
+pub use journal::{Observer, Step};
+pub use layer::{wake_later, with_subsystem as with};
+pub use legacy::Subsystem;
+pub use memory::heap;
+pub use pool::Pool;
 pub use run::{Outcome, prepare, run};
-pub use site::{Site, SiteName};
-pub use subsystem::{Subsystem, wake_later, with};
-pub use time::Time;
+pub use state::pool::Order;
 pub use watch::{Progress, progress, whereabouts};

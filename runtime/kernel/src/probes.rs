@@ -1,13 +1,15 @@
 //! What `buggify!` and `always!` do in a simulation.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
 use sim_probes::__private::{self as probes, Kind, Place, Probe, Simulator};
 
-use crate::digest::Digest;
+use crate::base::digest::Digest;
+use crate::layer::{Layer, Owner, with};
 use crate::trace::{self, Mark};
-use crate::{Rng, Subsystem, cpu, fail, fault, host, process, with};
+use crate::{Rng, cpu, fail, fault, host, process};
 
 /// The share of `buggify!`s that a seed switches on. With all on, some paths would hide others.
 const SWITCHED_ON: f64 = 0.5;
@@ -28,7 +30,12 @@ struct Switched {
     has_fired: bool,
 }
 
-impl Subsystem for Buggify {}
+#[derive(Default)]
+struct Probes(RefCell<Buggify>);
+
+impl Owner for Probes {
+    const LAYER: Layer = Layer::Probes;
+}
 
 pub(crate) fn install() {
     probes::install(&Simulator { is_active: crate::inside, buggify, violated });
@@ -37,7 +44,7 @@ pub(crate) fn install() {
 /// Switches every `buggify!` off, or on again.
 pub fn set_buggify(on: bool) {
     cpu::catch_up();
-    with(|state: &mut Buggify| state.is_off = !on);
+    with(|Probes(state)| state.borrow_mut().is_off = !on);
 }
 
 fn buggify(probe: &'static Probe, probability: f64) -> bool {
@@ -46,7 +53,8 @@ fn buggify(probe: &'static Probe, probability: f64) -> bool {
         fail(format!("buggify! at {file}:{line}:{column} needs 0 to 1, not {probability}"));
         return false;
     }
-    with(|state: &mut Buggify| {
+    with(|Probes(state)| {
+        let state = &mut *state.borrow_mut();
         let slot = state.probes.entry((probe.module, probe.place)).or_insert_with(|| draw(probe));
         let Some(switched) = slot.as_mut().filter(|_| !state.is_off) else { return false };
         if !switched.dice.chance(probability) {

@@ -1,28 +1,9 @@
 //! The process that runs on a host, from one start to the next crash.
 
-use crate::context::{OnDrop, sim};
-use crate::inbox::{self, SimId};
-use crate::{HostId, host};
-
-/// One life of a host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ProcessId {
-    /// Where it runs.
-    pub host: HostId,
-    /// Counts the host's starts from 1.
-    pub incarnation: u32,
-}
-
-/// How a process ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    /// It was killed, and the machine goes on.
-    Crash,
-    /// The machine lost power.
-    PowerCut,
-    /// It exited with this code.
-    Exit(i32),
-}
+use crate::base::ids::SimId;
+use crate::context::sim;
+use crate::state::inbox;
+use crate::{End, HostId, ProcessId, host};
 
 /// A process together with its run, for what is kept in statics and so outlasts both.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +18,7 @@ impl Life {
     pub fn current() -> Life {
         let sim = sim();
         let world = sim.world();
-        Life { sim: sim.id, process: world.hosts.process(world.current_host()) }
+        Life { sim: sim.id, process: world.hosts().process(world.current_host()) }
     }
 
     /// A process of another run counts as alive until that run is over.
@@ -56,21 +37,20 @@ impl Life {
 #[inline]
 #[track_caller]
 pub fn current() -> ProcessId {
-    let world = sim().world();
-    world.hosts.process(world.current_owner())
+    sim().world().current_process()
 }
 
 /// The process that runs on `host`, if it is up.
 #[inline]
 pub fn of(host: HostId) -> Option<ProcessId> {
     let world = sim().world();
-    world.hosts[host].up.then(|| world.hosts.process(host))
+    world.hosts()[host].process.alive.then(|| world.hosts().process(host))
 }
 
 /// Whether `process` still runs.
 #[inline]
 pub fn is_alive(process: ProcessId) -> bool {
-    sim().world().hosts.is_alive(process)
+    sim().world().hosts().is_alive(process)
 }
 
 /// Whether the caller's process has died, and only its destructors are running.
@@ -99,7 +79,6 @@ pub fn shared<R>(f: impl FnOnce() -> R) -> R {
             std::mem::replace(&mut thread.spawns_into, pool),
         )
     };
-    let outer = swap((true, None));
-    let _restore = OnDrop(|| _ = swap(outer));
+    let _restore = scopeguard::guard(swap((true, None)), |outer| _ = swap(outer));
     f()
 }

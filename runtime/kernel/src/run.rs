@@ -2,15 +2,20 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
-use crate::context::{self, Company, Sim};
-use crate::cpu::Transfer;
-use crate::fiber::Fibers;
-use crate::inbox::Inbox;
-use crate::task::{Place, Spawn};
-use crate::world::World;
-use crate::{Config, End, Failure, HostId, event, failure, thread};
+use crate::base::ids::ThreadKey;
+use crate::context::{Bridge, Sim, try_sim};
+use crate::costs::Transfer;
+use crate::event::Event;
+use crate::memory::fiber::{Fibers, Pause};
+use crate::owners::News;
+use crate::scheduler::{self, Place, Runner, World};
+use crate::state::inbox::Inbox;
+use crate::task::Spawn;
+use crate::{Cause, Config, End, Failure, HostId, ProcessId, Time};
+use crate::{alarm, current, host, process, reap, stuck, switch, thread, waker};
 
 /// How a run went.
 #[derive(Debug)]
@@ -31,17 +36,16 @@ pub struct Outcome<T> {
 #[track_caller]
 pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Output> {
     assert!(
-        !crate::inside() || crate::ambient::is_current(),
+        try_sim().is_none_or(|sim| sim.bridge.is_some()),
         "a simulation cannot be started inside another"
     );
-    let company = if config.isolated { Company::Isolated } else { Company::InProcess };
     let spawn = Spawn::new();
-    crate::outside(|| run_with(config, company, Inbox::open(), spawn, body))
+    crate::outside(|| run_with(config, None, Inbox::open(|| ()), spawn, body))
 }
 
 /// Does now what a process's first run would, so that processes forked from it need not each.
 pub fn prepare() {
-    failure::install_panic_hook();
+    alarm::install_panic_hook();
     drop(Fibers::new(false));
     // The first draw asks the processor for its features, which is slow in a virtual machine.
     crate::Rng::from_seed(0, "", 0).next_u64();
@@ -49,12 +53,12 @@ pub fn prepare() {
 
 pub(crate) fn run_with<F: Future>(
     config: Config,
-    company: Company,
+    bridge: Option<&'static dyn Bridge>,
     inbox: Arc<Inbox>,
     spawn: Spawn,
     body: impl FnOnce() -> F,
 ) -> Outcome<F::Output> {
-    failure::install_panic_hook();
+    alarm::install_panic_hook();
     crate::probes::install();
     let fibers = Fibers::new(config.real_threads);
     let mut outcome = None;
@@ -63,7 +67,7 @@ pub(crate) fn run_with<F: Future>(
     let job: Box<dyn FnOnce() + '_> = Box::new(|| {
         // SAFETY: the fibers outlive the simulation, which is the only one to keep this.
         let fibers = unsafe { &*std::ptr::from_ref(&fibers) };
-        outcome = Some(simulate(config, company, inbox, fibers, spawn, body));
+        outcome = Some(simulate(config, bridge, inbox, fibers, spawn, body));
     });
     // SAFETY: the loop never suspends, so the job is over when `run` returns.
     let job = unsafe { std::mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce()>>(job) };
@@ -74,13 +78,13 @@ pub(crate) fn run_with<F: Future>(
 
 fn simulate<F: Future>(
     config: Config,
-    company: Company,
+    bridge: Option<&'static dyn Bridge>,
     inbox: Arc<Inbox>,
     fibers: &'static Fibers,
     spawn: Spawn,
     body: impl FnOnce() -> F,
 ) -> Outcome<F::Output> {
-    let (cores, costs) = (config.cores, config.costs);
+    let (cores, costs, wakers) = (config.cores, config.costs, waker::wakers(inbox.id));
     let sim = Sim {
         id: inbox.id,
         seed: config.seed,
@@ -89,19 +93,21 @@ fn simulate<F: Future>(
         send_cost: Transfer::new(costs.send, costs.send_per_kib),
         receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
         ticking: Cell::new(false),
-        company,
-        inbox,
+        isolated: config.isolated,
+        bridge,
+        wakers,
+        switch_hook: Cell::new(None),
         fibers,
-        subsystems: Default::default(),
-        world: RefCell::new(World::new(config, fibers.are_real_threads())),
+        owners: Default::default(),
+        world: RefCell::new(World::new(config, fibers, wakers, inbox.clone())),
     };
     // SAFETY: only this run's fibers and events get the reference, and none outlasts this call.
     let sim: &'static Sim = unsafe { &*std::ptr::from_ref(&sim) };
-    context::set(Some(sim));
+    sim.enter();
     let _exposed = crate::watch::expose(sim);
 
     for (name, cores) in [("<shared>", usize::MAX), ("test", cores)] {
-        sim.start_process(crate::host::add(name, cores).expect("these are the first hosts"));
+        host::start_process(sim, host::add(name, cores).expect("these are the first hosts"));
     }
     let value = Cell::new(None);
     let test = async {
@@ -110,46 +116,107 @@ fn simulate<F: Future>(
     };
     // SAFETY: `value`, and whatever `body` borrows, outlive the teardown below.
     drop(unsafe { spawn.name("test body").place(Place::Main(HostId::TEST)).spawn_borrowing(test) });
-    sim.run_loop();
+    scheduler::run(&sim.world, Loop { sim, inbox: &inbox });
 
-    let failure = sim.failure();
+    let failure = failure(sim);
     let world = sim.world();
-    let (digest, steps, elapsed) = (world.digest.0, world.steps, world.now.since_start());
+    let (digest, steps, elapsed) =
+        (world.journal.digest.0, world.journal.steps, world.now().since_start());
     drop(world);
     let result = failure.map_or_else(|| Ok(value.take().expect("the body has returned")), Err);
-    // Guests may still be using the ambient simulation, which ends only with the process.
-    if let (Company::Ambient, Err(failure)) = (company, &result) {
-        crate::ambient::exit_process(failure);
+    if let (Some(bridge), Err(failure)) = (bridge, &result) {
+        bridge.fail(failure);
     }
-    sim.tear_down();
-    context::set(None);
+    tear_down(sim);
+    inbox.close();
+    current::leave();
     Outcome { result, digest, steps, elapsed }
 }
 
-impl Sim {
-    /// Drops all that the run made, while the simulation is still there for the destructors.
-    fn tear_down(&'static self) {
-        let hosts = {
-            let mut world = self.world();
-            world.meter.switch_off();
-            world.traced = false;
-            world.hosts.ids()
-        };
-        for host in hosts.rev() {
-            if host == HostId::SHARED {
-                let mut world = self.world();
-                while let Some(fiber) = world.common_fibers.pop() {
-                    world.add_thread_on(host, *fiber, false);
-                }
-            }
-            event::guarded(self, || self.end_process(host, End::Crash));
-            let boot = self.world().hosts[host].boot.take();
-            event::guarded(self, || drop(boot));
-        }
-        let events = std::mem::take(&mut self.world().events);
-        event::guarded(self, || drop(events));
-        thread::run_exit_hooks();
-        event::guarded(self, || self.subsystems.clear());
-        self.inbox.close();
+#[derive(Clone, Copy)]
+struct Loop<'a> {
+    sim: &'static Sim,
+    inbox: &'a Inbox,
+}
+
+impl Runner for Loop<'_> {
+    #[inline]
+    fn switch_to(self, thread: ThreadKey) -> Pause {
+        switch::switch_to(self.sim, thread)
     }
+
+    fn fire(self, event: Box<dyn Event>) {
+        self.sim.guarded(|| event.fire());
+    }
+
+    fn wake(self, waker: Waker) {
+        self.sim.wake(waker);
+    }
+
+    fn exit(self, process: ProcessId, code: i32) {
+        if process::is_alive(process) {
+            self.sim.guarded(|| host::stop(process.host, End::Exit(code)));
+        }
+    }
+
+    fn stall(self) {
+        let Loop { sim, inbox } = self;
+        if let Some(bridge) = sim.bridge {
+            return bridge.wait(sim);
+        }
+        let is_deadlock = sim.world().next_due() == Time::MAX;
+        if is_deadlock && !sim.isolated {
+            inbox.wait();
+        }
+        if sim.world().read_inbox() {
+            return;
+        }
+        let waiting = stuck::waiters(sim);
+        let mut world = sim.world();
+        if is_deadlock {
+            return world.verdict.fail(Cause::Deadlock(waiting));
+        }
+        let limit = world.time_limit;
+        world.advance_to(limit);
+        world.verdict.fail(Cause::TimeLimit { limit: limit.since_start(), waiting });
+    }
+}
+
+/// Closes the verdict.
+fn failure(sim: &Sim) -> Option<Failure> {
+    let mut world = sim.world();
+    while let Some(&(task, ..)) = world.verdict.uncollected.first() {
+        world.panic_went_uncollected(task);
+    }
+    let cause = world.verdict.close()?;
+    let stuck = matches!(cause, Cause::Deadlock(_) | Cause::TimeLimit { .. });
+    let mut failure = Failure {
+        seed: sim.seed,
+        cause,
+        first_panic: world.verdict.first_panic.take(),
+        time: world.now(),
+        digest: world.journal.digest.0,
+        notes: world.verdict.killed.drain(..).filter(|_| stuck).collect(),
+    };
+    drop(world);
+    sim.owners.tell(News::Failed { notes: &mut failure.notes });
+    Some(failure)
+}
+
+/// Drops all that the run made, while the simulation is still there for the destructors.
+fn tear_down(sim: &'static Sim) {
+    sim.world().stop_recording();
+    let hosts = sim.world().hosts().ids();
+    for host in hosts.rev() {
+        if host == HostId::SHARED {
+            sim.world().adopt_common_fibers();
+        }
+        sim.guarded(|| _ = reap::end_process(sim, host, End::Crash));
+        let boot = sim.world().host_mut(host).boot.take();
+        sim.guarded(|| drop(boot));
+    }
+    let events = std::mem::take(&mut sim.world().events);
+    sim.guarded(|| drop(events));
+    thread::run_exit_hooks();
+    sim.guarded(|| sim.owners.clear());
 }

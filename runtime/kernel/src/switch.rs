@@ -1,75 +1,52 @@
 //! Passing control from the loop to a thread, and back.
 
-use crate::context::{self, Sim};
-use crate::cpu;
-use crate::fiber::Pause;
-use crate::scheduler::Turn;
-use crate::task::{self, TaskKey};
-use crate::thread::{self, Role, ThreadKey};
-use crate::world::World;
+use crate::base::ids::{TaskKey, ThreadKey};
+use crate::context::Sim;
+use crate::memory::exit_hooks::run_exit_hooks;
+use crate::memory::fiber::Pause;
+use crate::{cpu, current, poll};
 
-impl Sim {
-    /// Lets a thread run until its job is done or it suspends.
-    #[inline]
-    pub(crate) fn switch_to(&'static self, key: ThreadKey) -> Pause {
-        let mut world = self.world();
-        let outer = world.running.replace(key);
-        let (mut fiber, suspended, task) = world.take_fiber(self, key);
-        let hook = world.switch_hook.map(|hook| (hook, world.current_host()));
-        drop(world);
-        if let Some((hook, host)) = hook {
-            hook(host);
-        }
-        let pause = if suspended {
-            fiber.resume(self.fibers)
-        } else {
-            fiber.run(self.fibers, move || self.job(key, task))
-        };
-        let mut world = self.world();
-        world.running = outer;
-        world.return_fiber(self, key, fiber, pause);
-        if let Some((hook, host)) = world.switch_hook.map(|hook| (hook, world.current_host())) {
-            drop(world);
-            hook(host);
-        }
-        pause
-    }
+/// Lets a thread run until its job is done or it suspends.
+#[inline]
+pub(crate) fn switch_to(sim: &'static Sim, key: ThreadKey) -> Pause {
+    let mut world = sim.world();
+    let outer = world.running();
+    let (mut fiber, suspended, task) = world.enter_thread(key);
+    drop(world);
+    announce(sim);
+    let pause = if suspended {
+        fiber.resume(sim.fibers)
+    } else {
+        fiber.run(sim.fibers, move || job(sim, key, task))
+    };
+    sim.world().leave_thread(key, fiber, pause, outer);
+    announce(sim);
+    pause
+}
 
-    /// What a thread does when it is started: poll its task, and exit if that was its last.
-    fn job(&'static self, key: ThreadKey, mut task: Option<TaskKey>) {
-        context::set(Some(self));
-        self.wake_allocator();
-        loop {
-            cpu::charged(self, || {
-                if task.is_none_or(|task| task::poll(self, task)) {
-                    thread::run_exit_hooks();
-                }
-            });
-            let mut world = self.world();
-            if !world.runs_again(self, key) {
-                break;
-            }
-            task = world.threads[key].task;
-        }
-        context::set(None);
+#[inline(always)]
+fn announce(sim: &Sim) {
+    if let Some(hook) = sim.switch_hook.get() {
+        let host = sim.world().current_host();
+        hook(host);
     }
 }
 
-impl World {
-    /// A worker that has ended a poll takes the loop's next turn itself. If that is its own, no
-    /// stack or thread-locals have to be switched.
-    #[inline]
-    fn runs_again(&mut self, sim: &Sim, key: ThreadKey) -> bool {
-        let thread = &self.threads[key];
-        // The others may be removed by stopping, and the dead run outside the loop.
-        if thread.role == Role::Own || thread.task.is_none() || !self.hosts[thread.host].up {
-            return false;
+/// What a thread does when it is started: poll its task, and exit if that was its last.
+fn job(sim: &'static Sim, key: ThreadKey, mut task: Option<TaskKey>) {
+    sim.enter();
+    sim.wake_allocator();
+    loop {
+        cpu::charged(sim, || {
+            if task.is_none_or(|task| poll::poll(sim, task)) {
+                run_exit_hooks();
+            }
+        });
+        let mut world = sim.world();
+        if !world.runs_again(key) {
+            break;
         }
-        self.running = None;
-        match self.stop(sim, key, Pause::Finished).unwrap_or_else(|| self.next_turn(sim)) {
-            Turn::Run(next) if next == key => self.running = Some(key),
-            turn => self.handed_back = Some(turn),
-        }
-        self.running.is_some()
+        task = world.threads()[key].task;
     }
+    current::leave();
 }

@@ -4,11 +4,10 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use crate::base::ids::SimId;
+use crate::base::slab::Key;
 use crate::context::{Sim, sim, sim_if};
-use crate::event::Action;
-use crate::inbox::SimId;
-use crate::slab::Key;
-use crate::waker::Target;
+use crate::state::wake::{Action, Target};
 use crate::{Cpu, Time, clock, cpu};
 
 /// A future that is ready from its deadline on. Dropping it cancels it.
@@ -93,10 +92,13 @@ impl Future for Timer {
         let sim = sim();
         let _restart = sim.pause_stopwatch();
         if sim.world().read_meter() < self.deadline {
-            let target = Target::of(cx.waker(), sim.id);
+            let target = sim.wakers.target_of(cx.waker());
             if self.queued.is_none() || target.is_none() || target != self.wakes {
                 self.wakes = target;
-                self.wait(sim, target.map_or_else(|| cx.waker().clone(), Target::waker));
+                self.wait(
+                    sim,
+                    target.map_or_else(|| cx.waker().clone(), |target| sim.wakers.make(target)),
+                );
             }
             return Poll::Pending;
         }

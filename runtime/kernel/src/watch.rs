@@ -3,7 +3,8 @@
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use crate::context::{Company, OnDrop, Sim, try_sim};
+use crate::context::{Sim, try_sim};
+use crate::scheduler::World;
 use crate::{Time, Whereabouts, outside};
 
 /// The run that has the process to itself. Unlike the thread-local, it is also set `outside`.
@@ -24,9 +25,9 @@ pub struct Progress {
 
 /// Lets an isolated run be watched until the result is dropped.
 pub(crate) fn expose(sim: &'static Sim) -> Option<impl Sized> {
-    (sim.company == Company::Isolated).then(|| {
+    sim.isolated.then(|| {
         ISOLATED.store(std::ptr::from_ref(sim).cast_mut(), Relaxed);
-        OnDrop(|| ISOLATED.store(null_mut(), Relaxed))
+        scopeguard::guard((), |()| ISOLATED.store(null_mut(), Relaxed))
     })
 }
 
@@ -38,17 +39,9 @@ fn watched() -> Option<&'static Sim> {
 /// How far the run has got, even in the middle of the kernel's own work. Allocates nothing.
 pub fn progress() -> Option<Progress> {
     let cell = &watched()?.world;
-    let (world, in_kernel) = (cell.as_ptr(), cell.try_borrow().is_err());
-    // SAFETY: the fields are plain numbers, read without a reference. One that is being written
-    // reads as its old value or its new one.
-    unsafe {
-        Some(Progress {
-            steps: (&raw const (*world).steps).read_volatile(),
-            now: (&raw const (*world).now).read_volatile(),
-            in_step: (&raw const (*world).running).read_volatile().is_some(),
-            in_kernel,
-        })
-    }
+    // SAFETY: the world lasts as long as its run.
+    let (steps, now, in_step) = unsafe { World::glance(cell.as_ptr()) };
+    Some(Progress { steps, now, in_step, in_kernel: cell.try_borrow().is_err() })
 }
 
 /// Where the run is, or `None` if there is none or the kernel is in the middle of its own work.

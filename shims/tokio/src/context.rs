@@ -1,20 +1,17 @@
 //! What the calling thread is doing, as far as tokio is concerned.
-//!
-//! A task on its host's own workers needs nothing set up but its budget and its `Region`, which
-//! the kernel's poll hook does. Everything else here is for runtimes that the program built.
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::rc::Rc;
 use std::task::Waker;
 
+use scopeguard::defer;
 use sim_kernel::task::TaskId;
-use sim_kernel::{OnDrop, process};
 
-use crate::coop::{self, Budget};
-use crate::misuse;
-use crate::runtime::Handle;
-use crate::task::LocalTasks;
+/// How many more operations the running poll may complete. `None` is no limit.
+pub type Budget = Option<u8>;
+
+/// What every poll starts with.
+pub(crate) const FULL: Budget = Some(128);
 
 /// Whether the thread may block, and at what price.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,13 +30,6 @@ pub(crate) struct Thread {
     pub(crate) budget: Cell<Budget>,
     pub(crate) region: Cell<Region>,
     pub(crate) in_task: Cell<bool>,
-    /// The runtime that was entered last, and how many are.
-    pub(crate) entered: RefCell<Option<Handle>>,
-    pub(crate) depth: Cell<usize>,
-    /// Where `spawn_local` spawns.
-    pub(crate) local_set: RefCell<Option<Rc<LocalTasks>>>,
-    /// Which worker of a built runtime this thread is.
-    pub(crate) worker: RefCell<Option<(Handle, usize)>>,
     /// While driving a current-thread runtime: who yielded since it last looked at its timers.
     pub(crate) deferred: RefCell<Option<Vec<Waker>>>,
 }
@@ -51,10 +41,6 @@ thread_local! {
             budget: Cell::new(None),
             region: Cell::new(Region::Blocking),
             in_task: Cell::new(false),
-            entered: RefCell::new(None),
-            depth: Cell::new(0),
-            local_set: RefCell::new(None),
-            worker: RefCell::new(None),
             deferred: RefCell::new(None),
         })
     };
@@ -75,16 +61,16 @@ pub fn install_poll_hook() {
 
 fn around_poll(poll: &mut dyn FnMut()) {
     with(|thread| {
-        let (budget, region) = (thread.budget.replace(coop::FULL), thread.region.get());
+        let (budget, region) = (thread.budget.replace(FULL), thread.region.get());
         let in_task = thread.in_task.replace(true);
         if region == Region::Blocking {
             thread.region.set(Region::HostTask);
         }
-        let _restore = OnDrop(|| {
+        defer! {
             thread.budget.set(budget);
             thread.region.set(region);
             thread.in_task.set(in_task);
-        });
+        }
         poll();
     });
 }
@@ -92,15 +78,6 @@ fn around_poll(poll: &mut dyn FnMut()) {
 /// The running task. To the kernel a thread is a task too, but not to tokio.
 pub(crate) fn task() -> Option<TaskId> {
     sim_kernel::task::current().filter(|_| with(|thread| thread.in_task.get()))
-}
-
-/// The runtime that was entered, or in a task that entered none, its host's.
-#[inline]
-pub(crate) fn runtime() -> Option<Handle> {
-    with(|thread| match &*thread.entered.borrow() {
-        Some(entered) => Some(entered.clone()),
-        None => thread.in_task.get().then(|| Handle::of_host(process::current())),
-    })
 }
 
 #[inline]
@@ -115,21 +92,8 @@ pub fn may_block() -> bool {
 
 pub(crate) fn in_region<R>(region: Region, f: impl FnOnce() -> R) -> R {
     let previous = with(|thread| thread.region.replace(region));
-    let _restore = OnDrop(|| with(|thread| thread.region.set(previous)));
+    defer!(with(|thread| thread.region.set(previous)));
     f()
-}
-
-/// Runs `f` as synchronous code, with no budget.
-pub(crate) fn as_blocking<R>(f: impl FnOnce() -> R) -> R {
-    in_region(Region::Blocking, || coop::with_budget(None, f))
-}
-
-/// Runs `f` as asynchronous code of `runtime`, which must not be nested in other such code.
-#[track_caller]
-pub(crate) fn as_async<R>(runtime: &Handle, region: Region, f: impl FnOnce() -> R) -> R {
-    assert!(may_block(), "{}", misuse::NESTED_RUNTIME);
-    let _entered = runtime.enter();
-    in_region(region, f)
 }
 
 /// Wakes a task that yields: on a current-thread runtime, only once timers have had their turn.

@@ -3,15 +3,10 @@
 use std::cell::Cell;
 use std::task::{Context, Poll};
 
-use sim_kernel::OnDrop;
+use scopeguard::defer;
 
-use crate::context;
-
-/// How many more operations the running poll may complete. `None` is no limit.
-pub type Budget = Option<u8>;
-
-/// What every poll starts with.
-pub(crate) const FULL: Budget = Some(128);
+pub use crate::context::Budget;
+use crate::context::{self, Region};
 
 /// Gives `f` this thread's budget.
 #[inline]
@@ -23,7 +18,7 @@ pub fn with_cell<R>(f: impl FnOnce(&Cell<Budget>) -> R) -> R {
 #[inline]
 pub(crate) fn with_budget<R>(budget: Budget, f: impl FnOnce() -> R) -> R {
     let previous = with_cell(|cell| cell.replace(budget));
-    let _restore = OnDrop(|| with_cell(|cell| cell.set(previous)));
+    defer!(with_cell(|cell| cell.set(previous)));
     f()
 }
 
@@ -47,4 +42,9 @@ pub(crate) fn charge<T>(
         with_cell(|cell| cell.set(cell.get().map(|left| left.saturating_sub(1))));
     }
     outcome
+}
+
+/// Runs `f` as synchronous code, with no budget.
+pub(crate) fn as_blocking<R>(f: impl FnOnce() -> R) -> R {
+    context::in_region(Region::Blocking, || with_budget(None, f))
 }

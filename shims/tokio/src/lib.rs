@@ -8,10 +8,12 @@
 //! [`runtime`], [`task`], [`time`] and [`signal`] mirror tokio's modules of those names, and
 //! tokio's documentation applies to them. The other modules are what the overlay calls.
 
+mod clock;
 pub mod context;
 pub mod coop;
 pub mod entry;
 pub mod io;
+mod join;
 mod misuse;
 pub mod park;
 pub mod random;

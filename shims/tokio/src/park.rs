@@ -99,7 +99,7 @@ pub fn unparker() -> Waker {
 pub fn block_on<F: Future>(what: &'static str, future: F) -> F::Output {
     let mut future = pin!(future);
     let mut poll =
-        |cx: &mut Context<'_>| coop::with_budget(coop::FULL, || future.as_mut().poll(cx));
+        |cx: &mut Context<'_>| coop::with_budget(context::FULL, || future.as_mut().poll(cx));
     if sim_kernel::inside() {
         return thread::block_on(what, None, poll_fn(poll)).expect("there is no deadline to miss");
     }

@@ -2,17 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use sim_kernel::{Rng, Subsystem};
+use sim_kernel::{Rng, layer};
 
-struct Choices(Box<Rng>);
-
-impl Default for Choices {
-    fn default() -> Self {
-        Self(Box::new(Rng::stream("tokio", 0)))
-    }
-}
-
-impl Subsystem for Choices {}
+use crate::runtime::Run;
 
 /// A number below `n`, or zero if there is none. In a simulation it comes from the seed.
 pub fn below(n: u32) -> u32 {
@@ -20,7 +12,8 @@ pub fn below(n: u32) -> u32 {
         return 0;
     }
     let choice = if sim_kernel::inside() {
-        sim_kernel::with(|choices: &mut Choices| choices.0.below(n.into()))
+        let new = || Rng::stream("tokio", 0).into();
+        layer::with(|run: &Run| run.choices.get_or_init(new).borrow_mut().below(n.into()))
     } else {
         RandomState::new().hash_one(()) % u64::from(n)
     };

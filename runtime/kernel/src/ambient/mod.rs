@@ -23,12 +23,13 @@ pub use family::{Relative, expect_guests, expects_guests};
 pub use machine::{aside, unwatch, wake_watchers, watch};
 
 use self::family::Visit;
-use crate::context::{self, Company, Sim, try_sim};
-use crate::fiber::{Fiber, Guest};
-use crate::inbox::{self, Adopted, Inbox, Message, SimId};
+use crate::base::ids::SimId;
+use crate::context::{self, Bridge, Sim, try_sim};
+use crate::memory::fiber::{Fiber, Guest};
+use crate::state::inbox::{self, Adopted, Inbox, Message};
+use crate::state::stopwatch::read_clock;
 use crate::task::Spawn;
-use crate::world::World;
-use crate::{Cause, Config, End, Failure, HostId, Time, cpu, outside, thread};
+use crate::{Cause, Config, End, Failure, Time, current, outside, thread};
 
 const CORES: usize = 8;
 
@@ -64,7 +65,7 @@ struct Stay {
 impl Drop for Stay {
     fn drop(&mut self) {
         thread::run_exit_hooks();
-        context::set(None);
+        current::leave();
         // While the loop still waits for this thread, so that it does not count it afterwards.
         self.visit = None;
         self.guest.leave();
@@ -90,7 +91,7 @@ pub fn join() {
     inbox::post(|other| other == id, Message::Adopt(Adopted(fiber)));
     guest.await_turn();
     STAY.with(|stay| _ = stay.set(Stay { guest, visit: Some(Visit::begin()) }));
-    context::set(Some(sim));
+    sim.enter();
 }
 
 /// Whether any thread has joined. Works anywhere.
@@ -101,7 +102,7 @@ pub fn has_begun() -> bool {
 /// Whether the caller is in the ambient simulation. Works anywhere.
 #[inline]
 pub fn is_current() -> bool {
-    try_sim().is_some_and(Sim::is_ambient)
+    try_sim().is_some_and(|sim| sim.bridge.is_some())
 }
 
 /// Whether the caller is in the ambient simulation, and that opens the machine's descriptors in
@@ -117,30 +118,31 @@ pub fn origin() -> Option<Origin> {
     if is_current() { AMBIENT.get().map(|ambient| ambient.origin) } else { None }
 }
 
-/// Has the loop look at its inbox, if `sim` is the ambient simulation.
-pub(crate) fn notify(sim: SimId) {
-    if AMBIENT.get().is_some_and(|ambient| ambient.id == sim) {
-        machine::ring();
-    }
-}
-
 fn start() {
     let serve = || {
         family::disown();
         let date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let (origin, has_loopback) = (Origin { uptime: uptime(), date }, has_loopback());
         extern "C" fn leave() {
-            context::set(None);
+            current::leave();
         }
         // SAFETY: the handler only writes a thread-local. A forked child has no simulation.
         unsafe { libc::pthread_atfork(None, None, Some(leave)) };
         // `pace.rs` moves the limit on.
         let config = Config { cores: CORES, time_limit: Duration::ZERO, ..Config::default() };
-        crate::run::run_with(config, Company::Ambient, Inbox::open(), Spawn::new(), || {
-            let sim = context::sim();
-            outside(|| AMBIENT.get_or_init(|| Ambient { sim, id: sim.id, origin, has_loopback }));
-            std::future::pending::<()>()
-        });
+        crate::run::run_with(
+            config,
+            Some(&Machine),
+            Inbox::open(machine::ring),
+            Spawn::new(),
+            || {
+                let sim = context::sim();
+                outside(|| {
+                    AMBIENT.get_or_init(|| Ambient { sim, id: sim.id, origin, has_loopback })
+                });
+                std::future::pending::<()>()
+            },
+        );
     };
     let thread = std::thread::Builder::new().name("sim".into()).spawn(serve);
     thread.expect("could not start the simulation's thread");
@@ -153,7 +155,7 @@ fn has_loopback() -> bool {
 }
 
 fn uptime() -> Duration {
-    Duration::from_nanos(cpu::read_clock(libc::CLOCK_MONOTONIC))
+    Duration::from_nanos(read_clock(libc::CLOCK_MONOTONIC))
 }
 
 /// The virtual time that it would be if the clock had always kept to the real one.
@@ -161,28 +163,22 @@ fn real_time() -> Time {
     Time::ZERO + AMBIENT.get().map_or(Duration::ZERO, |ambient| uptime() - ambient.origin.uptime)
 }
 
-pub(crate) fn exit_process(failure: &Failure) -> ! {
-    outside(|| match failure.cause {
-        Cause::Ended(End::Exit(code)) => std::process::exit(code),
-        _ => {
-            use std::io::Write;
-            // Not `eprintln!`, which the test that started this thread may be capturing.
-            let _ = writeln!(std::io::stderr(), "{failure}");
-            std::process::exit(101)
-        }
-    })
-}
+struct Machine;
 
-impl Sim {
-    #[inline]
-    pub(crate) fn is_ambient(&self) -> bool {
-        self.company == Company::Ambient
+impl Bridge for Machine {
+    fn wait(&self, sim: &'static Sim) {
+        pace::keep_pace(sim);
     }
-}
 
-impl World {
-    pub(crate) fn adopt(&mut self, guest: Fiber) {
-        let key = self.add_thread_on(HostId::TEST, guest, true);
-        self.make_ready(key);
+    fn fail(&self, failure: &Failure) -> ! {
+        outside(|| match failure.cause {
+            Cause::Ended(End::Exit(code)) => std::process::exit(code),
+            _ => {
+                use std::io::Write;
+                // Not `eprintln!`, which the test that started this thread may be capturing.
+                let _ = writeln!(std::io::stderr(), "{failure}");
+                std::process::exit(101)
+            }
+        })
     }
 }

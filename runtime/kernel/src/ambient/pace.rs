@@ -31,36 +31,30 @@ thread_local! {
     static LAST_LOOK: Cell<(Time, Time)> = const { Cell::new((Time::ZERO, Time::ZERO)) };
 }
 
-impl Sim {
-    /// What the ambient simulation does when nothing is ready.
-    #[cold]
-    pub(crate) fn keep_pace(&self) {
-        let has_mail = self.read_inbox();
-        let mut world = self.world();
-        let (now, next) = (world.now, world.next_due());
-        if has_mail {
-            SILENCE.set(Duration::ZERO);
-            return world.advance_to(now.max(Time::from_nanos(EARLIEST.load(SeqCst))));
-        }
-        if next <= world.time_limit {
-            return world.advance_to(next);
-        }
-        drop(world);
-
-        let began = real_time();
-        let news = machine::listen(how_long_to_listen(now, next, began));
-        let ended = real_time();
-        SILENCE.set(if news.is_some() { Duration::ZERO } else { SILENCE.get() + (ended - began) });
-        let reached = if news.is_some() { next.min(now + (ended - began)) } else { next };
-        if reached == Time::MAX {
-            return;
-        }
-        LAST_LOOK.set((reached, ended));
-        let mut world = self.world();
-        world.to_wake.extend(news.into_iter().flatten());
-        world.advance_to(reached);
-        world.time_limit = reached + STRIDE;
+/// What the ambient simulation does when nothing is due within its time limit.
+pub(super) fn keep_pace(sim: &Sim) {
+    let mut world = sim.world();
+    let has_mail = world.read_inbox();
+    let (now, next) = (world.now(), world.next_due());
+    if has_mail {
+        SILENCE.set(Duration::ZERO);
+        return world.advance_to(now.max(Time::from_nanos(EARLIEST.load(SeqCst))));
     }
+    drop(world);
+
+    let began = real_time();
+    let news = machine::listen(how_long_to_listen(now, next, began));
+    let ended = real_time();
+    SILENCE.set(if news.is_some() { Duration::ZERO } else { SILENCE.get() + (ended - began) });
+    let reached = if news.is_some() { next.min(now + (ended - began)) } else { next };
+    if reached == Time::MAX {
+        return;
+    }
+    LAST_LOOK.set((reached, ended));
+    let mut world = sim.world();
+    world.to_wake.extend(news.into_iter().flatten());
+    world.advance_to(reached);
+    world.time_limit = reached + STRIDE;
 }
 
 /// The real time that must pass before the clock goes from `now` to `next`.

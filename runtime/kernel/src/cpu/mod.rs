@@ -1,33 +1,17 @@
 //! What running costs, and how that moves the clock.
 
-mod cores;
-mod costs;
-mod idle;
-mod meter;
-mod profile;
-mod stopwatch;
-mod tape;
-mod usage;
-
 use std::cell::RefMut;
 use std::time::Duration;
 
-pub(crate) use cores::{Held, Speed, Then};
-pub(crate) use costs::Transfer;
-pub use costs::{ColdStart, Costs, Cpu, UnknownCpu};
-pub(crate) use idle::Idleness;
-pub use idle::cost_of_waking;
-pub(crate) use meter::Meter;
-pub use profile::{HostProfile, Profile, SiteProfile, profile};
-pub(crate) use profile::{SiteIndex, Sites};
-pub(crate) use stopwatch::read_clock;
-pub use stopwatch::{measure_timer_overhead, thread_time};
-pub(crate) use usage::Usage;
+use crate::base::time::nanos;
+use crate::context::{Sim, sim, try_sim};
+pub use crate::costs::{ColdStart, Costs, Cpu, UnknownCpu};
+use crate::scheduler::World;
+pub use crate::state::stopwatch::{measure_timer_overhead, thread_time};
+use crate::state::thread::Then;
 
-use crate::context::{OnDrop, Sim, sim, try_sim};
-use crate::time::nanos;
-use crate::world::World;
-use crate::{task, thread};
+mod profile;
+pub use profile::{HostProfile, Profile, SiteProfile, profile};
 
 /// The caller's process died while it waited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +56,7 @@ impl Sim {
         // The world is borrowed only if the kernel itself is panicking.
         if let Ok(mut world) = self.world.try_borrow_mut() {
             self.ticking.set(ticking);
-            if ticking { world.meter.start() } else { world.meter.pause() }
+            world.run_stopwatch(ticking);
         }
     }
 }
@@ -104,8 +88,7 @@ pub fn untimed<R>(f: impl FnOnce() -> R) -> R {
         world.running_thread().is_some_and(|thread| std::mem::replace(&mut thread.untimed, untimed))
     };
     uncharged(|| {
-        let before = set(true);
-        let _restore = OnDrop(|| _ = set(before));
+        let _restore = scopeguard::guard(set(true), |before| _ = set(before));
         f()
     })
 }
@@ -127,7 +110,7 @@ pub fn spend(work: Duration) {
         if !cfg!(panic = "unwind") || std::thread::panicking() {
             catch_up();
         } else if try_catch_up().is_err() {
-            task::cut_short(sim);
+            cut_short(sim);
         }
     });
 }
@@ -158,7 +141,7 @@ pub fn is_nearly_caught_up() -> bool {
     const NEAR: Duration = Duration::from_micros(25);
     let sim = sim();
     let world = sim.world();
-    sim.cpu != Cpu::Measured && world.local <= world.now + NEAR
+    sim.cpu != Cpu::Measured && world.local() <= world.now() + NEAR
 }
 
 /// Waits, keeping the core, until the world has reached the local clock. Whatever affects or
@@ -181,7 +164,7 @@ impl Sim {
     #[inline(always)]
     fn catch_up(&self, then: Then) -> RefMut<'_, World> {
         let mut world = self.world();
-        if !world.meter.is_unread() && (world.local == world.now || world.skip_to_local()) {
+        if !world.meter().is_unread() && (world.local() == world.now() || world.skip_to_local()) {
             return world;
         }
         drop(world);
@@ -196,7 +179,34 @@ impl Sim {
         world.read_meter();
         if !world.skip_to_local() {
             drop(world);
-            thread::suspend(self, then);
+            self.suspend(then);
         }
     }
+}
+
+/// What unwinds a poll whose process has died.
+struct Killed;
+
+/// Keeps a dead process from going on with work that it had no time for. A poll is unwound, so
+/// that its task is dropped like the others. Returns only in a destructor.
+fn cut_short(sim: &Sim) {
+    let world = sim.world();
+    let Some(thread) = world.running() else { return };
+    let in_destructor = world.threads()[thread].task.is_none_or(|task| world.tasks()[task].aborted);
+    let is_polling = world.is_polling(thread);
+    drop(world);
+    match (in_destructor, is_polling) {
+        (true, _) => {}
+        (false, true) => std::panic::resume_unwind(Box::new(Killed)),
+        (false, false) => sim.suspend(Then::Block),
+    }
+}
+
+/// What the caller pays for waking something on its own host: nothing, unless that takes a core
+/// which has rested.
+pub fn cost_of_waking() -> Duration {
+    let sim = sim();
+    let world = sim.world();
+    let is_cold = world.hosts()[world.current_host()].cores.are_cold(world.now());
+    if is_cold { sim.costs.cold_send } else { Duration::ZERO }
 }

@@ -1,62 +1,15 @@
 //! Where a run's CPU time went.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
 use crate::context::sim;
-use crate::world::World;
+use crate::scheduler::World;
 use crate::{HostId, Site, SiteName, cpu};
 
 /// A table shows this many rows of each kind.
 const ROWS: usize = 12;
-
-#[derive(Clone, Copy)]
-pub(crate) struct SiteIndex(u32);
-
-struct Totals {
-    location: Site,
-    polls: u64,
-    total_nanos: u64,
-    longest_nanos: u64,
-}
-
-/// The places that tasks were spawned from.
-#[derive(Default)]
-pub(crate) struct Sites {
-    by_location: BTreeMap<(u32, u32, &'static str), SiteIndex>,
-    totals: Vec<Totals>,
-    last: Option<(Site, SiteIndex)>,
-}
-
-impl Sites {
-    #[inline]
-    pub(crate) fn index_of(&mut self, location: Site) -> SiteIndex {
-        if let Some((_, index)) = self.last.filter(|(last, _)| std::ptr::eq(*last, location)) {
-            return index;
-        }
-        let key = (location.line(), location.column(), location.file());
-        let index = *self.by_location.entry(key).or_insert_with(|| {
-            self.totals.push(Totals { location, polls: 0, total_nanos: 0, longest_nanos: 0 });
-            SiteIndex(self.totals.len() as u32 - 1)
-        });
-        self.last = Some((location, index));
-        index
-    }
-
-    pub(crate) fn location(&self, site: SiteIndex) -> Site {
-        self.totals[site.0 as usize].location
-    }
-
-    #[inline]
-    pub(super) fn add_poll(&mut self, site: SiteIndex, nanos: u64) {
-        let totals = &mut self.totals[site.0 as usize];
-        totals.polls += 1;
-        totals.total_nanos = totals.total_nanos.saturating_add(nanos);
-        totals.longest_nanos = totals.longest_nanos.max(nanos);
-    }
-}
 
 /// The CPU use of a run so far. It displays as a table.
 #[derive(Clone, Debug)]
@@ -113,9 +66,10 @@ pub fn profile() -> Profile {
     cpu::uncharged(|| {
         cpu::catch_up();
         let world = sim.world();
-        let mut hosts: Vec<_> = world.hosts.named().map(|host| world.profile_of(host)).collect();
+        let mut hosts: Vec<_> =
+            world.hosts().named().map(|host| profile_of(&world, host)).collect();
         hosts.sort_by_key(|host| Reverse(host.cpu_time));
-        let mut sites: Vec<_> = (world.sites.totals.iter())
+        let mut sites: Vec<_> = (world.sites().totals.iter())
             .map(|totals| SiteProfile {
                 location: totals.location,
                 polls: totals.polls,
@@ -124,30 +78,28 @@ pub fn profile() -> Profile {
             })
             .collect();
         sites.sort_by_key(|site| Reverse(site.total));
-        Profile { elapsed: world.now.since_start(), hosts, sites }
+        Profile { elapsed: world.now().since_start(), hosts, sites }
     })
 }
 
-impl World {
-    fn profile_of(&self, id: HostId) -> HostProfile {
-        let (host, now) = (&self.hosts[id], self.now.as_nanos());
-        let mut usage = self.usage(id);
-        usage.extend_to(self.now);
-        let width = usage.interval_nanos();
-        let share = |busy: u64, span: u64| busy as f64 / span.max(1) as f64 / host.cores as f64;
-        let timeline = (usage.intervals().iter().zip(0..))
-            .map(|(&busy, index)| share(busy, width.min(now.saturating_sub(index * width))))
-            .collect();
-        HostProfile {
-            name: host.name.to_string(),
-            cores: host.cores as usize,
-            cpu_time: Duration::from_nanos(usage.busy_nanos()),
-            utilisation: share(usage.busy_nanos(), now),
-            timeline,
-            interval: Duration::from_nanos(width),
-            queued: Duration::from_nanos(usage.queued_nanos),
-            longest_queued: Duration::from_nanos(usage.longest_queued_nanos),
-        }
+fn profile_of(world: &World, id: HostId) -> HostProfile {
+    let (host, now) = (&world.hosts()[id], world.now().as_nanos());
+    let mut usage = world.usage(id);
+    usage.extend_to(world.now());
+    let width = usage.interval_nanos();
+    let share = |busy: u64, span: u64| busy as f64 / span.max(1) as f64 / host.cores.count as f64;
+    let timeline = (usage.intervals().iter().zip(0..))
+        .map(|(&busy, index)| share(busy, width.min(now.saturating_sub(index * width))))
+        .collect();
+    HostProfile {
+        name: host.name.to_string(),
+        cores: host.cores.count as usize,
+        cpu_time: Duration::from_nanos(usage.busy_nanos()),
+        utilisation: share(usage.busy_nanos(), now),
+        timeline,
+        interval: Duration::from_nanos(width),
+        queued: Duration::from_nanos(usage.queued_nanos),
+        longest_queued: Duration::from_nanos(usage.longest_queued_nanos),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::any::Any;
 
 use super::TaskId;
+use crate::base::ids::SimId;
 use crate::context::{sim, sim_if};
-use crate::inbox::SimId;
 
 /// Such a panic, caught by its executor. Like one of our own tasks', it fails the run unless it
 /// is collected.

@@ -5,12 +5,12 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use super::storage::Claim;
-use super::{JoinError, TaskId, TaskKey};
+use crate::base::ids::{SimId, TaskId, TaskKey};
 use crate::context::{Sim, sim_if};
 use crate::cpu;
-use crate::inbox::{self, Message, SimId};
-use crate::waker::Effect;
+use crate::poll::{Claim, JoinError};
+use crate::state::inbox::{self, Message};
+use crate::state::wake::Effect;
 
 /// Aborts a task without waiting for it. Works anywhere.
 #[derive(Clone, Debug)]
@@ -36,8 +36,8 @@ impl AbortHandle {
         };
         cpu::uncharged(|| {
             sim.update(|world| {
-                if let Some(task) = world.tasks.get(key) {
-                    world.stamp(task.host, Effect::Abort(key));
+                if let Some(host) = world.tasks().get(key).map(|task| task.host) {
+                    world.stamp(host, Effect::Abort(key));
                 }
             });
         });
@@ -46,7 +46,7 @@ impl AbortHandle {
     /// Whether the task has ended, by the virtual clock.
     pub fn is_finished(&self) -> bool {
         self.key.is_none_or(|key| match sim_if(self.sim) {
-            Some(sim) => sim.world().tasks.get(key).is_none(),
+            Some(sim) => sim.world().tasks().get(key).is_none(),
             None => !inbox::is_open(self.sim),
         })
     }
@@ -95,7 +95,7 @@ impl AbortHandle {
     /// Whether the task's result was lost with its process, or `Pending` if it has not ended.
     fn poll_lost(&self, sim: &Sim, cx: &Context<'_>) -> Poll<bool> {
         let Some(key) = self.key else { return Poll::Ready(true) };
-        if sim.world().tasks.get(key).is_none() {
+        if sim.world().tasks().get(key).is_none() {
             return Poll::Ready(sim.world().verdict.take_lost(self.id));
         }
         self.set_joiner(sim, Some(cx.waker().clone()));
@@ -105,7 +105,7 @@ impl AbortHandle {
     fn set_joiner(&self, sim: &Sim, mut joiner: Option<Waker>) {
         // The old waker is dropped after the borrow of the world has ended.
         let mut world = sim.world();
-        if let Some(task) = self.key.and_then(|key| world.tasks.get_mut(key)) {
+        if let Some(task) = self.key.and_then(|key| world.task_mut(key)) {
             std::mem::swap(&mut task.joiner, &mut joiner);
         }
     }

@@ -2,11 +2,13 @@
 //!
 //! Effects call back into subsystems, this one included, so they happen between visits to it.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sim_kernel::event::{self, EventId};
-use sim_kernel::{HostId, ProcessId, Subsystem, cpu, fault as gate, host, process, with};
+use sim_kernel::layer::{self, Layer, Owner};
+use sim_kernel::{HostId, ProcessId, cpu, fault as gate, host, process};
 use sim_os::activity::{self, Act};
 use sim_os::fs;
 
@@ -51,10 +53,19 @@ struct Storms {
     active: BTreeMap<u64, Active>,
 }
 
-impl Subsystem for Storms {
+#[derive(Default)]
+struct AllStorms(RefCell<Storms>);
+
+fn with<R>(f: impl FnOnce(&mut Storms) -> R) -> R {
+    layer::with(|AllStorms(storms)| f(&mut storms.borrow_mut()))
+}
+
+impl Owner for AllStorms {
+    const LAYER: Layer = Layer::Chaos;
+
     /// Whoever boots a host has taken it out of the hands of chaos.
-    fn process_started(&mut self, process: ProcessId) {
-        for active in self.active.values_mut() {
+    fn process_started(&self, process: ProcessId) {
+        for active in self.0.borrow_mut().active.values_mut() {
             if active.fault.kind.takes_down() && active.fault.hosts()[0].id == process.host {
                 active.undo = None;
             }

@@ -6,6 +6,7 @@
 mod panics;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
@@ -13,8 +14,8 @@ use std::sync::{Arc, Mutex, Once};
 use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
-use sim_kernel::{End, ProcessId, Subsystem, cpu, event, host, outside, process, task};
-use sim_kernel::{thread, wake_later, with};
+use sim_kernel::layer::{Layer, Owner, wake_later, with};
+use sim_kernel::{End, HostId, ProcessId, cpu, event, host, outside, process, task, thread};
 use tokio::runtime::{Builder, EnterGuard, Handle, Runtime};
 
 /// Whether `cargo sim` has replaced tokio. Its root then has a constant that shadows ours.
@@ -131,14 +132,14 @@ fn poll_within_runtime(poll: &mut dyn FnMut()) {
 /// `None` if the process died without one.
 fn current_runtime() -> Option<Rc<Handle>> {
     let process = process::current();
-    let known = with(|all: &mut Runtimes| all.slot(process).handle.upgrade());
+    let known = with(|Runtimes(all)| all.borrow().get(&process.host)?.handle.upgrade());
     if known.is_some() || process::is_dead() {
         return known;
     }
     let runtime = cpu::untimed(|| build(host::cores(process.host)));
     let handle = Rc::new(runtime.handle().clone());
     let slot = Slot { handle: Rc::downgrade(&handle), running: Some((runtime, handle.clone())) };
-    with(|all: &mut Runtimes| *all.slot(process) = slot);
+    with(|Runtimes(all)| all.borrow_mut().insert(process.host, slot));
     Some(handle)
 }
 
@@ -154,43 +155,32 @@ fn build(cores: usize) -> Runtime {
         .expect("the simulated system has all that a runtime needs")
 }
 
-#[derive(Default)]
 struct Slot {
     running: Option<(Runtime, Rc<Handle>)>,
     handle: Weak<Handle>,
 }
 
-/// By the index of the host.
 #[derive(Default)]
-struct Runtimes(Vec<Slot>);
+struct Runtimes(RefCell<BTreeMap<HostId, Slot>>);
 
-impl Runtimes {
-    fn slot(&mut self, process: ProcessId) -> &mut Slot {
-        let index = process.host.index();
-        if index >= self.0.len() {
-            self.0.resize_with(index + 1, Slot::default);
-        }
-        &mut self.0[index]
-    }
-}
+impl Owner for Runtimes {
+    const LAYER: Layer = Layer::Tokio;
 
-impl Subsystem for Runtimes {
-    fn process_started(&mut self, process: ProcessId) {
-        if let Some(slot) = self.0.get_mut(process.host.index()) {
-            slot.handle = Weak::new();
-        }
+    fn process_started(&self, process: ProcessId) {
+        self.0.borrow_mut().remove(&process.host);
     }
 
-    fn process_ended(&mut self, process: ProcessId, _: End) {
-        let slot = self.0.get_mut(process.host.index());
-        let Some((runtime, handle)) = slot.and_then(|slot| slot.running.take()) else { return };
+    fn process_ended(&self, process: ProcessId, _: End) {
+        let running =
+            self.0.borrow_mut().get_mut(&process.host).and_then(|slot| slot.running.take());
+        let Some((runtime, handle)) = running else { return };
         wake_later(Waker::from(Arc::new(Shutdown(Mutex::new(Some(runtime))))));
         // The destructors of the process's tasks may still use tokio. They run before any event.
         event::schedule(Duration::ZERO, move || drop(handle));
     }
 }
 
-/// Shuts a runtime down as soon as no subsystem is borrowed.
+/// Shuts a runtime down as soon as no layer's state is borrowed.
 struct Shutdown(Mutex<Option<Runtime>>);
 
 impl Wake for Shutdown {

@@ -5,7 +5,6 @@ mod registration;
 mod simulated;
 mod transfer;
 
-pub(crate) use registration::interrupt;
 pub use registration::{Event, Registration};
 pub use transfer::ShortRead;
 

@@ -53,10 +53,3 @@ pub(super) fn unwatch(raw: RawFd, key: WatchKey) {
         ambient::unwatch(raw, key.0);
     }
 }
-
-/// Wakes all who [`watch`] the descriptor.
-pub(super) fn wake_watchers(raw: RawFd) {
-    if ambient::is_current() {
-        ambient::wake_watchers(raw);
-    }
-}

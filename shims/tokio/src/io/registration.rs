@@ -21,9 +21,9 @@ use super::simulated::{self, Watched};
 use super::{
     Bits, READ_CLOSED, READABLE, READING, WRITE_CLOSED, WRITING, bits_of, interest_in, real,
 };
+use crate::clock::Clock;
 use crate::coop;
 use crate::runtime::Handle;
-use crate::time::Clock;
 
 /// What a descriptor was ready for at some point.
 #[derive(Clone, Copy, Debug)]
@@ -375,10 +375,4 @@ impl Drop for Registration {
     fn drop(&mut self) {
         self.deregister();
     }
-}
-
-/// Wakes whoever waits on `fd`, to find that its runtime is gone.
-pub(crate) fn interrupt(fd: RawFd) {
-    simulated::wake_watchers(fd);
-    real::wake_watchers(fd);
 }

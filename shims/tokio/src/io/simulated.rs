@@ -44,15 +44,6 @@ impl fmt::Debug for Watched {
     }
 }
 
-pub(super) fn wake_watchers(raw: RawFd) {
-    if sim_kernel::inside()
-        && let Ok(file) = fd::get(raw)
-        && let Some(readiness) = file.readiness()
-    {
-        readiness.wake_watchers();
-    }
-}
-
 /// A key that nobody else has. It is odd, where those made of addresses are even.
 pub(super) fn new_key() -> WatchKey {
     static NEXT: AtomicUsize = AtomicUsize::new(1);

@@ -1,19 +1,18 @@
 //! `spawn_blocking`: each job is a task that is polled once, by a thread that has nothing else to do.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use sim_kernel::task::Spawn;
-use sim_kernel::{End, Order, Pool, ProcessId, Subsystem, clock, cpu, process};
+use sim_kernel::{Order, Pool, ProcessId, clock, cpu, layer, process};
 
-use super::Handle;
 use super::handle::Kind;
 use super::threads::{IdleThreads, ThreadSettings, Threads};
-use crate::context;
-use crate::task::JoinHandle;
+use super::{Handle, Run};
+use crate::coop;
+use crate::join::JoinHandle;
 
 /// Tokio's default for `max_blocking_threads`.
 pub(super) const THREAD_LIMIT: usize = 512;
@@ -25,16 +24,6 @@ pub(super) struct BlockingPool {
     threads: Arc<Threads>,
     limit: usize,
     keep_alive: Duration,
-}
-
-/// The pools of the hosts' own runtimes, for those that have needed one.
-#[derive(Default)]
-struct HostPools(BTreeMap<usize, Arc<BlockingPool>>);
-
-impl Subsystem for HostPools {
-    fn process_ended(&mut self, process: ProcessId, _: End) {
-        self.0.remove(&process.host.index());
-    }
 }
 
 impl BlockingPool {
@@ -71,8 +60,8 @@ impl BlockingPool {
         if !process::is_alive(process) {
             return new();
         }
-        sim_kernel::with(|HostPools(pools)| {
-            Arc::clone(pools.entry(process.host.index()).or_insert_with(new))
+        layer::with(|run: &Run| {
+            run.blocking.borrow_mut().entry(process.host).or_insert_with(new).clone()
         })
     }
 
@@ -82,7 +71,7 @@ impl BlockingPool {
         task: Spawn,
         work: impl FnOnce() -> R + 'static,
     ) -> JoinHandle<R> {
-        let job = self.place(runtime, task).spawn(async { context::as_blocking(work) });
+        let job = self.place(runtime, task).spawn(async { coop::as_blocking(work) });
         if runtime.is_shut_down() {
             job.abort();
         } else {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
-use sim_kernel::{Pool, ProcessId, process};
+use sim_kernel::{Pool, ProcessId, ambient, process};
 
 use super::blocking::BlockingPool;
 use super::builder::Settings;
@@ -17,8 +17,7 @@ use super::handle::Kind;
 use super::metrics::WorkerCounts;
 use super::threads::Threads;
 use super::workers::Workers;
-use super::{Handle, Id};
-use crate::entry::Rules;
+use super::{Handle, Id, Rules};
 use crate::lock;
 
 pub(super) enum Scheduler {
@@ -89,7 +88,7 @@ impl Built {
         }
         self.blocking.shut_down();
         let descriptors = std::mem::take(&mut *lock(&self.descriptors));
-        descriptors.into_iter().for_each(crate::io::interrupt);
+        descriptors.into_iter().for_each(interrupt);
         true
     }
 
@@ -105,5 +104,15 @@ impl Built {
 
     pub(super) fn has_descriptors(&self) -> bool {
         !lock(&self.descriptors).is_empty()
+    }
+}
+
+/// Wakes whoever waits on `fd`, to find that its runtime is gone.
+fn interrupt(fd: RawFd) {
+    if let Some(readiness) = sim_os::fd::get(fd).ok().as_ref().and_then(|file| file.readiness()) {
+        readiness.wake_watchers();
+    }
+    if ambient::is_current() {
+        ambient::wake_watchers(fd);
     }
 }

@@ -13,13 +13,14 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use sim_kernel::{Cpu, OnDrop, Pool, clock, cpu, host, thread};
+use scopeguard::defer;
+use sim_kernel::{Cpu, Pool, clock, cpu, host, thread};
 
-use super::Handle;
 use super::built::Built;
 use super::threads::call;
+use super::{Handle, current};
+use crate::clock::{Clock, Idle, whole_milliseconds};
 use crate::park::{self, Bell};
-use crate::time::{Clock, Idle, whole_milliseconds};
 use crate::{context, coop, lock};
 
 /// How long a paused clock waits for what may be on its way over the simulated network before it
@@ -78,16 +79,15 @@ impl CurrentThread {
                 return;
             }
         }
-        context::with(|thread| {
-            thread.deferred.replace(Some(Vec::new()));
-            thread.worker.replace(Some((runtime.clone(), 0)));
-        });
-        let _resign = OnDrop(|| {
+        context::with(|thread| thread.deferred.replace(Some(Vec::new())));
+        current::with(|current| current.worker.replace(Some((runtime.clone(), 0))));
+        defer! {
             wake_deferred();
-            context::with(|thread| (thread.deferred.take(), thread.worker.take()));
+            context::with(|thread| thread.deferred.take());
+            current::with(|current| current.worker.take());
             let queue = lock(&self.queue).take();
             queue.into_iter().flatten().for_each(Waker::wake);
-        });
+        }
         self.drive(runtime.built().expect("a scheduler belongs to a built runtime"), future);
     }
 
@@ -110,7 +110,7 @@ impl CurrentThread {
         let mut polls_in_a_row = 0u32;
         loop {
             if self.woken.swap(false, AcqRel)
-                && coop::with_budget(coop::FULL, || future.as_mut().poll(&mut cx)).is_ready()
+                && coop::with_budget(context::FULL, || future.as_mut().poll(&mut cx)).is_ready()
             {
                 return;
             }

@@ -4,18 +4,18 @@ use std::marker::PhantomData;
 use std::num::NonZeroU64;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, MutexGuard};
+use std::time::Instant;
 use std::{fmt, io};
 
 use sim_kernel::task::Spawn;
-use sim_kernel::{Pool, ProcessId, Subsystem, ambient, process};
+use sim_kernel::{Pool, ProcessId, ambient, layer, process};
 
-use super::RuntimeMetrics;
 use super::blocking::BlockingPool;
 use super::built::{Built, Scheduler};
-use crate::context::{self, Region};
-use crate::entry::Rules;
-use crate::task::JoinHandle;
-use crate::time::{Clock, Instant};
+use super::{Rules, Run, RuntimeMetrics, current};
+use crate::clock::Clock;
+use crate::context::Region;
+use crate::join::JoinHandle;
 use crate::{misuse, park};
 
 /// A reference to a runtime. What is spawned through it runs on that runtime's host.
@@ -34,19 +34,19 @@ impl Handle {
     #[inline]
     #[track_caller]
     pub fn current() -> Self {
-        let Some(runtime) = context::runtime() else { panic!("{}", misuse::NO_RUNTIME) };
+        let Some(runtime) = current::runtime() else { panic!("{}", misuse::NO_RUNTIME) };
         runtime
     }
 
     /// The runtime that the caller is in.
     pub fn try_current() -> Result<Self, TryCurrentError> {
-        context::runtime().ok_or(TryCurrentError(()))
+        current::runtime().ok_or(TryCurrentError(()))
     }
 
     /// Makes this the current runtime until the guard is dropped.
     pub fn enter(&self) -> EnterGuard<'_> {
         self.join();
-        context::with(|thread| {
+        current::with(|thread| {
             thread.depth.set(thread.depth.get() + 1);
             let previous = thread.entered.replace(Some(self.clone()));
             let _entry = Entry { previous, depth: thread.depth.get() };
@@ -77,7 +77,7 @@ impl Handle {
     /// Blocks on `future`. This polls none of a current-thread runtime's tasks and timers.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
-        context::as_async(self, Region::Async, || park::block_on(park::BLOCK_ON, future))
+        current::as_async(self, Region::Async, || park::block_on(park::BLOCK_ON, future))
     }
 
     /// The flavor. A host's own runtime is multi-thread, whatever its number of cores.
@@ -130,7 +130,7 @@ impl Handle {
 
     #[inline]
     pub(crate) fn now(&self) -> Instant {
-        self.clock().map_or_else(|| std::time::Instant::now().into(), Clock::now)
+        self.clock().map_or_else(Instant::now, Clock::now)
     }
 
     /// Lets a real thread use a runtime that another one built outside any simulation.
@@ -238,7 +238,7 @@ struct Entry {
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        context::with(|thread| {
+        current::with(|thread| {
             if thread.depth.get() == self.depth {
                 thread.depth.set(self.depth - 1);
                 thread.entered.replace(self.previous.take());
@@ -290,17 +290,10 @@ pub enum RuntimeFlavor {
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
 pub struct Id(NonZeroU64);
 
-#[derive(Default)]
-struct IdsTaken(u64);
-
-impl Subsystem for IdsTaken {}
-
 impl Id {
     pub(crate) fn next() -> Self {
-        sim_kernel::with(|IdsTaken(taken)| {
-            *taken += 1;
-            Self(NonZeroU64::MIN.saturating_add(*taken - 1))
-        })
+        let taken = layer::with(|run: &Run| run.ids_taken.replace(run.ids_taken.get() + 1));
+        Self(NonZeroU64::MIN.saturating_add(taken))
     }
 
     /// Far above those that are counted out.

@@ -8,10 +8,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use scopeguard::{defer, guard};
+use sim_kernel::Pool;
 use sim_kernel::task::Spawn;
-use sim_kernel::{OnDrop, Pool};
 
-use crate::task::{self, JoinHandle};
+use crate::join::{self, JoinHandle};
 
 /// What happens when a task panics.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,14 +27,14 @@ pub enum UnhandledPanic {
 /// The task that a hook is called for.
 #[derive(Clone, Copy, Debug)]
 pub struct TaskMeta<'a> {
-    id: task::Id,
+    id: join::Id,
     site: &'static Location<'static>,
     _call: PhantomData<&'a ()>,
 }
 
 impl TaskMeta<'_> {
     /// Its id.
-    pub fn id(&self) -> task::Id {
+    pub fn id(&self) -> join::Id {
         self.id
     }
 
@@ -72,24 +73,24 @@ impl TaskHooks {
         future: F,
     ) -> JoinHandle<F::Output> {
         let site = Location::caller();
-        let call = move |hook: &Hook, id: Option<task::Id>| {
+        let call = move |hook: &Hook, id: Option<join::Id>| {
             if let Some((hook, id)) = hook.as_ref().zip(id) {
                 hook(&TaskMeta { id, site, _call: PhantomData });
             }
         };
         let (hooks, on_end) = (self.clone(), self.on_end.clone());
-        let end = OnDrop(move || call(&on_end, task::try_id()));
+        let end = guard((), move |()| call(&on_end, join::try_id()));
         let watched: Pin<Box<dyn Future<Output = F::Output>>> = Box::pin(async move {
             let _end = end;
             let mut future = pin!(future);
             poll_fn(|cx| {
-                call(&hooks.before_poll, task::try_id());
-                let _after = OnDrop(|| {
+                call(&hooks.before_poll, join::try_id());
+                defer! {
                     if let Some(panicked) = &hooks.panicked {
                         panicked.fetch_or(std::thread::panicking(), Relaxed);
                     }
-                    call(&hooks.after_poll, task::try_id());
-                });
+                    call(&hooks.after_poll, join::try_id());
+                }
                 future.as_mut().poll(cx)
             })
             .await

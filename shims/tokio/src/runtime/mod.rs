@@ -7,11 +7,13 @@
 mod blocking;
 mod builder;
 mod built;
+pub(crate) mod current;
 mod current_thread;
 mod handle;
 mod hooks;
 mod metrics;
 mod owner;
+mod run;
 mod threads;
 mod workers;
 
@@ -21,6 +23,7 @@ pub(crate) use hooks::TaskHooks;
 pub use hooks::{TaskMeta, UnhandledPanic};
 pub use metrics::RuntimeMetrics;
 pub use owner::{LocalRuntime, Runtime};
+pub(crate) use run::{Rules, Run};
 pub(crate) use workers::hand_over;
 
 use crate::{context, misuse};
@@ -29,7 +32,7 @@ use crate::{context, misuse};
 pub fn worker_index() -> Option<usize> {
     match context::region() {
         context::Region::Blocking => None,
-        _ => context::with(|thread| thread.worker.borrow().as_ref().map(|&(_, index)| index)),
+        _ => current::with(|current| current.worker.borrow().as_ref().map(|&(_, index)| index)),
     }
 }
 

@@ -10,10 +10,10 @@ use sim_kernel::task::Spawn;
 use sim_kernel::{clock, process};
 
 use super::built::Scheduler;
-use super::{Builder, EnterGuard, Handle, LocalOptions, RuntimeMetrics};
+use super::{Builder, EnterGuard, Handle, LocalOptions, RuntimeMetrics, current};
 use crate::context::{self, Region};
+use crate::join::JoinHandle;
 use crate::misuse;
-use crate::task::JoinHandle;
 
 /// A runtime that the program built. It belongs to the host that did, and dies with it.
 #[derive(Debug)]
@@ -61,7 +61,7 @@ impl Runtime {
             return self.0.block_on(future);
         };
         let mut output = None;
-        context::as_async(&self.0, Region::Exclusive, || {
+        current::as_async(&self.0, Region::Exclusive, || {
             scheduler.block_on(&self.0, pin!(async { output = Some(future.await) }));
         });
         output.expect("the future has completed")

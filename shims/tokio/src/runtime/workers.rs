@@ -6,9 +6,9 @@ use std::task::{Wake, Waker};
 
 use sim_kernel::{Pool, thread};
 
-use super::Handle;
 use super::built::{Built, Scheduler};
 use super::threads::{IdleThreads, call};
+use super::{Handle, current};
 use crate::context::{self, Region};
 
 #[derive(Default)]
@@ -39,15 +39,15 @@ impl Wake for Workers {
 pub(super) fn start(runtime: &Handle, index: usize) -> io::Result<()> {
     let (built, _) = parts(runtime);
     built.threads.start(runtime, move |runtime| {
-        context::with(|thread| thread.worker.replace(Some((runtime.clone(), index))));
+        current::with(|current| current.worker.replace(Some((runtime.clone(), index))));
         context::in_region(Region::Async, || work(runtime, index));
-        context::with(|thread| thread.worker.take());
+        current::with(|current| current.worker.take());
     })
 }
 
 /// If the caller is a worker, passes that job to a new thread. The caller ends after this poll.
 pub(crate) fn hand_over() {
-    if let Some((runtime, index)) = context::with(|thread| thread.worker.take()) {
+    if let Some((runtime, index)) = current::with(|current| current.worker.take()) {
         start(&runtime, index).expect("OS can't spawn worker thread");
     }
 }
@@ -59,7 +59,7 @@ fn work(runtime: &Handle, index: usize) {
     let mut polls = 0;
     while !built.is_shut_down() {
         if counts.while_busy(|| built.pool.poll_next()) {
-            if context::with(|thread| thread.worker.borrow().is_none()) {
+            if current::with(|current| current.worker.borrow().is_none()) {
                 break;
             }
             polls = (polls + 1) % built.settings.event_interval;

@@ -1,7 +1,9 @@
 //! Tasks that are not `Send`: a pool that is driven by whoever polls the set.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::future::poll_fn;
+use std::mem::ManuallyDrop;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll};
@@ -11,12 +13,16 @@ use sim_kernel::{Pool, ambient};
 
 use super::JoinHandle;
 use crate::context::{self, Region};
-use crate::entry::Rules;
 use crate::misuse;
-use crate::runtime::{self, Runtime, TaskHooks, UnhandledPanic};
+use crate::runtime::{self, Rules, Runtime, TaskHooks, UnhandledPanic, current};
 
 /// How many tasks one poll of the set polls at most.
 const BATCH: usize = 61;
+
+thread_local! {
+    /// Where `spawn_local` spawns. Guards empty it again.
+    static ENTERED: ManuallyDrop<RefCell<Option<Rc<LocalTasks>>>> = ManuallyDrop::default();
+}
 
 /// Starts a task on the current [`LocalSet`] or `LocalRuntime`.
 #[track_caller]
@@ -30,13 +36,13 @@ where
 
 #[track_caller]
 pub(super) fn spawn_local_as<F: Future + 'static>(task: Spawn, future: F) -> JoinHandle<F::Output> {
-    if let Some(runtime) = context::runtime()
+    if let Some(runtime) = current::runtime()
         && let Some(owner) = runtime.built().and_then(|built| built.local_to)
     {
         assert!(owner == std::thread::current().id(), "{}", misuse::FOREIGN_THREAD);
         return runtime.spawn_as(task, future);
     }
-    match context::with(|thread| thread.local_set.borrow().clone()) {
+    match ENTERED.with(|set| set.borrow().clone()) {
         Some(tasks) => tasks.spawn(task, future),
         None => panic!("{}", misuse::NO_LOCAL_SET),
     }
@@ -76,7 +82,7 @@ impl LocalSet {
 
     /// Has [`spawn_local`] spawn here until the guard is dropped.
     pub fn enter(&self) -> LocalEnterGuard {
-        LocalEnterGuard(context::with(|thread| thread.local_set.replace(Some(Rc::clone(&self.0)))))
+        LocalEnterGuard(ENTERED.with(|set| set.replace(Some(Rc::clone(&self.0)))))
     }
 
     /// Adds a task.
@@ -181,7 +187,7 @@ pub struct LocalEnterGuard(Option<Rc<LocalTasks>>);
 
 impl Drop for LocalEnterGuard {
     fn drop(&mut self) {
-        context::with(|thread| thread.local_set.replace(self.0.take()));
+        ENTERED.with(|set| set.replace(self.0.take()));
     }
 }
 

@@ -1,12 +1,9 @@
 //! Spawning and joining tasks, which are the kernel's.
 
 mod builder;
-mod join;
 mod local;
 
 pub use builder::Builder;
-pub use join::{AbortHandle, Id, JoinError, JoinHandle};
-pub(crate) use local::LocalTasks;
 pub use local::{LocalEnterGuard, LocalSet, spawn_local};
 
 use std::future::poll_fn;
@@ -15,8 +12,9 @@ use std::task::Poll;
 use sim_kernel::thread;
 
 use crate::context::{self, Region};
-use crate::misuse;
+pub use crate::join::{AbortHandle, Id, JoinError, JoinHandle, try_id};
 use crate::runtime::{self, Handle};
+use crate::{coop, misuse};
 
 /// Starts a task on the current runtime.
 #[track_caller]
@@ -58,18 +56,13 @@ pub fn block_in_place<R>(work: impl FnOnce() -> R) -> R {
         Region::Async => runtime::hand_over(),
         Region::Exclusive => panic!("{}", misuse::BLOCK_IN_PLACE),
     }
-    context::as_blocking(work)
+    coop::as_blocking(work)
 }
 
 /// The id of the running task. Panics outside one.
 #[track_caller]
 pub fn id() -> Id {
     try_id().expect("Can't get a task id when not inside a task")
-}
-
-/// The id of the running task.
-pub fn try_id() -> Option<Id> {
-    context::task().map(Id::new)
 }
 
 pub(crate) async fn yield_now() {

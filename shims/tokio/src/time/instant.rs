@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::time::{self, Duration};
 
-use crate::context;
+use crate::runtime::current;
 
 /// A reading of the clock: std's, unless the current runtime's has been paused.
 #[derive(Clone, Copy, Hash, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,9 +13,9 @@ pub struct Instant(time::Instant);
 impl Instant {
     /// Reads the clock.
     pub fn now() -> Self {
-        let entered = context::with(|thread| thread.entered.borrow().clone());
+        let entered = current::with(|current| current.entered.borrow().clone());
         match entered.as_ref().and_then(|runtime| runtime.clock()) {
-            Some(clock) => clock.now(),
+            Some(clock) => Self(clock.now()),
             None => Self(time::Instant::now()),
         }
     }

@@ -3,7 +3,6 @@
 //! A current-thread runtime keeps its own timers and its own clock, which can be paused. All other
 //! timers are the kernel's.
 
-mod clock;
 pub mod error;
 mod instant;
 mod interval;
@@ -11,7 +10,6 @@ mod pause;
 mod sleep;
 mod timeout;
 
-pub(crate) use clock::{Clock, Idle};
 pub use instant::Instant;
 pub use interval::{Interval, MissedTickBehavior, interval, interval_at};
 pub use pause::{advance, pause, resume};
@@ -22,11 +20,3 @@ use std::time::Duration;
 
 /// Longer delays are cut to this, so that adding one to an instant cannot overflow.
 const LONGEST_DELAY: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
-
-/// Rounds up to tokio's resolution.
-#[inline]
-pub(crate) fn whole_milliseconds(duration: Duration) -> Duration {
-    const NANOS: u32 = 1_000_000;
-    let short = (NANOS - duration.subsec_nanos() % NANOS) % NANOS;
-    duration.saturating_add(Duration::new(0, short))
-}

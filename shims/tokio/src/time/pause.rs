@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sim_kernel::timer::Timer;
 
-use super::Clock;
+use crate::clock::Clock;
 use crate::runtime::Handle;
 use crate::{misuse, task};
 

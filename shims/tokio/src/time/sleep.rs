@@ -3,14 +3,14 @@
 use std::marker::PhantomPinned;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pin_project_lite::pin_project;
 use sim_kernel::timer::Timer;
 use sim_kernel::{Cpu, Time, clock, cpu};
 
-use super::clock::TimerKey;
-use super::{Instant, LONGEST_DELAY, whole_milliseconds};
+use super::LONGEST_DELAY;
+use crate::clock::{TimerKey, whole_milliseconds};
 use crate::runtime::Handle;
 use crate::{coop, misuse};
 
@@ -45,7 +45,8 @@ fn on_grid(since_start: Duration) -> Time {
 
 /// Waits until `deadline`.
 #[track_caller]
-pub fn sleep_until(deadline: Instant) -> Sleep {
+pub fn sleep_until(deadline: super::Instant) -> Sleep {
+    let deadline = deadline.into_std();
     let runtime = runtime_with_timers();
     let now = runtime.now();
     Sleep::new(runtime, now, deadline, deadline - now)
@@ -103,14 +104,14 @@ impl Sleep {
     }
 
     /// When it completes, before rounding.
-    pub fn deadline(&self) -> Instant {
-        match self.deadline {
+    pub fn deadline(&self) -> super::Instant {
+        super::Instant::from_std(match self.deadline {
             Deadline::At(deadline) => deadline,
             Deadline::Virtual(deadline) => cpu::untimed(|| {
                 let (reading, now) = (self.alarm.runtime.now(), clock::now());
                 reading + (deadline - now) - (now - deadline)
             }),
-        }
+        })
     }
 
     /// Whether it has completed.
@@ -119,8 +120,8 @@ impl Sleep {
     }
 
     /// Moves the deadline, even if it has passed. Whoever is waiting goes on waiting.
-    pub fn reset(self: Pin<&mut Self>, deadline: Instant) {
-        let this = self.project();
+    pub fn reset(self: Pin<&mut Self>, deadline: super::Instant) {
+        let (this, deadline) = (self.project(), deadline.into_std());
         *this.deadline = Deadline::At(deadline);
         *this.started = true;
         this.alarm.reset(deadline);

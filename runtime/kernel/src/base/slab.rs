@@ -1,0 +1,188 @@
+//! Storage whose keys go stale when their value is removed.
+
+use std::cmp::Ordering;
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::ops::{Index, IndexMut};
+
+/// Names one value of a [`Slab`], and never a later value in the same slot.
+pub struct Key<T> {
+    index: u32,
+    generation: NonZeroU32,
+    of: PhantomData<fn() -> T>,
+}
+
+/// A packed key has this many bits of index, and as many of generation.
+const HALF_BITS: u32 = 24;
+const HALF_MASK: u32 = (1 << HALF_BITS) - 1;
+pub(crate) const PACKED_BITS: u32 = 2 * HALF_BITS;
+
+impl<T> Key<T> {
+    /// Not after any other key.
+    pub const MIN: Self = Key { index: 0, generation: NonZeroU32::MIN, of: PhantomData };
+    /// After any other key, and never live.
+    pub const MAX: Self = Key { index: u32::MAX, generation: NonZeroU32::MAX, of: PhantomData };
+
+    /// The key in [`PACKED_BITS`] bits, for [`Slab::unpack`].
+    #[inline(always)]
+    pub(crate) fn pack(self) -> u64 {
+        u64::from(self.generation.get() & HALF_MASK) << HALF_BITS | u64::from(self.index)
+    }
+}
+
+// Deriving these would ask the same of `T`.
+impl<T> Clone for Key<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Key<T> {}
+
+impl<T> PartialEq for Key<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.index == other.index && self.generation == other.generation
+    }
+}
+
+impl<T> Eq for Key<T> {}
+
+impl<T> PartialOrd for Key<T> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<T> Ord for Key<T> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.index, self.generation).cmp(&(other.index, other.generation))
+    }
+}
+
+impl<T> std::fmt::Debug for Key<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}v{}", self.index, self.generation)
+    }
+}
+
+struct Slot<T> {
+    generation: NonZeroU32,
+    /// While it is vacant: the slot to fill after it.
+    next_vacant: u32,
+    value: Option<T>,
+}
+
+/// Values by [`Key`]. Indexing is for keys that are known to be live.
+pub struct Slab<T, K = T> {
+    keys: PhantomData<Key<K>>,
+    slots: Vec<Slot<T>>,
+    /// The slot to fill next, which may be one past the last.
+    vacant: u32,
+    len: u32,
+}
+
+impl<T, K> Default for Slab<T, K> {
+    fn default() -> Self {
+        Slab { keys: PhantomData, slots: Vec::new(), vacant: 0, len: 0 }
+    }
+}
+
+impl<T, K> Slab<T, K> {
+    /// Stores `value`.
+    #[inline(always)]
+    pub fn insert(&mut self, value: T) -> Key<K> {
+        self.insert_with(|_| value)
+    }
+
+    /// Stores a value that has to know its key.
+    #[inline(always)]
+    pub fn insert_with(&mut self, make: impl FnOnce(Key<K>) -> T) -> Key<K> {
+        let index = self.vacant;
+        let slot = match self.slots.get_mut(index as usize) {
+            Some(slot) => slot,
+            None => self.add_slot(),
+        };
+        let (key, next) =
+            (Key { index, generation: slot.generation, of: PhantomData }, slot.next_vacant);
+        // There is nothing to drop, which the compiler cannot know.
+        std::mem::forget(slot.value.replace(make(key)));
+        (self.vacant, self.len) = (next, self.len + 1);
+        key
+    }
+
+    #[inline(never)]
+    fn add_slot(&mut self) -> &mut Slot<T> {
+        assert!(
+            self.len <= HALF_MASK,
+            "a simulation holds at most {HALF_MASK} tasks, timers or sockets"
+        );
+        let next_vacant = self.len + 1;
+        self.slots.push_mut(Slot { generation: NonZeroU32::MIN, next_vacant, value: None })
+    }
+
+    /// Takes the value out, unless the key is stale.
+    #[inline(always)]
+    pub fn remove(&mut self, key: Key<K>) -> Option<T> {
+        self.get(key)?;
+        let slot = &mut self.slots[key.index as usize];
+        slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
+        slot.next_vacant = std::mem::replace(&mut self.vacant, key.index);
+        self.len -= 1;
+        slot.value.take()
+    }
+
+    /// The value, unless the key is stale.
+    #[inline(always)]
+    pub fn get(&self, key: Key<K>) -> Option<&T> {
+        let slot = self.slots.get(key.index as usize)?;
+        if slot.generation == key.generation { slot.value.as_ref() } else { None }
+    }
+
+    /// The same, to change.
+    #[inline(always)]
+    pub fn get_mut(&mut self, key: Key<K>) -> Option<&mut T> {
+        let slot = self.slots.get_mut(key.index as usize)?;
+        if slot.generation == key.generation { slot.value.as_mut() } else { None }
+    }
+
+    /// The live key that `packed` was made from. One in 16 million stale keys is mistaken
+    /// for a live one, so use this only where that is harmless.
+    #[inline(always)]
+    pub(crate) fn unpack(&self, packed: u64) -> Option<Key<K>> {
+        let index = packed as u32 & HALF_MASK;
+        let slot = self.slots.get(index as usize)?;
+        let key = Key { index, generation: slot.generation, of: PhantomData };
+        (key.pack() == packed && slot.value.is_some()).then_some(key)
+    }
+
+    /// Starts fetching the slot of a packed key into the processor's cache.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, packed: u64) {
+        if let Some(slot) = self.slots.get((packed as u32 & HALF_MASK) as usize) {
+            crate::prefetch::fetch(slot, size_of::<Slot<T>>());
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.len as usize
+    }
+}
+
+impl<T, K> Index<Key<K>> for Slab<T, K> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, key: Key<K>) -> &T {
+        debug_assert!(self.get(key).is_some(), "stale key");
+        self.slots[key.index as usize].value.as_ref().expect("stale key")
+    }
+}
+
+impl<T, K> IndexMut<Key<K>> for Slab<T, K> {
+    #[inline(always)]
+    fn index_mut(&mut self, key: Key<K>) -> &mut T {
+        debug_assert!(self.get(key).is_some(), "stale key");
+        self.slots[key.index as usize].value.as_mut().expect("stale key")
+    }
+}

@@ -1,0 +1,200 @@
+//! Simulated machines. Each runs one process at a time.
+//!
+//! Whatever changes a host happens at the caller's local clock, and does nothing when called
+//! from the destructors of a dead process.
+
+use std::cell::RefCell;
+use std::panic::Location;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use crate::base::ids::HostId;
+use crate::context::{Sim, sim};
+use crate::memory::fiber;
+use crate::owners::News;
+use crate::scheduler::Place;
+pub use crate::state::host::NameTaken;
+use crate::state::host::{Boot, BootFuture};
+use crate::state::thread::Then;
+use crate::task::Spawn;
+use crate::{Cause, End, cpu, event, reap};
+
+/// Adds a host, which is down until it is [`start`]ed. It has at least one core.
+pub fn add(name: &str, cores: usize) -> Result<HostId, NameTaken> {
+    let cores = u32::try_from(cores.max(1)).unwrap_or(u32::MAX);
+    cpu::uncharged(|| sim().world().add_host(name, cores))
+}
+
+/// The host that the caller runs on.
+#[inline]
+#[track_caller]
+pub fn current() -> HostId {
+    sim().world().current_host()
+}
+
+/// The host with this name, whatever its ASCII case.
+pub fn by_name(name: &str) -> Option<HostId> {
+    sim().world().hosts().find(name)
+}
+
+/// A host's name.
+pub fn name(host: HostId) -> String {
+    sim().world().hosts()[host].name.to_string()
+}
+
+/// How many hosts there are, the hidden one included.
+#[inline]
+pub fn count() -> usize {
+    sim().world().hosts().len()
+}
+
+/// How many cores a host has. The hidden one has no limit, and answers 4.
+pub fn cores(host: HostId) -> usize {
+    if host == HostId::SHARED { 4 } else { sim().world().hosts()[host].cores.count as usize }
+}
+
+/// Whether a process runs on the host.
+#[inline]
+pub fn is_up(host: HostId) -> bool {
+    sim().world().hosts()[host].process.alive
+}
+
+/// False from a power cut until the next start.
+#[inline]
+pub fn is_powered(host: HostId) -> bool {
+    sim().world().hosts()[host].powered
+}
+
+/// Whether the host is paused.
+pub fn is_paused(host: HostId) -> bool {
+    sim().world().hosts()[host].cores.paused
+}
+
+/// For how long the host's cores have been busy, summed, over all of its processes.
+pub fn cpu_time(host: HostId) -> Duration {
+    cpu::uncharged(|| {
+        cpu::catch_up();
+        Duration::from_nanos(sim().world().usage(host).busy_nanos())
+    })
+}
+
+/// Sets what runs at every start. An error from it fails the run, or restarts the host if
+/// that is [`supervise`]d.
+#[track_caller]
+pub fn set_boot<F>(host: HostId, mut boot: impl FnMut() -> F + 'static)
+where
+    F: Future<Output = Result<(), String>> + 'static,
+{
+    let make = Rc::new(RefCell::new(move || Box::pin(boot()) as BootFuture));
+    let old = sim().world().host_mut(host).boot.replace(Boot { make, site: Location::caller() });
+    drop(old);
+}
+
+/// Starts the host again `delay` after it exits, or after a panic that would fail the run.
+pub fn supervise(host: HostId, delay: Duration) {
+    sim().world().host_mut(host).restart_delay = Some(delay);
+}
+
+/// Has `hook` told whenever control passes to a host, or back to the hidden one.
+pub fn set_switch_hook(hook: fn(HostId)) {
+    sim().switch_hook.set(Some(hook));
+}
+
+fn change(host: HostId, kind: u64, f: impl FnOnce(&'static Sim)) {
+    let sim = sim();
+    cpu::uncharged(|| {
+        cpu::catch_up();
+        if !sim.world().is_dead() {
+            sim.world().journal.digest.fold(u64::from(host.0) << 8 | kind);
+            f(sim);
+        }
+    });
+}
+
+/// Starts a new process on a host that is down.
+pub fn start(host: HostId) {
+    change(host, 1, |sim| start_process(sim, host));
+}
+
+/// Ends the host's process and drops its tasks. Never returns if that is the caller's.
+pub fn stop(host: HostId, how: End) {
+    change(host, 2, |sim| match host {
+        HostId::SHARED | HostId::TEST => end_run(sim, Cause::Ended(how)),
+        _ => end_process(sim, host, how),
+    });
+}
+
+/// Ends the host's process, if it has one, and starts another. A host may restart itself.
+pub fn restart(host: HostId) {
+    if host == current() {
+        change(host, 3, |_| _ = event::schedule(Duration::ZERO, move || start(host)));
+    }
+    stop(host, End::Crash);
+    start(host);
+}
+
+/// Freezes the host's process, in the middle of its work if need be. Its clocks go on.
+pub fn pause(host: HostId) {
+    change(host, 4, |sim| {
+        sim.world().set_paused(host, true);
+        if host == current() {
+            sim.suspend(Then::Resume);
+        }
+    });
+}
+
+/// Lets a paused host go on.
+pub fn resume(host: HostId) {
+    change(host, 5, |sim| sim.world().set_paused(host, false));
+}
+
+/// How fast the host's cores are. Setting this again changes nothing.
+pub fn speed(host: HostId) -> f64 {
+    sim().world().hosts()[host].cores.speed.factor()
+}
+
+/// At 2.0 the host's work takes half as long, including the rest of what is in progress.
+/// `factor` must be positive.
+pub fn set_speed(host: HostId, factor: f64) {
+    change(host, 6, |sim| sim.world().set_speed(host, factor));
+}
+
+pub(crate) fn start_process(sim: &Sim, id: HostId) {
+    let Some(process) = sim.world().add_process(id) else { return };
+    sim.owners.tell(News::Started(process));
+    let Some(Boot { make, site }) = sim.world().hosts()[id].boot.clone() else { return };
+    Spawn::new().site(site).name("boot").place(Place::Main(id)).spawn(async move {
+        let future = make.borrow_mut()();
+        if let Err(message) = future.await {
+            cpu::uncharged(|| self::sim().world().boot_failed(process, &message));
+        }
+    });
+}
+
+/// Never returns if the process is the caller's.
+fn end_process(sim: &'static Sim, id: HostId, how: End) {
+    let (own, process) = (id == current(), sim.world().hosts().process(id));
+    if !reap::end_process(sim, id, how) {
+        return;
+    }
+    let restart_delay = sim.world().hosts()[id].restart_delay;
+    if let (Some(delay), End::Exit(_)) = (restart_delay, how) {
+        event::schedule(delay, move || {
+            if sim.world().hosts().process(id) == process {
+                start(id);
+            }
+        });
+    }
+    if own {
+        fiber::suspend();
+        unreachable!("a dead thread is never resumed");
+    }
+}
+
+/// Never returns on a thread.
+fn end_run(sim: &Sim, cause: Cause) {
+    sim.world().verdict.fail(cause);
+    if sim.world().running().is_some() {
+        sim.suspend(Then::Block);
+    }
+}

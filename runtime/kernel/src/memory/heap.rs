@@ -1,0 +1,227 @@
+//! A heap whose addresses follow only from the allocations that the simulation makes.
+//!
+//! Hashers such as `ahash` mix addresses into their seeds, and programs sort by them. The libc
+//! shim sends `malloc` here while [`is_active`]; the harness and observers stay on libc's heap.
+//! There is no locking: the process runs one simulation, and that runs one thread at a time.
+
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+const PREFERRED_BASE: usize = 0x1000_0000_0000;
+const SPAN: usize = 1 << 37;
+/// The span is handed out in chunks of whole granules, each cut into blocks of one size class.
+const GRANULE: usize = 1 << 9;
+/// A class's chunks double up to this size. Most of a short run is page faults, so it must not
+/// touch a page for each class.
+const FULL_CHUNK: usize = 1 << 14;
+/// Freed blocks of this size give their pages back, and so are zero when they are reused.
+const RETURNED_FROM: usize = 1 << 22;
+const CLASSES: usize = 128;
+const MIN_ALIGN: usize = 16;
+
+/// Where the heap is mapped, or `usize::MAX - SPAN` before it is, which no pointer is near.
+static BASE: AtomicUsize = AtomicUsize::new(UNMAPPED);
+const UNMAPPED: usize = usize::MAX - SPAN;
+
+#[derive(Clone, Copy)]
+struct Class {
+    /// A list threaded through the freed blocks.
+    freed: *mut u8,
+    /// The uncut rest of this class's newest chunk.
+    next: usize,
+    end: usize,
+    /// The size of its chunks so far, together.
+    taken: usize,
+}
+
+struct Heap {
+    /// The class of each granule in which a block starts; it takes up the start of the span.
+    granule_classes: *mut u8,
+    top: usize,
+    classes: [Class; CLASSES],
+}
+
+struct Shared(UnsafeCell<Heap>);
+
+// SAFETY: the caller of `activate` promises that one thread at a time uses the heap.
+unsafe impl Sync for Shared {}
+
+static HEAP: Shared = Shared(UnsafeCell::new(Heap {
+    granule_classes: null_mut(),
+    top: 0,
+    classes: [Class { freed: null_mut(), next: 0, end: 0, taken: 0 }; CLASSES],
+}));
+
+/// Sizes go up by 16 to 128, then in four steps to each power of two.
+#[inline]
+fn class_of(size: usize) -> usize {
+    let last = size.saturating_sub(1);
+    if last < 128 {
+        return last / 16;
+    }
+    let power = last.ilog2() as usize;
+    8 + (power - 7) * 4 + ((last >> (power - 2)) & 3)
+}
+
+#[inline]
+fn size_of_class(class: usize) -> usize {
+    if class < 8 { (class + 1) * 16 } else { (5 + class % 4) << (class / 4 + 3) }
+}
+
+/// Maps the heap, and makes thread stacks start at fixed addresses too.
+///
+/// # Safety
+/// From now on this process may run one simulation only, and memory allocated in it may be
+/// freed by only one real thread at a time.
+pub unsafe fn activate() {
+    if is_mapped() {
+        return;
+    }
+    let base = super::mapping::reserve(PREFERRED_BASE, SPAN);
+    // SAFETY: nothing uses the heap before `BASE` is set.
+    let heap = unsafe { &mut *HEAP.0.get() };
+    heap.granule_classes = base;
+    heap.top = base.addr() + SPAN / GRANULE;
+    BASE.store(base.addr(), Relaxed);
+}
+
+#[inline]
+pub(crate) fn is_mapped() -> bool {
+    BASE.load(Relaxed) != UNMAPPED
+}
+
+/// Whether the calling thread should allocate from this heap. Works anywhere.
+#[inline]
+pub fn is_active() -> bool {
+    is_mapped() && crate::inside()
+}
+
+/// Whether `pointer` came from this heap. Works anywhere.
+#[inline]
+pub fn owns(pointer: *const u8) -> bool {
+    pointer.addr().wrapping_sub(BASE.load(Relaxed)) < SPAN
+}
+
+/// A block of at least `size` bytes, or null if there is no room.
+///
+/// # Safety
+/// The heap must be activated, and `align` a power of two.
+#[inline]
+pub unsafe fn allocate(size: usize, align: usize) -> *mut u8 {
+    if size > SPAN / 4 || align > SPAN / 4 {
+        return null_mut();
+    }
+    // Blocks whose size is a power of two are aligned to it.
+    let size = if align > MIN_ALIGN { size.max(align).next_power_of_two() } else { size };
+    let index = class_of(size);
+    // SAFETY: one thread at a time uses the heap, and nothing here re-enters it.
+    let heap = unsafe { &mut *HEAP.0.get() };
+    let block = heap.classes[index].freed;
+    if block.is_null() {
+        return heap.cut(index);
+    }
+    // SAFETY: `release` wrote the link into the block's first word.
+    heap.classes[index].freed = unsafe { block.cast::<*mut u8>().replace(null_mut()) };
+    block
+}
+
+/// Like [`allocate`] with the least alignment, and zeroed. Large blocks stay untouched.
+///
+/// # Safety
+/// The heap must be activated.
+#[inline]
+pub unsafe fn allocate_zeroed(size: usize) -> *mut u8 {
+    // SAFETY: the heap is activated, and the block holds `size` bytes.
+    unsafe {
+        let block = allocate(size, MIN_ALIGN);
+        if !block.is_null() && size < RETURNED_FROM {
+            block.write_bytes(0, size);
+        }
+        block
+    }
+}
+
+/// Frees a block.
+///
+/// # Safety
+/// `block` must be a live block of this heap.
+#[inline]
+pub unsafe fn release(block: *mut u8) {
+    // SAFETY: one thread at a time uses the heap, and the block is ours again to write to.
+    unsafe {
+        let index = class_of_block(block);
+        let size = size_of_class(index);
+        if size >= RETURNED_FROM {
+            crate::outside(|| libc::madvise(block.cast(), size, libc::MADV_DONTNEED));
+        }
+        let class = &mut (*HEAP.0.get()).classes[index];
+        block.cast::<*mut u8>().write(class.freed);
+        class.freed = block;
+    }
+}
+
+/// How many bytes the block holds.
+///
+/// # Safety
+/// `block` must be a live block of this heap.
+#[inline]
+pub unsafe fn usable_size(block: *const u8) -> usize {
+    // SAFETY: passed on from the caller.
+    size_of_class(unsafe { class_of_block(block) })
+}
+
+/// # Safety
+/// `block` must be a block of this heap.
+#[inline]
+unsafe fn class_of_block(block: *const u8) -> usize {
+    // SAFETY: the table has an entry for every granule of the span.
+    unsafe {
+        let table = (*HEAP.0.get()).granule_classes;
+        usize::from(table.add((block.addr() - table.addr()) / GRANULE).read())
+    }
+}
+
+impl Heap {
+    /// Cuts a new block of class `index`.
+    fn cut(&mut self, index: usize) -> *mut u8 {
+        let size = size_of_class(index);
+        let base = self.granule_classes.addr();
+        let class = &mut self.classes[index];
+        if class.end - class.next < size {
+            // Large blocks may give their pages back.
+            let unit = if size >= FULL_CHUNK { FULL_CHUNK } else { GRANULE };
+            let align = if size.is_power_of_two() { size.max(unit) } else { unit };
+            let length = size.max(class.taken.min(FULL_CHUNK)).next_multiple_of(unit);
+            let start = self.top.next_multiple_of(align);
+            let end = start + length;
+            if end > base + SPAN {
+                return null_mut();
+            }
+            // SAFETY: the chunk is within the span, and no block starts after `length - size`.
+            unsafe {
+                let first = self.granule_classes.add((start - base) / GRANULE);
+                first.write_bytes(index as u8, (length - size) / GRANULE + 1);
+            }
+            (class.next, class.end, self.top) = (start, end, end);
+            class.taken += length;
+        }
+        class.next += size;
+        self.granule_classes.with_addr(class.next - size)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        for size in (1..70_000).chain([SPAN / 4 - 1, SPAN / 4]) {
+            let class = class_of(size);
+            assert!(class < CLASSES && size_of_class(class) >= size, "{size}");
+            assert!(class == 0 || size_of_class(class - 1) < size, "{size}");
+            assert_eq!(size_of_class(class) % MIN_ALIGN, 0);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! The slots in which the layers above the kernel keep their state.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::task::Waker;
+
+use crate::{End, ProcessId};
+
+/// What is built on the kernel. The layers hear of a start or a death in this order.
+#[derive(Clone, Copy, Debug)]
+pub enum Layer {
+    /// Hosts, processes, the network and files.
+    Os,
+    /// Tokio's runtimes, ours or the stock ones.
+    Tokio,
+    /// The faults that the seed draws.
+    Chaos,
+    /// `buggify!`.
+    Probes,
+}
+
+/// The one owner of a layer's state. Each run makes its own, when it is first used.
+pub trait Owner: Default + 'static {
+    /// Whose state it is.
+    const LAYER: Layer;
+
+    /// A host has booted.
+    fn process_started(&self, _process: ProcessId) {}
+
+    /// A process has died. None of its destructors has run yet. A power cut on a host whose
+    /// process has already died is reported too, for that same process.
+    fn process_ended(&self, _process: ProcessId, _how: End) {}
+
+    /// Lines to add to the report of a failure.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+pub(crate) enum News<'a> {
+    Started(ProcessId),
+    Ended(ProcessId, End),
+    Failed { notes: &'a mut Vec<String> },
+}
+
+trait Listener: Any {
+    fn hear(&self, news: &mut News<'_>);
+}
+
+impl<O: Owner> Listener for O {
+    fn hear(&self, news: &mut News<'_>) {
+        match news {
+            News::Started(process) => self.process_started(*process),
+            News::Ended(process, how) => self.process_ended(*process, *how),
+            News::Failed { notes } => notes.extend(self.notes()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Owners {
+    slots: [RefCell<Option<Rc<dyn Listener>>>; Layer::Probes as usize + 1],
+    /// How many loans are under way.
+    depth: Cell<u32>,
+    pub(crate) to_wake: RefCell<VecDeque<Waker>>,
+    pub(crate) legacy: crate::legacy::All,
+}
+
+impl Owners {
+    #[inline(always)]
+    pub(crate) fn lend<O: Owner, R>(&self, f: impl FnOnce(&O) -> R) -> R {
+        let known = self.slots[O::LAYER as usize].borrow().clone();
+        let owner: &dyn Any = &*known.unwrap_or_else(|| self.make::<O>());
+        self.while_lent(|| f(owner.downcast_ref().expect("a layer has one owner")))
+    }
+
+    #[cold]
+    fn make<O: Owner>(&self) -> Rc<dyn Listener> {
+        let made = Rc::new(O::default());
+        self.slots[O::LAYER as usize].replace(Some(made.clone()));
+        made
+    }
+
+    #[inline(always)]
+    pub(crate) fn while_lent<R>(&self, f: impl FnOnce() -> R) -> R {
+        let result = {
+            let depth = self.depth.replace(self.depth.get() + 1);
+            scopeguard::defer!(self.depth.set(depth));
+            f()
+        };
+        if !self.to_wake.borrow().is_empty() {
+            self.wake_unless_lent();
+        }
+        result
+    }
+
+    #[inline(never)]
+    fn wake_unless_lent(&self) {
+        while !self.are_lent() {
+            let Some(waker) = self.to_wake.borrow_mut().pop_front() else { break };
+            waker.wake();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn are_lent(&self) -> bool {
+        self.depth.get() > 0
+    }
+
+    pub(crate) fn tell(&self, mut news: News<'_>) {
+        self.legacy.each(|old| {
+            self.while_lent(|| match &mut news {
+                News::Started(p) => old.process_started(*p),
+                News::Ended(p, h) => old.process_ended(*p, *h),
+                News::Failed { notes } => notes.extend(old.notes()),
+            })
+        });
+        for owner in self.slots.iter().filter_map(|slot| slot.borrow().clone()) {
+            self.while_lent(|| owner.hear(&mut news));
+        }
+    }
+
+    /// Dropping one may use another, and so make it anew.
+    pub(crate) fn clear(&self) {
+        while let Some(last) = self.slots.iter().rev().find_map(RefCell::take) {
+            drop(last);
+        }
+        self.legacy.clear();
+    }
+}

@@ -1,0 +1,121 @@
+//! Sets of tasks that share workers.
+
+use std::task::Waker;
+
+use crate::base::ids::{PoolKey, SimId};
+use crate::context::{Sim, sim, sim_if};
+use crate::state::pool::{self, Order};
+use crate::state::thread::Then;
+use crate::{ProcessId, cpu, poll};
+
+/// A set of tasks on one host. Each process has a default pool with a worker for each core.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pool {
+    sim: SimId,
+    /// `None` for the pool of a process that has died.
+    key: Option<PoolKey>,
+}
+
+impl Pool {
+    /// The default pool of `process`.
+    #[inline]
+    #[track_caller]
+    pub fn of(process: ProcessId) -> Pool {
+        let sim = sim();
+        let world = sim.world();
+        let key = world.hosts()[process.host].process.default_pool;
+        Pool { sim: sim.id, key: key.filter(|_| world.hosts().is_alive(process)) }
+    }
+
+    /// A new pool without workers, whose tasks run only within [`Pool::poll_next`].
+    #[track_caller]
+    pub fn driven(order: Order) -> Pool {
+        Pool::driven_on(sim().world().current_process(), order)
+    }
+
+    /// Like [`Pool::driven`], in `process`.
+    #[track_caller]
+    pub fn driven_on(process: ProcessId, order: Order) -> Pool {
+        let sim = sim();
+        let mut world = sim.world();
+        let key = world.hosts().is_alive(process).then(|| world.add_pool(process.host, 0, order));
+        Pool { sim: sim.id, key }
+    }
+
+    #[inline]
+    pub(crate) fn key(&self) -> Option<PoolKey> {
+        sim_if(self.sim).and(self.key)
+    }
+
+    /// `None` if the pool is gone, or the caller is not in its simulation.
+    #[inline]
+    fn with_state<R>(&self, f: impl FnOnce(&mut pool::Pool) -> R) -> Option<R> {
+        sim_if(self.sim)?.world().pool_mut(self.key?).map(f)
+    }
+
+    /// How many tasks have not ended.
+    pub fn len(&self) -> usize {
+        self.with_state(|pool| pool.tasks as usize).unwrap_or(0)
+    }
+
+    /// Whether all of its tasks have ended.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many tasks wait to be polled.
+    pub fn ready(&self) -> usize {
+        self.with_state(|pool| pool.ready.len()).unwrap_or(0)
+    }
+
+    /// Wakes `waker`, once, when a task of this driven pool is ready; at once if one is.
+    pub fn on_ready(&self, waker: &Waker) {
+        let mut waiter = Some(waker.clone());
+        self.with_state(|pool| std::mem::swap(&mut pool.waiter, &mut waiter));
+        if self.ready() > 0 {
+            waker.wake_by_ref();
+        }
+    }
+
+    /// Wakes `waker` for every task of this driven pool that becomes ready, in place of
+    /// [`Pool::on_ready`]. Dropping `waker` must not call the kernel.
+    pub fn on_each_ready(&self, waker: &Waker) {
+        self.with_state(|pool| pool.dispatcher = Some(waker.clone()));
+    }
+
+    /// Polls one ready task on the calling thread. Returns false if there was none.
+    pub fn poll_next(&self) -> bool {
+        let (Some(sim), Some(key)) = (sim_if(self.sim), self.key) else { return false };
+        // Catching up first delivers the wakes that the caller itself has stamped.
+        cpu::uncharged(|| cpu::try_catch_up().is_ok() && poll_nested(sim, key))
+    }
+
+    /// Aborts all the tasks of this driven pool and refuses new ones, without waiting.
+    pub fn close(&self) {
+        if let (Some(sim), Some(key)) = (sim_if(self.sim), self.key) {
+            cpu::uncharged(|| sim.update(|world| world.close_pool(key)));
+        }
+    }
+
+    /// Closes this driven pool, and drops the tasks that no other thread is polling.
+    pub fn shutdown(&self) {
+        let (Some(sim), Some(key)) = (sim_if(self.sim), self.key) else { return };
+        self.close();
+        while self.poll_next() {}
+        sim.world().remove_pool_if_done(key);
+    }
+}
+
+/// The five steps for a poll within a poll, on the core that the caller already has.
+fn poll_nested(sim: &Sim, pool: PoolKey) -> bool {
+    let Some((task, outer)) = sim.world().begin_nested(pool) else { return false };
+    cpu::charged(sim, || poll::poll(sim, task));
+    sim.world().end_step(outer.thread);
+    let alive = cpu::try_catch_up().is_ok();
+    sim.update(|world| world.end_nested(task, &outer));
+    // Only the poll that was under way may end; the thread that drove it stops with its process.
+    if !alive && !sim.world().is_polling(outer.thread) {
+        sim.suspend(Then::Block);
+    }
+    true
+}

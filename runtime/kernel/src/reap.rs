@@ -1,0 +1,61 @@
+//! The death of a process.
+//!
+//! Its tasks are dropped, each on the worker that polled it last, so that memory is freed and
+//! channels close. The layers above have been told by then, and ignore what the destructors do. A
+//! poll that waits in a call that can fail, or in `spend`, is first brought to its end. Any other
+//! thread in the middle of a job cannot be unwound through C frames, so it is left as it is.
+
+use crate::base::ids::ThreadKey;
+use crate::context::Sim;
+use crate::owners::News;
+use crate::switch::switch_to;
+use crate::{End, HostId};
+
+/// Returns whether there was anything to end. The caller's own process leaves its thread removed.
+pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
+    let mut world = sim.world();
+    let process = world.hosts().process(id);
+    let loses_power = how == End::PowerCut && std::mem::take(&mut world.host_mut(id).powered);
+    if !world.hosts().is_alive(process) && !loses_power {
+        return false;
+    }
+    let (unfinished, time) = (world.halt(id), world.local());
+    world.journal.mark_end(time, id, how);
+    drop(world);
+    sim.owners.tell(News::Ended(process, how));
+
+    unfinished.into_iter().for_each(|thread| run_dead(sim, thread));
+    drop_tasks(sim, id);
+    while let Some(key) = { sim.world().hosts()[id].process.threads.last().copied() } {
+        let resident = sim.world().threads()[key].resident;
+        if resident { run_dead(sim, key) } else { sim.world().remove_thread(key) }
+    }
+    // Joiners learn of the deaths only now, so that no destructor above returns from a join.
+    drop(sim.update(|world| world.remove_process(id)));
+    true
+}
+
+/// Runs a dead process's thread outside of time.
+fn run_dead(sim: &'static Sim, key: ThreadKey) {
+    let pause = switch_to(sim, key);
+    sim.world().stop_dead(key, pause);
+}
+
+fn drop_tasks(sim: &'static Sim, id: HostId) {
+    let mut world = sim.world();
+    let tasks = world.tasks_of(id);
+    // A result that was due only after the death is lost with the process.
+    for &task in &tasks {
+        if world.tasks()[task].finished {
+            let task = world.tasks()[task].id;
+            world.verdict.lose(task);
+        }
+    }
+    drop(world);
+    for task in tasks {
+        if sim.world().tasks()[task].is_droppable() {
+            let thread = sim.world().abort_dead(task);
+            run_dead(sim, thread);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! How costs reach the local clock.
+
+use super::World;
+use crate::base::ids::ThreadKey;
+use crate::{Cause, Step, Time};
+
+impl World {
+    #[inline]
+    pub(crate) fn run_stopwatch(&mut self, runs: bool) {
+        if runs { self.meter.start() } else { self.meter.pause() }
+    }
+
+    /// The run is over, and what is dropped now is neither timed nor traced.
+    pub(crate) fn stop_recording(&mut self) {
+        self.meter.switch_off();
+        self.journal.traced = false;
+    }
+
+    /// Brings the local clock up to date with what has been measured, and returns it. The
+    /// stopwatch must be paused.
+    #[inline]
+    pub(crate) fn read_meter(&mut self) -> Time {
+        if self.meter.is_unread() {
+            self.charge_reading();
+        }
+        self.local
+    }
+
+    #[inline(never)]
+    fn charge_reading(&mut self) {
+        let work = self.take_reading();
+        self.charge_running(work);
+    }
+
+    /// Charges a cost that is not measured. Returns whether it counted.
+    #[inline]
+    pub(crate) fn charge_modelled(&mut self, work: u64) -> bool {
+        let Some(thread) = self.running.map(|key| &self.threads[key]) else { return false };
+        let counts = !self.meter.is_free() && !thread.untimed;
+        if counts {
+            self.local = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
+        }
+        counts
+    }
+
+    #[inline]
+    pub(crate) fn charge_running(&mut self, work: u64) {
+        if let Some(thread) = self.running.map(|key| &self.threads[key]) {
+            self.local = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
+        }
+    }
+
+    /// A poll, or a thread's stretch, has stopped: charge it and write it down.
+    #[inline(always)]
+    pub(crate) fn end_step(&mut self, key: ThreadKey) {
+        let work = match self.meter.draw() {
+            Some(work) => work,
+            _ if self.meter.is_unread() => self.take_reading(),
+            _ => 0,
+        };
+        let thread = &mut self.threads[key];
+        let end = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
+        let start = std::mem::replace(&mut thread.step_start, end);
+        (self.local, self.journal.steps) = (end, self.journal.steps + 1);
+
+        let task = thread.task.and_then(|task| self.tasks.get(task));
+        self.journal.digest.fold(end.as_nanos());
+        self.journal
+            .digest
+            .fold(u64::from(thread.host.0) << 40 ^ task.map_or(0, |task| task.id.get()));
+        if let Some(task) = task {
+            self.sites.add_poll(task.site, end.nanos_since(start));
+        }
+        if self.journal.is_observed() || self.meter.predicts_real_time() {
+            self.report_step(key, start);
+        }
+    }
+
+    #[inline(never)]
+    fn take_reading(&mut self) -> u64 {
+        self.meter.take_reading(&mut self.journal).unwrap_or_else(|| {
+            self.depart(self.journal.steps + 1);
+            0
+        })
+    }
+
+    #[inline(never)]
+    fn report_step(&mut self, key: ThreadKey, start: Time) {
+        let (number, digest) = (self.journal.steps, self.journal.digest.0);
+        self.journal.tell(|observer| {
+            let thread = &self.threads[key];
+            let (host, host_name) = (thread.host, &*self.hosts[thread.host].name);
+            let task = thread.task.and_then(|task| self.tasks.get(task));
+            let task = task.map(|task| (task.id, self.sites.location(task.site)));
+            observer.stepped(&Step {
+                number,
+                start,
+                end: self.local,
+                host,
+                host_name,
+                task,
+                digest,
+            });
+        });
+        if !self.meter.check_tape(&mut self.journal) {
+            self.depart(number);
+        }
+    }
+
+    #[cold]
+    fn depart(&mut self, step: u64) {
+        self.meter.switch_off();
+        self.verdict.fail(Cause::Departed { step });
+    }
+}

@@ -1,0 +1,214 @@
+//! The loop, and the only code that sees cores, threads, tasks and the meter together.
+//!
+//! Start at `steps.rs`. Nothing here runs the user's code, so the world is never borrowed twice.
+
+mod charge;
+mod cores;
+mod dispatch;
+mod pools;
+mod prefetch;
+mod processes;
+mod report;
+mod shortcut;
+mod steps;
+mod tasks;
+mod threads;
+mod wakes;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use self::steps::Turn;
+pub(crate) use self::steps::{Runner, run};
+pub(crate) use self::tasks::{NewTask, Place};
+use crate::base::ids::{OfPool, PoolKey, TaskKey, ThreadKey};
+use crate::base::queue::Queue;
+use crate::base::slab::Slab;
+use crate::journal::{Journal, Mark};
+use crate::memory::fiber::Fibers;
+use crate::state::host::{Host, Hosts};
+use crate::state::inbox::Inbox;
+use crate::state::meter::Meter;
+use crate::state::pool::Pool;
+use crate::state::sites::Sites;
+use crate::state::strategy::Strategy;
+use crate::state::task::{Task, Tasks};
+use crate::state::thread::{Thread, Threads};
+use crate::state::wake::{Action, Wakers};
+use crate::verdict::Verdict;
+use crate::{Config, HostId, ProcessId, Time};
+
+pub(crate) struct World {
+    /// Everything before this has happened.
+    now: Time,
+    /// The running thread's clock: its start plus its cost so far. Otherwise equal to `now`.
+    local: Time,
+    running: Option<ThreadKey>,
+    /// Threads that hold a core until the world has caught up with them. They are due within
+    /// microseconds, so they would be the costliest entries of `events`.
+    busy: Queue<ThreadKey>,
+    /// Hosts with a free core and something ready for it.
+    startable: Vec<HostId>,
+    /// The next turn, if the thread that stopped last has found it already.
+    handed_back: Option<Turn>,
+
+    hosts: Hosts,
+    threads: Threads,
+    tasks: Tasks,
+    tasks_spawned: u64,
+    pools: Slab<Pool, OfPool>,
+    meter: Meter,
+    sites: Sites,
+    strategy: Strategy,
+    wakers: Wakers,
+    /// `None` if no real thread could write to it.
+    inbox: Option<Arc<Inbox>>,
+
+    pub(crate) time_limit: Time,
+    pub(crate) events: Queue<Action>,
+    /// Wakers may run any code, so they wait here until the world is no longer borrowed.
+    pub(crate) to_wake: VecDeque<Waker>,
+    pub(crate) journal: Journal,
+    pub(crate) verdict: Verdict,
+}
+
+/// Lets the layers above read a part of the world.
+macro_rules! reader {
+    ($field:ident -> &$type:ty) => { reader!($field, &$type, &); };
+    ($field:ident -> $type:ty) => { reader!($field, $type); };
+    ($field:ident, $type:ty $(, $borrow:tt)?) => {
+        #[inline(always)]
+        pub(crate) fn $field(&self) -> $type {
+            $($borrow)? self.$field
+        }
+    };
+}
+
+impl World {
+    pub(crate) fn new(
+        mut config: Config,
+        fibers: &'static Fibers,
+        wakers: Wakers,
+        inbox: Arc<Inbox>,
+    ) -> World {
+        World {
+            now: Time::ZERO,
+            local: Time::ZERO,
+            running: None,
+            busy: Queue::default(),
+            startable: Vec::new(),
+            handed_back: None,
+            hosts: Hosts::default(),
+            threads: Threads::new(fibers),
+            tasks: Tasks::default(),
+            tasks_spawned: 0,
+            pools: Slab::default(),
+            meter: Meter::new(&mut config, fibers.are_real_threads()),
+            sites: Sites::default(),
+            strategy: Strategy::of_seed(config.seed),
+            wakers,
+            inbox: (!config.isolated).then_some(inbox),
+            time_limit: Time::ZERO + config.time_limit,
+            events: Queue::default(),
+            to_wake: VecDeque::new(),
+            journal: Journal::new(config.observer, config.gate),
+            verdict: Verdict::default(),
+        }
+    }
+
+    reader!(now -> Time);
+    reader!(local -> Time);
+    reader!(running -> Option<ThreadKey>);
+    reader!(hosts -> &Hosts);
+    reader!(threads -> &Threads);
+    reader!(tasks -> &Tasks);
+    reader!(meter -> &Meter);
+    reader!(sites -> &Sites);
+
+    #[inline]
+    pub(crate) fn host_mut(&mut self, id: HostId) -> &mut Host {
+        &mut self.hosts[id]
+    }
+
+    #[inline(always)]
+    pub(crate) fn task_mut(&mut self, key: TaskKey) -> Option<&mut Task> {
+        self.tasks.get_mut(key)
+    }
+
+    #[inline]
+    pub(crate) fn pool_mut(&mut self, key: PoolKey) -> Option<&mut Pool> {
+        self.pools.get_mut(key)
+    }
+
+    #[inline]
+    pub(crate) fn running_thread(&mut self) -> Option<&mut Thread> {
+        Some(&mut self.threads[self.running?])
+    }
+
+    /// When the next thing happens by itself, or [`Time::MAX`].
+    #[inline]
+    pub(crate) fn next_due(&self) -> Time {
+        self.events.next_due().min(self.busy.next_due())
+    }
+
+    #[inline]
+    pub(crate) fn advance_to(&mut self, time: Time) {
+        debug_assert!(time >= self.now);
+        (self.now, self.local) = (time, time);
+    }
+
+    /// Moves the world up to the local clock if nothing else happens before then, which saves
+    /// a trip through the queue. Returns whether the two now agree.
+    #[inline]
+    pub(crate) fn skip_to_local(&mut self) -> bool {
+        let local = self.local;
+        if self.startable.is_empty() && self.next_due() > local && local <= self.time_limit {
+            self.now = local;
+        }
+        self.now == local
+    }
+
+    /// Where the caller runs.
+    #[inline]
+    pub(crate) fn current_host(&self) -> HostId {
+        self.running.map_or(HostId::SHARED, |key| self.threads[key].host)
+    }
+
+    /// Whether the caller's process has died.
+    #[inline]
+    pub(crate) fn is_dead(&self) -> bool {
+        !self.hosts[self.current_host()].process.alive
+    }
+
+    /// Whose is what the caller makes.
+    #[inline]
+    pub(crate) fn current_owner(&self) -> HostId {
+        let thread = self.running.map(|key| &self.threads[key]).filter(|thread| !thread.sharing);
+        thread.map_or(HostId::SHARED, |thread| thread.host)
+    }
+
+    #[inline]
+    pub(crate) fn current_process(&self) -> ProcessId {
+        self.hosts.process(self.current_owner())
+    }
+
+    #[inline]
+    pub(crate) fn mark(&mut self, mark: &Mark<'_>) {
+        self.journal.mark(self.local, mark);
+    }
+
+    /// The steps so far, the time, and whether a step is under way.
+    ///
+    /// # Safety
+    /// `world` must be live. It may be borrowed: a number that is being written reads as its old
+    /// value or its new one.
+    pub(crate) unsafe fn glance(world: *const World) -> (u64, Time, bool) {
+        // SAFETY: the fields are plain numbers, read without a reference.
+        unsafe {
+            let steps = (&raw const (*world).journal.steps).read_volatile();
+            let running = (&raw const (*world).running).read_volatile();
+            (steps, (&raw const (*world).now).read_volatile(), running.is_some())
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The kernel's loop, and the five steps of every poll: wake, start, run, stop, catch up.
+
+use std::cell::RefCell;
+use std::task::Waker;
+
+use super::World;
+use crate::base::ids::ThreadKey;
+use crate::memory::fiber::Pause;
+use crate::state::thread::{State, Then};
+use crate::state::wake::{Action, Event};
+use crate::{ProcessId, Time};
+
+/// The next thing to happen that runs code from outside the kernel.
+pub(super) enum Turn {
+    Run(ThreadKey),
+    Fire(Box<dyn Event>),
+    Wake(Waker),
+    Exit(ProcessId, i32),
+    /// Nothing will happen by itself.
+    Stall,
+    End,
+}
+
+/// Takes those turns for the loop. The world is not borrowed meanwhile.
+pub(crate) trait Runner: Copy {
+    fn switch_to(self, thread: ThreadKey) -> Pause;
+    fn fire(self, event: Box<dyn Event>);
+    fn wake(self, waker: Waker);
+    fn exit(self, process: ProcessId, code: i32);
+    fn stall(self);
+}
+
+impl World {
+    pub(super) fn next_turn(&mut self) -> Turn {
+        while !self.verdict.is_reached() {
+            if !self.to_wake.is_empty() || self.next_due() <= self.now {
+                // 1. Wake. All that is due comes first, so that the seed chooses among all
+                //    the tasks that become ready at one instant.
+                if let Some(turn) = self.take_due() {
+                    return turn;
+                }
+            } else if !self.startable.is_empty() {
+                // 2. Start. Something that is ready is given a worker and a core.
+                if let Some(thread) = self.start_something() {
+                    return Turn::Run(thread);
+                }
+            } else if !self.skip_idle_time() {
+                return Turn::Stall;
+            }
+        }
+        Turn::End
+    }
+}
+
+/// Runs until there is a verdict.
+pub(crate) fn run(cell: &RefCell<World>, runner: impl Runner) {
+    loop {
+        let mut world = cell.borrow_mut();
+        let turn = world.handed_back.take().unwrap_or_else(|| world.next_turn());
+        drop(world);
+        match turn {
+            Turn::Run(thread) => {
+                // 3. Run. The meter adds what it costs to the local clock.
+                let pause = runner.switch_to(thread);
+                let mut world = cell.borrow_mut();
+                if world.handed_back.is_none() {
+                    world.handed_back = world.stop(thread, pause);
+                }
+            }
+            Turn::Fire(event) => runner.fire(event),
+            Turn::Wake(waker) => runner.wake(waker),
+            Turn::Exit(process, code) => runner.exit(process, code),
+            Turn::Stall => runner.stall(),
+            Turn::End => return,
+        }
+    }
+}
+
+impl World {
+    /// 4. Stop. The core stays busy until the world reaches the local clock. Returns the next
+    ///    turn, if it is known already.
+    #[inline(always)]
+    pub(super) fn stop(&mut self, key: ThreadKey, pause: Pause) -> Option<Turn> {
+        let mut runs_on = false;
+        // The thread is gone if it ended its own process.
+        if let Some(thread) = self.threads.get_mut(key) {
+            if pause == Pause::Finished {
+                thread.then = Then::Finish;
+            }
+            let ends_step = thread.then.ends_step();
+            if ends_step {
+                self.end_step(key);
+            }
+            if ends_step && self.skip_to_local() {
+                runs_on = self.caught_up(key);
+            } else {
+                self.hold_core(key);
+            }
+        }
+        self.local = self.now;
+        runs_on.then_some(Turn::Run(key))
+    }
+
+    /// 5. Catch up. The world has reached the end of this thread's work. Returns whether the
+    ///    thread runs on.
+    #[inline(always)]
+    fn caught_up(&mut self, key: ThreadKey) -> bool {
+        let thread = &mut self.threads[key];
+        thread.state = State::Running;
+        match thread.then {
+            Then::Resume | Then::ResumeEvenIfDead => true,
+            Then::Finish => self.finish_job(key),
+            Then::Block => {
+                self.release_core(key);
+                self.block(key);
+                false
+            }
+        }
+    }
+
+    /// Takes one thing that is due, and does it unless it is a turn.
+    #[inline(always)]
+    fn take_due(&mut self) -> Option<Turn> {
+        let woken = self.to_wake.pop_front().map(Action::Wake);
+        let Some(action) = woken.or_else(|| self.events.pop_due(self.now)) else {
+            let thread = self.busy.pop_due(self.now)?;
+            return self.caught_up(thread).then_some(Turn::Run(thread));
+        };
+        self.prefetch_events();
+        match action {
+            Action::Effect(effect) => self.apply(effect),
+            Action::Wake(waker) => match self.wakers.take(waker) {
+                Ok(target) => return self.wake_or_start(target).map(Turn::Run),
+                Err(waker) => return Some(Turn::Wake(waker)),
+            },
+            Action::Tick(host, waker) => self.tick(host, waker),
+            Action::Exit(process, code) => {
+                self.journal.digest.fold(self.now.as_nanos());
+                return Some(Turn::Exit(process, code));
+            }
+            Action::Event(event) => {
+                self.journal.digest.fold(self.now.as_nanos());
+                return Some(Turn::Fire(event));
+            }
+        }
+        None
+    }
+
+    /// Idle time costs nothing: the clock jumps. Returns false if there is nowhere to jump to.
+    #[inline]
+    fn skip_idle_time(&mut self) -> bool {
+        let next = self.next_due();
+        let jumps = next != Time::MAX && next <= self.time_limit && !self.has_mail();
+        if jumps {
+            self.advance_to(next);
+        }
+        jumps
+    }
+}

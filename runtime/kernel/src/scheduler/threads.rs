@@ -1,0 +1,111 @@
+//! Taking threads through the states in `state/thread.rs`.
+
+use super::World;
+use crate::base::ids::{TaskKey, ThreadKey};
+use crate::memory::fiber::{Fiber, Pause};
+use crate::state::cores::Ready;
+use crate::state::thread::{Options, Role, State};
+use crate::state::wake::{Action, Effect};
+use crate::{HostId, Time};
+
+impl World {
+    pub(super) fn add_thread(
+        &mut self,
+        host: HostId,
+        role: Role,
+        fiber: Option<Fiber>,
+    ) -> ThreadKey {
+        self.threads.add(host, &mut self.hosts[host].process.threads, role, fiber, self.now)
+    }
+
+    pub(super) fn add_worker(&mut self, host: HostId, role: Role) -> ThreadKey {
+        self.add_thread(host, role, self.threads.fiber_for_worker())
+    }
+
+    pub(super) fn add_spawned_thread(&mut self, host: HostId, options: Options) -> ThreadKey {
+        let key = self.add_thread(host, Role::Own, Some(self.threads.fiber_for(&options)));
+        self.threads[key].name = options.name.map(String::into_boxed_str);
+        key
+    }
+
+    /// Gives the common fibers threads to exit on.
+    pub(crate) fn adopt_common_fibers(&mut self) {
+        while let Some(fiber) = self.threads.common_fibers.pop() {
+            self.add_thread(HostId::SHARED, Role::Own, Some(*fiber));
+        }
+    }
+
+    /// If it is in the middle of a job, that never goes on.
+    pub(crate) fn remove_thread(&mut self, key: ThreadKey) {
+        self.cancel_alarm(key);
+        let host = self.threads[key].host;
+        self.threads.retire(key, &mut self.hosts[host].process.threads);
+    }
+
+    /// Makes it the running thread. Returns its fiber, whether that is in the middle of a job, and
+    /// the task for a new one.
+    #[inline]
+    pub(crate) fn enter_thread(&mut self, key: ThreadKey) -> (Box<Fiber>, bool, Option<TaskKey>) {
+        self.running = Some(key);
+        self.threads.take_fiber(key)
+    }
+
+    /// Undoes that. `outer` is the thread that ran before.
+    #[inline]
+    pub(crate) fn leave_thread(
+        &mut self,
+        key: ThreadKey,
+        fiber: Box<Fiber>,
+        pause: Pause,
+        outer: Option<ThreadKey>,
+    ) {
+        self.running = outer;
+        self.threads.return_fiber(key, fiber, pause);
+    }
+
+    /// The thread is about to block, waiting for `what`.
+    pub(crate) fn set_alarm(&mut self, key: ThreadKey, what: &'static str, deadline: Option<Time>) {
+        let alarm =
+            deadline.map(|time| self.events.push(time, Action::Effect(Effect::Unpark(key))));
+        let thread = &mut self.threads[key];
+        (thread.waits_for, thread.alarm) = (what, alarm);
+    }
+
+    #[inline]
+    pub(crate) fn cancel_alarm(&mut self, key: ThreadKey) {
+        if let Some(alarm) = self.threads[key].alarm.take() {
+            self.events.cancel(alarm);
+        }
+    }
+
+    #[inline]
+    pub(super) fn block(&mut self, key: ThreadKey) {
+        let thread = &mut self.threads[key];
+        thread.state = State::Blocked;
+        if std::mem::take(&mut thread.notified) {
+            self.make_ready(key);
+        }
+    }
+
+    #[inline]
+    pub(super) fn unpark(&mut self, key: ThreadKey) {
+        let Some(thread) = self.threads.get_mut(key) else { return };
+        thread.unparks = thread.unparks.wrapping_add(1);
+        match thread.state {
+            State::Blocked => self.make_ready(key),
+            State::Running | State::Busy(_) => thread.notified = true,
+            State::Idle | State::Ready => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn make_ready(&mut self, key: ThreadKey) {
+        let thread = &mut self.threads[key];
+        let host = thread.host;
+        if self.hosts[host].process.alive {
+            thread.state = State::Ready;
+            thread.ready_at = self.local;
+            self.queue_for_core(host, Ready::Thread(key));
+        }
+    }
+}

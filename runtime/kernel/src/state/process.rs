@@ -1,0 +1,26 @@
+//! What runs on a host, from one start to the next death.
+
+use crate::base::ids::{PoolKey, TaskKey, ThreadKey};
+
+#[derive(Default)]
+pub(crate) struct Process {
+    /// Counts the host's starts.
+    pub(crate) incarnation: u32,
+    pub(crate) alive: bool,
+    pub(crate) default_pool: Option<PoolKey>,
+    pub(crate) pools: Vec<PoolKey>,
+    pub(crate) threads: Vec<ThreadKey>,
+    /// Oldest first. Those that have ended are swept out in batches.
+    pub(crate) tasks: Vec<TaskKey>,
+    ended_tasks: usize,
+}
+
+impl Process {
+    pub(crate) fn note_ended_task(&mut self, is_live: impl Fn(TaskKey) -> bool) {
+        self.ended_tasks += 1;
+        if 4 * self.ended_tasks > 3 * self.tasks.len() {
+            self.tasks.retain(|&key| is_live(key));
+            self.ended_tasks = 0;
+        }
+    }
+}

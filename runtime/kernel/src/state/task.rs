@@ -1,0 +1,78 @@
+//! The life of a task.
+//!
+//! ```text
+//! Waiting --wake--> Ready --start--> Running --catch up--> Waiting, Ready, or removed
+//! ```
+//!
+//! A task stays `Running` until the world has caught up with its poll, so its clock never runs
+//! backwards, and nobody sees it finish early. It is in a queue exactly when it is `Ready`.
+
+use std::task::Waker;
+
+use super::sites::SiteIndex;
+use crate::base::ids::{OfTask, PoolKey, TaskId, ThreadKey};
+use crate::base::slab::Slab;
+use crate::poll::Storage;
+use crate::{HostId, Time};
+
+pub(crate) type Tasks = Slab<Task, OfTask>;
+
+/// The higher goes first.
+pub(crate) type Rank = u32;
+
+/// How a task is treated.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rules {
+    /// A panic that nobody collects is ignored.
+    pub(crate) lenient: bool,
+    /// Its only poll is the body of a spawned thread.
+    pub(crate) is_thread: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum State {
+    Waiting,
+    Ready,
+    Running { woken: bool },
+}
+
+pub(crate) struct Task {
+    pub(crate) id: TaskId,
+    pub(crate) state: State,
+    pub(crate) host: HostId,
+    pub(crate) site: SiteIndex,
+    /// In a run that ranks its tasks.
+    pub(crate) rank: Rank,
+    pub(crate) name: Option<&'static str>,
+    /// The pool that polls it, or `None` if it has a thread to itself.
+    pub(crate) pool: Option<PoolKey>,
+    /// The thread that polled it last.
+    pub(crate) thread: Option<ThreadKey>,
+    pub(crate) rules: Rules,
+    /// No other thread may poll it.
+    pub(crate) pinned: bool,
+    /// Its next poll drops the future.
+    pub(crate) aborted: bool,
+    /// The future is gone, though the world may not have caught up with that.
+    pub(crate) finished: bool,
+    pub(crate) ready_at: Time,
+    /// The latest time for which a wake has been stamped.
+    pub(crate) wake_ahead: Time,
+    /// `None` while the task is being polled, and once it has finished.
+    pub(crate) storage: Option<Storage>,
+    pub(crate) joiner: Option<Waker>,
+}
+
+impl Task {
+    /// Whether its future is intact, and not in the middle of a poll.
+    pub(crate) fn is_droppable(&self) -> bool {
+        self.storage.is_some()
+    }
+
+    /// Starts fetching the first `bytes` of its future into the processor's cache.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, bytes: usize) {
+        self.storage.iter().for_each(|storage| storage.prefetch(bytes));
+    }
+}

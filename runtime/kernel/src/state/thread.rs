@@ -1,0 +1,231 @@
+//! The life of a thread.
+//!
+//! ```text
+//! Idle --start--> Running --stop--> Busy --catch up--> Idle, Running or Blocked
+//!                    ^                                                     |
+//!                    +---------------start------- Ready <------wake--------+
+//! ```
+//!
+//! It holds a core exactly when it is `Running` or `Busy`.
+
+use std::ops::{Deref, DerefMut};
+
+use super::wake::Action;
+use crate::base::ids::{OfThread, PoolKey, TaskKey, ThreadId, ThreadKey};
+use crate::base::slab::{Key, Slab};
+use crate::memory::fiber::{Fiber, Fibers, Pause};
+use crate::{HostId, Time};
+
+/// With more threads than this, new workers share thread-locals, which take some KiB each.
+const MAX_RESIDENTS: usize = 2048;
+
+/// How to make a thread.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// What reports call it.
+    pub name: Option<String>,
+    /// Every thread gets at least 8 MiB.
+    pub stack_size: Option<usize>,
+}
+
+/// What a thread does once the world has caught up with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Then {
+    /// Run on, on the same core.
+    Resume,
+    /// The same. Should its process die first, it runs on then, to the end of its poll.
+    ResumeEvenIfDead,
+    /// Give up the core and wait to be woken.
+    Block,
+    /// Give up the core; the job is done.
+    Finish,
+}
+
+impl Then {
+    #[inline]
+    pub(crate) fn ends_step(self) -> bool {
+        matches!(self, Then::Block | Then::Finish)
+    }
+}
+
+/// Work that keeps a core busy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Held {
+    Until(Time, Key<ThreadKey>),
+    /// The host is paused.
+    Frozen {
+        nanos_left: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    Idle,
+    Ready,
+    Running,
+    Busy(Held),
+    Blocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Worker(PoolKey),
+    /// It serves one task, and exits with it.
+    Own,
+}
+
+pub(crate) struct Thread {
+    pub(crate) id: ThreadId,
+    pub(crate) name: Option<Box<str>>,
+    pub(crate) host: HostId,
+    position: u32,
+    pub(crate) role: Role,
+    pub(crate) state: State,
+    pub(crate) then: Then,
+    /// See [`set_lingering`](crate::thread::set_lingering).
+    pub(crate) lingers: bool,
+
+    /// `None` while it runs, and between the jobs of a thread that is not resident.
+    fiber: Option<Box<Fiber>>,
+    /// It has thread-locals of its own.
+    pub(crate) resident: bool,
+    /// A job has frames on its stack.
+    pub(crate) mid_job: bool,
+    pub(crate) task: Option<TaskKey>,
+    /// It counts as one of its pool's workers.
+    pub(crate) holds_slot: bool,
+    /// Ready tasks that are pinned to it.
+    pub(crate) awaited_by: Vec<TaskKey>,
+
+    pub(crate) spawns_into: Option<PoolKey>,
+    /// Within [`process::shared`](crate::process::shared).
+    pub(crate) sharing: bool,
+    pub(crate) untimed: bool,
+
+    /// It was woken while it was not blocked.
+    pub(crate) notified: bool,
+    pub(crate) unparks: u32,
+    pub(crate) waits_for: &'static str,
+    pub(crate) alarm: Option<Key<Action>>,
+    pub(crate) wake_ahead: Time,
+
+    pub(crate) ready_at: Time,
+    pub(crate) idle_since: Time,
+    pub(crate) core_since: Time,
+    pub(crate) step_start: Time,
+    pub(crate) clock_reads: u32,
+}
+
+pub(crate) struct Threads {
+    all: Slab<Thread, OfThread>,
+    spawned: u64,
+    fibers: &'static Fibers,
+    /// The fibers that workers take turns on once there are very many.
+    #[expect(clippy::vec_box, reason = "they move to and from threads at every poll")]
+    pub(crate) common_fibers: Vec<Box<Fiber>>,
+}
+
+impl Threads {
+    pub(crate) fn new(fibers: &'static Fibers) -> Threads {
+        Threads { all: Slab::default(), spawned: 0, fibers, common_fibers: Vec::new() }
+    }
+
+    pub(crate) fn fiber_for_worker(&self) -> Option<Fiber> {
+        (self.len() < MAX_RESIDENTS).then(|| self.fibers.make(0))
+    }
+
+    pub(crate) fn fiber_for(&self, options: &Options) -> Fiber {
+        self.fibers.make(options.stack_size.unwrap_or(0))
+    }
+
+    /// Adds a thread, also to the `roster` of its process.
+    pub(crate) fn add(
+        &mut self,
+        host: HostId,
+        roster: &mut Vec<ThreadKey>,
+        role: Role,
+        fiber: Option<Fiber>,
+        now: Time,
+    ) -> ThreadKey {
+        self.spawned += 1;
+        let key = self.all.insert(Thread {
+            id: ThreadId(self.spawned),
+            name: None,
+            host,
+            position: roster.len() as u32,
+            role,
+            state: State::Idle,
+            then: Then::Finish,
+            lingers: false,
+            resident: fiber.is_some(),
+            fiber: fiber.map(Box::new),
+            mid_job: false,
+            task: None,
+            holds_slot: false,
+            awaited_by: Vec::new(),
+            spawns_into: None,
+            sharing: false,
+            untimed: false,
+            notified: false,
+            unparks: 0,
+            waits_for: "",
+            alarm: None,
+            wake_ahead: Time::ZERO,
+            ready_at: now,
+            idle_since: now,
+            core_since: now,
+            step_start: now,
+            clock_reads: 0,
+        });
+        roster.push(key);
+        key
+    }
+
+    /// If it is in the middle of a job, that never goes on.
+    pub(crate) fn retire(&mut self, key: ThreadKey, roster: &mut Vec<ThreadKey>) {
+        let thread = self.all.remove(key).expect("a thread is removed once");
+        roster.swap_remove(thread.position as usize);
+        if let Some(&moved) = roster.get(thread.position as usize) {
+            self.all[moved].position = thread.position;
+        }
+        if let Some(fiber) = thread.fiber {
+            self.fibers.recycle(*fiber);
+        }
+    }
+
+    /// The thread's fiber, whether that is in the middle of a job, and the task for a new one.
+    #[inline]
+    pub(crate) fn take_fiber(&mut self, key: ThreadKey) -> (Box<Fiber>, bool, Option<TaskKey>) {
+        let thread = &mut self.all[key];
+        let fiber = (thread.fiber.take().or_else(|| self.common_fibers.pop()))
+            .unwrap_or_else(|| Box::new(self.fibers.make(0)));
+        (fiber, std::mem::replace(&mut thread.mid_job, true), thread.task)
+    }
+
+    #[inline]
+    pub(crate) fn return_fiber(&mut self, key: ThreadKey, fiber: Box<Fiber>, pause: Pause) {
+        let Some(thread) = self.all.get_mut(key) else { return self.fibers.recycle(*fiber) };
+        thread.mid_job = pause == Pause::Suspended;
+        if thread.resident || thread.mid_job {
+            thread.fiber = Some(fiber);
+        } else {
+            self.common_fibers.push(fiber);
+        }
+    }
+}
+
+impl Deref for Threads {
+    type Target = Slab<Thread, OfThread>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Self::Target {
+        &self.all
+    }
+}
+
+impl DerefMut for Threads {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.all
+    }
+}

@@ -1,0 +1,111 @@
+//! Simulated threads, and blocking.
+//!
+//! A thread runs until it blocks; there is no preemption. A spawned thread is a task whose only
+//! poll calls a closure.
+
+use std::ops::Range;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+pub use crate::base::ids::ThreadId;
+use crate::context::sim;
+pub use crate::memory::exit_hooks::{after_exit, at_exit, run_exit_hooks};
+use crate::memory::fiber;
+pub use crate::state::thread::Options;
+use crate::state::thread::Then;
+use crate::state::wake::Target;
+use crate::task::{JoinHandle, Spawn};
+use crate::{Time, clock, cpu};
+
+/// Sets whether the calling thread lingers, as the idle worker of another executor does. If its
+/// process dies meanwhile, it is woken, and runs on until it ends or waits again.
+pub fn set_lingering(lingers: bool) {
+    if let Some(thread) = sim().world().running_thread() {
+        thread.lingers = lingers;
+    }
+}
+
+/// Runs `f` on a new thread of the current process, for `pthread_create`.
+#[track_caller]
+pub fn spawn<T: 'static>(options: Options, f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
+    Spawn::new().site(crate::base::site::UNKNOWN).thread(options, f)
+}
+
+/// The calling thread.
+pub fn current() -> ThreadId {
+    sim().world().running_thread().map_or(ThreadId(0), |thread| thread.id)
+}
+
+/// Names the calling thread in reports.
+pub fn set_name(name: &str) {
+    if let Some(thread) = sim().world().running_thread() {
+        thread.name = Some(name.into());
+    }
+}
+
+/// The addresses of the calling thread's stack. A guard lies below them.
+pub fn stack() -> Range<usize> {
+    fiber::stack()
+}
+
+/// Blocks the calling thread until `future` is ready, or until `deadline`, which gives `None`.
+///
+/// The thread gives up its core but stays its pool's worker. `what` ends the sentence "waits
+/// for" in the report of a deadlock. In a dead process, this never returns if it has to wait.
+#[track_caller]
+pub fn block_on<F: Future>(
+    what: &'static str,
+    deadline: Option<Time>,
+    future: F,
+) -> Option<F::Output> {
+    let sim = sim();
+    let running = sim.world().running();
+    let waker =
+        running.map_or(Waker::noop().clone(), |key| sim.wakers.make(Target::thread(sim.id, key)));
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return Some(output);
+        }
+        if deadline.is_some_and(|deadline| clock::now() >= deadline) {
+            return None;
+        }
+        let Some(key) = running else {
+            panic!("an event cannot block, and this one waits for {what}; spawn a task instead");
+        };
+        cpu::uncharged(|| {
+            sim.world().set_alarm(key, what, deadline);
+            sim.suspend(Then::Block);
+            sim.world().cancel_alarm(key);
+        });
+    }
+}
+
+/// Blocks the calling thread for `duration`.
+#[track_caller]
+pub fn sleep(duration: Duration) {
+    block_on("a sleep to end", Some(clock::now() + duration), std::future::pending::<()>());
+}
+
+/// Gives up the core, and queues for one again.
+#[track_caller]
+pub fn yield_now() {
+    let sim = sim();
+    cpu::uncharged(|| {
+        let mut world = sim.world();
+        let Some(thread) = world.running_thread() else { return };
+        // An earlier wake may be meant for a `block_on` further up the stack.
+        let (earlier, unparks) = (std::mem::replace(&mut thread.notified, true), thread.unparks);
+        drop(world);
+        sim.suspend(Then::Block);
+        if let Some(thread) = sim.world().running_thread() {
+            thread.notified = earlier || thread.unparks != unparks;
+        }
+    });
+}
+
+/// Lets the pool go on with another worker for the rest of this poll, which is about to block.
+pub fn release_worker() {
+    sim().world().release_worker();
+}
