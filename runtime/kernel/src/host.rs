@@ -163,7 +163,7 @@ pub(crate) fn start_process(sim: &Sim, id: HostId) {
     let Some(process) = sim.world().add_process(id) else { return };
     sim.owners.tell(News::Started(process));
     let Some(Boot { make, site }) = sim.world().hosts()[id].boot.clone() else { return };
-    Spawn::new().site(site).name("boot").place(Place::Main(id)).spawn(async move {
+    Spawn::new().site(site).name("boot").pinned().place(Place::Main(id)).spawn(async move {
         let future = make.borrow_mut()();
         if let Err(message) = future.await {
             cpu::uncharged(|| self::sim().world().boot_failed(process, &message));

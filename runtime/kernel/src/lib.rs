@@ -24,6 +24,7 @@ mod backtrace;
 mod config;
 mod costs;
 mod failure;
+mod join_error;
 mod journal;
 mod legacy;
 mod owners;

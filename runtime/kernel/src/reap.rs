@@ -27,8 +27,7 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
     unfinished.into_iter().for_each(|thread| run_dead(sim, thread));
     drop_tasks(sim, id);
     while let Some(key) = { sim.world().hosts()[id].process.threads.last().copied() } {
-        let resident = sim.world().threads()[key].resident;
-        if resident { run_dead(sim, key) } else { sim.world().remove_thread(key) }
+        run_dead(sim, key);
     }
     // Joiners learn of the deaths only now, so that no destructor above returns from a join.
     drop(sim.update(|world| world.remove_process(id)));
@@ -53,7 +52,7 @@ fn drop_tasks(sim: &'static Sim, id: HostId) {
     }
     drop(world);
     for task in tasks {
-        if sim.world().tasks()[task].is_droppable() {
+        if sim.world().tasks()[task].storage.is_some() {
             let thread = sim.world().abort_dead(task);
             run_dead(sim, thread);
         }

@@ -104,6 +104,7 @@ fn simulate<F: Future>(
     // SAFETY: only this run's fibers and events get the reference, and none outlasts this call.
     let sim: &'static Sim = unsafe { &*std::ptr::from_ref(&sim) };
     sim.enter();
+    let _heap = crate::heap::claim();
     let _exposed = crate::watch::expose(sim);
 
     for (name, cores) in [("<shared>", usize::MAX), ("test", cores)] {
@@ -114,8 +115,9 @@ fn simulate<F: Future>(
         value.set(Some(body().await));
         sim.world().verdict.pass();
     };
+    let spawn = spawn.name("test body").pinned().place(Place::Main(HostId::TEST));
     // SAFETY: `value`, and whatever `body` borrows, outlive the teardown below.
-    drop(unsafe { spawn.name("test body").place(Place::Main(HostId::TEST)).spawn_borrowing(test) });
+    drop(unsafe { spawn.spawn_borrowing(test) });
     scheduler::run(&sim.world, Loop { sim, inbox: &inbox });
 
     let failure = failure(sim);
@@ -208,9 +210,6 @@ fn tear_down(sim: &'static Sim) {
     sim.world().stop_recording();
     let hosts = sim.world().hosts().ids();
     for host in hosts.rev() {
-        if host == HostId::SHARED {
-            sim.world().adopt_common_fibers();
-        }
         sim.guarded(|| _ = reap::end_process(sim, host, End::Crash));
         let boot = sim.world().host_mut(host).boot.take();
         sim.guarded(|| drop(boot));

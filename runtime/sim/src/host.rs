@@ -205,7 +205,7 @@ impl Host {
     /// Awaiting the handle gives an error if the task panicked, or if the host was down or died.
     #[track_caller]
     pub fn spawn<F: Future + 'static>(&self, future: F) -> JoinHandle<F::Output> {
-        Spawn::new().host(self.id_for("`Host::spawn`")).spawn(future)
+        Spawn::new().host(self.id_for("`Host::spawn`")).pinned().spawn(future)
     }
 
     /// Whether its process is running, or paused.

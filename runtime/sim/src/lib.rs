@@ -84,8 +84,8 @@ pub mod __private {
 
 /// Starts a task on the caller's host.
 ///
-/// The future need not be `Send`, because simulated threads run one at a time. On a host with
-/// several cores it moves to another worker when its own is busy.
+/// The future need not be `Send`, for it stays on the thread that polls it first. On a host with
+/// several cores no other task uses that thread meanwhile, so it runs whenever a core is free.
 ///
 /// ```
 /// # sim::Builder::new().run(|| async {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::park::Bell;
+use crate::park::Notify;
 use crate::{lock, misuse};
 
 /// Names a timer. Timers fire in this order: by when they are due, then by when they were set.
@@ -50,13 +50,13 @@ pub(crate) struct Clock {
     /// Where the millisecond grid starts.
     origin: Instant,
     /// Tells a parked driver that it has to look again.
-    driver: Arc<Bell>,
+    driver: Arc<Notify>,
     turns: AtomicU64,
     state: Mutex<State>,
 }
 
 impl Clock {
-    pub(crate) fn new(start_paused: bool, driver: Arc<Bell>) -> Self {
+    pub(crate) fn new(start_paused: bool, driver: Arc<Notify>) -> Self {
         let origin = Instant::now();
         let hands = if start_paused { Hands::Paused(origin) } else { Hands::True };
         let state = Mutex::new(State { hands, timers: BTreeMap::new(), timers_set: 0 });
@@ -94,7 +94,7 @@ impl Clock {
 
     /// Has the driver look again whether a paused clock may jump.
     pub(crate) fn job_ended(&self) {
-        self.driver.ring_if_awaited();
+        self.driver.notify_waiters();
     }
 
     /// The first line of the millisecond grid that is not before `deadline`.
@@ -110,7 +110,7 @@ impl Clock {
         let replaced = state.timers.insert(key, waker.clone());
         drop(state);
         if replaced.is_none() {
-            self.driver.ring_if_awaited();
+            self.driver.notify_waiters();
         }
         key
     }
@@ -170,7 +170,7 @@ impl Clock {
 
     fn set_hands(&self, hands: Hands) {
         lock(&self.state).hands = hands;
-        self.driver.ring_if_awaited();
+        self.driver.notify_waiters();
     }
 }
 

@@ -3,66 +3,63 @@
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Release};
-use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 
+use futures::task::AtomicWaker;
 use sim_kernel::{Time, process, thread};
 
-use crate::{context, coop, lock};
+use crate::{context, coop};
 
 /// What a deadlock report says that a caller of `block_on` waits for.
 pub(crate) const BLOCK_ON: &str = "the future that it gave to `block_on`";
 
 /// A waker that remembers being called, and that one simulated thread can wait for.
 #[derive(Debug, Default)]
-pub(crate) struct Bell {
-    rung: AtomicBool,
-    listener: Mutex<Option<Waker>>,
+pub(crate) struct Notify {
+    permit: AtomicBool,
+    waiter: AtomicWaker,
 }
 
-impl Bell {
-    pub(crate) fn ring(&self) {
-        self.rung.store(true, Release);
-        let listener = lock(&self.listener).take();
-        if let Some(listener) = listener {
-            listener.wake();
+impl Notify {
+    pub(crate) fn notify_one(&self) {
+        self.permit.store(true, Release);
+        self.waiter.wake();
+    }
+
+    /// Only if somebody is waiting now, for news that whoever comes later looks up anyway.
+    pub(crate) fn notify_waiters(&self) {
+        if let Some(waiter) = self.waiter.take() {
+            self.permit.store(true, Release);
+            waiter.wake();
         }
     }
 
-    /// Rings only if somebody is waiting now, for news that whoever comes later looks up anyway.
-    pub(crate) fn ring_if_awaited(&self) {
-        if lock(&self.listener).is_some() {
-            self.ring();
-        }
+    pub(crate) fn take_permit(&self) -> bool {
+        self.permit.swap(false, AcqRel)
     }
 
-    /// Forgets a ring, and says whether there was one.
-    pub(crate) fn silence(&self) -> bool {
-        self.rung.swap(false, AcqRel)
-    }
-
-    /// Blocks until the bell has rung and silences it. False if `deadline` came first.
+    /// Blocks until it can take the permit. False if `deadline` came first.
     pub(crate) fn wait(&self, what: &'static str, deadline: Option<Time>) -> bool {
-        let ring = poll_fn(|cx| {
-            // Before looking, since a thread outside the simulation may ring at any moment.
-            *lock(&self.listener) = Some(cx.waker().clone());
-            if self.silence() { Poll::Ready(()) } else { Poll::Pending }
+        scopeguard::defer!(drop(self.waiter.take()));
+        let notified = poll_fn(|cx| {
+            // Before looking, since a thread outside the simulation may notify at any moment.
+            self.waiter.register(cx.waker());
+            if self.take_permit() { Poll::Ready(()) } else { Poll::Pending }
         });
-        let rung = thread::block_on(what, deadline, ring).is_some();
-        *lock(&self.listener) = None;
-        rung
+        thread::block_on(what, deadline, notified).is_some()
     }
 }
 
-impl Wake for Bell {
+impl Wake for Notify {
     fn wake(self: Arc<Self>) {
-        self.ring();
+        self.notify_one();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
-        self.ring();
+        self.notify_one();
     }
 }
 

@@ -5,14 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_short;
-use std::future::poll_fn;
 use std::os::fd::RawFd;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{LazyLock, Mutex};
-use std::task::{Poll, Waker};
+use std::task::Waker;
 use std::time::Duration;
+
+use futures::channel::oneshot;
 
 use super::{pace, real_time};
 use crate::{clock, outside, thread};
@@ -76,29 +75,18 @@ pub fn wake_watchers(fd: RawFd) {
 pub fn aside<R: Send>(call: impl FnOnce() -> R + Send) -> R {
     let began = clock::now();
     waits(|waits| (waits.calls, waits.is_fresh) = (waits.calls + 1, true));
-    let returned = &AtomicBool::new(false);
-    let (mut call, mut helper) = (Some(call), None);
-    let wait = poll_fn(|context| {
-        if let Some(call) = call.take() {
-            let waker = context.waker().clone();
-            let job = move || {
-                let began_really = real_time();
-                let result = call();
-                // A call that timed out must be seen to have taken that long.
-                pace::jump_to(began + (real_time() - began_really));
-                returned.store(true, Release);
-                waker.wake();
-                result
-            };
-            // SAFETY: the thread is joined below. A simulated thread that dies first keeps its
-            // stack for good.
-            helper = Some(outside(|| unsafe { std::thread::Builder::new().spawn_unchecked(job) }));
-        }
-        let failed = matches!(helper, Some(Err(_)));
-        if failed || returned.load(Acquire) { Poll::Ready(()) } else { Poll::Pending }
-    });
-    thread::block_on("a call to the real system", None, wait);
-    let helper = helper.expect("it has been polled").expect("could not start a real thread");
+    let (returned, has_returned) = oneshot::channel::<()>();
+    let job = move || {
+        let (_returned, began_really) = (returned, real_time());
+        let result = call();
+        // A call that timed out must be seen to have taken that long.
+        pace::jump_to(began + (real_time() - began_really));
+        result
+    };
+    // SAFETY: the thread is joined below. A simulated thread that dies first keeps its stack.
+    let helper = outside(|| unsafe { std::thread::Builder::new().spawn_unchecked(job) });
+    thread::block_on("a call to the real system", None, has_returned);
+    let helper = helper.expect("could not start a real thread");
     let result = outside(|| helper.join()).expect("a system call does not panic");
     waits(|waits| waits.calls -= 1);
     result

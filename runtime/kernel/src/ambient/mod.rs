@@ -91,7 +91,9 @@ pub fn join() {
     inbox::post(|other| other == id, Message::Adopt(Adopted(fiber)));
     guest.await_turn();
     STAY.with(|stay| _ = stay.set(Stay { guest, visit: Some(Visit::begin()) }));
+    let own = std::thread::current();
     sim.enter();
+    thread::set_name(own.name().unwrap_or_default());
 }
 
 /// Whether any thread has joined. Works anywhere.

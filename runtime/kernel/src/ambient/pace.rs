@@ -8,18 +8,22 @@
 //! brings even a simulation that is never idle back here.
 
 use std::cell::Cell;
+use std::io::Write;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::family::{self, Guests};
 use super::{machine, real_time};
-use crate::Time;
 use crate::context::Sim;
+use crate::{HostId, Time, outside, stuck};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The most virtual time between two looks at the machine.
 const STRIDE: Duration = Duration::from_micros(200);
+
+const NO_LOOPBACK: &str = "note: this machine has no loopback interface, so a runtime's sockets are \
+    simulated and cannot reach those opened before it; try `ip link set lo up`";
 
 /// See [`jump_to`].
 static EARLIEST: AtomicU64 = AtomicU64::new(0);
@@ -32,7 +36,7 @@ thread_local! {
 }
 
 /// What the ambient simulation does when nothing is due within its time limit.
-pub(super) fn keep_pace(sim: &Sim) {
+pub(super) fn keep_pace(sim: &'static Sim) {
     let mut world = sim.world();
     let has_mail = world.read_inbox();
     let (now, next) = (world.now(), world.next_due());
@@ -42,12 +46,18 @@ pub(super) fn keep_pace(sim: &Sim) {
     }
     drop(world);
 
+    // Only a real thread could end such a wait, and it may never.
+    let may_hang = next == Time::MAX && !machine::is_awaited() && SILENCE.get() < PATIENCE;
     let began = real_time();
-    let news = machine::listen(how_long_to_listen(now, next, began));
+    let news =
+        machine::listen(if may_hang { PATIENCE } else { how_long_to_listen(now, next, began) });
     let ended = real_time();
     SILENCE.set(if news.is_some() { Duration::ZERO } else { SILENCE.get() + (ended - began) });
     let reached = if news.is_some() { next.min(now + (ended - began)) } else { next };
     if reached == Time::MAX {
+        if may_hang {
+            report_hang(sim);
+        }
         return;
     }
     LAST_LOOK.set((reached, ended));
@@ -55,6 +65,32 @@ pub(super) fn keep_pace(sim: &Sim) {
     world.to_wake.extend(news.into_iter().flatten());
     world.advance_to(reached);
     world.time_limit = reached + STRIDE;
+}
+
+/// Says who waits, and goes on waiting, as tokio would.
+fn report_hang(sim: &'static Sim) {
+    let mut lines = Vec::new();
+    let threads = sim.world().hosts()[HostId::TEST].process.threads.clone();
+    for key in threads {
+        let world = sim.world();
+        let thread = &world.threads()[key];
+        if thread.task.is_none() && thread.mid_job {
+            let (name, what) = (thread.name.clone().unwrap_or_default(), thread.waits_for);
+            drop(world);
+            lines.push(format!("thread {name:?} waits for {what}{}", stuck::place_of(sim, key)));
+        }
+    }
+    if lines.is_empty() {
+        return;
+    }
+    // The first is the simulation's own body.
+    lines.extend(stuck::waiters(sim).iter().skip(1).take(100).map(ToString::to_string));
+    if !super::is_on_machine() {
+        lines.push(NO_LOOPBACK.to_owned());
+    }
+    let report = format!("sim: nothing has happened for {PATIENCE:?}:\n  {}\n", lines.join("\n  "));
+    // Not `eprint!`, which the test that started this thread may be capturing.
+    let _ = outside(|| std::io::stderr().write_all(report.as_bytes()));
 }
 
 /// The real time that must pass before the clock goes from `now` to `next`.

@@ -72,7 +72,7 @@ struct Slot<T> {
     value: Option<T>,
 }
 
-/// Values by [`Key`]. Indexing is for keys that are known to be live.
+/// Values by [`Key`]. Indexing with a stale key panics.
 pub struct Slab<T, K = T> {
     keys: PhantomData<Key<K>>,
     slots: Vec<Slot<T>>,
@@ -174,15 +174,24 @@ impl<T, K> Index<Key<K>> for Slab<T, K> {
 
     #[inline(always)]
     fn index(&self, key: Key<K>) -> &T {
-        debug_assert!(self.get(key).is_some(), "stale key");
-        self.slots[key.index as usize].value.as_ref().expect("stale key")
+        self.get(key).expect("stale key")
     }
 }
 
 impl<T, K> IndexMut<Key<K>> for Slab<T, K> {
     #[inline(always)]
     fn index_mut(&mut self, key: Key<K>) -> &mut T {
-        debug_assert!(self.get(key).is_some(), "stale key");
-        self.slots[key.index as usize].value.as_mut().expect("stale key")
+        self.get_mut(key).expect("stale key")
     }
+}
+
+#[cfg(test)]
+#[test]
+#[should_panic = "stale key"]
+fn a_stale_key_does_not_reach_the_next_value_in_its_slot() {
+    let mut slab = Slab::<u8>::default();
+    let stale = slab.insert(1);
+    slab.remove(stale);
+    slab.insert(2);
+    slab[stale] = 3;
 }

@@ -2,11 +2,16 @@
 //!
 //! Hashers such as `ahash` mix addresses into their seeds, and programs sort by them. The libc
 //! shim sends `malloc` here while [`is_active`]; the harness and observers stay on libc's heap.
-//! There is no locking: the process runs one simulation, and that runs one thread at a time.
+//!
+//! There is no lock. One run at a time has the heap, and its threads take turns. What anybody else
+//! frees goes on a list of its own, which the run collects.
 
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use crate::current;
 
 const PREFERRED_BASE: usize = 0x1000_0000_0000;
 const SPAN: usize = 1 << 37;
@@ -23,6 +28,12 @@ const MIN_ALIGN: usize = 16;
 /// Where the heap is mapped, or `usize::MAX - SPAN` before it is, which no pointer is near.
 static BASE: AtomicUsize = AtomicUsize::new(UNMAPPED);
 const UNMAPPED: usize = usize::MAX - SPAN;
+
+/// The address of the run that has the heap.
+static USER: AtomicUsize = AtomicUsize::new(NOBODY);
+const NOBODY: usize = usize::MAX;
+/// A list threaded through the blocks that were freed outside that run.
+static FREED_OUTSIDE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
 
 #[derive(Clone, Copy)]
 struct Class {
@@ -44,7 +55,7 @@ struct Heap {
 
 struct Shared(UnsafeCell<Heap>);
 
-// SAFETY: the caller of `activate` promises that one thread at a time uses the heap.
+// SAFETY: only the threads of `USER` change it, and they take turns.
 unsafe impl Sync for Shared {}
 
 static HEAP: Shared = Shared(UnsafeCell::new(Heap {
@@ -72,8 +83,7 @@ fn size_of_class(class: usize) -> usize {
 /// Maps the heap, and makes thread stacks start at fixed addresses too.
 ///
 /// # Safety
-/// From now on this process may run one simulation only, and memory allocated in it may be
-/// freed by only one real thread at a time.
+/// No other thread may run meanwhile.
 pub unsafe fn activate() {
     if is_mapped() {
         return;
@@ -91,10 +101,17 @@ pub(crate) fn is_mapped() -> bool {
     BASE.load(Relaxed) != UNMAPPED
 }
 
+/// Gives the heap to the caller's run until the result is dropped, if it is mapped and free.
+pub(crate) fn claim() -> Option<impl Sized> {
+    let claimed = is_mapped()
+        && USER.compare_exchange(NOBODY, current::get().addr(), Acquire, Relaxed).is_ok();
+    claimed.then(|| scopeguard::guard((), |()| USER.store(NOBODY, Release)))
+}
+
 /// Whether the calling thread should allocate from this heap. Works anywhere.
 #[inline]
 pub fn is_active() -> bool {
-    is_mapped() && crate::inside()
+    current::get().addr() == USER.load(Relaxed)
 }
 
 /// Whether `pointer` came from this heap. Works anywhere.
@@ -106,7 +123,7 @@ pub fn owns(pointer: *const u8) -> bool {
 /// A block of at least `size` bytes, or null if there is no room.
 ///
 /// # Safety
-/// The heap must be activated, and `align` a power of two.
+/// The heap must be [active](is_active), and `align` a power of two.
 #[inline]
 pub unsafe fn allocate(size: usize, align: usize) -> *mut u8 {
     if size > SPAN / 4 || align > SPAN / 4 {
@@ -115,6 +132,9 @@ pub unsafe fn allocate(size: usize, align: usize) -> *mut u8 {
     // Blocks whose size is a power of two are aligned to it.
     let size = if align > MIN_ALIGN { size.max(align).next_power_of_two() } else { size };
     let index = class_of(size);
+    if !FREED_OUTSIDE.load(Relaxed).is_null() {
+        collect();
+    }
     // SAFETY: one thread at a time uses the heap, and nothing here re-enters it.
     let heap = unsafe { &mut *HEAP.0.get() };
     let block = heap.classes[index].freed;
@@ -129,10 +149,10 @@ pub unsafe fn allocate(size: usize, align: usize) -> *mut u8 {
 /// Like [`allocate`] with the least alignment, and zeroed. Large blocks stay untouched.
 ///
 /// # Safety
-/// The heap must be activated.
+/// The heap must be [active](is_active).
 #[inline]
 pub unsafe fn allocate_zeroed(size: usize) -> *mut u8 {
-    // SAFETY: the heap is activated, and the block holds `size` bytes.
+    // SAFETY: the heap is active, and the block holds `size` bytes.
     unsafe {
         let block = allocate(size, MIN_ALIGN);
         if !block.is_null() && size < RETURNED_FROM {
@@ -142,14 +162,21 @@ pub unsafe fn allocate_zeroed(size: usize) -> *mut u8 {
     }
 }
 
-/// Frees a block.
+/// Frees a block. Works anywhere.
 ///
 /// # Safety
 /// `block` must be a live block of this heap.
 #[inline]
 pub unsafe fn release(block: *mut u8) {
-    // SAFETY: one thread at a time uses the heap, and the block is ours again to write to.
+    // SAFETY: the block is ours again to write to, and only the active heap is changed.
     unsafe {
+        if !is_active() {
+            FREED_OUTSIDE.update(Release, Relaxed, |next| {
+                block.cast::<*mut u8>().write(next);
+                block
+            });
+            return;
+        }
         let index = class_of_block(block);
         let size = size_of_class(index);
         if size >= RETURNED_FROM {
@@ -158,6 +185,18 @@ pub unsafe fn release(block: *mut u8) {
         let class = &mut (*HEAP.0.get()).classes[index];
         block.cast::<*mut u8>().write(class.freed);
         class.freed = block;
+    }
+}
+
+#[cold]
+fn collect() {
+    let mut block = FREED_OUTSIDE.swap(null_mut(), Acquire);
+    while !block.is_null() {
+        // SAFETY: `release` listed the block, and wrote the link into its first word.
+        unsafe {
+            let next = block.cast::<*mut u8>().read();
+            release(std::mem::replace(&mut block, next));
+        }
     }
 }
 

@@ -95,6 +95,9 @@ impl World {
             return false;
         };
         thread.task = None;
+        if self.tasks[task].rules.pinned {
+            self.reserve_worker(pool, key, task);
+        }
         self.settle(task);
         if self.keep_worker(pool, key) {
             return true;

@@ -86,7 +86,8 @@ impl World {
         let worker =
             match (pool.idle.iter().rposition(|&idle| Some(idle) == task.thread), task.thread) {
                 (Some(position), _) => Some(pool.idle.swap_remove(position)),
-                (None, Some(away)) if task.pinned => {
+                (None, Some(own)) if task.rules.pinned && self.threads[own].reserved => Some(own),
+                (None, Some(away)) if task.rules.pinned => {
                     self.threads[away].awaited_by.push(task_key);
                     None
                 }
@@ -100,6 +101,16 @@ impl World {
         }
         self.list_pool(key);
         Some((task_key, worker?))
+    }
+
+    /// A pinned task must not wait for its thread while another core is free. So where there are
+    /// several, it keeps the thread until it ends, and the pool makes another.
+    #[inline(never)]
+    pub(super) fn reserve_worker(&mut self, pool: PoolKey, worker: ThreadKey, task: TaskKey) {
+        let (pool, task) = (&mut self.pools[pool], &self.tasks[task]);
+        let keeps = !task.finished && self.hosts[pool.host].cores.count > 1;
+        let kept = std::mem::replace(&mut self.threads[worker].reserved, keeps);
+        pool.reserved = pool.reserved + u32::from(keeps) - u32::from(kept);
     }
 
     /// Lets another thread take the running one's place among its pool's workers.
@@ -117,7 +128,9 @@ impl World {
     pub(super) fn return_worker(&mut self, key: PoolKey, worker: ThreadKey) {
         let (pool, thread) = (&mut self.pools[key], &mut self.threads[worker]);
         thread.state = State::Idle;
-        pool.idle.push(worker);
+        if !thread.reserved {
+            pool.idle.push(worker);
+        }
         pool.free_workers += u32::from(std::mem::take(&mut thread.holds_slot));
         if !thread.awaited_by.is_empty() {
             pool.ready.extend(thread.awaited_by.drain(..));

@@ -50,11 +50,11 @@ impl World {
         let thread = &self.threads[key];
         let host = &self.hosts[thread.host];
         let is_free = thread.holds_slot && thread.awaited_by.is_empty() && !host.cores.paused;
-        if !is_free || !host.cores.ready.is_empty() {
+        if !is_free || self.pools[pool].reserved > 0 || !host.cores.ready.is_empty() {
             return false;
         }
         let Some(task) = self.pop_ready(pool) else { return false };
-        if self.tasks[task].pinned && self.tasks[task].thread != Some(key) {
+        if self.tasks[task].rules.pinned && self.tasks[task].thread != Some(key) {
             self.pools[pool].ready.push_front(task);
             return false;
         }

@@ -55,7 +55,6 @@ impl World {
         let Some((host, pool)) = place.filter(|(host, _)| self.hosts[*host].process.alive) else {
             return (id, None);
         };
-        let pinned = matches!(spawn.place, Place::Main(_));
         let thread = match spawn.place {
             Place::Thread(options) => Some(self.add_spawned_thread(host, options)),
             _ => None,
@@ -70,7 +69,6 @@ impl World {
             pool,
             thread,
             rules: spawn.rules,
-            pinned,
             aborted: false,
             finished: false,
             ready_at: Time::ZERO,

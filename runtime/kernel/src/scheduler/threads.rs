@@ -9,34 +9,23 @@ use crate::state::wake::{Action, Effect};
 use crate::{HostId, Time};
 
 impl World {
-    pub(super) fn add_thread(
-        &mut self,
-        host: HostId,
-        role: Role,
-        fiber: Option<Fiber>,
-    ) -> ThreadKey {
+    pub(super) fn add_thread(&mut self, host: HostId, role: Role, fiber: Fiber) -> ThreadKey {
         self.threads.add(host, &mut self.hosts[host].process.threads, role, fiber, self.now)
     }
 
     pub(super) fn add_worker(&mut self, host: HostId, role: Role) -> ThreadKey {
-        self.add_thread(host, role, self.threads.fiber_for_worker())
+        self.add_thread(host, role, self.threads.fibers.make(0))
     }
 
     pub(super) fn add_spawned_thread(&mut self, host: HostId, options: Options) -> ThreadKey {
-        let key = self.add_thread(host, Role::Own, Some(self.threads.fiber_for(&options)));
+        let fiber = self.threads.fibers.make(options.stack_size.unwrap_or(0));
+        let key = self.add_thread(host, Role::Own, fiber);
         self.threads[key].name = options.name.map(String::into_boxed_str);
         key
     }
 
-    /// Gives the common fibers threads to exit on.
-    pub(crate) fn adopt_common_fibers(&mut self) {
-        while let Some(fiber) = self.threads.common_fibers.pop() {
-            self.add_thread(HostId::SHARED, Role::Own, Some(*fiber));
-        }
-    }
-
     /// If it is in the middle of a job, that never goes on.
-    pub(crate) fn remove_thread(&mut self, key: ThreadKey) {
+    pub(super) fn remove_thread(&mut self, key: ThreadKey) {
         self.cancel_alarm(key);
         let host = self.threads[key].host;
         self.threads.retire(key, &mut self.hosts[host].process.threads);
@@ -47,7 +36,9 @@ impl World {
     #[inline]
     pub(crate) fn enter_thread(&mut self, key: ThreadKey) -> (Box<Fiber>, bool, Option<TaskKey>) {
         self.running = Some(key);
-        self.threads.take_fiber(key)
+        let thread = &mut self.threads[key];
+        let fiber = thread.fiber.take().expect("a thread runs once at a time");
+        (fiber, std::mem::replace(&mut thread.mid_job, true), thread.task)
     }
 
     /// Undoes that. `outer` is the thread that ran before.
@@ -60,7 +51,10 @@ impl World {
         outer: Option<ThreadKey>,
     ) {
         self.running = outer;
-        self.threads.return_fiber(key, fiber, pause);
+        let Some(thread) = self.threads.get_mut(key) else {
+            return self.threads.fibers.recycle(*fiber);
+        };
+        (thread.fiber, thread.mid_job) = (Some(fiber), pause == Pause::Suspended);
     }
 
     /// The thread is about to block, waiting for `what`.

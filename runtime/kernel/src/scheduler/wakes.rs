@@ -98,7 +98,7 @@ impl World {
                 Message::Wake(target) => self.wake(target),
                 Message::Abort(task) => self.abort_task(task),
                 Message::Adopt(real) => {
-                    let key = self.add_thread(HostId::TEST, Role::Own, Some(real.0));
+                    let key = self.add_thread(HostId::TEST, Role::Own, real.0);
                     self.threads[key].mid_job = true;
                     self.make_ready(key);
                 }

@@ -40,6 +40,8 @@ pub(crate) struct Pool {
     pub(crate) is_driven: bool,
     /// Workers are made when they are first needed.
     pub(crate) idle: SmallVec<[ThreadKey; 2]>,
+    /// How many threads are each kept for one pinned task.
+    pub(crate) reserved: u32,
     /// It is in its host's ready list.
     pub(crate) listed: bool,
     /// The driver.
@@ -60,6 +62,7 @@ impl Pool {
             free_workers: workers,
             is_driven: workers == 0,
             idle: SmallVec::new(),
+            reserved: 0,
             listed: false,
             waiter: None,
             dispatcher: None,

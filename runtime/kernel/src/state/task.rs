@@ -7,12 +7,17 @@
 //! A task stays `Running` until the world has caught up with its poll, so its clock never runs
 //! backwards, and nobody sees it finish early. It is in a queue exactly when it is `Ready`.
 
-use std::task::Waker;
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::task::{Context, Poll, Waker};
+
+use async_task::Runnable;
 
 use super::sites::SiteIndex;
 use crate::base::ids::{OfTask, PoolKey, TaskId, ThreadKey};
 use crate::base::slab::Slab;
-use crate::poll::Storage;
+use crate::join_error::JoinError;
+use crate::prefetch::fetch;
 use crate::{HostId, Time};
 
 pub(crate) type Tasks = Slab<Task, OfTask>;
@@ -25,6 +30,8 @@ pub(crate) type Rank = u32;
 pub(crate) struct Rules {
     /// A panic that nobody collects is ignored.
     pub(crate) lenient: bool,
+    /// Only the thread that polled it first may poll it.
+    pub(crate) pinned: bool,
     /// Its only poll is the body of a spawned thread.
     pub(crate) is_thread: bool,
 }
@@ -50,8 +57,6 @@ pub(crate) struct Task {
     /// The thread that polled it last.
     pub(crate) thread: Option<ThreadKey>,
     pub(crate) rules: Rules,
-    /// No other thread may poll it.
-    pub(crate) pinned: bool,
     /// Its next poll drops the future.
     pub(crate) aborted: bool,
     /// The future is gone, though the world may not have caught up with that.
@@ -65,14 +70,30 @@ pub(crate) struct Task {
 }
 
 impl Task {
-    /// Whether its future is intact, and not in the middle of a poll.
-    pub(crate) fn is_droppable(&self) -> bool {
-        self.storage.is_some()
-    }
-
     /// Starts fetching the first `bytes` of its future into the processor's cache.
     #[inline(always)]
     pub(crate) fn prefetch(&self, bytes: usize) {
-        self.storage.iter().for_each(|storage| storage.prefetch(bytes));
+        match &self.storage {
+            Some(Storage::New(runnable)) => fetch(runnable.metadata(), bytes),
+            Some(Storage::Started(stage, _)) => fetch(stage.as_ptr(), bytes),
+            None => {}
+        }
     }
+}
+
+/// The kernel's hold on the one allocation of a task, which is `async-task`'s.
+///
+/// That crate's wakers merge wakes, and each of its polls takes three atomic exchanges. So it makes
+/// only the first poll and the one that hands over the result. Those between go to the stage.
+pub(crate) enum Storage {
+    New(Runnable),
+    /// The waker keeps the stage in place, and is woken when that has the result.
+    Started(NonNull<dyn Stage>, Waker),
+}
+
+/// A future, and then its result. All that is compiled once for each type of future.
+pub(crate) trait Stage {
+    fn advance(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()>;
+    /// Drops the future, or its output.
+    fn fail(self: Pin<&mut Self>, error: JoinError);
 }

@@ -13,11 +13,8 @@ use std::ops::{Deref, DerefMut};
 use super::wake::Action;
 use crate::base::ids::{OfThread, PoolKey, TaskKey, ThreadId, ThreadKey};
 use crate::base::slab::{Key, Slab};
-use crate::memory::fiber::{Fiber, Fibers, Pause};
+use crate::memory::fiber::{Fiber, Fibers};
 use crate::{HostId, Time};
-
-/// With more threads than this, new workers share thread-locals, which take some KiB each.
-const MAX_RESIDENTS: usize = 2048;
 
 /// How to make a thread.
 #[derive(Clone, Debug, Default)]
@@ -85,15 +82,15 @@ pub(crate) struct Thread {
     /// See [`set_lingering`](crate::thread::set_lingering).
     pub(crate) lingers: bool,
 
-    /// `None` while it runs, and between the jobs of a thread that is not resident.
-    fiber: Option<Box<Fiber>>,
-    /// It has thread-locals of its own.
-    pub(crate) resident: bool,
+    /// `None` while it runs.
+    pub(crate) fiber: Option<Box<Fiber>>,
     /// A job has frames on its stack.
     pub(crate) mid_job: bool,
     pub(crate) task: Option<TaskKey>,
     /// It counts as one of its pool's workers.
     pub(crate) holds_slot: bool,
+    /// It is kept for the pinned task that it polled last, and polls no other.
+    pub(crate) reserved: bool,
     /// Ready tasks that are pinned to it.
     pub(crate) awaited_by: Vec<TaskKey>,
 
@@ -119,23 +116,12 @@ pub(crate) struct Thread {
 pub(crate) struct Threads {
     all: Slab<Thread, OfThread>,
     spawned: u64,
-    fibers: &'static Fibers,
-    /// The fibers that workers take turns on once there are very many.
-    #[expect(clippy::vec_box, reason = "they move to and from threads at every poll")]
-    pub(crate) common_fibers: Vec<Box<Fiber>>,
+    pub(crate) fibers: &'static Fibers,
 }
 
 impl Threads {
     pub(crate) fn new(fibers: &'static Fibers) -> Threads {
-        Threads { all: Slab::default(), spawned: 0, fibers, common_fibers: Vec::new() }
-    }
-
-    pub(crate) fn fiber_for_worker(&self) -> Option<Fiber> {
-        (self.len() < MAX_RESIDENTS).then(|| self.fibers.make(0))
-    }
-
-    pub(crate) fn fiber_for(&self, options: &Options) -> Fiber {
-        self.fibers.make(options.stack_size.unwrap_or(0))
+        Threads { all: Slab::default(), spawned: 0, fibers }
     }
 
     /// Adds a thread, also to the `roster` of its process.
@@ -144,7 +130,7 @@ impl Threads {
         host: HostId,
         roster: &mut Vec<ThreadKey>,
         role: Role,
-        fiber: Option<Fiber>,
+        fiber: Fiber,
         now: Time,
     ) -> ThreadKey {
         self.spawned += 1;
@@ -157,11 +143,11 @@ impl Threads {
             state: State::Idle,
             then: Then::Finish,
             lingers: false,
-            resident: fiber.is_some(),
-            fiber: fiber.map(Box::new),
+            fiber: Some(Box::new(fiber)),
             mid_job: false,
             task: None,
             holds_slot: false,
+            reserved: false,
             awaited_by: Vec::new(),
             spawns_into: None,
             sharing: false,
@@ -190,26 +176,6 @@ impl Threads {
         }
         if let Some(fiber) = thread.fiber {
             self.fibers.recycle(*fiber);
-        }
-    }
-
-    /// The thread's fiber, whether that is in the middle of a job, and the task for a new one.
-    #[inline]
-    pub(crate) fn take_fiber(&mut self, key: ThreadKey) -> (Box<Fiber>, bool, Option<TaskKey>) {
-        let thread = &mut self.all[key];
-        let fiber = (thread.fiber.take().or_else(|| self.common_fibers.pop()))
-            .unwrap_or_else(|| Box::new(self.fibers.make(0)));
-        (fiber, std::mem::replace(&mut thread.mid_job, true), thread.task)
-    }
-
-    #[inline]
-    pub(crate) fn return_fiber(&mut self, key: ThreadKey, fiber: Box<Fiber>, pause: Pause) {
-        let Some(thread) = self.all.get_mut(key) else { return self.fibers.recycle(*fiber) };
-        thread.mid_job = pause == Pause::Suspended;
-        if thread.resident || thread.mid_job {
-            thread.fiber = Some(fiber);
-        } else {
-            self.common_fibers.push(fiber);
         }
     }
 }

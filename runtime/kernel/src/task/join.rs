@@ -5,10 +5,13 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
+use futures::FutureExt;
+
 use crate::base::ids::{SimId, TaskId, TaskKey};
 use crate::context::{Sim, sim_if};
 use crate::cpu;
-use crate::poll::{Claim, JoinError};
+use crate::join_error::JoinError;
+use crate::poll::Output;
 use crate::state::inbox::{self, Message};
 use crate::state::wake::Effect;
 
@@ -55,7 +58,7 @@ impl AbortHandle {
 /// Awaits the result of a task. Dropping it lets the task run on.
 pub struct JoinHandle<T> {
     pub(super) task: AbortHandle,
-    pub(super) claim: Option<Claim<T>>,
+    pub(super) storage: Option<async_task::Task<Output<T>>>,
 }
 
 impl<T> Unpin for JoinHandle<T> {}
@@ -87,7 +90,7 @@ impl<T> JoinHandle<T> {
     }
 
     fn has_result(&self) -> bool {
-        self.claim.as_ref().is_some_and(Claim::has_result)
+        self.storage.as_ref().is_some_and(async_task::Task::is_finished)
     }
 }
 
@@ -115,33 +118,36 @@ impl<T> Future for JoinHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let collected = self.claim.is_none() && self.task.key.is_some();
+        let collected = self.storage.is_none() && self.task.key.is_some();
         assert!(!collected, "JoinHandle polled after completion");
-        let lost = match (sim_if(self.task.sim), &self.claim) {
-            (Some(sim), _) => ready!(self.task.poll_lost(sim, cx)),
-            (None, Some(claim)) => {
-                claim.notify(cx.waker());
-                if !claim.has_result() && inbox::is_open(self.task.sim) {
-                    return Poll::Pending;
+        let JoinHandle { task, storage } = &mut *self;
+        let output = match (sim_if(task.sim), storage.as_mut()) {
+            (_, None) => None,
+            (Some(sim), Some(storage)) => {
+                if ready!(task.poll_lost(sim, cx)) {
+                    None
+                } else {
+                    storage.now_or_never()
                 }
-                false
             }
-            (None, None) => true,
+            // A real thread has no virtual clock to go by.
+            (None, Some(storage)) => match storage.poll_unpin(cx) {
+                Poll::Ready(output) => Some(output),
+                Poll::Pending if inbox::is_open(task.sim) => return Poll::Pending,
+                Poll::Pending => None,
+            },
         };
-        Poll::Ready(match self.claim.take() {
-            Some(claim) if claim.has_result() && !lost => claim.collect(),
-            _ => Err(JoinError::cancelled(self.task.id)),
-        })
+        storage.take().into_iter().for_each(async_task::Task::detach);
+        Poll::Ready(output.map_or(Err(JoinError::cancelled(task.id)), Output::collect))
     }
 }
 
 impl<T> Drop for JoinHandle<T> {
     #[inline]
     fn drop(&mut self) {
-        if self.claim.is_some()
-            && let Some(sim) = sim_if(self.task.sim)
-        {
-            self.task.set_joiner(sim, None);
+        if let Some(storage) = self.storage.take() {
+            sim_if(self.task.sim).inspect(|sim| self.task.set_joiner(sim, None));
+            storage.detach();
         }
     }
 }

@@ -14,7 +14,8 @@ pub use spawn::{Spawn, spawn};
 
 pub use crate::base::ids::TaskId;
 use crate::context::try_sim;
-pub use crate::poll::{JoinError, current, set_poll_hook};
+pub use crate::join_error::JoinError;
+pub use crate::poll::{current, set_poll_hook};
 use crate::{Cpu, cpu};
 
 /// Ends the poll, and leaves the task ready.

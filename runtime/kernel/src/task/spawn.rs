@@ -5,20 +5,18 @@ use std::panic::Location;
 use super::{AbortHandle, JoinHandle};
 use crate::base::ids::TaskKey;
 use crate::context::{Sim, sim};
-use crate::poll::{self, Storage};
+use crate::poll;
 use crate::scheduler::{NewTask, Place};
-use crate::state::task::Rules;
+use crate::state::task::{Rules, Storage};
 use crate::state::thread::Options;
 use crate::state::wake::Effect;
 use crate::{HostId, Pool, Site, cpu};
 
-/// Spawns `future` in the current [`Pool`].
-///
-/// It need not be `Send`: simulated threads run one at a time.
+/// Spawns `future` in the current [`Pool`], [`pinned`](Spawn::pinned).
 #[inline]
 #[track_caller]
 pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
-    Spawn::new().spawn(future)
+    Spawn::new().pinned().spawn(future)
 }
 
 /// Options for a task.
@@ -77,7 +75,14 @@ impl Spawn {
         self
     }
 
-    /// Starts the task.
+    /// For a future that is not `Send`: it stays with the thread-locals of its first poll.
+    #[inline]
+    pub fn pinned(mut self) -> Spawn {
+        self.0.rules.pinned = true;
+        self
+    }
+
+    /// Starts the task. Unless it is [`pinned`](Self::pinned), any thread of its pool polls it.
     #[inline]
     #[track_caller]
     pub fn spawn<F: Future + 'static>(self, future: F) -> JoinHandle<F::Output> {
@@ -106,11 +111,11 @@ impl Spawn {
             let rules = self.0.rules;
             let (id, key) = sim.world().add_task(self.0);
             let task = AbortHandle { sim: sim.id, key, id };
-            let Some(key) = key else { return JoinHandle { task, claim: None } };
+            let Some(key) = key else { return JoinHandle { task, storage: None } };
             // SAFETY: the caller's promise, and the run ends or leaks all of its tasks.
-            let (storage, claim) = unsafe { poll::allocate(future, sim.id, id, rules) };
+            let (storage, handle) = unsafe { poll::allocate(future, sim.id, id, rules) };
             begin(sim, key, storage);
-            JoinHandle { task, claim: Some(claim) }
+            JoinHandle { task, storage: Some(handle) }
         })
     }
 }

@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 
 use sim_tokio::io::ShortRead;
 
-use crate::io::interest::Interest;
 use crate::io::ReadBuf;
+use crate::io::interest::Interest;
 use crate::runtime::io::Registration;
 
 pub(crate) struct PollEvented<E> {

@@ -1,4 +1,3 @@
-
 // `runtime::io` hands these bits to `sim-tokio` as they are.
 const _: () = {
     use sim_tokio::io as sim;

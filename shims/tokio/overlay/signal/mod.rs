@@ -6,7 +6,7 @@ pub use sim_tokio::signal::ctrl_c;
 pub mod unix {
     use std::task::{Context, Poll};
 
-    pub use sim_tokio::signal::{signal, Signal, SignalKind};
+    pub use sim_tokio::signal::{Signal, SignalKind, signal};
 
     // The rest is for `process`, which compiles but never gets a child to wait for.
 

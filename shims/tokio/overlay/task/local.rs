@@ -1,1 +1,1 @@
-pub use sim_tokio::task::{spawn_local, LocalEnterGuard, LocalSet};
+pub use sim_tokio::task::{LocalEnterGuard, LocalSet, spawn_local};

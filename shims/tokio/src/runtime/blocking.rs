@@ -115,7 +115,7 @@ impl BlockingPool {
     }
 
     fn serve(&self, runtime: &Handle) {
-        let bell = Arc::default();
+        let notify = Arc::default();
         loop {
             while self.jobs.poll_next() {
                 if let Some(clock) = runtime.clock() {
@@ -123,7 +123,7 @@ impl BlockingPool {
                 }
             }
             let stays = !self.keep_alive.is_zero() && !runtime.is_shut_down();
-            if !(stays && self.idle.wait(&bell, Some(clock::now() + self.keep_alive))) {
+            if !(stays && self.idle.wait(&notify, Some(clock::now() + self.keep_alive))) {
                 break;
             }
         }

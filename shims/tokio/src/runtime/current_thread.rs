@@ -13,6 +13,7 @@ use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use futures::future::{Either, select};
 use scopeguard::defer;
 use sim_kernel::{Cpu, Pool, clock, cpu, host, thread};
 
@@ -20,7 +21,7 @@ use super::built::Built;
 use super::threads::call;
 use super::{Handle, current};
 use crate::clock::{Clock, Idle, whole_milliseconds};
-use crate::park::{self, Bell};
+use crate::park::{self, Notify};
 use crate::{context, coop, lock};
 
 /// How long a paused clock waits for what may be on its way over the simulated network before it
@@ -32,8 +33,8 @@ const STANDING_HOSTS: usize = 2;
 
 pub(super) struct CurrentThread {
     pub(super) clock: Clock,
-    /// Rung by whatever gives the driver something to do.
-    bell: Arc<Bell>,
+    /// Notified by whatever gives the driver something to do.
+    notify: Arc<Notify>,
     /// Whether the future that the driver blocks on has been woken.
     woken: AtomicBool,
     /// While there is a driver: the other callers of `block_on`, who would take over.
@@ -48,16 +49,16 @@ impl Wake for CurrentThread {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.woken.store(true, Release);
-        self.bell.ring();
+        self.notify.notify_one();
     }
 }
 
 impl CurrentThread {
     pub(super) fn new(pool: &Pool, start_paused: bool) -> Arc<Self> {
-        let bell = Arc::<Bell>::default();
-        pool.on_each_ready(&Waker::from(Arc::clone(&bell)));
-        let clock = Clock::new(start_paused, Arc::clone(&bell));
-        Arc::new(Self { clock, bell, woken: AtomicBool::new(false), queue: Mutex::new(None) })
+        let notify = Arc::<Notify>::default();
+        pool.on_each_ready(&Waker::from(Arc::clone(&notify)));
+        let clock = Clock::new(start_paused, Arc::clone(&notify));
+        Arc::new(Self { clock, notify, woken: AtomicBool::new(false), queue: Mutex::new(None) })
     }
 
     pub(super) fn shut_down(&self, pool: &Pool) {
@@ -71,11 +72,12 @@ impl CurrentThread {
         mut future: Pin<&mut dyn Future<Output = ()>>,
     ) {
         if !self.become_driver(None) {
-            let wait = poll_fn(|cx| match self.become_driver(Some(cx.waker())) {
-                true => Poll::Ready(true),
-                false => future.as_mut().poll(cx).map(|()| false),
+            let takes_over = poll_fn(|cx| {
+                if self.become_driver(Some(cx.waker())) { Poll::Ready(()) } else { Poll::Pending }
             });
-            if !park::block_on(park::BLOCK_ON, wait) {
+            if let Either::Right(_) =
+                park::block_on(park::BLOCK_ON, select(takes_over, &mut future))
+            {
                 return;
             }
         }
@@ -144,7 +146,7 @@ impl CurrentThread {
 
     fn park(&self, built: &Built) {
         call(&built.settings.on_park);
-        self.bell.silence();
+        self.notify.take_permit();
         if !self.has_work(built) {
             built.counts[0].while_parked(|| self.wait(built));
         }
@@ -154,7 +156,7 @@ impl CurrentThread {
 
     fn wait(&self, built: &Built) {
         let wait = |at_most: Option<Duration>| {
-            self.bell.wait(park::BLOCK_ON, at_most.map(|delay| clock::now() + delay))
+            self.notify.wait(park::BLOCK_ON, at_most.map(|delay| clock::now() + delay))
         };
         match self.clock.idle() {
             // `epoll_wait` counts whole milliseconds from now, and so overshoots the grid.

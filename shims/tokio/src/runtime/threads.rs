@@ -9,7 +9,7 @@ use sim_kernel::{Time, thread};
 
 use super::Handle;
 use crate::lock;
-use crate::park::Bell;
+use crate::park::Notify;
 
 pub(super) type Callback = Arc<dyn Fn() + Send + Sync>;
 
@@ -35,12 +35,12 @@ impl Default for ThreadSettings {
 pub(super) struct Threads {
     settings: ThreadSettings,
     alive: AtomicUsize,
-    one_ended: Bell,
+    one_ended: Notify,
 }
 
 impl Threads {
     pub(super) fn new(settings: ThreadSettings) -> Arc<Self> {
-        Arc::new(Self { settings, alive: AtomicUsize::new(0), one_ended: Bell::default() })
+        Arc::new(Self { settings, alive: AtomicUsize::new(0), one_ended: Notify::default() })
     }
 
     /// Starts a thread that runs `body` with `runtime` entered.
@@ -85,30 +85,30 @@ impl Alive {
 impl Drop for Alive {
     fn drop(&mut self) {
         self.0.alive.fetch_sub(1, Relaxed);
-        self.0.one_ended.ring();
+        self.0.one_ended.notify_one();
     }
 }
 
 /// Threads that wait for work.
 #[derive(Default)]
-pub(super) struct IdleThreads(Mutex<Vec<Arc<Bell>>>);
+pub(super) struct IdleThreads(Mutex<Vec<Arc<Notify>>>);
 
 impl IdleThreads {
     /// Blocks until woken. False if `deadline` came first.
-    pub(super) fn wait(&self, own: &Arc<Bell>, deadline: Option<Time>) -> bool {
+    pub(super) fn wait(&self, own: &Arc<Notify>, deadline: Option<Time>) -> bool {
         lock(&self.0).push(Arc::clone(own));
         if own.wait("work from its tokio runtime", deadline) {
             return true;
         }
-        lock(&self.0).retain(|bell| !Arc::ptr_eq(bell, own));
-        // A ring may have come between the deadline and this thread's turn.
-        own.silence()
+        lock(&self.0).retain(|notify| !Arc::ptr_eq(notify, own));
+        // A notification may have come between the deadline and this thread's turn.
+        own.take_permit()
     }
 
     /// Wakes the thread that went idle last. False if there is none.
     pub(super) fn wake_one(&self) -> bool {
-        let bell = lock(&self.0).pop();
-        bell.inspect(|bell| bell.ring()).is_some()
+        let notify = lock(&self.0).pop();
+        notify.inspect(|notify| notify.notify_one()).is_some()
     }
 
     pub(super) fn wake_all(&self) {

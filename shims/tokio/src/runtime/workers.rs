@@ -54,7 +54,7 @@ pub(crate) fn hand_over() {
 
 fn work(runtime: &Handle, index: usize) {
     let (built, workers) = parts(runtime);
-    let (counts, bell) = (&built.counts[index], Arc::default());
+    let (counts, notify) = (&built.counts[index], Arc::default());
     let has_work = || built.pool.ready() > 0 || built.is_shut_down();
     let mut polls = 0;
     while !built.is_shut_down() {
@@ -71,7 +71,7 @@ fn work(runtime: &Handle, index: usize) {
         }
         call(&built.settings.on_park);
         if !has_work() {
-            counts.while_parked(|| workers.idle.wait(&bell, None));
+            counts.while_parked(|| workers.idle.wait(&notify, None));
         }
         call(&built.settings.on_unpark);
     }

@@ -70,3 +70,13 @@ fn malloc_behaves_as_documented_outside_a_simulation() {
 async fn malloc_behaves_as_documented_in_one() {
     behaves_as_documented();
 }
+
+#[sim::test(seeds = 1)]
+async fn real_threads_may_free_its_blocks_at_any_moment() {
+    let blocks = || Vec::from_iter((0..20_000).map(Box::new));
+    let free = |blocks| outside(|| std::thread::spawn(move || drop::<Vec<_>>(blocks)));
+    let threads = [free(blocks()), free(blocks())];
+    let kept = [blocks(), blocks(), blocks()];
+    outside(|| threads.map(|thread| thread.join().unwrap()));
+    assert!(kept.iter().chain([&blocks()]).all(|kept| kept.iter().map(|n| **n).eq(0..20_000)));
+}

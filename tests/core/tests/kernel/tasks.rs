@@ -111,3 +111,22 @@ fn a_waker_outlives_its_run_harmlessly() {
     };
     assert_eq!(digest(true), digest(false));
 }
+
+#[sim::test(seeds = 8)]
+async fn a_future_that_is_not_send_keeps_its_thread_locals_and_still_gets_any_free_core() {
+    let host = sim::host("db").cores(2).start();
+    let task = |millis| {
+        host.spawn(async move {
+            let thread = std::thread::current().id();
+            for _ in 0..10 {
+                sim::yield_now().await;
+                sim::cpu::spend(millis * MS);
+                assert_eq!(std::thread::current().id(), thread);
+            }
+        })
+    };
+    for task in [1, 2, 3, 1, 2, 3].map(task) {
+        task.await.unwrap();
+    }
+    assert!(sim::cpu::profile().host("db").unwrap().utilisation > 0.65);
+}

@@ -61,7 +61,12 @@ fn on_a_machine(case: fn(Build), build: Build) {
     let probe = UdpSocket::bind("127.0.0.1:0");
     match probe.and_then(|probe| probe.connect(probe.local_addr()?)) {
         Ok(()) => case(build),
-        Err(error) => eprintln!("skipped: there is no loopback interface: {error}"),
+        // Not `eprintln!`, since libtest hides what a test that passes has printed.
+        Err(error) => {
+            let test = thread::current().name().unwrap_or_default().to_owned();
+            let line = format!("{test} SKIPPED: there is no loopback interface: {error}\n");
+            std::io::stderr().write_all(line.as_bytes()).unwrap();
+        }
     }
 }
 
@@ -309,4 +314,30 @@ fn a_waker_that_panics_harms_nobody_else() {
         thread::sleep(ms(1));
     }
     assert_eq!(runtime.block_on(task).unwrap(), Ok(7));
+}
+
+#[test]
+#[ignore = "hangs, for the test below"]
+fn hangs() {
+    let runtime = Runtime::new().unwrap();
+    runtime.spawn(std::future::pending::<()>());
+    runtime.block_on(std::future::pending::<()>());
+}
+
+#[test]
+fn under_the_swap_a_hang_is_reported() {
+    use std::io::{BufRead, BufReader};
+    if !swapped() {
+        return;
+    }
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args(["--ignored", "--exact", "ambient::hangs"]).stdout(std::process::Stdio::null());
+    let mut child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    let report: Vec<_> = lines.take(3).map(Result::unwrap).collect();
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(report[0].starts_with("sim: nothing has happened for 5s"), "{report:?}");
+    assert!(report[1].contains("`block_on` at ") && report[1].contains("ambient.rs"), "{report:?}");
+    assert!(report[2].contains("spawned at tests/core/tests/tokio_shim/ambient.rs"), "{report:?}");
 }

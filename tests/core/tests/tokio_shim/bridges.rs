@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::panic::catch_unwind;
 use std::rc::Rc;
 use std::sync::mpsc as std_mpsc;
-use std::task::{Context, Poll, Waker};
+use std::task::Poll;
 use std::thread;
 
 use tokio::runtime::{Builder, Handle};
@@ -112,8 +112,8 @@ async fn a_thread_that_polls_in_a_loop_lets_the_sender_run() {
         sender.send(7).await.unwrap();
     });
     let received = on_thread(move || {
-        let mut context = Context::from_waker(Waker::noop());
-        std::iter::repeat_with(|| receiver.poll_recv(&mut context)).find(Poll::is_ready)
+        let mut receive = tokio_test::task::spawn(receiver.recv());
+        std::iter::repeat_with(|| receive.poll()).find(Poll::is_ready)
     });
     assert_eq!(received.await, Some(Poll::Ready(Some(7))));
 }

@@ -1,6 +1,6 @@
 //! Tokio's API in simulation.
 //!
-//! `ambient`, `attributes`, `bridges` and `paused` are plain tokio code: `cargo test` runs them on
+//! `ambient`, `attributes`, `bridges`, `paused` and `polls` are plain tokio code: `cargo test` runs them on
 //! the real thing, which is the oracle for `cargo sim test`.
 
 mod ambient;
@@ -8,6 +8,7 @@ mod attributes;
 mod bridges;
 mod hosts;
 mod paused;
+mod polls;
 mod timers;
 
 use std::sync::{Arc, Mutex};
