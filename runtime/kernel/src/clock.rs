@@ -1,7 +1,7 @@
 //! The virtual clock, as the running poll sees it.
 
 use crate::context::{Sim, sim};
-use crate::state::thread::Then;
+use crate::state::Then;
 use crate::{Time, cpu};
 
 /// What reading the clock costs, so that a loop which spins on it ends.

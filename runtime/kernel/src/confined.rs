@@ -2,7 +2,7 @@
 
 use std::mem::ManuallyDrop;
 
-use crate::base::ids::SimId;
+use crate::base::SimId;
 use crate::context::{sim, sim_if};
 
 /// A value that only the run which made it can reach. Dropped anywhere else, it is leaked.

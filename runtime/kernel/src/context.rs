@@ -4,13 +4,12 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-use crate::base::ids::SimId;
+use crate::base::SimId;
 use crate::costs::Transfer;
 use crate::memory::fiber::{self, Fibers};
 use crate::owners::Owners;
 use crate::scheduler::World;
-use crate::state::thread::Then;
-use crate::state::wake::Wakers;
+use crate::state::{Then, Wakers};
 use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, backtrace, current, inside};
 
 /// One run. All of its fibers share it, one at a time.
@@ -192,15 +191,5 @@ impl Rng {
     /// Stream `number` of `concern`, in the current run.
     pub fn stream(concern: &str, number: u64) -> Rng {
         Rng::from_seed(seed(), concern, number)
-    }
-}
-
-/// Calls its closure when dropped, also while unwinding.
-pub struct OnDrop<F: FnMut()>(pub F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    #[inline]
-    fn drop(&mut self) {
-        (self.0)();
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::base::time::nanos;
+use crate::base::nanos;
 
 /// Where the cost of a poll comes from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,16 +48,9 @@ impl FromStr for Cpu {
 }
 
 /// The text names no [`Cpu`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("expected `seeded`, `measured` or `free`")]
 pub struct UnknownCpu;
-
-impl fmt::Display for UnknownCpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("expected `seeded`, `measured` or `free`")
-    }
-}
-
-impl std::error::Error for UnknownCpu {}
 
 /// The costs that are modelled because they cannot be measured in a simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

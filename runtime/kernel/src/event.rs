@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::base::slab::Key;
+use crate::base::Key;
 use crate::context::sim;
-use crate::state::wake::Action;
+use crate::state::Action;
 pub use crate::state::wake::Event;
 use crate::{Time, clock, cpu};
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::time::Duration;
 
-use crate::base::ids::TaskId;
+use crate::base::TaskId;
 use crate::{End, Site, SiteName, Time};
 
 /// A report lists this many kinds of waiting tasks.

@@ -14,8 +14,7 @@ use crate::memory::fiber;
 use crate::owners::News;
 use crate::scheduler::Place;
 pub use crate::state::host::NameTaken;
-use crate::state::host::{Boot, BootFuture};
-use crate::state::thread::Then;
+use crate::state::{Boot, BootFuture, Then};
 use crate::task::Spawn;
 use crate::{Cause, End, cpu, event, reap};
 

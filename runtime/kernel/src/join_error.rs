@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::Mutex;
 
-use crate::base::ids::TaskId;
+use crate::base::TaskId;
 use crate::failure::panic_message;
 
 type Payload = Box<dyn Any + Send>;

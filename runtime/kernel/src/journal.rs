@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::base::digest::Digest;
-use crate::base::ids::TaskId;
+use crate::base::{Digest, TaskId};
 use crate::{End, HostId, Site, Time, outside};
 
 /// Watches a run. It is called [`outside`](crate::outside), so it cannot disturb it.

@@ -70,7 +70,7 @@ pub use base::slab;
 pub use base::time::Time;
 pub use config::Config;
 pub use confined::Confined;
-pub use context::{OnDrop, WORKER_VARIABLE, digest, fold, is_callable, is_isolated, require, seed};
+pub use context::{WORKER_VARIABLE, digest, fold, is_callable, is_isolated, require, seed};
 pub use costs::{Costs, Cpu};
 pub use current::{inside, outside};
 pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts};

@@ -9,12 +9,11 @@ use std::task::{Context, Poll, Waker, ready};
 use async_task::Runnable;
 use pin_project_lite::pin_project;
 
-use crate::base::ids::{SimId, TaskId, TaskKey};
+use crate::base::{SimId, TaskId, TaskKey};
 use crate::context::{Sim, sim, sim_if, try_sim};
 use crate::cpu;
 use crate::join_error::JoinError;
-use crate::state::task::{Rules, Stage, Storage};
-use crate::state::wake::Target;
+use crate::state::{Rules, Stage, Storage, Target};
 
 const LIVE: &str = "a task outlasts its poll";
 

@@ -2,10 +2,10 @@
 
 use std::task::Waker;
 
-use crate::base::ids::{PoolKey, SimId};
+use crate::base::{PoolKey, SimId};
 use crate::context::{Sim, sim, sim_if};
+use crate::state::Then;
 use crate::state::pool::{self, Order};
-use crate::state::thread::Then;
 use crate::{ProcessId, cpu, poll};
 
 /// A set of tasks on one host. Each process has a default pool with a worker for each core.
@@ -30,7 +30,8 @@ impl Pool {
     /// A new pool without workers, whose tasks run only within [`Pool::poll_next`].
     #[track_caller]
     pub fn driven(order: Order) -> Pool {
-        Pool::driven_on(sim().world().current_process(), order)
+        let process = sim().world().current_process();
+        Pool::driven_on(process, order)
     }
 
     /// Like [`Pool::driven`], in `process`.

@@ -6,7 +6,7 @@ use std::{fmt, mem};
 
 use sim_probes::__private::{self as probes, Kind, Place, Probe, Simulator};
 
-use crate::base::digest::Digest;
+use crate::base::Digest;
 use crate::layer::{Layer, Owner, with};
 use crate::trace::{self, Mark};
 use crate::{Rng, cpu, fail, fault, host, process};

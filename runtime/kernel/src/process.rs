@@ -1,6 +1,6 @@
 //! The process that runs on a host, from one start to the next crash.
 
-use crate::base::ids::SimId;
+use crate::base::SimId;
 use crate::context::sim;
 use crate::state::inbox;
 use crate::{End, HostId, ProcessId, host};

@@ -5,7 +5,7 @@
 //! poll that waits in a call that can fail, or in `spend`, is first brought to its end. Any other
 //! thread in the middle of a job cannot be unwound through C frames, so it is left as it is.
 
-use crate::base::ids::ThreadKey;
+use crate::base::ThreadKey;
 use crate::context::Sim;
 use crate::owners::News;
 use crate::switch::switch_to;

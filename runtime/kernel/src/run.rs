@@ -2,19 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
-use crate::base::ids::ThreadKey;
 use crate::context::{Bridge, Sim, try_sim};
 use crate::costs::Transfer;
-use crate::event::Event;
-use crate::memory::fiber::{Fibers, Pause};
+use crate::memory::fiber::Fibers;
 use crate::owners::News;
-use crate::scheduler::{self, Place, Runner, World};
-use crate::state::inbox::Inbox;
+use crate::scheduler::{self, Place, Turn, World};
+use crate::state::Inbox;
 use crate::task::Spawn;
-use crate::{Cause, Config, End, Failure, HostId, ProcessId, Time};
+use crate::{Cause, Config, End, Failure, HostId, Time};
 use crate::{alarm, current, host, process, reap, stuck, switch, thread, waker};
 
 /// How a run went.
@@ -118,12 +115,18 @@ fn simulate<F: Future>(
     let spawn = spawn.name("test body").pinned().place(Place::Main(HostId::TEST));
     // SAFETY: `value`, and whatever `body` borrows, outlive the teardown below.
     drop(unsafe { spawn.spawn_borrowing(test) });
-    scheduler::run(&sim.world, Loop { sim, inbox: &inbox });
+    let take = |turn| match turn {
+        Turn::Fire(event) => sim.guarded(|| event.fire()),
+        Turn::Wake(waker) => sim.wake(waker),
+        Turn::Exit(process, _) if !process::is_alive(process) => {}
+        Turn::Exit(process, code) => sim.guarded(|| host::stop(process.host, End::Exit(code))),
+        _ => stall(sim, &inbox),
+    };
+    scheduler::run(&sim.world, |thread| switch::switch_to(sim, thread), take);
 
     let failure = failure(sim);
     let world = sim.world();
-    let (digest, steps, elapsed) =
-        (world.journal.digest.0, world.journal.steps, world.now().since_start());
+    let (digest, steps, now) = (world.journal.digest.0, world.journal.steps, world.now());
     drop(world);
     let result = failure.map_or_else(|| Ok(value.take().expect("the body has returned")), Err);
     if let (Some(bridge), Err(failure)) = (bridge, &result) {
@@ -132,56 +135,28 @@ fn simulate<F: Future>(
     tear_down(sim);
     inbox.close();
     current::leave();
-    Outcome { result, digest, steps, elapsed }
+    Outcome { result, digest, steps, elapsed: now.since_start() }
 }
 
-#[derive(Clone, Copy)]
-struct Loop<'a> {
-    sim: &'static Sim,
-    inbox: &'a Inbox,
-}
-
-impl Runner for Loop<'_> {
-    #[inline]
-    fn switch_to(self, thread: ThreadKey) -> Pause {
-        switch::switch_to(self.sim, thread)
+fn stall(sim: &'static Sim, inbox: &Inbox) {
+    if let Some(bridge) = sim.bridge {
+        return bridge.wait(sim);
     }
-
-    fn fire(self, event: Box<dyn Event>) {
-        self.sim.guarded(|| event.fire());
+    let is_deadlock = sim.world().next_due() == Time::MAX;
+    if is_deadlock && !sim.isolated {
+        inbox.wait();
     }
-
-    fn wake(self, waker: Waker) {
-        self.sim.wake(waker);
+    if sim.world().read_inbox() {
+        return;
     }
-
-    fn exit(self, process: ProcessId, code: i32) {
-        if process::is_alive(process) {
-            self.sim.guarded(|| host::stop(process.host, End::Exit(code)));
-        }
+    let waiting = stuck::waiters(sim);
+    let mut world = sim.world();
+    if is_deadlock {
+        return world.verdict.fail(Cause::Deadlock(waiting));
     }
-
-    fn stall(self) {
-        let Loop { sim, inbox } = self;
-        if let Some(bridge) = sim.bridge {
-            return bridge.wait(sim);
-        }
-        let is_deadlock = sim.world().next_due() == Time::MAX;
-        if is_deadlock && !sim.isolated {
-            inbox.wait();
-        }
-        if sim.world().read_inbox() {
-            return;
-        }
-        let waiting = stuck::waiters(sim);
-        let mut world = sim.world();
-        if is_deadlock {
-            return world.verdict.fail(Cause::Deadlock(waiting));
-        }
-        let limit = world.time_limit;
-        world.advance_to(limit);
-        world.verdict.fail(Cause::TimeLimit { limit: limit.since_start(), waiting });
-    }
+    let limit = world.time_limit;
+    world.advance_to(limit);
+    world.verdict.fail(Cause::TimeLimit { limit: limit.since_start(), waiting });
 }
 
 /// Closes the verdict.

@@ -1,7 +1,7 @@
 //! Saying who waits, for what and where, when a run cannot finish.
 
 use crate::Waiter;
-use crate::base::ids::ThreadKey;
+use crate::base::ThreadKey;
 use crate::context::Sim;
 use crate::switch::switch_to;
 

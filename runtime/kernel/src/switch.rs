@@ -1,6 +1,6 @@
 //! Passing control from the loop to a thread, and back.
 
-use crate::base::ids::{TaskKey, ThreadKey};
+use crate::base::{TaskKey, ThreadKey};
 use crate::context::Sim;
 use crate::memory::exit_hooks::run_exit_hooks;
 use crate::memory::fiber::Pause;

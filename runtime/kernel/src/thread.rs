@@ -13,8 +13,7 @@ use crate::context::sim;
 pub use crate::memory::exit_hooks::{after_exit, at_exit, run_exit_hooks};
 use crate::memory::fiber;
 pub use crate::state::thread::Options;
-use crate::state::thread::Then;
-use crate::state::wake::Target;
+use crate::state::{Target, Then};
 use crate::task::{JoinHandle, Spawn};
 use crate::{Time, clock, cpu};
 

@@ -4,10 +4,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use crate::base::ids::SimId;
-use crate::base::slab::Key;
+use crate::base::{Key, SimId};
 use crate::context::{Sim, sim, sim_if};
-use crate::state::wake::{Action, Target};
+use crate::state::{Action, Target};
 use crate::{Cpu, Time, clock, cpu};
 
 /// A future that is ready from its deadline on. Dropping it cancels it.

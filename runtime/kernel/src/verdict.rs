@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use crate::base::ids::TaskId;
+use crate::base::TaskId;
 use crate::{Cause, Panic, ProcessId};
 
 /// A report names this many of the threads that died in crashes, the latest ones.

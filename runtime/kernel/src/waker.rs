@@ -2,11 +2,11 @@
 
 use std::task::{RawWaker, RawWakerVTable};
 
-use crate::base::ids::SimId;
+use crate::base::SimId;
 use crate::context::{Sim, try_sim};
 use crate::cpu;
 use crate::state::inbox::{self, Message};
-use crate::state::wake::{Target, Wakers};
+use crate::state::{Target, Wakers};
 
 static VTABLE: RawWakerVTable = RawWakerVTable::new(raw, wake, wake, |_| {});
 

@@ -1,4 +1,3 @@
-
 /// Tells `async-sim` that this is not stock tokio.
 #[doc(hidden)]
 pub const __SIMULATED: bool = true;
@@ -8,7 +7,9 @@ pub const __SIMULATED: bool = true;
 pub mod __sim {
     pub use sim_harness::spec;
     use sim_tokio::entry;
-    pub use sim_tokio::sim_macros::{tokio_enter_main as enter_main, tokio_enter_test as enter_test};
+    pub use sim_tokio::sim_macros::{
+        tokio_enter_main as enter_main, tokio_enter_test as enter_test,
+    };
 
     #[cfg(all(feature = "macros", feature = "rt-multi-thread"))]
     pub use ::tokio_macros::{main as stock_main, test as stock_test};
@@ -18,7 +19,9 @@ pub mod __sim {
     /// Runs what `#[tokio::test]` made of a test: code that builds a runtime and blocks on it.
     #[track_caller]
     pub fn test<R: std::process::Termination>(spec: sim_harness::Spec, body: impl FnOnce() -> R) {
-        sim_harness::test(spec.tokio().cores(entry::CORES), || async { entry::as_main_thread(body) });
+        sim_harness::test(spec.tokio().cores(entry::CORES), || async {
+            entry::as_main_thread(body)
+        });
     }
 
     /// Runs what `#[tokio::main]` made of `main`, in the caller's simulation or else a new one.
@@ -27,7 +30,9 @@ pub mod __sim {
         if entry::inside() {
             return entry::nested_main(body);
         }
-        sim_harness::main(spec.tokio().cores(entry::CORES), || async { entry::as_main_thread(body) })
+        sim_harness::main(spec.tokio().cores(entry::CORES), || async {
+            entry::as_main_thread(body)
+        })
     }
 }
 
@@ -50,5 +55,10 @@ static INSTALL_POLL_HOOK: extern "C" fn() = {
     install
 };
 
-#[cfg(all(tokio_unstable, any(feature = "io-uring", feature = "taskdump", tokio_uring, tokio_taskdump)))]
-compile_error!("tokio's unstable io-uring and taskdump cannot be simulated: turn them off for `cargo sim`");
+#[cfg(all(
+    tokio_unstable,
+    any(feature = "io-uring", feature = "taskdump", tokio_uring, tokio_taskdump)
+))]
+compile_error!(
+    "tokio's unstable io-uring and taskdump cannot be simulated: turn them off for `cargo sim`"
+);

@@ -76,7 +76,7 @@ fn around_poll(poll: &mut dyn FnMut()) {
 }
 
 /// The running task. To the kernel a thread is a task too, but not to tokio.
-pub(crate) fn task() -> Option<TaskId> {
+pub fn try_id() -> Option<TaskId> {
     sim_kernel::task::current().filter(|_| with(|thread| thread.in_task.get()))
 }
 

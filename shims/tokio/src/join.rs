@@ -9,24 +9,9 @@ use std::task::{Context, Poll, Waker};
 use std::{fmt, io};
 
 use sim_kernel::task as kernel;
+pub use sim_kernel::task::{AbortHandle, TaskId as Id};
 
-use crate::{context, coop, lock};
-
-/// Tells a task from the others in its simulation.
-#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Id(u64);
-
-impl Id {
-    fn new(id: kernel::TaskId) -> Self {
-        Self(id.get())
-    }
-}
-
-impl fmt::Display for Id {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+use crate::coop;
 
 /// Gives a task's result when awaited. Dropping it lets the task go on.
 pub struct JoinHandle<T>(kernel::JoinHandle<T>, SyncIfSend<T>);
@@ -51,12 +36,12 @@ impl<T> JoinHandle<T> {
     /// A handle that can abort the task but not await it.
     #[must_use = "the task is only aborted by a call of `abort`"]
     pub fn abort_handle(&self) -> AbortHandle {
-        AbortHandle(self.0.abort_handle())
+        self.0.abort_handle()
     }
 
     /// The task's id.
     pub fn id(&self) -> Id {
-        Id::new(self.0.id())
+        self.0.id()
     }
 
     /// For `JoinSet`, on a task just spawned: wakes `waker` when it ends, leaving the result here.
@@ -74,7 +59,7 @@ impl<T> Future for JoinHandle<T> {
     type Output = Result<T, JoinError>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        coop::charge(cx, |cx| Pin::new(&mut self.0).poll(cx)).map_err(JoinError::new)
+        coop::charge(cx, |cx| Pin::new(&mut self.0).poll(cx)).map_err(JoinError)
     }
 }
 
@@ -88,58 +73,20 @@ impl<T> Unpin for JoinHandle<T> {}
 impl<T> UnwindSafe for JoinHandle<T> {}
 impl<T> RefUnwindSafe for JoinHandle<T> {}
 
-/// Can abort a task, but not await it.
-#[derive(Clone)]
-pub struct AbortHandle(kernel::AbortHandle);
-
-impl AbortHandle {
-    /// Has the task dropped instead of polled again.
-    pub fn abort(&self) {
-        self.0.abort();
-    }
-
-    /// Whether the task has ended, in whatever way.
-    pub fn is_finished(&self) -> bool {
-        self.0.is_finished()
-    }
-
-    /// The task's id.
-    pub fn id(&self) -> Id {
-        Id::new(self.0.id())
-    }
-}
-
-impl fmt::Debug for AbortHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AbortHandle").field("id", &self.id()).finish()
-    }
-}
-
-impl UnwindSafe for AbortHandle {}
-impl RefUnwindSafe for AbortHandle {}
-
-type Payload = Box<dyn Any + Send>;
-
 /// A task panicked, or was cancelled: aborted, or dropped with its runtime or its host.
-pub struct JoinError {
-    id: Id,
-    /// The lock only makes it `Sync`.
-    panic: Option<Mutex<Payload>>,
-}
+#[derive(thiserror::Error)]
+#[error("{0}")]
+pub struct JoinError(kernel::JoinError);
 
 impl JoinError {
-    fn new(error: kernel::JoinError) -> Self {
-        Self { id: Id::new(error.id()), panic: error.try_into_panic().ok().map(Mutex::new) }
-    }
-
     /// Whether the task was cancelled.
     pub fn is_cancelled(&self) -> bool {
-        self.panic.is_none()
+        self.0.is_cancelled()
     }
 
     /// Whether the task panicked.
     pub fn is_panic(&self) -> bool {
-        self.panic.is_some()
+        self.0.is_panic()
     }
 
     /// What the task panicked with. Panics if it was cancelled.
@@ -150,53 +97,27 @@ impl JoinError {
 
     /// What the task panicked with, unless it was cancelled.
     pub fn try_into_panic(self) -> Result<Box<dyn Any + Send + 'static>, Self> {
-        match self.panic {
-            Some(payload) => Ok(payload.into_inner().unwrap_or_else(|poison| poison.into_inner())),
-            None => Err(self),
-        }
+        self.0.try_into_panic().map_err(Self)
     }
 
     /// The task's id.
     pub fn id(&self) -> Id {
-        self.id
-    }
-
-    fn message(&self) -> Option<String> {
-        let payload = lock(self.panic.as_ref()?);
-        let literal = payload.downcast_ref::<&str>().map(|&message| message.to_owned());
-        literal.or_else(|| payload.downcast_ref::<String>().cloned())
-    }
-}
-
-impl fmt::Display for JoinError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.message() {
-            Some(message) => write!(f, "task {} panicked with message {message:?}", self.id),
-            None if self.is_panic() => write!(f, "task {} panicked", self.id),
-            None => write!(f, "task {} was cancelled", self.id),
-        }
+        self.0.id()
     }
 }
 
 impl fmt::Debug for JoinError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.message() {
-            Some(message) => write!(f, "JoinError::Panic({:?}, {message:?}, ...)", self.id),
-            None if self.is_panic() => write!(f, "JoinError::Panic({:?}, ...)", self.id),
-            None => write!(f, "JoinError::Cancelled({:?})", self.id),
+        match self.0.panic_message() {
+            Some(message) => write!(f, "JoinError::Panic({:?}, {message:?}, ...)", self.id()),
+            None if self.is_panic() => write!(f, "JoinError::Panic({:?}, ...)", self.id()),
+            None => write!(f, "JoinError::Cancelled({:?})", self.id()),
         }
     }
 }
-
-impl std::error::Error for JoinError {}
 
 impl From<JoinError> for io::Error {
     fn from(error: JoinError) -> Self {
         Self::other(if error.is_panic() { "task panicked" } else { "task was cancelled" })
     }
-}
-
-/// The id of the running task.
-pub fn try_id() -> Option<Id> {
-    context::task().map(Id::new)
 }

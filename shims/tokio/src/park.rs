@@ -6,9 +6,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Release};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 
-use futures::task::AtomicWaker;
+use futures::task::{ArcWake, AtomicWaker, waker};
 use sim_kernel::{Time, process, thread};
 
 use crate::{context, coop};
@@ -53,13 +53,9 @@ impl Notify {
     }
 }
 
-impl Wake for Notify {
-    fn wake(self: Arc<Self>) {
-        self.notify_one();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.notify_one();
+impl ArcWake for Notify {
+    fn wake_by_ref(this: &Arc<Self>) {
+        this.notify_one();
     }
 }
 
@@ -79,15 +75,15 @@ pub fn polled_without_budget() {
 
 struct Unpark(std::thread::Thread);
 
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
+impl ArcWake for Unpark {
+    fn wake_by_ref(this: &Arc<Self>) {
+        this.0.unpark();
     }
 }
 
 /// A waker that ends this thread's `std::thread::park`, simulated or not.
 pub fn unparker() -> Waker {
-    Arc::new(Unpark(std::thread::current())).into()
+    waker(Arc::new(Unpark(std::thread::current())))
 }
 
 /// Blocks on `future`, giving each poll a full budget. Deadlock reports say it waits for `what`.

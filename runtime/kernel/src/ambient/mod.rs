@@ -23,11 +23,11 @@ pub use family::{Relative, expect_guests, expects_guests};
 pub use machine::{aside, unwatch, wake_watchers, watch};
 
 use self::family::Visit;
-use crate::base::ids::SimId;
+use crate::base::SimId;
 use crate::context::{self, Bridge, Sim, try_sim};
 use crate::memory::fiber::{Fiber, Guest};
 use crate::state::inbox::{self, Adopted, Inbox, Message};
-use crate::state::stopwatch::read_clock;
+use crate::state::read_clock;
 use crate::task::Spawn;
 use crate::{Cause, Config, End, Failure, Time, current, outside, thread};
 

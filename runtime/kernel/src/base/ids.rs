@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use super::slab::Key;
 
 /// Numbers the hosts of a run from 0, in the order in which they were added.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub(crate) u32);
 
 impl HostId {
@@ -49,7 +49,7 @@ pub enum End {
 }
 
 /// Numbers the threads of a run from 1. Events run as thread 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadId(pub(crate) u64);
 
 impl ThreadId {
@@ -60,7 +60,7 @@ impl ThreadId {
 }
 
 /// Numbers the tasks of a run from 1, in the order in which they were spawned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TaskId(pub(crate) NonZeroU64);
 
 impl TaskId {
@@ -68,6 +68,13 @@ impl TaskId {
     #[inline]
     pub fn get(self) -> u64 {
         self.0.get()
+    }
+}
+
+/// As tokio's, which this is under the swap.
+impl fmt::Debug for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Id({self})")
     }
 }
 

@@ -9,3 +9,11 @@ pub(crate) mod rng;
 pub(crate) mod site;
 pub mod slab;
 pub(crate) mod time;
+
+pub(crate) use digest::Digest;
+pub(crate) use ids::{
+    OfPool, OfTask, OfThread, PoolKey, SimId, TaskId, TaskKey, ThreadId, ThreadKey,
+};
+pub(crate) use queue::Queue;
+pub(crate) use slab::{Key, PACKED_BITS, Slab};
+pub(crate) use time::nanos;

@@ -1,15 +1,18 @@
 //! Storage whose keys go stale when their value is removed.
 
-use std::cmp::Ordering;
 use std::marker::PhantomData;
 use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 
 /// Names one value of a [`Slab`], and never a later value in the same slot.
-pub struct Key<T> {
+pub type Key<T> = RawKey<fn() -> T>;
+
+/// A [`Key`]. Its marker is a function, so that what is derived here asks nothing of the values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RawKey<M> {
     index: u32,
     generation: NonZeroU32,
-    of: PhantomData<fn() -> T>,
+    of: PhantomData<M>,
 }
 
 /// A packed key has this many bits of index, and as many of generation.
@@ -27,41 +30,6 @@ impl<T> Key<T> {
     #[inline(always)]
     pub(crate) fn pack(self) -> u64 {
         u64::from(self.generation.get() & HALF_MASK) << HALF_BITS | u64::from(self.index)
-    }
-}
-
-// Deriving these would ask the same of `T`.
-impl<T> Clone for Key<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Key<T> {}
-
-impl<T> PartialEq for Key<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.index == other.index && self.generation == other.generation
-    }
-}
-
-impl<T> Eq for Key<T> {}
-
-impl<T> PartialOrd for Key<T> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<T> Ord for Key<T> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        (self.index, self.generation).cmp(&(other.index, other.generation))
-    }
-}
-
-impl<T> std::fmt::Debug for Key<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}v{}", self.index, self.generation)
     }
 }
 

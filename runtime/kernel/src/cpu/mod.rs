@@ -3,12 +3,12 @@
 use std::cell::RefMut;
 use std::time::Duration;
 
-use crate::base::time::nanos;
+use crate::base::nanos;
 use crate::context::{Sim, sim, try_sim};
 pub use crate::costs::{ColdStart, Costs, Cpu, UnknownCpu};
 use crate::scheduler::World;
+use crate::state::Then;
 pub use crate::state::stopwatch::{measure_timer_overhead, thread_time};
-use crate::state::thread::Then;
 
 mod profile;
 pub use profile::{HostProfile, Profile, SiteProfile, profile};
@@ -33,7 +33,7 @@ pub fn costs() -> Costs {
 #[inline]
 pub(crate) fn charged<R>(sim: &Sim, f: impl FnOnce() -> R) -> R {
     let starts = sim.cpu == Cpu::Measured && !sim.ticking.get();
-    let _stop = starts.then(|| Ticking::set(sim, true));
+    let _stop = starts.then(|| sim.tick_for_now::<true>());
     f()
 }
 
@@ -47,8 +47,14 @@ pub fn uncharged<R>(f: impl FnOnce() -> R) -> R {
 impl Sim {
     /// The stopwatch stands still until the result is dropped.
     #[inline(always)]
-    pub(crate) fn pause_stopwatch(&self) -> Option<Ticking<'_>> {
-        if self.ticking.get() { Some(Ticking::set(self, false)) } else { None }
+    pub(crate) fn pause_stopwatch(&self) -> Option<impl Sized> {
+        if self.ticking.get() { Some(self.tick_for_now::<false>()) } else { None }
+    }
+
+    #[inline(always)]
+    fn tick_for_now<const TICKS: bool>(&self) -> impl Sized {
+        self.set_ticking(TICKS);
+        scopeguard::guard(self, |sim| sim.set_ticking(!TICKS))
     }
 
     #[inline(never)]
@@ -58,24 +64,6 @@ impl Sim {
             self.ticking.set(ticking);
             world.run_stopwatch(ticking);
         }
-    }
-}
-
-/// Has the stopwatch run or stand still, and does the opposite when dropped.
-pub(crate) struct Ticking<'a>(&'a Sim, bool);
-
-impl<'a> Ticking<'a> {
-    #[inline(always)]
-    fn set(sim: &'a Sim, ticking: bool) -> Self {
-        sim.set_ticking(ticking);
-        Ticking(sim, ticking)
-    }
-}
-
-impl Drop for Ticking<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        self.0.set_ticking(!self.1);
     }
 }
 

@@ -1,7 +1,7 @@
 //! How costs reach the local clock.
 
 use super::World;
-use crate::base::ids::ThreadKey;
+use crate::base::ThreadKey;
 use crate::{Cause, Step, Time};
 
 impl World {

@@ -3,12 +3,10 @@
 use std::task::Waker;
 
 use super::World;
-use crate::base::ids::ThreadKey;
+use crate::base::ThreadKey;
 use crate::journal::Mark;
-use crate::state::cores::Speed;
 use crate::state::thread::{Held, State};
-use crate::state::usage::Usage;
-use crate::state::wake::Action;
+use crate::state::{Action, Speed, Usage};
 use crate::{HostId, Time};
 
 impl World {

@@ -2,11 +2,10 @@
 
 use super::World;
 use crate::HostId;
-use crate::base::ids::{TaskKey, ThreadKey};
-use crate::state::cores::Ready;
-use crate::state::strategy::{Candidate, best_of};
+use crate::base::{TaskKey, ThreadKey};
 use crate::state::task;
 use crate::state::thread::{self, Role};
+use crate::state::{Candidate, Ready, best_of};
 
 impl World {
     #[inline(always)]

@@ -19,23 +19,14 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use self::steps::Turn;
-pub(crate) use self::steps::{Runner, run};
+pub(crate) use self::steps::{Turn, run};
 pub(crate) use self::tasks::{NewTask, Place};
-use crate::base::ids::{OfPool, PoolKey, TaskKey, ThreadKey};
-use crate::base::queue::Queue;
-use crate::base::slab::Slab;
+use crate::base::{OfPool, PoolKey, Queue, Slab, TaskKey, ThreadKey};
 use crate::journal::{Journal, Mark};
 use crate::memory::fiber::Fibers;
-use crate::state::host::{Host, Hosts};
-use crate::state::inbox::Inbox;
-use crate::state::meter::Meter;
-use crate::state::pool::Pool;
-use crate::state::sites::Sites;
-use crate::state::strategy::Strategy;
-use crate::state::task::{Task, Tasks};
-use crate::state::thread::{Thread, Threads};
-use crate::state::wake::{Action, Wakers};
+use crate::state::{
+    Action, Host, Hosts, Inbox, Meter, Pool, Sites, Strategy, Task, Tasks, Thread, Threads, Wakers,
+};
 use crate::verdict::Verdict;
 use crate::{Config, HostId, ProcessId, Time};
 

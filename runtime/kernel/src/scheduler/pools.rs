@@ -1,10 +1,9 @@
 //! Matching a pool's ready tasks with its workers.
 
 use super::World;
-use crate::base::ids::{PoolKey, TaskKey, ThreadKey};
-use crate::state::cores::Ready;
-use crate::state::pool::{Order, Pool};
+use crate::base::{PoolKey, TaskKey, ThreadKey};
 use crate::state::thread::{Role, State};
+use crate::state::{Order, Pool, Ready};
 use crate::{HostId, Time};
 
 /// What a thread was doing before it began a poll within a poll.

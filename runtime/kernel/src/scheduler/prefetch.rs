@@ -2,8 +2,7 @@
 
 use super::World;
 use crate::prefetch::fetch;
-use crate::state::task::Task;
-use crate::state::wake::Action;
+use crate::state::{Action, Task};
 
 /// Fewer hosts than this stay in the cache.
 const MANY_HOSTS: usize = 128;

@@ -1,12 +1,11 @@
 //! What the start and the death of a process do to its threads, tasks and pools.
 
 use super::World;
-use crate::base::ids::{TaskKey, ThreadKey};
+use crate::base::{TaskKey, ThreadKey};
 use crate::journal::Mark;
 use crate::memory::fiber::Pause;
-use crate::state::host::NameTaken;
-use crate::state::pool::{Order, Pool};
 use crate::state::thread::{Role, State, Then};
+use crate::state::{NameTaken, Order, Pool};
 use crate::{HostId, ProcessId};
 
 impl World {

@@ -3,11 +3,11 @@
 use std::any::Any;
 
 use super::World;
-use crate::base::ids::{TaskId, ThreadKey};
+use crate::base::{TaskId, ThreadKey};
 use crate::failure::panic_message;
+use crate::state::Action;
 use crate::state::task::{self, Task};
 use crate::state::thread::{Role, State, Thread};
-use crate::state::wake::Action;
 use crate::{Cause, Panic, ProcessId, Waiter, Whereabouts};
 
 impl World {
@@ -33,7 +33,7 @@ impl World {
     fn name_of(&self, task: &Task) -> Option<String> {
         let own = task.thread.and_then(|key| self.threads.get(key)).filter(|t| t.role == Role::Own);
         let of_thread = own.and_then(|thread| thread.name.as_deref());
-        of_thread.map(|name| format!("thread {name}")).or(task.name.map(str::to_owned))
+        of_thread.map(|name| format!("thread {name}")).or(task.name.as_deref().map(str::to_owned))
     }
 
     fn waiter(&self, task: &Task) -> Waiter {

@@ -5,10 +5,10 @@
 
 use super::World;
 use super::steps::Turn;
-use crate::base::ids::{PoolKey, TaskKey, ThreadKey};
+use crate::base::{PoolKey, TaskKey, ThreadKey};
 use crate::memory::fiber::Pause;
+use crate::state::Role;
 use crate::state::task::State;
-use crate::state::thread::Role;
 
 impl World {
     /// Whether nothing is left to wake or to start at this instant.

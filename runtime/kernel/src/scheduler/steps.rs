@@ -4,14 +4,14 @@ use std::cell::RefCell;
 use std::task::Waker;
 
 use super::World;
-use crate::base::ids::ThreadKey;
+use crate::base::ThreadKey;
 use crate::memory::fiber::Pause;
 use crate::state::thread::{State, Then};
-use crate::state::wake::{Action, Event};
+use crate::state::{Action, Event};
 use crate::{ProcessId, Time};
 
 /// The next thing to happen that runs code from outside the kernel.
-pub(super) enum Turn {
+pub(crate) enum Turn {
     Run(ThreadKey),
     Fire(Box<dyn Event>),
     Wake(Waker),
@@ -19,15 +19,6 @@ pub(super) enum Turn {
     /// Nothing will happen by itself.
     Stall,
     End,
-}
-
-/// Takes those turns for the loop. The world is not borrowed meanwhile.
-pub(crate) trait Runner: Copy {
-    fn switch_to(self, thread: ThreadKey) -> Pause;
-    fn fire(self, event: Box<dyn Event>);
-    fn wake(self, waker: Waker);
-    fn exit(self, process: ProcessId, code: i32);
-    fn stall(self);
 }
 
 impl World {
@@ -52,8 +43,12 @@ impl World {
     }
 }
 
-/// Runs until there is a verdict.
-pub(crate) fn run(cell: &RefCell<World>, runner: impl Runner) {
+/// Runs until there is a verdict. `take` takes the turns that run no thread.
+pub(crate) fn run(
+    cell: &RefCell<World>,
+    switch_to: impl Fn(ThreadKey) -> Pause,
+    take: impl Fn(Turn),
+) {
     loop {
         let mut world = cell.borrow_mut();
         let turn = world.handed_back.take().unwrap_or_else(|| world.next_turn());
@@ -61,17 +56,14 @@ pub(crate) fn run(cell: &RefCell<World>, runner: impl Runner) {
         match turn {
             Turn::Run(thread) => {
                 // 3. Run. The meter adds what it costs to the local clock.
-                let pause = runner.switch_to(thread);
+                let pause = switch_to(thread);
                 let mut world = cell.borrow_mut();
                 if world.handed_back.is_none() {
                     world.handed_back = world.stop(thread, pause);
                 }
             }
-            Turn::Fire(event) => runner.fire(event),
-            Turn::Wake(waker) => runner.wake(waker),
-            Turn::Exit(process, code) => runner.exit(process, code),
-            Turn::Stall => runner.stall(),
             Turn::End => return,
+            other => take(other),
         }
     }
 }

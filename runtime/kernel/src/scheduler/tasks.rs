@@ -1,12 +1,12 @@
 //! Taking tasks through the states in `state/task.rs`.
 
 use std::num::NonZeroU64;
+use std::rc::Rc;
 
 use super::World;
-use crate::base::ids::{PoolKey, TaskId, TaskKey, ThreadKey};
-use crate::state::cores::Ready;
+use crate::base::{PoolKey, TaskId, TaskKey, ThreadKey};
 use crate::state::task::{Rules, State, Task};
-use crate::state::thread::Options;
+use crate::state::{Options, Ready};
 use crate::{HostId, Site, Time};
 
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub(crate) enum Place {
 #[derive(Clone, Debug)]
 pub(crate) struct NewTask {
     pub(crate) site: Site,
-    pub(crate) name: Option<&'static str>,
+    pub(crate) name: Option<Rc<str>>,
     pub(crate) place: Place,
     pub(crate) rules: Rules,
 }

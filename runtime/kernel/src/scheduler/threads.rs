@@ -1,11 +1,10 @@
 //! Taking threads through the states in `state/thread.rs`.
 
 use super::World;
-use crate::base::ids::{TaskKey, ThreadKey};
+use crate::base::{TaskKey, ThreadKey};
 use crate::memory::fiber::{Fiber, Pause};
-use crate::state::cores::Ready;
 use crate::state::thread::{Options, Role, State};
-use crate::state::wake::{Action, Effect};
+use crate::state::{Action, Effect, Ready};
 use crate::{HostId, Time};
 
 impl World {

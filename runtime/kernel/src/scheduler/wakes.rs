@@ -2,11 +2,9 @@
 
 use super::World;
 use crate::HostId;
-use crate::base::ids::ThreadKey;
-use crate::state::inbox::Message;
+use crate::base::ThreadKey;
 use crate::state::task::State;
-use crate::state::thread::Role;
-use crate::state::wake::{Action, Effect, Target};
+use crate::state::{Action, Effect, Message, Role, Target};
 
 impl World {
     /// If `target` is the task being polled, has it polled again. That needs no stamp.

@@ -4,8 +4,7 @@ use smallvec::SmallVec;
 
 use super::usage::Usage;
 use super::wake::Action;
-use crate::base::ids::{PoolKey, TaskKey, ThreadKey};
-use crate::base::slab::Key;
+use crate::base::{Key, PoolKey, TaskKey, ThreadKey};
 use crate::costs::ColdStart;
 use crate::{HostId, Time};
 

@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -13,16 +12,9 @@ use super::process::Process;
 use crate::{HostId, ProcessId, Site};
 
 /// Another host already has the name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("duplicate host name: a host named {0:?} already exists")]
 pub struct NameTaken(pub String);
-
-impl fmt::Display for NameTaken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "duplicate host name: a host named {:?} already exists", self.0)
-    }
-}
-
-impl std::error::Error for NameTaken {}
 
 pub(crate) type BootFuture = Pin<Box<dyn Future<Output = Result<(), String>>>>;
 

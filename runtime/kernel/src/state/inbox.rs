@@ -7,7 +7,7 @@ use std::time::Duration;
 use concurrent_queue::ConcurrentQueue;
 
 use super::wake::Target;
-use crate::base::ids::{SimId, TaskKey};
+use crate::base::{SimId, TaskKey};
 use crate::memory::fiber::Fiber;
 use crate::outside;
 

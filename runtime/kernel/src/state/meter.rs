@@ -2,7 +2,7 @@
 
 use super::stopwatch::Stopwatch;
 use super::tape::{Entry, Reader};
-use crate::base::time::nanos;
+use crate::base::nanos;
 use crate::costs::ColdStart;
 use crate::journal::Journal;
 use crate::{Config, Cpu, Rng};

@@ -15,3 +15,16 @@ pub(crate) mod task;
 pub(crate) mod thread;
 pub(crate) mod usage;
 pub(crate) mod wake;
+
+pub(crate) use cores::{Ready, Speed};
+pub(crate) use host::{Boot, BootFuture, Host, Hosts, NameTaken};
+pub(crate) use inbox::{Inbox, Message};
+pub(crate) use meter::Meter;
+pub(crate) use pool::{Order, Pool};
+pub(crate) use sites::Sites;
+pub(crate) use stopwatch::read_clock;
+pub(crate) use strategy::{Candidate, Strategy, best_of};
+pub(crate) use task::{Rules, Stage, Storage, Task, Tasks};
+pub(crate) use thread::{Options, Role, Then, Thread, Threads};
+pub(crate) use usage::Usage;
+pub(crate) use wake::{Action, Effect, Event, Target, Wakers};

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::strategy::{Candidate, best_of};
 use super::task::Tasks;
-use crate::base::ids::{TaskKey, ThreadKey};
+use crate::base::{TaskKey, ThreadKey};
 use crate::{HostId, Rng, Time};
 
 /// In `measured`, the seed picks among at most this many tasks that became ready together.
@@ -19,14 +19,16 @@ const LONG: usize = 1024;
 const DRAWN_AHEAD: u8 = 8;
 
 /// Which ready task is polled next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
     /// Any; the seed picks. In `measured`, only among those that have been ready longest.
+    #[default]
     Seeded,
     /// The one that has been ready longest.
     Fifo,
 }
 
+#[derive(Default)]
 pub(crate) struct Pool {
     pub(crate) host: HostId,
     pub(crate) tasks: u32,
@@ -52,21 +54,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub(crate) fn new(host: HostId, workers: u32, order: Order) -> Pool {
-        Pool {
-            host,
-            tasks: 0,
-            closed: false,
-            order,
-            ready: VecDeque::new(),
-            drawn: 0,
-            free_workers: workers,
-            is_driven: workers == 0,
-            idle: SmallVec::new(),
-            reserved: 0,
-            listed: false,
-            waiter: None,
-            dispatcher: None,
-        }
+        Pool { host, order, free_workers: workers, is_driven: workers == 0, ..Pool::default() }
     }
 
     /// How many of the ready tasks, from the front, could be polled next.

@@ -1,6 +1,6 @@
 //! What runs on a host, from one start to the next death.
 
-use crate::base::ids::{PoolKey, TaskKey, ThreadKey};
+use crate::base::{PoolKey, TaskKey, ThreadKey};
 
 #[derive(Default)]
 pub(crate) struct Process {

@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use super::task::{Rank, Tasks};
-use crate::base::ids::{TaskId, TaskKey};
+use crate::base::{TaskId, TaskKey};
 use crate::{Rng, Time};
 
 /// A task that has waited this long outranks the rest: a longer stall would be a fault.

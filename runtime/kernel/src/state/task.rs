@@ -9,13 +9,13 @@
 
 use std::pin::Pin;
 use std::ptr::NonNull;
+use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
 use async_task::Runnable;
 
 use super::sites::SiteIndex;
-use crate::base::ids::{OfTask, PoolKey, TaskId, ThreadKey};
-use crate::base::slab::Slab;
+use crate::base::{OfTask, PoolKey, Slab, TaskId, ThreadKey};
 use crate::join_error::JoinError;
 use crate::prefetch::fetch;
 use crate::{HostId, Time};
@@ -51,7 +51,7 @@ pub(crate) struct Task {
     pub(crate) site: SiteIndex,
     /// In a run that ranks its tasks.
     pub(crate) rank: Rank,
-    pub(crate) name: Option<&'static str>,
+    pub(crate) name: Option<Rc<str>>,
     /// The pool that polls it, or `None` if it has a thread to itself.
     pub(crate) pool: Option<PoolKey>,
     /// The thread that polled it last.

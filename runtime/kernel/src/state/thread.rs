@@ -11,8 +11,7 @@
 use std::ops::{Deref, DerefMut};
 
 use super::wake::Action;
-use crate::base::ids::{OfThread, PoolKey, TaskKey, ThreadId, ThreadKey};
-use crate::base::slab::{Key, Slab};
+use crate::base::{Key, OfThread, PoolKey, Slab, TaskKey, ThreadId, ThreadKey};
 use crate::memory::fiber::{Fiber, Fibers};
 use crate::{HostId, Time};
 
@@ -26,7 +25,7 @@ pub struct Options {
 }
 
 /// What a thread does once the world has caught up with it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Then {
     /// Run on, on the same core.
     Resume,
@@ -35,6 +34,7 @@ pub(crate) enum Then {
     /// Give up the core and wait to be woken.
     Block,
     /// Give up the core; the job is done.
+    #[default]
     Finish,
 }
 
@@ -55,8 +55,9 @@ pub(crate) enum Held {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum State {
+    #[default]
     Idle,
     Ready,
     Running,
@@ -64,13 +65,15 @@ pub(crate) enum State {
     Blocked,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
     Worker(PoolKey),
     /// It serves one task, and exits with it.
+    #[default]
     Own,
 }
 
+#[derive(Default)]
 pub(crate) struct Thread {
     pub(crate) id: ThreadId,
     pub(crate) name: Option<Box<str>>,
@@ -136,32 +139,13 @@ impl Threads {
         self.spawned += 1;
         let key = self.all.insert(Thread {
             id: ThreadId(self.spawned),
-            name: None,
             host,
             position: roster.len() as u32,
             role,
-            state: State::Idle,
-            then: Then::Finish,
-            lingers: false,
             fiber: Some(Box::new(fiber)),
-            mid_job: false,
-            task: None,
-            holds_slot: false,
-            reserved: false,
-            awaited_by: Vec::new(),
-            spawns_into: None,
-            sharing: false,
-            untimed: false,
-            notified: false,
-            unparks: 0,
-            waits_for: "",
-            alarm: None,
-            wake_ahead: Time::ZERO,
-            ready_at: now,
             idle_since: now,
-            core_since: now,
-            step_start: now,
-            clock_reads: 0,
+            ready_at: now,
+            ..Thread::default()
         });
         roster.push(key);
         key

@@ -5,8 +5,7 @@
 
 use std::task::{RawWakerVTable, Waker};
 
-use crate::base::ids::{SimId, TaskKey, ThreadKey};
-use crate::base::slab::PACKED_BITS;
+use crate::base::{PACKED_BITS, SimId, TaskKey, ThreadKey};
 use crate::{HostId, ProcessId};
 
 /// A task or a thread: the low bits of its simulation's id, which kind it is, and its key.

@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use super::TaskId;
-use crate::base::ids::SimId;
+use crate::base::SimId;
 use crate::context::{sim, sim_if};
 
 /// Such a panic, caught by its executor. Like one of our own tasks', it fails the run unless it

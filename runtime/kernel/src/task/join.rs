@@ -7,13 +7,13 @@ use std::task::{Context, Poll, Waker, ready};
 
 use futures::FutureExt;
 
-use crate::base::ids::{SimId, TaskId, TaskKey};
+use crate::base::{SimId, TaskId, TaskKey};
 use crate::context::{Sim, sim_if};
 use crate::cpu;
 use crate::join_error::JoinError;
 use crate::poll::Output;
+use crate::state::Effect;
 use crate::state::inbox::{self, Message};
-use crate::state::wake::Effect;
 
 /// Aborts a task without waiting for it. Works anywhere.
 #[derive(Clone, Debug)]

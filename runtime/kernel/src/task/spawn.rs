@@ -3,13 +3,11 @@
 use std::panic::Location;
 
 use super::{AbortHandle, JoinHandle};
-use crate::base::ids::TaskKey;
+use crate::base::TaskKey;
 use crate::context::{Sim, sim};
 use crate::poll;
 use crate::scheduler::{NewTask, Place};
-use crate::state::task::{Rules, Storage};
-use crate::state::thread::Options;
-use crate::state::wake::Effect;
+use crate::state::{Effect, Options, Rules, Storage};
 use crate::{HostId, Pool, Site, cpu};
 
 /// Spawns `future` in the current [`Pool`], [`pinned`](Spawn::pinned).
@@ -48,8 +46,8 @@ impl Spawn {
     }
 
     /// What reports call it.
-    pub fn name(self, name: &'static str) -> Spawn {
-        Spawn(NewTask { name: Some(name), ..self.0 })
+    pub fn name(self, name: &str) -> Spawn {
+        Spawn(NewTask { name: Some(name.into()), ..self.0 })
     }
 
     /// Spawn in `pool`. If that has shut down, the task is cancelled at once.

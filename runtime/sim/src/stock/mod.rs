@@ -92,20 +92,15 @@ fn thread_uses_tokio() -> bool {
 }
 
 fn poll_lazily(poll: &mut dyn FnMut()) {
-    struct EndOfPoll;
-    impl Drop for EndOfPoll {
-        fn drop(&mut self) {
-            if let Use::NotYet = set_use(Use::Regular) {
-                set_use(Use::Never);
-            }
-        }
-    }
-
     if USE.with_borrow(|state| matches!(**state, Use::Regular)) {
         return poll_within_runtime(poll);
     }
     set_use(Use::NotYet);
-    let _end = EndOfPoll;
+    scopeguard::defer! {
+        if let Use::NotYet = set_use(Use::Regular) {
+            set_use(Use::Never);
+        }
+    }
     poll();
 }
 

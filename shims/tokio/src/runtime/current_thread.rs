@@ -10,10 +10,11 @@ use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use futures::future::{Either, select};
+use futures::task::{ArcWake, waker};
 use scopeguard::defer;
 use sim_kernel::{Cpu, Pool, clock, cpu, host, thread};
 
@@ -42,21 +43,17 @@ pub(super) struct CurrentThread {
 }
 
 /// The waker of the future that the driver blocks on.
-impl Wake for CurrentThread {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.woken.store(true, Release);
-        self.notify.notify_one();
+impl ArcWake for CurrentThread {
+    fn wake_by_ref(this: &Arc<Self>) {
+        this.woken.store(true, Release);
+        this.notify.notify_one();
     }
 }
 
 impl CurrentThread {
     pub(super) fn new(pool: &Pool, start_paused: bool) -> Arc<Self> {
         let notify = Arc::<Notify>::default();
-        pool.on_each_ready(&Waker::from(Arc::clone(&notify)));
+        pool.on_each_ready(&waker(Arc::clone(&notify)));
         let clock = Clock::new(start_paused, Arc::clone(&notify));
         Arc::new(Self { clock, notify, woken: AtomicBool::new(false), queue: Mutex::new(None) })
     }
@@ -106,7 +103,7 @@ impl CurrentThread {
     }
 
     fn drive(self: &Arc<Self>, built: &Built, mut future: Pin<&mut dyn Future<Output = ()>>) {
-        let waker = Waker::from(Arc::clone(self));
+        let waker = waker(Arc::clone(self));
         let mut cx = Context::from_waker(&waker);
         self.woken.store(true, Release);
         let mut polls_in_a_row = 0u32;

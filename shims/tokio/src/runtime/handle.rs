@@ -253,7 +253,8 @@ impl Drop for Entry {
 }
 
 /// The caller is in no runtime.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", misuse::NO_RUNTIME)]
 pub struct TryCurrentError(());
 
 impl TryCurrentError {
@@ -267,14 +268,6 @@ impl TryCurrentError {
         false
     }
 }
-
-impl fmt::Display for TryCurrentError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(misuse::NO_RUNTIME)
-    }
-}
-
-impl std::error::Error for TryCurrentError {}
 
 /// Who polls a runtime's tasks.
 #[derive(Debug, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use scopeguard::{defer, guard};
 use sim_kernel::Pool;
 use sim_kernel::task::Spawn;
 
+use crate::context::try_id;
 use crate::join::{self, JoinHandle};
 
 /// What happens when a task panics.
@@ -79,17 +80,17 @@ impl TaskHooks {
             }
         };
         let (hooks, on_end) = (self.clone(), self.on_end.clone());
-        let end = guard((), move |()| call(&on_end, join::try_id()));
+        let end = guard((), move |()| call(&on_end, try_id()));
         let watched: Pin<Box<dyn Future<Output = F::Output>>> = Box::pin(async move {
             let _end = end;
             let mut future = pin!(future);
             poll_fn(|cx| {
-                call(&hooks.before_poll, join::try_id());
+                call(&hooks.before_poll, try_id());
                 defer! {
                     if let Some(panicked) = &hooks.panicked {
                         panicked.fetch_or(std::thread::panicking(), Relaxed);
                     }
-                    call(&hooks.after_poll, join::try_id());
+                    call(&hooks.after_poll, try_id());
                 }
                 future.as_mut().poll(cx)
             })

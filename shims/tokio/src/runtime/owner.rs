@@ -19,7 +19,44 @@ use crate::misuse;
 #[derive(Debug)]
 pub struct Runtime(pub(super) Handle);
 
+/// What both kinds of owner offer.
+macro_rules! common_methods {
+    () => {
+        /// Runs `work` on a thread where it may block.
+        #[track_caller]
+        pub fn spawn_blocking<F, R>(&self, work: F) -> JoinHandle<R>
+        where
+            F: FnOnce() -> R + Send + 'static,
+            R: Send + 'static,
+        {
+            self.handle().spawn_blocking(work)
+        }
+
+        /// Makes this the current runtime until the guard is dropped.
+        pub fn enter(&self) -> EnterGuard<'_> {
+            self.handle().enter()
+        }
+
+        /// Shuts down, waiting no longer than `duration` for blocking work.
+        pub fn shutdown_timeout(self, duration: Duration) {
+            shut_down(self.handle(), Some(duration));
+        }
+
+        /// Shuts down without waiting for blocking work.
+        pub fn shutdown_background(self) {
+            shut_down(self.handle(), Some(Duration::ZERO));
+        }
+
+        /// Counts of what the runtime does.
+        pub fn metrics(&self) -> RuntimeMetrics {
+            self.handle().metrics()
+        }
+    };
+}
+
 impl Runtime {
+    common_methods!();
+
     /// A multi-thread runtime with everything enabled.
     pub fn new() -> io::Result<Self> {
         Builder::new_multi_thread().enable_all().build()
@@ -40,16 +77,6 @@ impl Runtime {
         self.0.spawn(future)
     }
 
-    /// Runs `work` on a thread where it may block.
-    #[track_caller]
-    pub fn spawn_blocking<F, R>(&self, work: F) -> JoinHandle<R>
-    where
-        F: FnOnce() -> R + Send + 'static,
-        R: Send + 'static,
-    {
-        self.0.spawn_blocking(work)
-    }
-
     /// Blocks on `future`, meanwhile driving the runtime if it is of the current-thread flavor.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
@@ -66,49 +93,29 @@ impl Runtime {
         });
         output.expect("the future has completed")
     }
-
-    /// Makes this the current runtime until the guard is dropped.
-    pub fn enter(&self) -> EnterGuard<'_> {
-        self.0.enter()
-    }
-
-    /// Shuts down, waiting no longer than `duration` for blocking work.
-    pub fn shutdown_timeout(self, duration: Duration) {
-        self.shut_down(Some(duration));
-    }
-
-    /// Shuts down without waiting for blocking work.
-    pub fn shutdown_background(self) {
-        self.shut_down(Some(Duration::ZERO));
-    }
-
-    /// Counts of what the runtime does.
-    pub fn metrics(&self) -> RuntimeMetrics {
-        self.0.metrics()
-    }
-
-    fn shut_down(&self, patience: Option<Duration>) {
-        self.0.join();
-        // When its simulation or its process has ended, so have its tasks and threads.
-        let is_alive = sim_kernel::inside() && process::is_alive(self.0.process());
-        let Some(built) = self.0.built().filter(|_| is_alive) else { return };
-        let entered = self.0.enter();
-        let was_running = built.shut_down();
-        drop(entered);
-        if !was_running || patience == Some(Duration::ZERO) || process::is_dead() {
-            return;
-        }
-        if context::may_block() {
-            built.threads.join(patience.map(|patience| clock::now() + patience));
-        } else if !std::thread::panicking() {
-            std::panic::panic_any(misuse::DROP_IN_TASK);
-        }
-    }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        self.shut_down(None);
+        shut_down(&self.0, None);
+    }
+}
+
+fn shut_down(runtime: &Handle, patience: Option<Duration>) {
+    runtime.join();
+    // When its simulation or its process has ended, so have its tasks and threads.
+    let is_alive = sim_kernel::inside() && process::is_alive(runtime.process());
+    let Some(built) = runtime.built().filter(|_| is_alive) else { return };
+    let entered = runtime.enter();
+    let was_running = built.shut_down();
+    drop(entered);
+    if !was_running || patience == Some(Duration::ZERO) || process::is_dead() {
+        return;
+    }
+    if context::may_block() {
+        built.threads.join(patience.map(|patience| clock::now() + patience));
+    } else if !std::thread::panicking() {
+        std::panic::panic_any(misuse::DROP_IN_TASK);
     }
 }
 
@@ -117,6 +124,8 @@ impl Drop for Runtime {
 pub struct LocalRuntime(pub(super) Runtime, pub(super) PhantomData<*mut ()>);
 
 impl LocalRuntime {
+    common_methods!();
+
     /// One with everything enabled.
     pub fn new() -> io::Result<Self> {
         Builder::new_current_thread().enable_all().build_local(LocalOptions::default())
@@ -137,40 +146,10 @@ impl LocalRuntime {
         self.handle().spawn_as(Spawn::new(), future)
     }
 
-    /// Runs `work` on a thread where it may block.
-    #[track_caller]
-    pub fn spawn_blocking<F, R>(&self, work: F) -> JoinHandle<R>
-    where
-        F: FnOnce() -> R + Send + 'static,
-        R: Send + 'static,
-    {
-        self.0.spawn_blocking(work)
-    }
-
     /// Drives the runtime until `future` completes.
     #[track_caller]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         self.0.block_on(future)
-    }
-
-    /// Makes this the current runtime until the guard is dropped.
-    pub fn enter(&self) -> EnterGuard<'_> {
-        self.0.enter()
-    }
-
-    /// Shuts down, waiting no longer than `duration` for blocking work.
-    pub fn shutdown_timeout(self, duration: Duration) {
-        self.0.shutdown_timeout(duration);
-    }
-
-    /// Shuts down without waiting for blocking work.
-    pub fn shutdown_background(self) {
-        self.0.shutdown_background();
-    }
-
-    /// Counts of what the runtime does.
-    pub fn metrics(&self) -> RuntimeMetrics {
-        self.0.metrics()
     }
 }
 

@@ -53,9 +53,14 @@ impl Threads {
         if let Some(size) = self.settings.stack_size {
             builder = builder.stack_size(size);
         }
-        let (alive, runtime) = (Alive::new(self), runtime.clone());
+        self.alive.fetch_add(1, Relaxed);
+        let alive = scopeguard::guard(Arc::clone(self), |threads| {
+            threads.alive.fetch_sub(1, Relaxed);
+            threads.one_ended.notify_one();
+        });
+        let runtime = runtime.clone();
         builder.spawn(move || {
-            let threads = Arc::clone(&alive.0);
+            let threads = Arc::clone(&alive);
             // Before any thread-local is made, so that it comes after their destructors.
             thread::at_exit(move || drop(alive));
             let _entered = runtime.enter();
@@ -70,22 +75,6 @@ impl Threads {
     pub(super) fn join(&self, deadline: Option<Time>) {
         const WHAT: &str = "the threads of a runtime that is being dropped";
         while self.alive.load(Relaxed) > 0 && self.one_ended.wait(WHAT, deadline) {}
-    }
-}
-
-struct Alive(Arc<Threads>);
-
-impl Alive {
-    fn new(threads: &Arc<Threads>) -> Self {
-        threads.alive.fetch_add(1, Relaxed);
-        Self(Arc::clone(threads))
-    }
-}
-
-impl Drop for Alive {
-    fn drop(&mut self) {
-        self.0.alive.fetch_sub(1, Relaxed);
-        self.0.one_ended.notify_one();
     }
 }
 

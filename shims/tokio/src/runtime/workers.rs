@@ -2,8 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
 
+use futures::task::{ArcWake, waker};
 use sim_kernel::{Pool, thread};
 
 use super::built::{Built, Scheduler};
@@ -19,19 +19,15 @@ pub(super) struct Workers {
 impl Workers {
     pub(super) fn new(pool: &Pool) -> Arc<Self> {
         let workers = Arc::<Self>::default();
-        pool.on_each_ready(&Waker::from(Arc::clone(&workers)));
+        pool.on_each_ready(&waker(Arc::clone(&workers)));
         workers
     }
 }
 
 /// Called whenever a task becomes ready.
-impl Wake for Workers {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.idle.wake_one();
+impl ArcWake for Workers {
+    fn wake_by_ref(this: &Arc<Self>) {
+        this.idle.wake_one();
     }
 }
 

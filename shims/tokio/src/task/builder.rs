@@ -1,14 +1,11 @@
 //! Named tasks, which tokio offers under `--cfg tokio_unstable`.
 
-use std::collections::BTreeSet;
 use std::io;
-use std::sync::Mutex;
 
 use sim_kernel::task::Spawn;
 
 use super::local::spawn_local_as;
 use super::{JoinHandle, LocalSet};
-use crate::lock;
 use crate::runtime::Handle;
 
 /// Spawns a task with a name, which failure reports show.
@@ -91,22 +88,6 @@ impl<'a> Builder<'a> {
 
     #[track_caller]
     fn task(&self) -> Spawn {
-        let task = Spawn::new();
-        match self.name {
-            Some(name) => task.name(intern(name)),
-            None => task,
-        }
+        self.name.into_iter().fold(Spawn::new(), Spawn::name)
     }
-}
-
-/// The kernel keeps names for ever, so each is copied only once.
-fn intern(name: &str) -> &'static str {
-    static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    // The set outlives the simulation, and is shared with those on other threads.
-    sim_kernel::outside(|| {
-        let mut names = lock(&NAMES);
-        let name = names.get(name).copied().unwrap_or_else(|| name.to_owned().leak());
-        names.insert(name);
-        name
-    })
 }

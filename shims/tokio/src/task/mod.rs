@@ -11,8 +11,9 @@ use std::task::Poll;
 
 use sim_kernel::thread;
 
+pub use crate::context::try_id;
 use crate::context::{self, Region};
-pub use crate::join::{AbortHandle, Id, JoinError, JoinHandle, try_id};
+pub use crate::join::{AbortHandle, Id, JoinError, JoinHandle};
 use crate::runtime::{self, Handle};
 use crate::{coop, misuse};
 

@@ -21,13 +21,17 @@ impl From<Elapsed> for io::Error {
 }
 
 /// A timer could not be set.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Error(Kind);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 enum Kind {
+    #[error("the timer is shutdown")]
     Shutdown,
+    #[error("timer is at capacity")]
     AtCapacity,
+    #[error("timer duration exceeds maximum duration")]
     Invalid,
 }
 
@@ -62,15 +66,3 @@ impl Error {
         self.0 == Kind::Invalid
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.0 {
-            Kind::Shutdown => "the timer is shutdown",
-            Kind::AtCapacity => "timer is at capacity",
-            Kind::Invalid => "timer duration exceeds maximum duration",
-        })
-    }
-}
-
-impl error::Error for Error {}

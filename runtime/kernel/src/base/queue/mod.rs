@@ -16,18 +16,13 @@ const MOST_SORTED: usize = 48;
 /// A bucket no larger than this is sorted whole.
 const BATCH: usize = 16;
 
-struct Entry<T> {
+type Entry<T> = Timed<Key<T>>;
+
+#[derive(Clone, Copy)]
+struct Timed<K> {
     at: Time,
-    key: Key<T>,
+    key: K,
 }
-
-impl<T> Clone for Entry<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Entry<T> {}
 
 /// Cancelled entries stay until they surface or outnumber the live ones. Nothing may be pushed for
 /// a time before one that was given to [`pop_due`](Self::pop_due).
