@@ -163,7 +163,7 @@ pub fn is_callable() -> bool {
 
 /// Set in the environment of a process that exists only to fork isolated runs. They inherit its
 /// state, so it must get the same random bytes every time.
-pub const WORKER_VARIABLE: &std::ffi::CStr = c"SIM_WORKER";
+pub const FORK_SERVER_VARIABLE: &std::ffi::CStr = c"SIM_WORKER";
 
 /// The run's seed.
 #[track_caller]

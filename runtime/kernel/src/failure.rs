@@ -100,13 +100,9 @@ pub struct Waiter {
     pub state: Option<String>,
 }
 
-struct Described<'a>(TaskId, &'a Option<String>);
-
-impl fmt::Display for Described<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "task {}", self.0)?;
-        self.1.iter().try_for_each(|name| write!(f, " ({})", name.escape_debug()))
-    }
+fn describe(task: TaskId, name: &Option<String>) -> String {
+    let name = name.as_ref().map(|name| format!(" ({})", name.escape_debug()));
+    format!("task {task}{}", name.unwrap_or_default())
 }
 
 impl fmt::Display for Whereabouts {
@@ -116,7 +112,7 @@ impl fmt::Display for Whereabouts {
             None => write!(f, "in an event")?,
         }
         if let (Some(task), Some(site)) = (self.task, self.site) {
-            write!(f, ", in {} spawned at {}", Described(task, &self.name), SiteName(site))?;
+            write!(f, ", in {} spawned at {}", describe(task, &self.name), SiteName(site))?;
         }
         write!(f, ", at virtual time {} (step {})", self.time, self.step)
     }
@@ -132,7 +128,7 @@ impl fmt::Display for Panic {
 
 impl fmt::Display for Waiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let task = Described(self.task, &self.name);
+        let task = describe(self.task, &self.name);
         write!(f, "host {:?}: {task} spawned at {}", self.host, SiteName(self.site))?;
         self.state.iter().try_for_each(|state| write!(f, ", {state}"))
     }

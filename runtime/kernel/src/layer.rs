@@ -17,17 +17,6 @@ pub fn with<O: Owner, R>(f: impl FnOnce(&O) -> R) -> R {
     sim.owners.lend(f)
 }
 
-/// Lends this run's `S` to `f`.
-#[inline(always)]
-#[track_caller]
-pub fn with_subsystem<S: crate::Subsystem + Default, R>(f: impl FnOnce(&mut S) -> R) -> R {
-    let sim = sim();
-    let _restart = sim.pause_stopwatch();
-    // SAFETY: it was found by its type, and none is freed while any is in use.
-    let found = unsafe { &*sim.owners.legacy.get::<S>() };
-    sim.owners.while_lent(|| f(&mut found.borrow_mut()))
-}
-
 /// Wakes `waker` as soon as that is safe: no later than when the outermost [`with`] returns, or
 /// the event that called it.
 pub fn wake_later(waker: Waker) {

@@ -65,7 +65,6 @@ pub(crate) struct Owners {
     /// How many loans are under way.
     depth: Cell<u32>,
     pub(crate) to_wake: RefCell<VecDeque<Waker>>,
-    pub(crate) legacy: crate::legacy::All,
 }
 
 impl Owners {
@@ -84,7 +83,7 @@ impl Owners {
     }
 
     #[inline(always)]
-    pub(crate) fn while_lent<R>(&self, f: impl FnOnce() -> R) -> R {
+    fn while_lent<R>(&self, f: impl FnOnce() -> R) -> R {
         let result = {
             let depth = self.depth.replace(self.depth.get() + 1);
             scopeguard::defer!(self.depth.set(depth));
@@ -110,13 +109,6 @@ impl Owners {
     }
 
     pub(crate) fn tell(&self, mut news: News<'_>) {
-        self.legacy.each(|old| {
-            self.while_lent(|| match &mut news {
-                News::Started(p) => old.process_started(*p),
-                News::Ended(p, h) => old.process_ended(*p, *h),
-                News::Failed { notes } => notes.extend(old.notes()),
-            })
-        });
         for owner in self.slots.iter().filter_map(|slot| slot.borrow().clone()) {
             self.while_lent(|| owner.hear(&mut news));
         }
@@ -127,6 +119,5 @@ impl Owners {
         while let Some(last) = self.slots.iter().rev().find_map(RefCell::take) {
             drop(last);
         }
-        self.legacy.clear();
     }
 }

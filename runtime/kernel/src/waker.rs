@@ -8,15 +8,12 @@ use crate::cpu;
 use crate::state::inbox::{self, Message};
 use crate::state::{Target, Wakers};
 
-static VTABLE: RawWakerVTable = RawWakerVTable::new(raw, wake, wake, |_| {});
+static VTABLE: RawWakerVTable =
+    RawWakerVTable::new(|data| RawWaker::new(data, &VTABLE), wake, wake, |_| {});
 
 pub(crate) fn wakers(sim: SimId) -> Wakers {
     // SAFETY: the functions below treat the data as a plain number, and work on any thread.
     unsafe { Wakers::new(sim, &VTABLE) }
-}
-
-fn raw(data: *const ()) -> RawWaker {
-    RawWaker::new(data, &VTABLE)
 }
 
 fn wake(data: *const ()) {

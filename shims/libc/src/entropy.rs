@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::LazyLock;
 
-use sim_kernel::{WORKER_VARIABLE, inside};
+use sim_kernel::{FORK_SERVER_VARIABLE, inside};
 use sim_os::entropy;
 
 use crate::bridge;
@@ -50,9 +50,9 @@ door! {
 fn must_repeat() -> bool {
     // The variable goes before the first fork, by when libtest's own hash maps have come here.
     // SAFETY: the name is a C string.
-    static IS_WORKER: LazyLock<bool> =
-        LazyLock::new(|| unsafe { !libc::getenv(WORKER_VARIABLE.as_ptr()).is_null() });
-    inside() && !bridge::exists() || *IS_WORKER
+    static IS_FORK_SERVER: LazyLock<bool> =
+        LazyLock::new(|| unsafe { !libc::getenv(FORK_SERVER_VARIABLE.as_ptr()).is_null() });
+    inside() && !bridge::exists() || *IS_FORK_SERVER
 }
 
 /// Allocates nothing.

@@ -25,10 +25,10 @@ pub mod process;
 pub mod syscall;
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
 use libc::pid_t;
-use sim_kernel::{End, HostId, ProcessId, Subsystem};
+use sim_kernel::layer::{self, Layer, Owner};
+use sim_kernel::{End, HostId, ProcessId};
 
 pub use process::{env, signal};
 
@@ -39,11 +39,10 @@ struct Os {
     futexes: futex::Waits,
     date: clock::Date,
     watcher: Cell<Option<activity::Watcher>>,
-    is_lent: Cell<bool>,
 }
 
-impl Os {
-    fn new() -> Self {
+impl Default for Os {
+    fn default() -> Self {
         let hosts = host::Hosts::default();
         Self {
             processes: process::Processes::new(&hosts),
@@ -52,60 +51,33 @@ impl Os {
             futexes: futex::Waits::default(),
             date: clock::Date::default(),
             watcher: Cell::default(),
-            is_lent: Cell::default(),
         }
     }
 }
 
-struct Slot(Rc<Os>);
+impl Owner for Os {
+    const LAYER: Layer = Layer::Os;
 
-impl Default for Slot {
-    fn default() -> Self {
-        sim_kernel::with(|_: &mut Hooks| ());
-        Self(Rc::new(Os::new()))
-    }
-}
-
-impl Subsystem for Slot {}
-
-#[derive(Default)]
-struct Lender;
-
-impl Subsystem for Lender {}
-
-#[derive(Default)]
-struct Hooks;
-
-impl Subsystem for Hooks {
-    fn process_started(&mut self, id: ProcessId) {
-        with(|os| os.processes.boot(id.host, &os.hosts));
+    fn process_started(&self, id: ProcessId) {
+        self.processes.boot(id.host, &self.hosts);
     }
 
     /// A host's processes close their files first. What is left is what its kernel held.
-    fn process_ended(&mut self, ProcessId { host, .. }: ProcessId, how: End) {
-        with(|os| {
-            os.processes.of_host(host).iter().for_each(|process| process.end(how));
-            net::host_went_down(host, how);
-            os.hosts.get(host).went_down(how);
-        });
+    fn process_ended(&self, ProcessId { host, .. }: ProcessId, how: End) {
+        self.processes.of_host(host).iter().for_each(|process| process.end(how));
+        net::host_went_down(host, how);
+        self.hosts.get(host).went_down(how);
     }
 
     fn notes(&self) -> Vec<String> {
-        with(|os| [os.net.borrow().notes(), os.hosts.notes(), os.processes.notes()].concat())
+        [self.net.borrow().notes(), self.hosts.notes(), self.processes.notes()].concat()
     }
 }
 
 /// Lends this run's `Os` to `f`, which must not block. Its wakes are put off until it returns.
 #[inline(always)]
 fn with<R>(f: impl FnOnce(&Os) -> R) -> R {
-    let os = sim_kernel::with(|slot: &mut Slot| slot.0.clone());
-    if os.is_lent.replace(true) {
-        return f(&os);
-    }
-    sim_kernel::with(|_: &mut Lender| {
-        let _back = sim_kernel::OnDrop(|| os.is_lent.set(false));
-        f(&os)
-    })
+    layer::with(f)
 }
 
 fn with_clock<R>(host: HostId, f: impl FnOnce(&clock::Date, &clock::HostClock) -> R) -> R {

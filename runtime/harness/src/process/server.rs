@@ -47,7 +47,7 @@ impl Role {
 }
 
 impl Inherited {
-    pub(super) const VARIABLE: &str = match sim_kernel::WORKER_VARIABLE.to_str() {
+    pub(super) const VARIABLE: &str = match sim_kernel::FORK_SERVER_VARIABLE.to_str() {
         Ok(name) => name,
         Err(_) => unreachable!(),
     };

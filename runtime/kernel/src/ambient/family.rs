@@ -71,23 +71,18 @@ pub(super) fn disown() -> Option<Family> {
 }
 
 /// A guest's entry in the list of guests.
-pub(super) struct Visit(Option<Family>);
+pub(super) type Visit = scopeguard::ScopeGuard<Option<Family>, fn(Option<Family>)>;
 
-impl Visit {
-    pub(super) fn begin() -> Self {
-        let family = disown();
-        GUESTS.lock().unwrap().push(family.clone());
-        Self(family)
-    }
-}
-
-impl Drop for Visit {
-    fn drop(&mut self) {
+/// Lists the calling thread as a guest until the result is dropped.
+pub(super) fn visit() -> Visit {
+    let family = disown();
+    GUESTS.lock().unwrap().push(family.clone());
+    scopeguard::guard(family, |own| {
         let address = |family: &Option<Family>| family.as_ref().map(Arc::as_ptr);
         let mut guests = GUESTS.lock().unwrap();
-        let own = guests.iter().position(|family| address(family) == address(&self.0));
-        guests.swap_remove(own.expect("a visit is listed until it ends"));
-    }
+        let position = guests.iter().position(|family| address(family) == address(&own));
+        guests.swap_remove(position.expect("a visit is listed until it ends"));
+    })
 }
 
 /// Who is in the simulation.

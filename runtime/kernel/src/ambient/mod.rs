@@ -90,7 +90,7 @@ pub fn join() {
     pace::jump_to(real_time());
     inbox::post(|other| other == id, Message::Adopt(Adopted(fiber)));
     guest.await_turn();
-    STAY.with(|stay| _ = stay.set(Stay { guest, visit: Some(Visit::begin()) }));
+    STAY.with(|stay| _ = stay.set(Stay { guest, visit: Some(family::visit()) }));
     let own = std::thread::current();
     sim.enter();
     thread::set_name(own.name().unwrap_or_default());

@@ -86,11 +86,8 @@ impl<T> JoinHandle<T> {
     /// Whether the task has ended, by the virtual clock.
     pub fn is_finished(&self) -> bool {
         let elsewhere = sim_if(self.task.sim).is_none();
-        self.task.is_finished() || (elsewhere && self.has_result())
-    }
-
-    fn has_result(&self) -> bool {
-        self.storage.as_ref().is_some_and(async_task::Task::is_finished)
+        self.task.is_finished()
+            || (elsewhere && self.storage.as_ref().is_some_and(|task| task.is_finished()))
     }
 }
 

@@ -22,14 +22,7 @@ pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
 #[must_use]
 pub struct Spawn(NewTask);
 
-impl Default for Spawn {
-    #[inline]
-    #[track_caller]
-    fn default() -> Spawn {
-        Spawn::new()
-    }
-}
-
+#[expect(clippy::new_without_default, reason = "it names its caller")]
 impl Spawn {
     /// A task in the current pool, which reports attribute to the caller.
     #[inline]
