@@ -46,7 +46,7 @@ fn record(info: &PanicHookInfo<'_>) -> bool {
     let panic = world.panic(info.payload(), info.location().map(ToString::to_string));
     let (host, place) = (world.current_host(), panic.location.as_deref().unwrap_or("?"));
     world.mark(&Mark::Alarm { host, text: format_args!("panicked at {place}: {}", panic.message) });
-    if !world.verdict.has_failed() {
+    if world.verdict.cause.is_none() {
         world.verdict.first_panic.get_or_insert_with(|| panic.clone());
     }
     world.verdict.in_flight = Some(panic);

@@ -99,7 +99,7 @@ impl Sim {
         }
         fiber::suspend();
         // A failed run resumes its blocked threads only to ask where they are.
-        while self.world().verdict.is_inspecting() {
+        while self.world().verdict.inspection.is_some() {
             let line = backtrace::users_line();
             self.world().verdict.inspection = Some(line);
             fiber::suspend();

@@ -135,7 +135,7 @@ impl fmt::Display for Waiter {
 }
 
 /// Neighbours that differ only in their number share a line.
-fn list(f: &mut fmt::Formatter<'_>, waiters: &[Waiter]) -> fmt::Result {
+pub(crate) fn list(f: &mut fmt::Formatter<'_>, waiters: &[Waiter]) -> fmt::Result {
     let alike = |a: &Waiter, b: &Waiter| *a == Waiter { task: a.task, ..b.clone() };
     let mut listed = 0;
     for group in waiters.chunk_by(alike).take(MAX_LISTED) {

@@ -105,7 +105,7 @@ pub(crate) struct Journal {
     pub(crate) digest: Digest,
     /// Whether the observer is given marks.
     pub(crate) traced: bool,
-    observer: Option<Box<dyn Observer>>,
+    pub(crate) observer: Option<Box<dyn Observer>>,
     gate: Option<Box<dyn Gate>>,
 }
 
@@ -113,11 +113,6 @@ impl Journal {
     pub(crate) fn new(observer: Option<Box<dyn Observer>>, gate: Option<Box<dyn Gate>>) -> Self {
         let traced = observer.as_ref().is_some_and(|observer| observer.wants_marks());
         Journal { steps: 0, digest: Digest::START, traced, observer, gate }
-    }
-
-    #[inline]
-    pub(crate) fn is_observed(&self) -> bool {
-        self.observer.is_some()
     }
 
     #[inline]

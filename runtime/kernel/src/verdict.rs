@@ -12,8 +12,8 @@ const MAX_KILLED: usize = 8;
 pub(crate) struct Verdict {
     reached: bool,
     /// The run is being torn down, and nothing counts any more.
-    closed: bool,
-    cause: Option<Cause>,
+    pub(crate) closed: bool,
+    pub(crate) cause: Option<Cause>,
     pub(crate) first_panic: Option<Box<Panic>>,
     /// The latest panic, until whoever catches it asks.
     pub(crate) in_flight: Option<Box<Panic>>,
@@ -29,15 +29,6 @@ impl Verdict {
     #[inline]
     pub(crate) fn is_reached(&self) -> bool {
         self.reached
-    }
-
-    #[inline]
-    pub(crate) fn is_inspecting(&self) -> bool {
-        self.inspection.is_some()
-    }
-
-    pub(crate) fn has_failed(&self) -> bool {
-        self.cause.is_some()
     }
 
     /// The body has returned.
@@ -76,11 +67,6 @@ impl Verdict {
     pub(crate) fn close(&mut self) -> Option<Cause> {
         self.closed = true;
         self.cause.take()
-    }
-
-    #[inline]
-    pub(crate) fn is_closed(&self) -> bool {
-        self.closed
     }
 
     #[inline]

@@ -8,6 +8,7 @@
 //! brings even a simulation that is never idle back here.
 
 use std::cell::Cell;
+use std::fmt;
 use std::io::Write;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -16,14 +17,14 @@ use std::time::Duration;
 use super::family::{self, Guests};
 use super::{machine, real_time};
 use crate::context::Sim;
-use crate::{HostId, Time, outside, stuck};
+use crate::{Time, failure, outside, stuck};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The most virtual time between two looks at the machine.
 const STRIDE: Duration = Duration::from_micros(200);
 
-const NO_LOOPBACK: &str = "note: this machine has no loopback interface, so a runtime's sockets are \
-    simulated and cannot reach those opened before it; try `ip link set lo up`";
+const NO_LOOPBACK: &str = "\nnote: this machine has no loopback interface, so a runtime's sockets \
+    are simulated and cannot reach those opened before it; try `ip link set lo up`";
 
 /// See [`jump_to`].
 static EARLIEST: AtomicU64 = AtomicU64::new(0);
@@ -55,7 +56,7 @@ pub(super) fn keep_pace(sim: &'static Sim) {
     SILENCE.set(if news.is_some() { Duration::ZERO } else { SILENCE.get() + (ended - began) });
     let reached = if news.is_some() { next.min(now + (ended - began)) } else { next };
     if reached == Time::MAX {
-        if may_hang {
+        if may_hang && family::guests() != Guests::None {
             report_hang(sim);
         }
         return;
@@ -69,26 +70,14 @@ pub(super) fn keep_pace(sim: &'static Sim) {
 
 /// Says who waits, and goes on waiting, as tokio would.
 fn report_hang(sim: &'static Sim) {
-    let mut lines = Vec::new();
-    let threads = sim.world().hosts()[HostId::TEST].process.threads.clone();
-    for key in threads {
-        let world = sim.world();
-        let thread = &world.threads()[key];
-        if thread.task.is_none() && thread.mid_job {
-            let (name, what) = (thread.name.clone().unwrap_or_default(), thread.waits_for);
-            drop(world);
-            lines.push(format!("thread {name:?} waits for {what}{}", stuck::place_of(sim, key)));
-        }
-    }
-    if lines.is_empty() {
-        return;
-    }
-    // The first is the simulation's own body.
-    lines.extend(stuck::waiters(sim).iter().skip(1).take(100).map(ToString::to_string));
-    if !super::is_on_machine() {
-        lines.push(NO_LOOPBACK.to_owned());
-    }
-    let report = format!("sim: nothing has happened for {PATIENCE:?}:\n  {}\n", lines.join("\n  "));
+    let guests = sim.world().blocked_guests();
+    let guest = |(key, what)| format!("\n  {what}{}", stuck::place_of(sim, key));
+    let guests: String = guests.into_iter().map(guest).collect();
+    // The first task is the simulation's own body.
+    let tasks = stuck::waiters(sim);
+    let tasks = fmt::from_fn(|f| failure::list(f, &tasks[1..]));
+    let note = if super::is_on_machine() { "" } else { NO_LOOPBACK };
+    let report = format!("sim: nothing has happened for {PATIENCE:?}:{guests}{tasks}{note}\n");
     // Not `eprint!`, which the test that started this thread may be capturing.
     let _ = outside(|| std::io::stderr().write_all(report.as_bytes()));
 }

@@ -67,7 +67,7 @@ pub fn profile() -> Profile {
         cpu::catch_up();
         let world = sim.world();
         let mut hosts: Vec<_> =
-            world.hosts().named().map(|host| profile_of(&world, host)).collect();
+            world.hosts().ids().skip(1).map(|host| profile_of(&world, host)).collect();
         hosts.sort_by_key(|host| Reverse(host.cpu_time));
         let mut sites: Vec<_> = (world.sites().totals.iter())
             .map(|totals| SiteProfile {

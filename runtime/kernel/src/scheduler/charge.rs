@@ -71,7 +71,7 @@ impl World {
         if let Some(task) = task {
             self.sites.add_poll(task.site, end.nanos_since(start));
         }
-        if self.journal.is_observed() || self.meter.predicts_real_time() {
+        if self.journal.observer.is_some() || self.meter.predicts_real_time() {
             self.report_step(key, start);
         }
     }

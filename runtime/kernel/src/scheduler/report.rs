@@ -8,7 +8,7 @@ use crate::failure::panic_message;
 use crate::state::Action;
 use crate::state::task::{self, Task};
 use crate::state::thread::{Role, State, Thread};
-use crate::{Cause, Panic, ProcessId, Waiter, Whereabouts};
+use crate::{Cause, HostId, Panic, ProcessId, Waiter, Whereabouts};
 
 impl World {
     pub(crate) fn whereabouts(&self) -> Whereabouts {
@@ -70,9 +70,19 @@ impl World {
         tasks.map(|task| (self.waiter(task), task.thread.filter(|_| is_blocked(task)))).collect()
     }
 
+    /// The real threads that have joined, each with what it waits for.
+    pub(crate) fn blocked_guests(&self) -> Vec<(ThreadKey, String)> {
+        let all =
+            self.hosts[HostId::TEST].process.threads.iter().map(|&key| (key, &self.threads[key]));
+        let name = |thread: &Thread| thread.name.clone().unwrap_or_default();
+        all.filter(|(_, thread)| thread.task.is_none() && thread.state == State::Blocked)
+            .map(|(key, t)| (key, format!("thread {:?} waits for {}", name(t), t.waits_for)))
+            .collect()
+    }
+
     /// Remembers a thread that dies in the middle of a job, since it may hold a lock.
     pub(super) fn note_killed(&mut self, key: ThreadKey) {
-        if let Some(task) = self.threads[key].task.filter(|_| !self.verdict.is_closed()) {
+        if let Some(task) = self.threads[key].task.filter(|_| !self.verdict.closed) {
             let (now, waiter) = (self.now, self.waiter(&self.tasks[task]));
             let note =
                 format!("died with its host at {now}, and keeps any lock that it held: {waiter}");

@@ -83,11 +83,6 @@ impl Hosts {
         (0..self.all.len() as u32).map(HostId)
     }
 
-    /// All but the hidden one.
-    pub(crate) fn named(&self) -> impl Iterator<Item = HostId> + use<> {
-        self.ids().filter(|&id| id != HostId::SHARED)
-    }
-
     /// The process that runs on `host`, or ran there last.
     #[inline]
     pub(crate) fn process(&self, host: HostId) -> ProcessId {

@@ -1,6 +1,6 @@
 //! Running the lanes and the raids: when a fault strikes, when it is skipped, and when it ends.
 //!
-//! Effects call back into subsystems, this one included, so they happen between visits to it.
+//! Effects call back into the layers, this one included, so they happen between visits to it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;

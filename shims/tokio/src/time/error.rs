@@ -1,18 +1,11 @@
 //! The errors of timers.
 
-use std::{error, fmt, io};
+use std::io;
 
 /// A timeout ran out.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("deadline has elapsed")]
 pub struct Elapsed(pub(super) ());
-
-impl fmt::Display for Elapsed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad("deadline has elapsed")
-    }
-}
-
-impl error::Error for Elapsed {}
 
 impl From<Elapsed> for io::Error {
     fn from(_: Elapsed) -> Self {

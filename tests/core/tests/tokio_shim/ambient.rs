@@ -334,10 +334,10 @@ fn under_the_swap_a_hang_is_reported() {
     command.args(["--ignored", "--exact", "ambient::hangs"]).stdout(std::process::Stdio::null());
     let mut child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
     let lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    let report: Vec<_> = lines.take(3).map(Result::unwrap).collect();
+    let report: Vec<_> = lines.take(4).map(Result::unwrap).collect();
     child.kill().unwrap();
     child.wait().unwrap();
     assert!(report[0].starts_with("sim: nothing has happened for 5s"), "{report:?}");
     assert!(report[1].contains("`block_on` at ") && report[1].contains("ambient.rs"), "{report:?}");
-    assert!(report[2].contains("spawned at tests/core/tests/tokio_shim/ambient.rs"), "{report:?}");
+    assert!(report[3].contains("spawned at tests/core/tests/tokio_shim/ambient.rs"), "{report:?}");
 }
