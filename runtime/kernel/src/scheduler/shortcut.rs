@@ -54,7 +54,7 @@ impl World {
             return false;
         }
         let Some(task) = self.pop_ready(pool) else { return false };
-        if self.tasks[task].rules.pinned && self.tasks[task].thread != Some(key) {
+        if self.tasks[task].rules.pinned && self.tasks[task].thread.is_some_and(|own| own != key) {
             self.pools[pool].ready.push_front(task);
             return false;
         }
