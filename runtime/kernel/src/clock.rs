@@ -1,8 +1,11 @@
 //! The virtual clock, as the running poll sees it.
 
+use std::time::Duration;
+
+pub use crate::base::Pace;
 use crate::context::{Sim, sim};
 use crate::state::Then;
-use crate::{Time, cpu};
+use crate::{HostId, Time, cpu};
 
 /// What reading the clock costs, so that a loop which spins on it ends.
 const READ_NANOS: u64 = 25;
@@ -51,4 +54,29 @@ pub fn read() -> Time {
         }
         sim.world().local()
     })
+}
+
+/// The pace of the clocks of the caller's host.
+#[inline]
+pub fn pace() -> Pace {
+    let world = sim().world();
+    world.hosts()[world.current_host()].pace
+}
+
+/// The pace of the clocks of `host`.
+pub fn pace_of(host: HostId) -> Pace {
+    sim().world().hosts()[host].pace
+}
+
+/// The moment at which `duration` will have passed by the clocks of the caller's host.
+#[inline]
+pub fn after(duration: Duration) -> Time {
+    let (pace, now) = (pace(), now());
+    pace.moment_of(pace.reading_at(now) + duration).max(now)
+}
+
+/// From now on the clocks of `host` gain `drift` nanoseconds a second. They must not stop.
+pub fn set_drift(host: HostId, drift: i64) {
+    let pace = pace_of(host).changed(now(), drift);
+    sim().world().host_mut(host).pace = pace;
 }

@@ -10,6 +10,8 @@ use crate::journal::{Gate, Observer};
 pub struct Config {
     /// Where every random decision comes from.
     pub seed: u64,
+    /// Tells one test from another, so that with one seed they get other entropy and pids.
+    pub salt: u64,
     /// What a poll costs.
     pub cpu: Cpu,
     /// The virtual time after which the run fails.
@@ -34,6 +36,7 @@ impl Default for Config {
     fn default() -> Config {
         Config {
             seed: 0,
+            salt: 0,
             cpu: Cpu::default(),
             time_limit: Duration::from_secs(3600),
             costs: Costs::default(),

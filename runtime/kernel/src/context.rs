@@ -16,6 +16,7 @@ use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, backtrace, current, inside}
 pub(crate) struct Sim {
     pub(crate) id: SimId,
     pub(crate) seed: u64,
+    pub(crate) salt: u64,
     pub(crate) cpu: Cpu,
     pub(crate) costs: Costs,
     pub(crate) send_cost: Transfer,
@@ -191,5 +192,10 @@ impl Rng {
     /// Stream `number` of `concern`, in the current run.
     pub fn stream(concern: &str, number: u64) -> Rng {
         Rng::from_seed(seed(), concern, number)
+    }
+
+    /// Like [`stream`](Self::stream), but another for each test.
+    pub fn salted(concern: &str, number: u64) -> Rng {
+        Rng::from_seed(seed() ^ sim().salt, concern, number)
     }
 }

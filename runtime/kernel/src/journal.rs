@@ -21,6 +21,9 @@ pub trait Observer {
     /// Something has happened that belongs on a timeline.
     fn marked(&mut self, _time: Time, _mark: &Mark<'_>) {}
 
+    /// The run has read a variable of the real process for the first time. `None` if it is unset.
+    fn variable(&mut self, _name: &[u8], _value: Option<&[u8]>) {}
+
     /// A fault that the seed drew has struck.
     fn fault_began(&mut self, _fault: &Fault<'_>) {}
 

@@ -47,6 +47,11 @@ pub fn of(host: HostId) -> Option<ProcessId> {
     world.hosts()[host].process.alive.then(|| world.hosts().process(host))
 }
 
+/// Whether the process of `host` has a [main thread](crate::thread::is_main).
+pub fn has_main(host: HostId) -> bool {
+    sim().world().main_task(host).is_some()
+}
+
 /// Whether `process` still runs.
 #[inline]
 pub fn is_alive(process: ProcessId) -> bool {

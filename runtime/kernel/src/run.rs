@@ -85,6 +85,7 @@ fn simulate<F: Future>(
     let sim = Sim {
         id: inbox.id,
         seed: config.seed,
+        salt: config.salt,
         cpu: config.cpu,
         costs,
         send_cost: Transfer::new(costs.send, costs.send_per_kib),

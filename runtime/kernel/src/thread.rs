@@ -36,6 +36,13 @@ pub fn current() -> ThreadId {
     sim().world().running_thread().map_or(ThreadId(0), |thread| thread.id)
 }
 
+/// Whether the caller is its process's main thread: that of the boot future or the test's body.
+pub fn is_main() -> bool {
+    let mut world = sim().world();
+    let main = world.main_task(world.current_host());
+    main.is_some() && world.running_thread().is_some_and(|thread| thread.task == main)
+}
+
 /// Names the calling thread in reports.
 pub fn set_name(name: &str) {
     if let Some(thread) = sim().world().running_thread() {

@@ -21,3 +21,8 @@ pub fn mark(mark: &Mark<'_>) {
         cpu::uncharged(|| sim.world().mark(mark));
     }
 }
+
+/// Tells the observer that a variable of the real process has shaped the run.
+pub fn variable(name: &[u8], value: Option<&[u8]>) {
+    crate::context::sim().world().journal.tell(|observer| observer.variable(name, value));
+}

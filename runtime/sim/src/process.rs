@@ -54,6 +54,12 @@ impl HostBuilder {
         self.setup(move |host| env::configure(host, c_name, c_value))
     }
 
+    /// Lets each of its processes have at most `limit` descriptors open, as `ulimit -n` would.
+    /// The default is 1,048,576.
+    pub fn open_files(self, limit: u64) -> HostBuilder {
+        self.setup(move |host| sim_os::process::limit_descriptors(host, limit))
+    }
+
     /// Boots the host again `delay` after its process ends by itself, as a supervisor would.
     ///
     /// That covers `std::process::exit`, a fatal signal, an error from the boot future, and a
@@ -87,8 +93,8 @@ impl Host {
         change_clocks(|| clock::step(host, -(jump.as_nanos() as i128)));
     }
 
-    /// From now on its wall clock gains `rate` seconds a second, or loses them if that is
-    /// negative. A poor crystal is off by about `50e-6`. `Instant` is not affected.
+    /// From now on its clocks gain `rate` seconds a second, or lose them if that is
+    /// negative. A poor crystal is off by about `50e-6`. `Instant` and the host's timers follow.
     ///
     /// # Panics
     /// Unless `rate` is from -0.5 to 1.

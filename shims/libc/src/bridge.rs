@@ -31,7 +31,7 @@ pub(crate) unsafe fn takes(number: c_long, [a, b, ..]: [usize; 6]) -> bool {
         libc::SYS_timerfd_create | libc::SYS_epoll_create1 | libc::SYS_pidfd_open => is_open(),
         libc::SYS_uname | libc::SYS_getpid | libc::SYS_getppid => is_open(),
         libc::SYS_pidfd_send_signal | libc::SYS_close_range => is_open(),
-        libc::SYS_getpgid | libc::SYS_getsid => is_open(),
+        libc::SYS_getpgid | libc::SYS_getsid | libc::SYS_prlimit64 => is_open(),
         libc::SYS_kill | libc::SYS_tgkill => {
             is_open() && ![0, std::process::id()].contains(&(a as c_int).unsigned_abs())
         }
@@ -41,7 +41,7 @@ pub(crate) unsafe fn takes(number: c_long, [a, b, ..]: [usize; 6]) -> bool {
         libc::SYS_ppoll => {
             // SAFETY: the caller gives that many entries.
             let fd = |index| unsafe { (*(a as *const pollfd).add(index)).fd };
-            a != 0 && !(0..b as u32 as usize).map(fd).any(is_simulated)
+            a != 0 && b != 0 && !(0..b as u32 as usize).map(fd).any(is_simulated)
         }
         _ => {
             let refused =

@@ -5,48 +5,57 @@ use std::ptr;
 
 use sim_os::env;
 
-use crate::real::{door, refuse};
+use crate::real::{aliases, door, refuse};
 
 door! {
-    fn getenv(name: *const c_char) -> *const c_char where (env::is_private()) {
+    fn getenv(name: *const c_char) -> *const c_char {
         // SAFETY: the caller gives a C string.
-        env::get(unsafe { CStr::from_ptr(name) }.to_bytes()).map_or(ptr::null(), CStr::as_ptr)
+        env::get(unsafe { CStr::from_ptr(name) }).map_or(ptr::null(), CStr::as_ptr)
     }
 
-    fn secure_getenv(name: *const c_char) -> *const c_char where (env::is_private()) {
-        // SAFETY: the argument means the same there.
-        unsafe { getenv(name) }
-    }
-
-    fn setenv(name: *const c_char, value: *const c_char, replace: c_int) -> c_int
-    where (env::can_be_private()) {
+    fn setenv(name: *const c_char, value: *const c_char, replace: c_int) -> c_int {
         // SAFETY: the caller gives two C strings.
-        let (name, value) = unsafe { (valid_name(name), CStr::from_ptr(value).to_bytes()) };
-        let Some(name) = name else { return refuse(libc::EINVAL) };
-        if replace != 0 || env::get(name).is_none() {
-            env::set(name, Some(value));
+        unsafe {
+            let Some(valid) = valid_name(name) else { return refuse(libc::EINVAL) };
+            if replace == 0 && !getenv(name).is_null() {
+                return 0;
+            }
+            env::set(valid, Some(CStr::from_ptr(value).to_bytes()));
+            really(|| setenv::real(name, value, 1))
         }
-        0
     }
 
-    fn unsetenv(name: *const c_char) -> c_int where (env::can_be_private()) {
+    fn unsetenv(name: *const c_char) -> c_int {
         // SAFETY: the caller gives a C string.
-        let Some(name) = (unsafe { valid_name(name) }) else { return refuse(libc::EINVAL) };
-        env::set(name, None);
-        0
+        unsafe {
+            let Some(valid) = valid_name(name) else { return refuse(libc::EINVAL) };
+            env::set(valid, None);
+            really(|| unsetenv::real(name))
+        }
     }
 
-    fn putenv(entry: *mut c_char) -> c_int where (env::can_be_private()) {
+    fn putenv(entry: *mut c_char) -> c_int {
         // SAFETY: the caller gives a C string.
-        let mut parts = unsafe { CStr::from_ptr(entry) }.to_bytes().splitn(2, |&byte| byte == b'=');
-        env::set(parts.next().unwrap_or_default(), parts.next());
-        0
+        unsafe {
+            let mut parts = CStr::from_ptr(entry).to_bytes().splitn(2, |&byte| byte == b'=');
+            env::set(parts.next().unwrap_or_default(), parts.next());
+            really(|| putenv::real(entry))
+        }
     }
 
-    fn clearenv() -> c_int where (env::can_be_private()) {
+    fn clearenv() -> c_int where (env::is_private()) {
         env::clear();
         0
     }
+}
+
+aliases! {
+    fn secure_getenv(name: *const c_char) -> *const c_char = getenv(name);
+}
+
+/// The test's own host changes the real variables, whose number must not move the heap.
+fn really(change: impl FnOnce() -> c_int) -> c_int {
+    if env::is_private() { 0 } else { sim_kernel::outside(change) }
 }
 
 unsafe fn valid_name<'a>(name: *const c_char) -> Option<&'a [u8]> {

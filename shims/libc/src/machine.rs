@@ -17,8 +17,16 @@ door! {
     }
 
     fn sysconf(name: c_int) -> c_long
-    where (matches!(name, libc::_SC_NPROCESSORS_ONLN | libc::_SC_NPROCESSORS_CONF)) {
-        cores() as c_long
+    where (matches!(name, libc::_SC_NPROCESSORS_ONLN | libc::_SC_NPROCESSORS_CONF | libc::_SC_OPEN_MAX)) {
+        // SAFETY: it takes no arguments.
+        if name == libc::_SC_OPEN_MAX { unsafe { getdtablesize() }.into() } else { cores() as c_long }
+    }
+
+    fn getdtablesize() -> c_int {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: there is room for the answer.
+        unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
+        limit.rlim_cur.try_into().unwrap_or(c_int::MAX)
     }
 
     fn get_nprocs() -> c_int {

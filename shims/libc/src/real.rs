@@ -168,7 +168,8 @@ fn current_version(name: &CStr) -> Option<&'static CStr> {
         | b"sched_setaffinity" => Some(c"GLIBC_2.3.4"),
         b"posix_spawn" | b"posix_spawnp" => Some(c"GLIBC_2.15"),
         b"realpath" => Some(c"GLIBC_2.3"),
-        b"timer_create" => Some(c"GLIBC_2.3.3"),
+        b"timer_create" | b"timer_settime" | b"timer_gettime" | b"timer_getoverrun"
+        | b"timer_delete" => Some(c"GLIBC_2.3.3"),
         _ => None,
     }
 }

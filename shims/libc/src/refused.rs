@@ -70,11 +70,10 @@ refused! {
     no_child, 0, unless false => { popen }
     unsupported, -1, unless false => {
         execve execv execvp execvpe execl execle execlp fexecve execveat thrd_create
-        setitimer timer_create sigwaitinfo sigtimedwait sigsuspend signalfd gethostbyname_r
+        gethostbyname_r
     }
     unsupported, -1, unless bridge::is_open() => { shmget semget msgget mq_open }
     unsupported, 0, unless false => { gethostbyname gethostbyname2 gethostbyaddr }
-    unsupported, libc::ENOSYS, unless false => { sigwait }
 }
 
 extern "C" fn give<const RESULT: isize>() -> isize {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use libc::{clock_t, clockid_t, time_t, timespec, useconds_t};
 use sim_kernel::Time;
-use sim_os::clock::{Clock, to_timespec};
+use sim_os::clock::{Clock, to_timespec, uptime_at_start};
 
 use crate::real::{door, errno};
 use crate::syscall::sys;
@@ -20,7 +20,7 @@ door! {
         // The kernel has called an allocator, whose choice of addresses may follow the time.
         let now = sim_kernel::progress().map_or(Time::ZERO, |progress| progress.now);
         // SAFETY: the caller gives room for a `timespec`.
-        unsafe { out.write(to_timespec(Clock::Monotonic.at(now))) };
+        unsafe { out.write(to_timespec(uptime_at_start() + now.since_start())) };
         0
     }
 

@@ -1,14 +1,15 @@
 //! The clocks that a host shows its programs.
 //!
-//! The monotonic clock is the same on every host, so that an `Instant` means the same wherever it
-//! is sent. The wall clock is a host's own: it can be off, drift and jump, and it runs on while
-//! the host is down.
+//! Both run at the pace of the host's crystal, which may drift. The wall clock can also be off and
+//! jump. They run on while the host is down.
 
 use std::cell::Cell;
 use std::time::Duration;
 
 use libc::{clockid_t, timespec, timeval};
 use sim_kernel::{HostId, Time, ambient, clock, host};
+
+pub use sim_kernel::clock::set_drift;
 
 use crate::errno::{Errno, Result};
 use crate::with_clock;
@@ -49,27 +50,26 @@ impl Clock {
 
     /// What this clock shows on the current host at the moment `time`.
     pub fn at(self, time: Time) -> Duration {
+        let passed = clock::pace().reading_at(time).since_start();
         match self {
-            Self::Monotonic => uptime_at_start() + time.since_start(),
-            Self::Wall => with_clock(host::current(), |date, clock| {
-                duration(date.0.get() + nanos(time.since_start()) + clock.0.get().at(time))
-            }),
+            Self::Monotonic => uptime_at_start() + passed,
+            Self::Wall => duration(wall_at_start() + nanos(passed)),
         }
     }
 
     /// The first moment at which this clock shows `reading`, if nobody changes it meanwhile.
     pub fn when(self, reading: Duration) -> Time {
-        match self {
-            Self::Monotonic => Time::ZERO + reading.saturating_sub(uptime_at_start()),
-            Self::Wall => {
-                let now = clock::now();
-                let left = nanos(reading.saturating_sub(self.at(now)));
-                let drift = with_clock(host::current(), |_, clock| clock.0.get().drift);
-                let rate = BILLION + i128::from(drift);
-                now + duration((left * BILLION + rate - 1) / rate)
-            }
-        }
+        let passed = match self {
+            Self::Monotonic => reading.saturating_sub(uptime_at_start()),
+            Self::Wall => duration(nanos(reading) - wall_at_start()),
+        };
+        clock::pace().moment_of(Time::ZERO + passed)
     }
+}
+
+/// Where the current host's wall clock would have stood, had it never jumped since the run began.
+fn wall_at_start() -> i128 {
+    with_clock(host::current(), |date, clock| date.0.get() + clock.0.get())
 }
 
 /// The current host's wall clock, since the Unix epoch.
@@ -85,15 +85,7 @@ pub fn set_date(date: Duration) {
 
 /// Moves the wall clock of `host` by `step_nanos`.
 pub fn step(host: HostId, step_nanos: i128) {
-    let step = |old: ClockError| ClockError { offset_nanos: old.offset_nanos + step_nanos, ..old };
-    with_clock(host, |_, clock| clock.0.update(step));
-}
-
-/// From now on the wall clock of `host` gains `drift` nanoseconds a second, and never stops.
-pub fn set_drift(host: HostId, drift: i64) {
-    let now = clock::now();
-    let change = |old: ClockError| ClockError { offset_nanos: old.at(now), since: now, drift };
-    with_clock(host, |_, clock| clock.0.update(change));
+    with_clock(host, |_, clock| clock.0.update(|jumps| jumps + step_nanos));
 }
 
 /// The length that a `timespec` gives.
@@ -129,29 +121,15 @@ pub fn deadline(id: clockid_t, reading: Option<timespec>) -> Result<Option<Time>
     })
 }
 
+/// What is left until `deadline`, by the current host's clock.
 pub(crate) fn time_left(deadline: Time) -> Duration {
-    deadline.since_start().saturating_sub(clock::now().since_start())
+    let pace = clock::pace();
+    pace.reading_at(deadline) - pace.reading_at(clock::now())
 }
 
-/// One host's wall clock.
+/// The sum of the jumps of one host's wall clock, in nanoseconds.
 #[derive(Default)]
-pub(crate) struct HostClock(Cell<ClockError>);
-
-/// How far one host's wall clock is from the true time.
-#[derive(Clone, Copy, Default)]
-struct ClockError {
-    offset_nanos: i128,
-    since: Time,
-    /// Nanoseconds gained each second.
-    drift: i64,
-}
-
-impl ClockError {
-    fn at(self, time: Time) -> i128 {
-        let passed = nanos(time.since_start()) - nanos(self.since.since_start());
-        self.offset_nanos + passed * i128::from(self.drift) / BILLION
-    }
-}
+pub(crate) struct HostClock(Cell<i128>);
 
 /// The true time at the start of the run, in nanoseconds since the Unix epoch.
 pub(crate) struct Date(Cell<i128>);
@@ -162,7 +140,8 @@ impl Default for Date {
     }
 }
 
-fn uptime_at_start() -> Duration {
+/// The monotonic clock when the run began.
+pub fn uptime_at_start() -> Duration {
     ambient::origin().map_or(UPTIME_AT_START, |origin| origin.uptime)
 }
 

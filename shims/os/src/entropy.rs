@@ -18,7 +18,7 @@ pub fn fill(bytes: &mut [u8]) {
         return;
     }
     let host = host::current();
-    let stream = || Box::new(Rng::stream("entropy", host.index() as u64));
+    let stream = || Box::new(Rng::salted("entropy", host.index() as u64));
     crate::with_entropy(host, |pool| pool.0.borrow_mut().get_or_insert_with(stream).fill(bytes));
 }
 

@@ -18,6 +18,22 @@ impl Errno {
     pub const FAULT: Self = Self(libc::EFAULT);
     /// An argument makes no sense.
     pub const INVAL: Self = Self(libc::EINVAL);
+    /// A signal has ended the wait.
+    pub const INTR: Self = Self(libc::EINTR);
+    /// `ERESTARTSYS`, which only a traced caller gets: `EINTR` if the signal runs a handler
+    /// without `SA_RESTART`, and otherwise the call is to be made again.
+    pub const RESTART: Self = Self(512);
+}
+
+/// Whether a wait goes on after a signal's handler has run. `signal(7)` says which does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restart {
+    /// It gives `EINTR`.
+    Never,
+    /// If the handler has `SA_RESTART`.
+    IfAsked,
+    /// As the locks of POSIX threads do.
+    Always,
 }
 
 impl From<Errno> for libc::c_int {

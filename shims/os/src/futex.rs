@@ -12,8 +12,9 @@ use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, Waker};
 
 use libc::pid_t;
-use sim_kernel::{Time, outside, thread, wake_later};
+use sim_kernel::{Time, outside, wake_later};
 
+use crate::errno::{Errno, Restart};
 use crate::{current_pid, with};
 
 /// An address to wait on. Nothing here reads from it.
@@ -25,6 +26,7 @@ pub struct Futex {
     /// A wake reaches the waiters whose mask shares a bit with its own.
     mask: u32,
     is_robust: bool,
+    restart: Restart,
 }
 
 /// How a wait ended.
@@ -36,6 +38,8 @@ pub enum Waited {
     Woken,
     /// The deadline came first.
     TimedOut,
+    /// A signal came first, and this is the error.
+    Interrupted(Errno),
 }
 
 impl Futex {
@@ -46,12 +50,18 @@ impl Futex {
 
     /// The futex at `address` in an address space or a shared object. Our own space is 0.
     pub fn within(space: u64, address: usize) -> Self {
-        Self { space, address, mask: u32::MAX, is_robust: false }
+        Self { space, address, mask: u32::MAX, is_robust: false, restart: Restart::Always }
     }
 
     /// The same futex, for a wait that is also woken when any process ends, as a holder may have.
     pub fn robust(self) -> Self {
         Self { is_robust: true, ..self }
+    }
+
+    /// The same futex, for a wait that a signal's handler ends if it has a timeout, and otherwise
+    /// unless the handler has `SA_RESTART`.
+    pub fn interruptible(self, has_timeout: bool) -> Self {
+        Self { restart: if has_timeout { Restart::Never } else { Restart::IfAsked }, ..self }
     }
 
     /// The same futex, for the waits and wakes that share a bit with `mask`.
@@ -69,13 +79,14 @@ impl Futex {
     ) -> Waited {
         let place = Place::join(self);
         let waited = must_wait();
-        if waited {
-            thread::block_on(what, deadline, poll_fn(|context| place.poll(context.waker())));
-        }
+        let woken = poll_fn(|context| place.poll(context.waker()));
+        let failure = waited.then(|| crate::block_on(what, deadline, self.restart, woken).err());
         with(|os| os.futexes.of(self).borrow_mut().remove(&(place.pid, place.ticket)));
         match (waited, place.leave()) {
             (true, Left::AfterWake) => Waited::Woken,
-            (true, Left::Unwoken) => Waited::TimedOut,
+            (true, Left::Unwoken) => {
+                failure.flatten().map_or(Waited::TimedOut, Waited::Interrupted)
+            }
             (false, Left::Unwoken) => Waited::Not,
             (false, Left::AfterWake) => {
                 // This wake was meant for somebody who needs it.

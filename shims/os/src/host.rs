@@ -1,6 +1,6 @@
 //! What a machine keeps from one boot to the next.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::CString;
 use std::rc::Rc;
 
@@ -18,6 +18,9 @@ pub struct Host {
     pub mounts: Mounts,
     /// The variables that each boot is given.
     pub variables: RefCell<Vec<(CString, CString)>>,
+    /// The `RLIMIT_NOFILE` that each boot is given.
+    pub most_descriptors: Cell<Option<u64>>,
+    pub is_out_of_descriptors: Cell<bool>,
 }
 
 impl Host {

@@ -112,3 +112,13 @@ fn owner_pid() -> pid_t {
 fn current_pid() -> pid_t {
     with(|os| os.processes.current().pid)
 }
+
+/// Blocks the calling thread, until `future` is ready, `deadline` comes or a signal ends the wait.
+fn block_on<F: Future>(
+    what: &'static str,
+    deadline: Option<sim_kernel::Time>,
+    restart: errno::Restart,
+    future: F,
+) -> errno::Result<Option<F::Output>> {
+    signal::block_on(what, deadline, restart, future)
+}

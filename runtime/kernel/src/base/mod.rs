@@ -16,4 +16,7 @@ pub(crate) use ids::{
 };
 pub(crate) use queue::Queue;
 pub(crate) use slab::{Key, PACKED_BITS, Slab};
+mod pace;
+
+pub use pace::Pace;
 pub(crate) use time::nanos;

@@ -17,7 +17,7 @@ pub(crate) enum Place {
     Host(HostId),
     /// As `main` runs: on the only worker of a host with one core, otherwise beside the workers.
     Main(HostId),
-    Thread(Options),
+    Thread(Options, Option<HostId>),
 }
 
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl World {
             Place::Pool(pool) => pool?,
             Place::Main(host) if self.hosts[host].cores.count > 1 => return Some((host, None)),
             Place::Host(host) | Place::Main(host) => self.hosts[host].process.default_pool?,
-            Place::Thread(_) => return Some((self.current_owner(), None)),
+            Place::Thread(_, host) => return Some((host.unwrap_or(self.current_owner()), None)),
         };
         let state = self.pools.get(pool).filter(|pool| !pool.closed)?;
         Some((state.host, Some(pool)))
@@ -55,8 +55,9 @@ impl World {
         let Some((host, pool)) = place.filter(|(host, _)| self.hosts[*host].process.alive) else {
             return (id, None);
         };
+        let is_main = matches!(spawn.place, Place::Main(_));
         let thread = match spawn.place {
-            Place::Thread(options) => Some(self.add_spawned_thread(host, options)),
+            Place::Thread(options, _) => Some(self.add_spawned_thread(host, options)),
             _ => None,
         };
         let key = self.tasks.insert(Task {
@@ -77,10 +78,18 @@ impl World {
             joiner: None,
         });
         self.hosts[host].process.tasks.push(key);
+        if is_main {
+            self.hosts[host].process.main = Some(key);
+        }
         if let Some(pool) = pool {
             self.pools[pool].tasks += 1;
         }
         (id, Some(key))
+    }
+
+    /// The main task of the host's process, until it ends.
+    pub(crate) fn main_task(&self, host: HostId) -> Option<TaskKey> {
+        self.hosts[host].process.main.filter(|&key| self.tasks.get(key).is_some())
     }
 
     /// Oldest first.

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::cores::Cores;
 use super::process::Process;
+use crate::base::Pace;
 use crate::{HostId, ProcessId, Site};
 
 /// Another host already has the name.
@@ -27,6 +28,7 @@ pub(crate) struct Boot {
 pub(crate) struct Host {
     pub(crate) name: Rc<str>,
     pub(crate) cores: Cores,
+    pub(crate) pace: Pace,
     /// The one that runs, or that ran last.
     pub(crate) process: Process,
     /// False from a power cut until the next start.
@@ -63,6 +65,7 @@ impl Hosts {
         self.all.push(Host {
             name,
             cores,
+            pace: Pace::default(),
             process,
             powered: true,
             boot: None,

@@ -8,6 +8,8 @@ pub(crate) struct Process {
     pub(crate) incarnation: u32,
     pub(crate) alive: bool,
     pub(crate) default_pool: Option<PoolKey>,
+    /// The boot future, or the test's body.
+    pub(crate) main: Option<TaskKey>,
     pub(crate) pools: Vec<PoolKey>,
     pub(crate) threads: Vec<ThreadKey>,
     /// Oldest first. Those that have ended are swept out in batches.

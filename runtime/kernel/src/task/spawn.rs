@@ -81,7 +81,7 @@ impl Spawn {
         unsafe { self.spawn_borrowing(future) }
     }
 
-    /// Runs `f` on a thread of its own. The options for a place do not apply.
+    /// Runs `f` on a thread of its own. It may be given a host, but no pool.
     #[track_caller]
     pub fn thread<T: 'static>(
         mut self,
@@ -89,7 +89,8 @@ impl Spawn {
         f: impl FnOnce() -> T + 'static,
     ) -> JoinHandle<T> {
         self.0.rules.is_thread = true;
-        self.place(Place::Thread(options)).spawn(async move { f() })
+        let host = if let Place::Host(host) = self.0.place { Some(host) } else { None };
+        self.place(Place::Thread(options, host)).spawn(async move { f() })
     }
 
     /// # Safety

@@ -71,7 +71,7 @@ door! {
     fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, at: *const timespec) -> c_int {
         // SAFETY: the caller gives a semaphore and a deadline.
         let code = unsafe {
-            acquire("a semaphore", Futex::at(semaphore), clock, at, || match libc::sem_trywait(semaphore) {
+            acquire("a semaphore", Futex::at(semaphore).interruptible(!at.is_null()), clock, at, || match libc::sem_trywait(semaphore) {
                 0 => 0,
                 _ if errno() == libc::EAGAIN => EBUSY,
                 _ => errno(),
@@ -103,6 +103,7 @@ pub(super) unsafe fn acquire(
             Waited::Not => {}
             Waited::Woken => code = attempt(),
             Waited::TimedOut => return ETIMEDOUT,
+            Waited::Interrupted(errno) => return errno.into(),
         }
     }
     code

@@ -34,7 +34,7 @@ door! {
         };
         let code = match Futex::at(condition).wait("a pthread condition", deadline, unlock) {
             Waited::Not => return unlocking,
-            Waited::Woken => 0,
+            Waited::Woken | Waited::Interrupted(_) => 0,
             Waited::TimedOut => libc::ETIMEDOUT,
         };
         // SAFETY: the caller gives a mutex.

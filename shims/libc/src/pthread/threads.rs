@@ -9,16 +9,18 @@ use std::future::pending;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use libc::{clockid_t, cpu_set_t, pthread_attr_t, pthread_t, sched_param, timespec};
+use libc::{clockid_t, cpu_set_t, pid_t, pthread_attr_t, pthread_t, sched_param, timespec};
 use sim_kernel::{Time, ambient, cpu, inside, thread};
 use sim_os::clock::deadline;
 use sim_os::fd::{Errno, Result};
+use sim_os::process::Thread;
 use sim_os::process::pthread::{self, edit};
 use sim_os::syscall::unsupported;
 
 use super::{code, real_threads};
 use crate::machine::{copy_name, sched_getaffinity};
 use crate::real::{door, errno, real, store};
+use crate::syscall::sys;
 
 /// Far above any address.
 const FIRST_ID: pthread_t = 1 << 62;
@@ -47,8 +49,7 @@ door! {
             return libc::EAGAIN;
         }
         // SAFETY: the caller gives room for the id, and a function to call.
-        unsafe { out.write(create(attributes, start, argument)) };
-        0
+        code(unsafe { create(attributes, start, argument).map(|id| out.write(id)) })
     } else if (ambient::expects_guests() && !inside()) {
         // SAFETY: the caller meant to call this very function.
         unsafe { real_threads::create(out, attributes, start, argument) }
@@ -161,13 +162,16 @@ door! {
         0
     }
 
-    fn pthread_kill(id: pthread_t, signal: c_int) -> c_int where (is_simulated(id)) {
-        if signal == 0 { 0 } else { unsupported("pthread_kill").into() }
+    // glibc would signal the real thread, which the executor's threads share.
+    fn pthread_kill(id: pthread_t, signal: c_int) -> c_int where (is_simulated(id) || pthread::by_block(id).is_some()) {
+        // SAFETY: it takes no pointers.
+        signal_thread(id, |pid, tid| unsafe { sys!(SYS_tgkill(pid, tid, signal)) })
     }
 
-    fn pthread_sigqueue(id: pthread_t, _signal: c_int, _value: usize) -> c_int
-    where (is_simulated(id)) {
-        unsupported("pthread_sigqueue").into()
+    fn pthread_sigqueue(id: pthread_t, signal: c_int, value: u64) -> c_int where (is_simulated(id)) {
+        let info = crate::signal::queued(signal, value);
+        // SAFETY: the information is a local.
+        signal_thread(id, |pid, tid| unsafe { sys!(SYS_rt_tgsigqueueinfo(pid, tid, signal, &raw const info)) })
     }
 
     fn pthread_cancel(id: pthread_t) -> c_int where (is_simulated(id)) {
@@ -217,6 +221,20 @@ fn is_simulated(id: pthread_t) -> bool {
     id >= FIRST_ID || is_own(id)
 }
 
+/// A thread that has ended, and has not been joined, takes any signal and does nothing.
+fn signal_thread(id: pthread_t, send: impl FnOnce(pid_t, pid_t) -> isize) -> c_int {
+    let found = match id {
+        FIRST_ID.. => edit(id, |record| record.thread.clone()),
+        _ if is_own(id) => Ok(Some(Thread::current())),
+        _ => Ok(pthread::by_block(id)),
+    };
+    match found.map(|thread| thread.map(|thread| send(thread.process.pid, thread.tid))) {
+        Ok(None | Some(0)) => 0,
+        Ok(Some(_)) => errno(),
+        Err(errno) => errno.into(),
+    }
+}
+
 struct Attributes {
     stack_bytes: usize,
     detached: bool,
@@ -244,22 +262,24 @@ impl Attributes {
     }
 }
 
-unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) -> pthread_t {
+unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) -> Result<pthread_t> {
     // Counted across simulations, so that an id left over from one means nothing in the next.
     static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_ID);
     let id = NEXT_ID.fetch_add(1, Relaxed);
-    pthread::add(id, attributes.detached);
+    let new = pthread::add(id, attributes.detached)?;
 
     let options = thread::Options { name: None, stack_size: Some(attributes.stack_bytes) };
     thread::spawn(options, move || {
         OWN_ID.set(Some(id));
+        new.attach();
+        drop(new);
         // The last exit hook to run, so that a join returns after the thread-locals are destroyed.
         thread::at_exit(move || pthread::finish(id, RESULT.get().expose_provenance()));
         let _ = edit(id, |thread| thread.stack = thread::stack());
         // SAFETY: the creator vouches for the function and its argument.
         RESULT.set(unsafe { start(argument) });
     });
-    id
+    Ok(id)
 }
 
 unsafe fn join(id: pthread_t, deadline: Option<Time>, out: *mut *mut c_void) -> Result<()> {

@@ -17,4 +17,4 @@ pub use table::{
     open, set_close_on_exec,
 };
 
-pub use crate::errno::{Errno, Result};
+pub use crate::errno::{Errno, Restart, Result};

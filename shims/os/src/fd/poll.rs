@@ -4,9 +4,9 @@ use std::future::poll_fn;
 use std::os::fd::RawFd;
 use std::task::Poll;
 
-use sim_kernel::{cpu, thread};
+use sim_kernel::cpu;
 
-use super::{Ready, Wait, WatchKey, get};
+use super::{Ready, Restart, Result, Wait, WatchKey, get};
 
 /// One descriptor in a call to [`poll`].
 #[derive(Clone, Copy, Debug)]
@@ -20,11 +20,11 @@ pub struct PollEntry {
 }
 
 /// Waits until some entry is ready, as `poll(2)` does, and returns how many are.
-pub fn poll(entries: &mut [PollEntry], wait: Wait) -> usize {
+pub fn poll(entries: &mut [PollEntry], wait: Wait) -> Result<usize> {
     cpu::catch_up();
     let ready = scan(entries);
     if ready > 0 || wait == Wait::Never {
-        return ready;
+        return Ok(ready);
     }
     let files: Vec<_> =
         entries.iter().filter_map(|entry| Some((get(entry.fd).ok()?, entry.interest))).collect();
@@ -41,9 +41,9 @@ pub fn poll(entries: &mut [PollEntry], wait: Wait) -> usize {
         }
         ready => Poll::Ready(ready),
     });
-    let ready = thread::block_on("poll", wait.deadline(), some_ready);
+    let ready = crate::block_on("poll", wait.deadline(), Restart::Never, some_ready);
     watched().for_each(|(of, key, _)| of.unwatch(key));
-    ready.unwrap_or(0)
+    Ok(ready?.unwrap_or(0))
 }
 
 fn scan(entries: &mut [PollEntry]) -> usize {

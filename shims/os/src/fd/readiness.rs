@@ -8,10 +8,10 @@ use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use sim_kernel::{Time, clock, thread, wake_later};
+use sim_kernel::{Time, clock, wake_later};
 use smallvec::SmallVec;
 
-use super::{Errno, Result};
+use super::{Errno, Restart, Result};
 
 bitflags::bitflags! {
     /// A set of `poll` events. `EPOLL*` and `POLL*` use the same bits.
@@ -69,7 +69,7 @@ impl Wait {
         match timeout {
             None => Self::Forever,
             Some(Duration::ZERO) => Self::Never,
-            Some(timeout) => Self::Until(clock::now() + timeout),
+            Some(timeout) => Self::Until(clock::after(timeout)),
         }
     }
 
@@ -187,12 +187,25 @@ impl Readiness {
     }
 
     /// Repeats `attempt` until it gives something other than `EAGAIN`, blocking the thread between
-    /// attempts until the next edge. `what` names the call in a deadlock report.
+    /// attempts until the next edge. `what` names the call in a deadlock report. A signal's handler
+    /// ends a wait that has a timeout, and any other unless it has `SA_RESTART`.
     pub fn retry<T>(
         &self,
         what: &'static str,
         interest: Ready,
         wait: Wait,
+        attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let restart = if wait == Wait::Forever { Restart::IfAsked } else { Restart::Never };
+        self.retry_with(what, interest, (wait, restart), attempt)
+    }
+
+    /// Like [`retry`](Self::retry), with another rule for signals.
+    pub fn retry_with<T>(
+        &self,
+        what: &'static str,
+        interest: Ready,
+        (wait, restart): (Wait, Restart),
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
         loop {
@@ -202,17 +215,21 @@ impl Readiness {
                 Err(Errno::AGAIN) if wait != Wait::Never => {}
                 outcome => return outcome,
             }
-            if !self.block_until_edge(what, interest, seen, wait) {
-                return Err(Errno::AGAIN);
-            }
+            self.block_until_edge(what, interest, seen, (wait, restart))?;
             if self.level().intersects(Ready::NVAL) {
                 return Err(Errno::BADF);
             }
         }
     }
 
-    /// Returns false if the time ran out first.
-    fn block_until_edge(&self, what: &'static str, interest: Ready, seen: u32, wait: Wait) -> bool {
+    /// Gives `EAGAIN` if the time ran out first.
+    fn block_until_edge(
+        &self,
+        what: &'static str,
+        interest: Ready,
+        seen: u32,
+        (wait, restart): (Wait, Restart),
+    ) -> Result<()> {
         let key = WatchKey::of(&seen);
         let edge = poll_fn(|context| {
             if self.edges(interest) != seen {
@@ -221,9 +238,9 @@ impl Readiness {
             self.watch(key, interest, context.waker());
             Poll::Pending
         });
-        let came = thread::block_on(what, wait.deadline(), edge).is_some();
+        let came = crate::block_on(what, wait.deadline(), restart, edge);
         self.unwatch(key);
-        came
+        came?.ok_or(Errno::AGAIN)
     }
 
     /// Tells every watcher that the description has been closed, and lets go of them.

@@ -6,7 +6,7 @@
 //! somebody else's file.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::os::fd::RawFd;
 use std::rc::Rc;
@@ -129,6 +129,17 @@ impl Table {
         self.0.borrow().owned.range(range).map(|&(_, fd)| fd).collect()
     }
 
+    /// How many descriptors `owner` has open.
+    pub fn count(&self, owner: pid_t) -> u64 {
+        self.0.borrow().counts.get(&owner).copied().unwrap_or(0)
+    }
+
+    /// Lets go of every file without closing it, at the end of a run.
+    pub(crate) fn clear(&self) {
+        let first = self.0.borrow().first;
+        self.0.replace(Entries { first, ..Entries::default() });
+    }
+
     /// Makes `fd` a descriptor of the process `owner` for `file`, and closes what it was before.
     pub fn install(&self, owner: pid_t, fd: RawFd, file: Rc<OpenFile>, close_on_exec: bool) {
         let replaced =
@@ -156,7 +167,7 @@ impl Table {
         let mut entries = self.0.borrow_mut();
         let Ok(entry) = entries.entry(fd) else { return };
         let (file, Some(owner)) = (entry.file.clone(), entry.owner.take()) else { return };
-        entries.owned.remove(&(owner, fd));
+        entries.forget(owner, fd);
         drop(entries);
         file.release(owner, Closing::Ended(how));
     }
@@ -184,6 +195,7 @@ struct Entries {
     vacant: BTreeSet<RawFd>,
     /// Each descriptor under its owner, so that a crash need not scan them all.
     owned: BTreeSet<(pid_t, RawFd)>,
+    counts: BTreeMap<pid_t, u64>,
 }
 
 impl Entries {
@@ -212,15 +224,23 @@ impl Entries {
         self.vacant.extend(self.end()..fd);
         let index = (fd - self.first) as usize;
         self.slots.resize_with(self.slots.len().max(index + 1), || None);
-        self.owned.extend(entry.owner.map(|owner| (owner, fd)));
+        if let Some(owner) = entry.owner {
+            self.owned.insert((owner, fd));
+            *self.counts.entry(owner).or_default() += 1;
+        }
         entry.file.retain();
         self.slots[index] = Some(entry);
         replaced
     }
 
+    fn forget(&mut self, owner: pid_t, fd: RawFd) {
+        self.owned.remove(&(owner, fd));
+        self.counts.entry(owner).and_modify(|count| *count -= 1);
+    }
+
     fn remove(&mut self, fd: RawFd) -> Result<Entry> {
         let entry = self.slot(fd).and_then(Option::take).ok_or(Errno::BADF)?;
-        entry.owner.inspect(|&owner| _ = self.owned.remove(&(owner, fd)));
+        entry.owner.inspect(|&owner| self.forget(owner, fd));
         self.vacant.insert(fd);
         Ok(entry)
     }

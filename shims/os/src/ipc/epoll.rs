@@ -12,7 +12,7 @@ use libc::epoll_event;
 
 use super::announce;
 use crate::fd::{self, Closing, Description, Errno, OpenFile, Readiness, Ready, Result};
-use crate::fd::{Wait, WatchKey};
+use crate::fd::{Restart, Wait, WatchKey};
 
 /// What a program wants to hear about one descriptor.
 #[derive(Clone, Copy, Debug)]
@@ -84,12 +84,20 @@ impl Epoll {
     }
 
     /// `epoll_wait`: gives `report` up to `limit` events and returns how many.
-    pub fn wait(&self, limit: usize, wait: Wait, mut report: impl FnMut(epoll_event)) -> usize {
+    pub fn wait(
+        &self,
+        limit: usize,
+        wait: Wait,
+        mut report: impl FnMut(epoll_event),
+    ) -> Result<usize> {
         let attempt = || match self.collect(limit, &mut report) {
             0 => Err(Errno::AGAIN),
             count => Ok(count),
         };
-        self.readiness.retry("epoll_wait", Ready::IN, wait, attempt).unwrap_or(0)
+        match self.readiness.retry_with("epoll_wait", Ready::IN, (wait, Restart::Never), attempt) {
+            Err(Errno::AGAIN | Errno::BADF) => Ok(0),
+            outcome => outcome,
+        }
     }
 
     fn watchable(&self, fd: RawFd) -> Result<Rc<OpenFile>> {

@@ -3,12 +3,12 @@
 mod epoll;
 mod eventfd;
 mod pipe;
-mod timerfd;
+mod timer;
 
 pub use epoll::{Epoll, Interest};
 pub use eventfd::EventFd;
 pub use pipe::{PipeEnd, pipe};
-pub use timerfd::{Setting, TimerFd};
+pub use timer::{Timer, TimerFd};
 
 use crate::fd::{Errno, Readiness, Ready, Result};
 use crate::memory::Sink;

@@ -5,16 +5,21 @@
 //! by a simulated thread of the host.
 
 pub mod env;
+mod limits;
 pub mod pthread;
 pub mod signal;
+mod thread;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use libc::pid_t;
-use sim_kernel::thread::{self, ThreadId};
+use sim_kernel::thread::ThreadId;
 use sim_kernel::{End, HostId, Rng};
+
+pub use limits::{Limit, exhaust_descriptors, limit_descriptors};
+pub use thread::Thread;
 
 use crate::host::Hosts;
 use crate::{fd, fs, with};
@@ -35,8 +40,9 @@ pub struct Process {
     /// Its working directory and `umask`.
     pub fs: RefCell<fs::Context>,
     environment: env::Environment,
-    signals: RefCell<signal::Signals>,
-    threads: RefCell<Vec<ThreadId>>,
+    limits: limits::Limits,
+    signals: signal::OfProcess,
+    threads: RefCell<BTreeMap<pid_t, Weak<Thread>>>,
 }
 
 impl Process {
@@ -56,6 +62,16 @@ impl Process {
         all.into_iter().filter(|other| other.parent.get() == self.pid).collect()
     }
 
+    /// Its thread with this id.
+    pub fn thread(&self, tid: pid_t) -> Option<Rc<Thread>> {
+        self.threads.borrow().get(&tid)?.upgrade()
+    }
+
+    /// Its threads, oldest first. Those of the executor are among them once they have waited.
+    pub fn threads(&self) -> Vec<Rc<Thread>> {
+        self.threads.borrow().values().filter_map(Weak::upgrade).collect()
+    }
+
     /// Whether its code runs in our address space.
     pub fn is_linked(&self) -> bool {
         self.descriptors.is_shared()
@@ -68,7 +84,8 @@ impl Process {
             os.processes.add(Self {
                 parent: Cell::new(self.pid),
                 fs: self.fs.clone(),
-                signals: RefCell::new(self.signals.borrow().inherited()),
+                limits: self.limits.clone(),
+                signals: self.signals.inherited(self.is_linked()),
                 ..Self::new(pid, self.host, Rc::new(self.descriptors.inherited(pid)))
             })
         })
@@ -77,6 +94,7 @@ impl Process {
     /// What `execve` does to a process.
     pub fn exec(&self) {
         self.descriptors.exec();
+        self.signals.exec();
     }
 
     /// Gives up all that it holds. Its threads must make no more calls.
@@ -87,10 +105,10 @@ impl Process {
             all.by_host.borrow_mut()[self.host.index()].living.retain(|&pid| pid != self.pid);
             os.futexes.process_ended(self.pid);
             self.descriptors.process_ended(self.pid, how);
-            self.signals.take().process_ended();
+            self.signals.process_ended();
             self.fs.take();
             self.children().iter().for_each(|orphan| orphan.parent.set(INIT));
-            for id in self.threads.take() {
+            for id in self.threads().iter().filter_map(|thread| thread.simulated()) {
                 all.threads.borrow_mut().remove(&id);
             }
         });
@@ -104,45 +122,10 @@ impl Process {
             descriptors,
             fs: RefCell::default(),
             environment: env::Environment::default(),
-            signals: RefCell::default(),
+            limits: limits::Limits::default(),
+            signals: signal::OfProcess::default(),
             threads: RefCell::default(),
         }
-    }
-}
-
-/// One thread. That of a linked process is made when it is first asked for.
-pub struct Thread {
-    /// From the same numbers as pids.
-    pub tid: pid_t,
-    /// Whose it is.
-    pub process: Rc<Process>,
-}
-
-impl Thread {
-    /// The calling thread.
-    pub fn current() -> Rc<Self> {
-        let known = with(|os| os.processes.threads.borrow().get(&thread::current()).cloned());
-        known.unwrap_or_else(|| Self::attach(&Process::current()))
-    }
-
-    /// From now until it exits, the calling simulated thread is a new thread of `process`.
-    pub fn attach(process: &Rc<Process>) -> Rc<Self> {
-        let id = thread::current();
-        let is_leader = !process.is_linked() && process.threads.borrow().is_empty();
-        process.threads.borrow_mut().push(id);
-        let attached = with(|os| {
-            let all = &os.processes;
-            let tid = if is_leader { process.pid } else { all.new_id() };
-            let attached = Rc::new(Self { tid, process: process.clone() });
-            all.any_traced.set(all.any_traced.get() || !process.is_linked());
-            all.threads.borrow_mut().insert(id, attached.clone());
-            attached
-        });
-        thread::at_exit(move || {
-            let gone = with(|os| os.processes.threads.borrow_mut().remove(&id));
-            gone.inspect(|gone| gone.process.threads.borrow_mut().retain(|&other| other != id));
-        });
-        attached
     }
 }
 
@@ -164,7 +147,7 @@ pub(crate) struct Processes {
     linked_descriptors: Rc<fd::Table>,
     pthreads: pthread::Started,
     environ: env::Environ,
-    shared_signals: RefCell<signal::Shared>,
+    shared_signals: signal::Shared,
 }
 
 impl Processes {
@@ -177,11 +160,11 @@ impl Processes {
             by_host: RefCell::default(),
             threads: RefCell::default(),
             any_traced: Cell::default(),
-            last_id: Cell::new(PID_MAX_LIMIT + Rng::stream("pid", 0).below(1 << 24) as pid_t),
+            last_id: Cell::new(PID_MAX_LIMIT + Rng::salted("pid", 0).below(1 << 24) as pid_t),
             linked_descriptors: Rc::new(fd::Table::shared()),
             pthreads: pthread::Started::default(),
             environ: env::Environ::default(),
-            shared_signals: RefCell::default(),
+            shared_signals: signal::Shared::default(),
         };
         let known = (0..sim_kernel::host::count()).map(HostId::from_index);
         known.filter(|&host| sim_kernel::host::is_up(host)).for_each(|host| all.boot(host, hosts));
@@ -191,7 +174,9 @@ impl Processes {
     /// Gives `host` a new main process.
     pub fn boot(&self, host: HostId, hosts: &Hosts) {
         let main = self.add_main(host);
-        main.environment.begin(&self.environ, &hosts.get(host).variables.borrow());
+        let host = hosts.get(host);
+        main.environment.begin(main.host, &self.environ, &host.variables.borrow());
+        main.limits.begin(host.most_descriptors.get());
     }
 
     pub fn current(&self) -> Rc<Process> {
@@ -209,7 +194,7 @@ impl Processes {
         if !self.any_traced.get() {
             return None;
         }
-        let process = self.threads.borrow().get(&thread::current())?.process.clone();
+        let process = self.threads.borrow().get(&sim_kernel::thread::current())?.process.clone();
         (!process.is_linked()).then_some(process)
     }
 
@@ -226,7 +211,7 @@ impl Processes {
     }
 
     pub fn notes(&self) -> Vec<String> {
-        self.shared_signals.borrow().notes()
+        self.shared_signals.notes()
     }
 
     fn main(&self, host: HostId) -> Rc<Process> {
@@ -252,5 +237,16 @@ impl Processes {
     fn new_id(&self) -> pid_t {
         self.last_id.update(|last| last + 1);
         self.last_id.get()
+    }
+}
+
+impl Drop for Processes {
+    /// A thread that is blocked for good holds on to its process, which must not keep files open.
+    fn drop(&mut self) {
+        drop(std::mem::take(&mut self.environ));
+        for process in self.living.take().into_values() {
+            process.descriptors.clear();
+            process.fs.take();
+        }
     }
 }

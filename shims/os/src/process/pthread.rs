@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::future::poll_fn;
 use std::ops::Range;
+use std::rc::Rc;
 use std::task::{Poll, Waker};
 
 use libc::pthread_t;
-use sim_kernel::{Time, cpu, thread, wake_later};
+use sim_kernel::{Time, cpu, wake_later};
 
-use crate::errno::{Errno, Result};
+use super::Thread;
+use crate::errno::{Errno, Restart, Result};
 use crate::with;
 
 /// What is known of one started thread.
@@ -24,6 +26,8 @@ pub struct Record {
     pub stack: Range<usize>,
     /// Whether nobody will join it.
     pub detached: bool,
+    /// `None` once it has ended.
+    pub thread: Option<Rc<Thread>>,
     result: Option<usize>,
     joiner: Option<Waker>,
 }
@@ -35,9 +39,15 @@ fn started<R>(f: impl FnOnce(&mut BTreeMap<pthread_t, Record>) -> R) -> R {
     with(|os| f(&mut os.processes.pthreads.0.borrow_mut()))
 }
 
-/// Notes a thread that is about to start.
-pub fn add(id: pthread_t, detached: bool) {
-    started(|all| all.insert(id, Record { detached, ..Record::default() }));
+/// Notes a thread that the caller is about to start, and that has to attach itself.
+pub fn add(id: pthread_t, detached: bool) -> Result<Rc<Thread>> {
+    let (creator, process) = (Thread::current(), with(|os| os.processes.owner()));
+    process.check_threads()?;
+    let thread = Thread::new(&process);
+    thread.inherit(&creator, false);
+    let record = Record { detached, thread: Some(thread.clone()), ..Record::default() };
+    started(|all| all.insert(id, record));
+    Ok(thread)
 }
 
 /// Looks at a thread's record, or changes it. One that has ended and is detached is then forgotten.
@@ -56,7 +66,7 @@ pub fn edit<R>(id: pthread_t, edit: impl FnOnce(&mut Record) -> R) -> Result<R> 
 pub fn finish(id: pthread_t, result: usize) {
     cpu::catch_up();
     let _ = edit(id, |record| {
-        record.result = Some(result);
+        (record.result, record.thread) = (Some(result), None);
         record.joiner.take().map(wake_later)
     });
 }
@@ -73,8 +83,13 @@ pub fn join(id: pthread_t, deadline: Option<Time>) -> Result<usize> {
             }
         })?
     });
-    let result = thread::block_on("a thread to end", deadline, ended);
+    let result = crate::block_on("a thread to end", deadline, Restart::Always, ended)?;
     let result = result.ok_or(Errno(libc::ETIMEDOUT))??;
     started(|all| all.remove(&id));
     Ok(result)
+}
+
+/// The executor's thread for which `pthread_self` gives `id`, the address of its thread block.
+pub fn by_block(id: pthread_t) -> Option<Rc<Thread>> {
+    super::Process::current().threads().into_iter().find(|thread| thread.block.get() == id)
 }

@@ -24,15 +24,17 @@ pub fn futex(
         FUTEX_WAIT | FUTEX_WAIT_BITSET => {
             let deadline = match c.read_optional(timeout)? {
                 Some(length) if command == FUTEX_WAIT => {
-                    Some(sim_kernel::clock::now() + from_timespec(length)?)
+                    Some(sim_kernel::clock::after(from_timespec(length)?))
                 }
                 at if has(libc::FUTEX_CLOCK_REALTIME) => deadline(libc::CLOCK_REALTIME, at)?,
                 at => deadline(libc::CLOCK_MONOTONIC, at)?,
             };
             let unchanged = || c.memory.load(address) == Ok(value);
+            let futex = futex.interruptible(timeout.non_null().is_some());
             match futex.wait("a lock, a condition or a channel", deadline, unchanged) {
                 Waited::Woken => Ok(0),
                 Waited::Not => c.memory.load(address).and(Err(Errno::AGAIN)),
+                Waited::Interrupted(errno) => Err(errno),
                 Waited::TimedOut => Err(Errno(libc::ETIMEDOUT)),
             }
         }

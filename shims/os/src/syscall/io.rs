@@ -63,6 +63,19 @@ pub fn close(c: Caller<'_>, fd: RawFd) -> Outcome<()> {
     Ok(fd::close(c.served(fd)?)?)
 }
 
+pub fn close_range(c: Caller<'_>, first: u32, last: u32, flags: c_int) -> Outcome<()> {
+    const UNSHARE: c_int = 2;
+    const ON_EXEC: c_int = 4;
+    let flags =
+        only(flags, UNSHARE | ON_EXEC).ok().filter(|_| first <= last).ok_or(Errno::INVAL)?;
+    let [first, last] = [first, last].map(|fd| fd.try_into().unwrap_or(RawFd::MAX));
+    // The real descriptors of a linked process are not its own.
+    for fd in crate::with_descriptors(|table| table.open_in(crate::owner_pid(), first..=last)) {
+        if flags & ON_EXEC == 0 { close(c, fd)? } else { fd::set_close_on_exec(fd, true)? }
+    }
+    Ok(())
+}
+
 pub fn dup(c: Caller<'_>, fd: RawFd) -> Outcome<RawFd> {
     Ok(fd::duplicate(c.served(fd)?, 0, false)?)
 }

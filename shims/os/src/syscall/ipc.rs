@@ -5,15 +5,18 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use libc::{O_CLOEXEC, O_NONBLOCK, O_RDWR, c_int, clockid_t, epoll_event, itimerspec};
-use sim_kernel::{clock, cpu, process, thread};
+use sim_kernel::{cpu, process, thread};
 use smallvec::SmallVec;
 
 use super::caller::{Caller, Outcome, only, real_file_type};
-use crate::clock::{Clock, from_timespec, time_left, to_timespec};
+use super::signal::with_mask;
+use super::timers;
+use crate::clock::Clock;
 use crate::errno::Errno;
 use crate::fd::{self, Wait};
-use crate::ipc::{self, Epoll, EventFd, Interest, Setting, TimerFd};
+use crate::ipc::{self, Epoll, EventFd, Interest, TimerFd};
 use crate::memory::Ptr;
+use crate::signal::Set;
 
 #[cfg(target_arch = "x86_64")]
 pub fn epoll_create(c: Caller<'_>, size: c_int) -> Outcome<RawFd> {
@@ -55,7 +58,14 @@ fn refuse_real_descriptor(fd: RawFd) -> Errno {
     Errno(libc::EPERM)
 }
 
-pub fn epoll_wait(c: Caller<'_>, set: RawFd, out: Ptr<u8>, room: c_int, millis: c_int) -> Outcome {
+pub fn epoll_wait(
+    c: Caller<'_>,
+    set: RawFd,
+    out: Ptr<u8>,
+    room: c_int,
+    millis: c_int,
+    mask: Ptr<Set>,
+) -> Outcome {
     let set = c.file(set)?;
     let room = usize::try_from(room).ok().filter(|&room| room > 0).ok_or(Errno::INVAL)?;
     let epoll = set.downcast::<Epoll>().ok_or(Errno::INVAL)?;
@@ -72,7 +82,9 @@ pub fn epoll_wait(c: Caller<'_>, set: RawFd, out: Ptr<u8>, room: c_int, millis: 
         bytes.extend_from_slice(&[0; size_of::<epoll_event>() - 12]);
         bytes.extend_from_slice(&token.to_ne_bytes());
     };
-    let count = if process::is_dead() { 0 } else { epoll.wait(room, wait, report) };
+    let count = with_mask(c, mask, || {
+        Ok(if process::is_dead() { 0 } else { epoll.wait(room, wait, report)? })
+    })?;
     c.write_bytes(out, &bytes).map(|()| count)
 }
 
@@ -86,7 +98,7 @@ pub fn pipe2(c: Caller<'_>, ends: Ptr<[RawFd; 2]>, flags: c_int) -> Outcome<()> 
 }
 
 pub fn timerfd_create(_: Caller<'_>, id: clockid_t, flags: c_int) -> Outcome<RawFd> {
-    let timer = TimerFd::new(Clock::of(id).ok_or(Errno::INVAL)?);
+    let timer = Rc::new(TimerFd::new(Clock::of(id).ok_or(Errno::INVAL)?));
     Ok(fd::open(timer, only(flags, O_CLOEXEC | O_NONBLOCK)? | O_RDWR))
 }
 
@@ -98,22 +110,10 @@ pub fn timerfd_settime(
     old: Ptr<itimerspec>,
 ) -> Outcome<()> {
     let file = c.file(fd)?;
-    let (timer, new) = (file.downcast::<TimerFd>().ok_or(Errno::INVAL)?, c.read(new)?);
-    let (first, interval) = (from_timespec(new.it_value)?, from_timespec(new.it_interval)?);
-    let absolute = flags & libc::TFD_TIMER_ABSTIME != 0;
-    let next = if absolute { timer.clock().when(first) } else { clock::now() + first };
-    c.write_optional(old, &to_itimerspec(timer.setting()))?;
-    timer.set(Setting { next: (!first.is_zero()).then_some(next), interval });
-    Ok(())
+    let file = file.downcast::<TimerFd>().ok_or(Errno::INVAL)?;
+    timers::set(c, file.timer(), flags, new, old).map(|()| file.clear())
 }
 
 pub fn timerfd_gettime(c: Caller<'_>, fd: RawFd, out: Ptr<itimerspec>) -> Outcome<()> {
-    c.write(out, &to_itimerspec(c.file(fd)?.downcast::<TimerFd>().ok_or(Errno::INVAL)?.setting()))
-}
-
-fn to_itimerspec(setting: Setting) -> itimerspec {
-    itimerspec {
-        it_interval: to_timespec(setting.interval),
-        it_value: to_timespec(setting.next.map_or(Duration::ZERO, time_left)),
-    }
+    c.write(out, &timers::get(c.file(fd)?.downcast::<TimerFd>().ok_or(Errno::INVAL)?.timer()))
 }

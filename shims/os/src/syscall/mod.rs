@@ -16,6 +16,7 @@ mod process;
 mod signal;
 mod table;
 mod time;
+mod timers;
 
 use libc::c_long;
 use sim_kernel::cpu;
@@ -31,7 +32,18 @@ use crate::errno::Errno;
 #[inline]
 pub fn serve(caller: Caller<'_>, number: c_long, arguments: [usize; 6]) -> Outcome {
     match rule(number) {
-        Rule::Emulated(handler) => cpu::uncharged(|| handler(caller, &arguments)),
+        Rule::Emulated(handler) => cpu::uncharged(|| {
+            if let count @ 1.. = table::descriptors_made(caller, number, &arguments) {
+                crate::with(|os| os.processes.owner()).check_descriptors(count)?;
+            }
+            let outcome = handler(caller, &arguments);
+            if outcome == Err(Errno(libc::EPIPE).into())
+                && table::raises_sigpipe(number, &arguments)
+            {
+                signal::broken_pipe();
+            }
+            outcome
+        }),
         Rule::Passed => Err(Stop::PASS),
         Rule::Refused(Refusal::Absent) => Err(Errno(libc::ENOSYS).into()),
         Rule::Refused(Refusal::Forbidden) => Err(Errno(libc::EPERM).into()),

@@ -8,18 +8,28 @@ use std::time::Duration;
 use libc::{POLLERR, POLLHUP, POLLIN, POLLNVAL, POLLOUT, POLLPRI, c_int, pollfd, timespec};
 
 use super::caller::{Caller, Outcome, Stop, real};
+use super::signal::with_mask;
 use crate::clock::{from_timespec, time_left, to_timespec};
 use crate::errno::{Errno, Result};
 use crate::fd::{self, PollEntry, Ready, Wait};
 use crate::memory::{Dense, Ptr};
+use crate::signal::Set;
 
 #[cfg(target_arch = "x86_64")]
 pub fn poll(c: Caller<'_>, first: Ptr<pollfd>, count: u32, millis: c_int) -> Outcome {
     poll_array(c, first, count, Wait::at_most(millis.try_into().ok().map(Duration::from_millis)))
 }
 
-pub fn ppoll(c: Caller<'_>, first: Ptr<pollfd>, count: u32, timeout: Ptr<timespec>) -> Outcome {
-    timed(c, timeout, (Ok, to_timespec), |wait| poll_array(c, first, count, wait))
+pub fn ppoll(
+    c: Caller<'_>,
+    first: Ptr<pollfd>,
+    count: u32,
+    timeout: Ptr<timespec>,
+    mask: Ptr<Set>,
+) -> Outcome {
+    timed(c, timeout, (Ok, to_timespec), |wait| {
+        with_mask(c, mask, || poll_array(c, first, count, wait))
+    })
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -42,8 +52,12 @@ pub fn pselect6(
     write: Ptr<u64>,
     except: Ptr<u64>,
     timeout: Ptr<timespec>,
+    mask: Ptr<usize>,
 ) -> Outcome {
-    timed(c, timeout, (Ok, to_timespec), |wait| select_sets(c, count, [read, write, except], wait))
+    let (mask, sets) = (Ptr::at(c.read_optional(mask)?.unwrap_or(0)), [read, write, except]);
+    timed(c, timeout, (Ok, to_timespec), |wait| {
+        with_mask(c, mask, || select_sets(c, count, sets, wait))
+    })
 }
 
 /// Runs `call` with the wait that `timeout` gives, and writes back what is left of it.
@@ -126,7 +140,7 @@ fn poll_mixed(c: Caller<'_>, entries: &mut [pollfd], wait: Wait) -> Outcome {
         PollEntry { fd: entry.fd, interest, ready: Ready::NONE }
     };
     let mut simulated: Vec<_> = entries.iter().filter(|e| is_simulated(e)).map(describe).collect();
-    let ready = ready + fd::poll(&mut simulated, if ready > 0 { Wait::Never } else { wait });
+    let ready = ready + fd::poll(&mut simulated, if ready > 0 { Wait::Never } else { wait })?;
     for (entry, found) in entries.iter_mut().filter(|entry| is_simulated(entry)).zip(simulated) {
         entry.revents = found.ready.bits() as i16;
     }

@@ -1,33 +1,172 @@
-//! Sending signals. No simulated program can signal a real process.
+//! Sending, catching and awaiting signals. No simulated program can signal a real process.
 
+use std::future::pending;
 use std::os::fd::RawFd;
+use std::rc::Rc;
 
-use libc::{c_int, pid_t};
-use sim_kernel::host;
+use libc::{c_int, pid_t, timespec};
+use sim_kernel::{clock, cpu};
 
-use super::caller::{Caller, Outcome, real};
-use crate::errno::{Errno, Result};
+use super::caller::{Caller, Outcome, Stop, only, real};
+use crate::clock::from_timespec;
+use crate::errno::{Errno, Restart, Result};
+use crate::memory::Ptr;
 use crate::net::{Kind, Socket};
-use crate::{fd, signal};
+use crate::process::{Process, Thread};
+use crate::signal::{self, Action, Info, Set, SignalFd, Stack};
+use crate::{fd, with};
 
-pub fn kill(_: Caller<'_>, target: pid_t, number: c_int) -> Outcome<()> {
-    if !(0..=libc::SIGRTMAX()).contains(&number) {
+const NO_SUCH_PROCESS: Errno = Errno(libc::ESRCH);
+
+pub fn sigaction(c: Caller<'_>, number: c_int, new: Ptr<Action>, old: Ptr<Action>) -> Outcome<()> {
+    if c.is_linked && signal::is_fault(number) {
+        return Err(Stop::PASS);
+    }
+    let (process, new) = (Process::current(), c.read_optional(new)?);
+    if !(1..=signal::LAST).contains(&number) || new.is_some() && Set::UNCATCHABLE.contains(number) {
         return Err(Errno::INVAL.into());
     }
-    // A linked process is the whole of its process group.
-    if target != 0 && target.saturating_abs() != crate::owner_pid() {
-        return Err(Errno(libc::ESRCH).into());
+    let before = process.action(number);
+    new.inspect(|&new| process.set_action(number, new));
+    c.write_optional(old, &before)
+}
+
+pub fn sigprocmask(c: Caller<'_>, how: c_int, new: Ptr<Set>, old: Ptr<Set>) -> Outcome<()> {
+    let thread = Thread::current();
+    let before = thread.mask();
+    match (c.read_optional(new)?, how) {
+        (None, _) => {}
+        (Some(set), libc::SIG_BLOCK) => thread.change_mask(before | set),
+        (Some(set), libc::SIG_UNBLOCK) => thread.change_mask(before & !set),
+        (Some(set), libc::SIG_SETMASK) => thread.change_mask(set),
+        _ => return Err(Errno::INVAL.into()),
     }
-    if number != 0 {
-        signal::send(host::current(), number);
+    c.write_optional(old, &before)
+}
+
+pub fn sigpending(c: Caller<'_>, out: Ptr<Set>) -> Outcome<()> {
+    cpu::catch_up();
+    let thread = Thread::current();
+    c.write(out, &(thread.pending() & thread.mask()))
+}
+
+/// A linked thread's handlers run on its own stack whatever this says.
+pub fn sigaltstack(c: Caller<'_>, new: Ptr<Stack>, old: Ptr<Stack>) -> Outcome<()> {
+    const AUTO_DISARM: c_int = 1 << 31;
+    let thread = Thread::current();
+    let before = thread.stack();
+    match c.read_optional(new)?.map(|new| (new, new.flags & !AUTO_DISARM)) {
+        None => {}
+        Some((_, libc::SS_DISABLE)) => thread.set_stack(Stack::default()),
+        Some((new, 0 | libc::SS_ONSTACK)) if new.size >= libc::MINSIGSTKSZ => thread.set_stack(new),
+        Some((_, 0 | libc::SS_ONSTACK)) => return Err(Errno(libc::ENOMEM).into()),
+        Some(_) => return Err(Errno::INVAL.into()),
+    }
+    c.write_optional(old, &before)
+}
+
+pub fn pause(_: Caller<'_>) -> Outcome {
+    Ok(crate::block_on("a signal", None, Restart::Never, pending())?.ok_or(Errno::INTR)?)
+}
+
+pub fn sigsuspend(c: Caller<'_>, mask: Ptr<Set>) -> Outcome {
+    with_mask(c, mask.non_null().ok_or(Errno::FAULT)?, || pause(c))
+}
+
+/// Runs `wait` with the mask that its call was given, if any.
+pub(super) fn with_mask(c: Caller<'_>, mask: Ptr<Set>, wait: impl FnOnce() -> Outcome) -> Outcome {
+    let Some(mask) = c.read_optional(mask)? else { return wait() };
+    Thread::current().with_mask(mask, wait, |outcome| *outcome == Err(Errno::INTR.into()))
+}
+
+pub fn sigtimedwait(
+    c: Caller<'_>,
+    wanted: Ptr<Set>,
+    out: Ptr<Info>,
+    timeout: Ptr<timespec>,
+) -> Outcome<c_int> {
+    cpu::catch_up();
+    let deadline = c.read_optional(timeout)?.map(from_timespec).transpose()?.map(clock::after);
+    let info = Thread::current().wait_for_signal(c.read(wanted)?, deadline)?;
+    c.write_optional(out, &info).map(|()| info.signal)
+}
+
+pub fn signalfd(c: Caller<'_>, fd: RawFd, mask: Ptr<Set>, flags: c_int) -> Outcome<RawFd> {
+    let (mask, flags) = (c.read(mask)?, only(flags, libc::O_NONBLOCK | libc::O_CLOEXEC)?);
+    let fd = if fd == -1 { fd::open(SignalFd::new(), flags | libc::O_RDWR) } else { fd };
+    c.file(fd)?.downcast::<SignalFd>().ok_or(Errno::INVAL)?.set_mask(mask);
+    Ok(fd)
+}
+
+/// A linked process is the whole of its process group.
+pub fn kill(_: Caller<'_>, target: pid_t, number: c_int) -> Outcome<()> {
+    let info = from_caller(number, libc::SI_USER)?;
+    let own = Process::current();
+    let targets = match target {
+        0 => vec![own],
+        -1 => {
+            let all = with(|os| os.processes.of_host(own.host));
+            all.into_iter().filter(|other| other.pid != own.pid).collect()
+        }
+        _ => vec![neighbour(target.saturating_abs())?],
+    };
+    targets.first().ok_or(NO_SUCH_PROCESS)?;
+    targets.iter().filter(|_| number != 0).for_each(|process| process.send(info));
+    Ok(())
+}
+
+/// A `pid` of 0 is the caller's.
+pub fn tgkill(_: Caller<'_>, pid: pid_t, tid: pid_t, number: c_int) -> Outcome<()> {
+    send(pid, Some(tid), from_caller(number, libc::SI_TKILL)?)
+}
+
+/// A `tid` of 0 is any.
+pub fn sigqueueinfo(
+    c: Caller<'_>,
+    pid: pid_t,
+    tid: pid_t,
+    number: c_int,
+    info: Ptr<Info>,
+) -> Outcome<()> {
+    let mut info = c.read(info)?;
+    info.signal = from_caller(number, 0)?.signal;
+    send(pid, (tid != 0).then_some(tid), info)
+}
+
+fn send(pid: pid_t, tid: Option<pid_t>, info: Info) -> Outcome<()> {
+    let process = if pid == 0 { Thread::current().process.clone() } else { neighbour(pid)? };
+    match tid.map(|tid| process.thread(tid).ok_or(NO_SUCH_PROCESS)).transpose()? {
+        _ if info.signal == 0 => {}
+        Some(thread) => thread.send(info),
+        None => process.send(info),
     }
     Ok(())
 }
 
-#[cfg(target_arch = "x86_64")]
-pub fn pause(_: Caller<'_>) -> Outcome {
-    let never = sim_kernel::thread::block_on("ever, in `pause`", None, std::future::pending());
-    never.ok_or(Errno(libc::EINTR).into())
+/// The process `pid` of the caller's host.
+pub(super) fn neighbour(pid: pid_t) -> Result<Rc<Process>> {
+    Process::by_pid(pid)
+        .filter(|other| other.host == sim_kernel::host::current())
+        .ok_or(NO_SUCH_PROCESS)
+}
+
+/// Also waits for the world to catch up with the caller, who is about to send it.
+fn from_caller(number: c_int, code: c_int) -> Result<Info> {
+    cpu::catch_up();
+    match number {
+        _ if sim_kernel::process::is_dead() => Err(NO_SUCH_PROCESS),
+        // SAFETY: it takes no arguments.
+        0..=signal::LAST => Ok(Info::new(number, code)
+            .sent_by(Thread::current().process.pid, unsafe { libc::getuid() })),
+        _ => Err(Errno::INVAL),
+    }
+}
+
+/// A write has found nobody at the other end.
+pub(super) fn broken_pipe() {
+    if let Ok(info) = from_caller(libc::SIGPIPE, libc::SI_USER) {
+        Thread::current().send(info);
+    }
 }
 
 /// Whether this `fcntl` duplicates a real Unix socket other than a standard stream.

@@ -5,7 +5,7 @@ use libc::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, c_int, c_long};
 use super::caller::{Answer, Caller, Outcome, Word};
 use super::fs::{attributes, data, names, open, stat};
 use super::net::{options, transfer};
-use super::{futex, io, ipc, machine, net, poll, process, signal, time};
+use super::{futex, io, ipc, machine, net, poll, process, signal, time, timers};
 
 /// What becomes of one system call.
 #[derive(Clone, Copy)]
@@ -45,6 +45,41 @@ fn look_up(number: c_long) -> Option<(&'static str, Rule)> {
     cfg_select! {
         target_arch = "x86_64" => { everywhere(number).or_else(|| on_x86_64(number)) }
         _ => { everywhere(number) }
+    }
+}
+
+/// How many descriptors the call needs. Linux takes their numbers before it does anything else, so
+/// a connection that `accept` has no number for stays in the queue.
+#[inline]
+#[allow(non_upper_case_globals)]
+pub(super) fn descriptors_made(
+    caller: Caller<'_>,
+    number: c_long,
+    &[a, b, ..]: &[usize; 6],
+) -> u64 {
+    use libc::*;
+    let is_served = || caller.serves(a as c_int).into();
+    match number {
+        SYS_socketpair | SYS_pipe2 => 2,
+        SYS_socket | SYS_openat | SYS_epoll_create1 | SYS_eventfd2 | SYS_timerfd_create => 1,
+        SYS_inotify_init1 | SYS_memfd_create => 1,
+        SYS_signalfd4 => (a as c_int == -1).into(),
+        SYS_accept | SYS_accept4 | SYS_dup => is_served(),
+        SYS_fcntl if matches!(b as c_int, F_DUPFD | F_DUPFD_CLOEXEC) => is_served(),
+        #[cfg(target_arch = "x86_64")]
+        SYS_pipe => 2,
+        #[cfg(target_arch = "x86_64")]
+        SYS_open | SYS_creat | SYS_epoll_create | SYS_eventfd | SYS_inotify_init => 1,
+        _ => 0,
+    }
+}
+
+/// Whether an `EPIPE` from this call comes with a `SIGPIPE`.
+pub(super) fn raises_sigpipe(number: c_long, &[_, _, c, d, ..]: &[usize; 6]) -> bool {
+    match number {
+        libc::SYS_sendto | libc::SYS_sendmmsg => d as c_int & libc::MSG_NOSIGNAL == 0,
+        libc::SYS_sendmsg => c as c_int & libc::MSG_NOSIGNAL == 0,
+        _ => matches!(number, libc::SYS_write | libc::SYS_writev | libc::SYS_sendfile),
     }
 }
 
@@ -89,6 +124,7 @@ table! {
         SYS_write => io::write[a, b, c],
         SYS_writev => io::writev[a, b, c],
         SYS_close => io::close[a],
+        SYS_close_range => io::close_range[a, b, c],
         SYS_dup => io::dup[a],
         SYS_dup3 => io::dup3[a, b, c],
         SYS_fcntl => io::fcntl[a, b, c],
@@ -98,11 +134,11 @@ table! {
         SYS_tee => io::splice[a, b],
         SYS_vmsplice => io::splice[a, a],
 
-        SYS_ppoll => poll::ppoll[a, b, c],
-        SYS_pselect6 => poll::pselect6[a, b, c, d, e],
+        SYS_ppoll => poll::ppoll[a, b, c, d],
+        SYS_pselect6 => poll::pselect6[a, b, c, d, e, f],
         SYS_epoll_create1 => ipc::epoll_create1[a],
         SYS_epoll_ctl => ipc::epoll_ctl[a, b, c, d],
-        SYS_epoll_pwait => ipc::epoll_wait[a, b, c, d],
+        SYS_epoll_pwait => ipc::epoll_wait[a, b, c, d, e],
         SYS_eventfd2 => ipc::eventfd2[a, b],
         SYS_pipe2 => ipc::pipe2[a, b],
         SYS_timerfd_create => ipc::timerfd_create[a, b],
@@ -112,8 +148,8 @@ table! {
 
         SYS_clock_getres => time::clock_getres[a, b],
         SYS_clock_gettime => time::clock_gettime[a, b],
-        SYS_clock_nanosleep => time::clock_nanosleep[a, b, c],
-        SYS_nanosleep => time::clock_nanosleep[libc::CLOCK_MONOTONIC, NONE, a],
+        SYS_clock_nanosleep => time::clock_nanosleep[a, b, c, d],
+        SYS_nanosleep => time::clock_nanosleep[libc::CLOCK_MONOTONIC, NONE, a, b],
         SYS_gettimeofday => time::gettimeofday[a, b],
         SYS_getrusage => time::getrusage[a, b],
         SYS_times => time::times[a],
@@ -121,16 +157,35 @@ table! {
         SYS_getpid => process::getpid[],
         SYS_getppid => process::getppid[],
         SYS_gettid => process::gettid[],
-        SYS_getpgid | SYS_getsid => process::getpid[],
+        SYS_getpgid | SYS_getsid => process::getpgid[a],
         SYS_exit_group => process::exit_group[a],
-        SYS_kill => signal::kill[a, b],
-        SYS_tgkill => signal::kill[a, c],
+        SYS_prlimit64 => process::prlimit[a, b, c, d],
         SYS_getcpu => machine::getcpu[a, b],
         SYS_getrandom => machine::getrandom[a, b, c],
         SYS_sched_getaffinity => machine::sched_getaffinity[b, c],
         SYS_sched_setaffinity => machine::ignore[],
         SYS_sched_yield => machine::sched_yield[],
         SYS_uname => machine::uname[a],
+
+        SYS_kill => signal::kill[a, b],
+        SYS_tkill => signal::tgkill[NONE, a, b],
+        SYS_tgkill => signal::tgkill[a, b, c],
+        SYS_rt_sigqueueinfo => signal::sigqueueinfo[a, NONE, b, c],
+        SYS_rt_tgsigqueueinfo => signal::sigqueueinfo[a, b, c, d],
+        SYS_rt_sigaction => signal::sigaction[a, b, c],
+        SYS_rt_sigprocmask => signal::sigprocmask[a, b, c],
+        SYS_rt_sigpending => signal::sigpending[a],
+        SYS_rt_sigsuspend => signal::sigsuspend[a],
+        SYS_rt_sigtimedwait => signal::sigtimedwait[a, b, c],
+        SYS_sigaltstack => signal::sigaltstack[a, b],
+        SYS_signalfd4 => signal::signalfd[a, b, d],
+        SYS_getitimer => timers::getitimer[a, b],
+        SYS_setitimer => timers::setitimer[a, b, c],
+        SYS_timer_create => timers::timer_create[a, b, c],
+        SYS_timer_settime => timers::timer_settime[a, b, c, d],
+        SYS_timer_gettime => timers::timer_gettime[a, b],
+        SYS_timer_getoverrun => timers::timer_getoverrun[a],
+        SYS_timer_delete => timers::timer_delete[a],
 
         SYS_socket => net::socket[a, b, c],
         SYS_socketpair => net::socketpair[a, b, c, d],
@@ -209,14 +264,14 @@ table! {
         SYS_set_tid_address SYS_set_robust_list SYS_get_robust_list SYS_rseq SYS_prctl
         SYS_rt_sigreturn SYS_restart_syscall SYS_personality SYS_inotify_init1 SYS_inotify_rm_watch
         SYS_getuid SYS_geteuid SYS_getresuid SYS_getgid SYS_getegid SYS_getresgid SYS_getgroups
-        SYS_capget SYS_sysinfo SYS_prlimit64 SYS_getpriority SYS_setpriority SYS_ioprio_get
+        SYS_capget SYS_sysinfo SYS_getpriority SYS_setpriority SYS_ioprio_get
         SYS_ioprio_set SYS_sched_getparam SYS_sched_getscheduler SYS_sched_getattr
         SYS_sched_get_priority_max SYS_sched_get_priority_min SYS_sched_rr_get_interval
     }
     Absent {
         SYS_io_uring_setup SYS_io_uring_enter SYS_io_uring_register SYS_io_setup SYS_io_destroy
         SYS_io_submit SYS_io_cancel SYS_io_getevents SYS_futex_waitv SYS_epoll_pwait2 SYS_openat2
-        SYS_clone3 SYS_close_range SYS_pidfd_open SYS_pidfd_getfd SYS_pidfd_send_signal
+        SYS_clone3 SYS_pidfd_open SYS_pidfd_getfd SYS_pidfd_send_signal
         SYS_process_madvise SYS_process_mrelease SYS_memfd_secret SYS_userfaultfd SYS_kcmp
         SYS_landlock_create_ruleset SYS_landlock_add_rule SYS_landlock_restrict_self SYS_seccomp
         SYS_add_key SYS_request_key SYS_keyctl SYS_name_to_handle_at SYS_remap_file_pages
@@ -239,10 +294,6 @@ table! {
         SYS_shmget SYS_shmat SYS_shmctl SYS_shmdt SYS_semget SYS_semop SYS_semtimedop SYS_semctl
         SYS_msgget SYS_msgsnd SYS_msgrcv SYS_msgctl SYS_mq_open SYS_mq_unlink SYS_mq_timedsend
         SYS_mq_timedreceive SYS_mq_notify SYS_mq_getsetattr
-        SYS_rt_sigaction SYS_rt_sigprocmask SYS_rt_sigpending SYS_rt_sigtimedwait SYS_rt_sigsuspend
-        SYS_rt_sigqueueinfo SYS_rt_tgsigqueueinfo SYS_sigaltstack SYS_signalfd4 SYS_tkill
-        SYS_getitimer SYS_setitimer SYS_timer_create SYS_timer_settime SYS_timer_gettime
-        SYS_timer_getoverrun SYS_timer_delete
     }
 }
 
@@ -254,11 +305,15 @@ table! {
         SYS_poll => poll::poll[a, b, c],
         SYS_select => poll::select[a, b, c, d, e],
         SYS_epoll_create => ipc::epoll_create[a],
-        SYS_epoll_wait => ipc::epoll_wait[a, b, c, d],
+        SYS_epoll_wait => ipc::epoll_wait[a, b, c, d, NONE],
         SYS_eventfd => ipc::eventfd2[a, NONE],
         SYS_pipe => ipc::pipe2[a, NONE],
         SYS_time => time::time[a],
         SYS_getpgrp => process::getpid[],
+        SYS_getrlimit => process::prlimit[NONE, a, NONE, b],
+        SYS_setrlimit => process::prlimit[NONE, a, b, NONE],
+        SYS_alarm => timers::alarm[a],
+        SYS_signalfd => signal::signalfd[a, b, NONE],
         SYS_pause => signal::pause[],
         SYS_open => open::openat[AT_FDCWD, a, b, c],
         SYS_creat => open::openat[AT_FDCWD, a, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC, b],
@@ -283,11 +338,10 @@ table! {
     }
     passed {
         SYS_arch_prctl SYS_set_thread_area SYS_get_thread_area SYS_modify_ldt SYS_inotify_init
-        SYS_getrlimit SYS_setrlimit
     }
     Absent { SYS_getdents SYS_utime SYS_ustat SYS_sysfs SYS_uselib }
     Forbidden { SYS_iopl SYS_ioperm }
-    Unsupported { SYS_fork SYS_vfork SYS_alarm SYS_signalfd }
+    Unsupported { SYS_fork SYS_vfork }
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]

@@ -1,13 +1,14 @@
 //! Clocks and sleeps.
 
+use std::future::pending;
 use std::time::Duration;
 
 use libc::{c_int, clockid_t, rusage, timespec, timeval};
-use sim_kernel::{host, thread};
+use sim_kernel::host;
 
 use super::caller::{Caller, Outcome};
 use crate::clock::{Clock, from_timespec, time_left, to_timespec, to_timeval};
-use crate::errno::Errno;
+use crate::errno::{Errno, Restart};
 use crate::memory::{Plain, Ptr};
 
 pub fn clock_gettime(c: Caller<'_>, id: clockid_t, out: Ptr<timespec>) -> Outcome<()> {
@@ -53,11 +54,16 @@ pub fn clock_nanosleep(
     id: clockid_t,
     flags: c_int,
     length: Ptr<timespec>,
+    left: Ptr<timespec>,
 ) -> Outcome<()> {
     let (clock, length) = (Clock::of(id).ok_or(Errno::INVAL)?, from_timespec(c.read(length)?)?);
     let absolute = flags & libc::TIMER_ABSTIME != 0;
-    thread::sleep(if absolute { time_left(clock.when(length)) } else { length });
-    Ok(())
+    let deadline = if absolute { clock.when(length) } else { sim_kernel::clock::after(length) };
+    let slept = crate::block_on("a sleep to end", Some(deadline), Restart::Never, pending::<()>());
+    if slept.is_err() && !absolute {
+        c.write_optional(left, &to_timespec(time_left(deadline)))?;
+    }
+    Ok(slept.map(drop)?)
 }
 
 fn read(clock: Clock) -> Duration {

@@ -152,9 +152,8 @@ impl CurrentThread {
     }
 
     fn wait(&self, built: &Built) {
-        let wait = |at_most: Option<Duration>| {
-            self.notify.wait(park::BLOCK_ON, at_most.map(|delay| clock::now() + delay))
-        };
+        let wait =
+            |at_most: Option<Duration>| self.notify.wait(park::BLOCK_ON, at_most.map(clock::after));
         match self.clock.idle() {
             // `epoll_wait` counts whole milliseconds from now, and so overshoots the grid.
             Idle::Timer(ahead) if built.settings.io && cpu::mode() == Cpu::Measured => {

@@ -31,10 +31,16 @@ pub fn sleep(duration: Duration) -> Sleep {
 #[inline(always)]
 fn delay_for(duration: Duration) -> Duration {
     if duration.is_zero() && cpu::mode() == Cpu::Seeded {
-        let now = clock::now();
+        let now = reading();
         return on_grid(now.since_start() + Duration::from_nanos(1)) - now;
     }
     whole_milliseconds(duration)
+}
+
+/// The host's monotonic clock, free of charge.
+#[inline(always)]
+fn reading() -> Time {
+    clock::pace().reading_at(clock::now())
 }
 
 /// The first line of the millisecond grid at or after `since_start`.
@@ -89,12 +95,12 @@ impl Sleep {
 
     #[inline(always)]
     fn on_host(runtime: Handle, duration: Duration) -> Self {
-        let now = clock::now();
+        let now = reading();
         let due = match cpu::mode() {
             Cpu::Measured => on_grid((now + duration).since_start()),
             _ => now + delay_for(duration),
         };
-        let due = Due::Kernel(Timer::of_event_loop(due));
+        let due = Due::Kernel(Timer::of_event_loop(clock::pace().moment_of(due)), due);
         Self::with(Deadline::Virtual(now + duration), Alarm { runtime, due })
     }
 
@@ -108,7 +114,7 @@ impl Sleep {
         super::Instant::from_std(match self.deadline {
             Deadline::At(deadline) => deadline,
             Deadline::Virtual(deadline) => cpu::untimed(|| {
-                let (reading, now) = (self.alarm.runtime.now(), clock::now());
+                let (reading, now) = (self.alarm.runtime.now(), self::reading());
                 reading + (deadline - now) - (now - deadline)
             }),
         })
@@ -146,7 +152,8 @@ struct Alarm {
 
 #[derive(Debug)]
 enum Due {
-    Kernel(Timer),
+    /// With the reading of the host's clock that it waits for.
+    Kernel(Timer, Time),
     /// On the clock of a current-thread runtime.
     Runtime(Instant, Option<TimerKey>),
 }
@@ -157,7 +164,8 @@ impl Due {
         match runtime.clock() {
             None => {
                 let timer = if runtime.has_io() { Timer::of_event_loop } else { Timer::at };
-                Self::Kernel(timer(Self::kernel_time(now, deadline, delay)))
+                let due = Self::kernel_time(now, deadline, delay);
+                Self::Kernel(timer(clock::pace().moment_of(due)), due)
             }
             Some(clock) if clock.is_paused() || cpu::mode() == Cpu::Measured => {
                 Self::Runtime(clock.on_grid(deadline), None)
@@ -168,9 +176,9 @@ impl Due {
 
     fn kernel_time(now: Instant, deadline: Instant, delay: Duration) -> Time {
         if cpu::mode() != Cpu::Measured {
-            return clock::now() + delay;
+            return reading() + delay;
         }
-        let since_start = clock::now().since_start().saturating_add(deadline - now);
+        let since_start = reading().since_start().saturating_add(deadline - now);
         on_grid(since_start.saturating_sub(now - deadline))
     }
 }
@@ -178,7 +186,7 @@ impl Due {
 impl Alarm {
     fn is_due(&self) -> bool {
         match &self.due {
-            Due::Kernel(timer) => timer.deadline() <= clock::now(),
+            Due::Kernel(_, due) => *due <= reading(),
             Due::Runtime(due, _) => *due <= self.runtime.now(),
         }
     }
@@ -188,7 +196,14 @@ impl Alarm {
         self.runtime.join();
         assert!(!self.runtime.is_shut_down(), "{}", misuse::SHUT_DOWN);
         match &mut self.due {
-            Due::Kernel(timer) => Pin::new(timer).poll(cx),
+            Due::Kernel(timer, due) => {
+                // The host's clock may have changed its pace.
+                let moment = clock::pace().moment_of(*due);
+                if moment != timer.deadline() {
+                    timer.reset(moment);
+                }
+                Pin::new(timer).poll(cx)
+            }
             Due::Runtime(..) => self.poll_on_runtime(cx),
         }
     }
@@ -208,8 +223,9 @@ impl Alarm {
     fn reset(&mut self, deadline: Instant) {
         self.runtime.join();
         let now = self.runtime.now();
-        if let Due::Kernel(timer) = &mut self.due {
-            return timer.reset(Due::kernel_time(now, deadline, deadline - now));
+        if let Due::Kernel(timer, due) = &mut self.due {
+            *due = Due::kernel_time(now, deadline, deadline - now);
+            return timer.reset(clock::pace().moment_of(*due));
         }
         let waiter = self.cancel();
         self.due = Due::new(&self.runtime, now, deadline, deadline - now);

@@ -76,3 +76,40 @@ fn impossible_settings_are_refused_by_value() {
     let report = failure_of(|| async { sim::set_wall_clock(UNIX_EPOCH - SECOND) });
     assert!(report.contains("1s before 1970"), "{report}");
 }
+
+#[sim::test(seeds = 2)]
+async fn drift_moves_instant_and_every_kind_of_wait() {
+    let host = sim::host("slow").start();
+    host.set_clock_drift(-0.5);
+    let waits = host.spawn(async {
+        let start = std::time::Instant::now();
+        tokio::time::sleep(10 * SECOND).await;
+        std::thread::sleep(10 * SECOND);
+        std::thread::park_timeout(10 * SECOND);
+        let socket = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
+        socket.set_read_timeout(Some(10 * SECOND)).unwrap();
+        socket.recv(&mut [0]).unwrap_err();
+        start.elapsed()
+    });
+    assert_eq!((waits.await.unwrap().as_secs(), sim::elapsed().as_secs()), (40, 80));
+}
+
+#[sim::test(seeds = 2)]
+async fn no_sleep_ends_early_when_the_clock_slows_during_it() {
+    let host = sim::host("slow").cores(2).start();
+    let sleeps = [true, false].map(|is_blocking| {
+        host.spawn(async move {
+            let start = std::time::Instant::now();
+            match is_blocking {
+                true => std::thread::sleep(10 * SECOND),
+                false => tokio::time::sleep(10 * SECOND).await,
+            }
+            start.elapsed().as_secs()
+        })
+    });
+    sim::sleep(4 * SECOND).await;
+    host.set_clock_drift(-0.5);
+    for sleep in sleeps {
+        assert_eq!((sleep.await.unwrap(), sim::elapsed().as_secs()), (10, 16));
+    }
+}

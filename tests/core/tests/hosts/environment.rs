@@ -9,7 +9,7 @@ async fn role(host: &sim::Host) -> Option<String> {
 }
 
 #[test]
-fn each_host_sees_its_own_on_top_of_the_real_ones() {
+fn each_host_sees_its_own_and_not_the_real_ones() {
     let run = sim::Builder::new().run(|| async {
         let leader = sim::host("a").env("ROLE", "leader").start();
         let follower = sim::host("b").env("ROLE", "leader").env("ROLE", "x=y z").start();
@@ -17,7 +17,8 @@ fn each_host_sees_its_own_on_top_of_the_real_ones() {
         assert_eq!(role(&follower).await.unwrap(), "x=y z");
         assert_eq!(role(&sim::host("c").start()).await, None);
         assert_eq!(env::var_os("ROLE"), None);
-        assert_eq!(leader.spawn(async { env::var_os("PATH") }).await.unwrap(), env::var_os("PATH"));
+        assert!(env::var_os("CARGO_PKG_NAME").is_some());
+        assert_eq!(leader.spawn(async { env::var_os("CARGO_PKG_NAME") }).await.unwrap(), None);
     });
     run.unwrap();
 }
@@ -64,4 +65,16 @@ fn an_unusable_name_or_value_is_refused() {
         let report = failure_of(|| async move { sim::host("db").env(name, value).start() });
         assert!(report.contains(quoted) && report.contains("environment variable"), "{report}");
     }
+}
+
+#[sim::test(seeds = 1)]
+async fn a_host_has_a_few_variables_and_what_the_test_sets() {
+    let host = sim::host("db").start();
+    // SAFETY: simulated threads run one at a time.
+    unsafe { env::set_var("ROLE", "late") };
+    let mut all = host.spawn(async { env::vars().collect::<Vec<_>>() }).await.unwrap();
+    all.retain(|(name, _)| !name.starts_with("RUST_"));
+    let names: Vec<_> = all.iter().map(|(name, _)| name.as_str()).collect();
+    assert_eq!(names, ["PATH", "HOME", "LANG", "TZ", "HOSTNAME", "ROLE"]);
+    assert_eq!([&all[3].1, &all[4].1, &all[5].1], ["UTC", "db", "late"]);
 }

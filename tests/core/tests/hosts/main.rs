@@ -3,6 +3,7 @@
 mod clock;
 mod environment;
 mod exit;
+mod limits;
 mod logs;
 mod runtime;
 mod signals;

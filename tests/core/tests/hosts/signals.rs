@@ -102,3 +102,99 @@ async fn the_alarm_signal_is_the_programs_own() {
     ring();
     assert_eq!(alarms.recv().await, Some(()));
 }
+
+extern "C" fn do_nothing(_: libc::c_int) {}
+
+/// Installs a handler without `SA_RESTART`.
+fn catch(signal: libc::c_int) {
+    // SAFETY: zeroes are a valid action, and the handler has the right signature.
+    unsafe {
+        let handler = do_nothing as *const () as usize;
+        let action = libc::sigaction { sa_sigaction: handler, ..std::mem::zeroed() };
+        assert_eq!(libc::sigaction(signal, &action, std::ptr::null_mut()), 0);
+    }
+}
+
+fn read_for_ever() -> std::io::ErrorKind {
+    std::net::UdpSocket::bind("127.0.0.1:0").unwrap().recv(&mut [0]).unwrap_err().kind()
+}
+
+#[sim::test(seeds = 2)]
+async fn a_handled_signal_ends_a_blocking_call() {
+    let host = sim::host("db").start();
+    let read = host.spawn(async { (catch(libc::SIGUSR1), read_for_ever()).1 });
+    sim::sleep(SECOND).await;
+    host.signal(Signal::User1);
+    assert_eq!(read.await.unwrap(), std::io::ErrorKind::Interrupted);
+}
+
+#[sim::test(seeds = 2)]
+async fn the_main_thread_takes_a_signal_and_others_wait_on() {
+    let interrupted = Counter::default();
+    let counted = interrupted.clone();
+    let host = sim::host("db").boot(move || {
+        let interrupted = counted.clone();
+        async move {
+            catch(libc::SIGUSR1);
+            std::thread::spawn(move || (read_for_ever(), interrupted.add()));
+            std::future::pending::<()>().await;
+        }
+    });
+    sim::sleep(SECOND).await;
+    host.signal(Signal::User1);
+    sim::sleep(SECOND).await;
+    assert_eq!((interrupted.get(), host.is_up()), (0, true));
+}
+
+#[sim::test(seeds = 2)]
+async fn a_signal_that_every_thread_blocks_goes_to_sigwait() {
+    let heard = Counter::default();
+    let counted = heard.clone();
+    let host = sim::host("db").boot(move || {
+        let heard = counted.clone();
+        // SAFETY: the set and the number are locals.
+        let wait = async move || unsafe {
+            let (mut set, mut number) = std::mem::zeroed();
+            libc::sigaddset(&mut set, libc::SIGTERM);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &set, std::ptr::null_mut());
+            std::thread::spawn(move || {
+                while libc::sigwait(&set, &mut number) == 0 && number == libc::SIGTERM {
+                    heard.add();
+                    std::thread::sleep(10 * SECOND);
+                }
+            });
+            std::future::pending::<()>().await;
+        };
+        async move { wait().await }
+    });
+    for expected in [1, 1, 1] {
+        sim::sleep(SECOND).await;
+        host.signal(Signal::Terminate);
+        sim::sleep(MS).await;
+        assert_eq!((heard.get(), host.is_up()), (expected, true));
+    }
+    sim::sleep(60 * SECOND).await;
+    assert_eq!(heard.get(), 2, "two that were pending together count as one");
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn an_alarm_rings_in_virtual_time() {
+    catch(libc::SIGALRM);
+    // SAFETY: they take no pointers.
+    unsafe { assert_eq!((libc::alarm(60), libc::alarm(30), libc::sleep(100)), (0, 60, 70)) };
+    assert_eq!(sim::elapsed().as_secs(), 30);
+}
+
+#[sim::test(seeds = 1)]
+async fn a_broken_pipe_ends_a_process_that_asks_for_that() {
+    let write = || {
+        let (_, mut writer) =
+            std::io::pipe().map(|(reader, writer)| (drop(reader), writer)).unwrap();
+        std::io::Write::write(&mut writer, b"x").unwrap_err().kind()
+    };
+    let host = sim::host("db").restart_after(SECOND).start();
+    assert_eq!(host.spawn(async move { write() }).await.unwrap(), std::io::ErrorKind::BrokenPipe);
+    // SAFETY: it takes no pointers.
+    let fatal = async move { (unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) }, write()) };
+    assert!(host.spawn(fatal).await.is_err() && !host.is_up());
+}

@@ -26,6 +26,7 @@ mod by_number;
 mod clocks;
 mod crates;
 mod descriptors;
+mod interrupted;
 mod mixed;
 mod outside;
 mod pthread;

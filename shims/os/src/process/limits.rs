@@ -1,0 +1,118 @@
+//! Resource limits.
+
+use std::cell::Cell;
+
+use sim_kernel::HostId;
+
+use super::Process;
+use crate::errno::{Errno, Result};
+use crate::{fd, with};
+
+/// A soft limit and a hard one.
+pub type Limit = [u64; 2];
+
+const NONE: Limit = [libc::RLIM_INFINITY; 2];
+/// The standard streams of a linked process, which are real.
+const STANDARD_STREAMS: u64 = 3;
+
+/// Sets the soft and hard `RLIMIT_NOFILE` with which `host` boots.
+pub fn limit_descriptors(host: HostId, most: u64) {
+    with(|os| os.hosts.get(host).most_descriptors.set(Some(most.min(fd::FIRST as u64))));
+}
+
+/// While this is on, the processes of `host` get `EMFILE` for every new descriptor.
+pub fn exhaust_descriptors(host: HostId, on: bool) {
+    with(|os| os.hosts.get(host).is_out_of_descriptors.set(on));
+}
+
+#[derive(Clone)]
+pub(super) struct Limits([Cell<Limit>; 16]);
+
+impl Default for Limits {
+    /// Those of a container.
+    fn default() -> Self {
+        Self(std::array::from_fn(|resource| {
+            Cell::new(match resource as u32 {
+                libc::RLIMIT_NOFILE => [fd::FIRST as u64; 2],
+                libc::RLIMIT_STACK => [8 << 20, libc::RLIM_INFINITY],
+                libc::RLIMIT_CORE => [0, libc::RLIM_INFINITY],
+                libc::RLIMIT_MEMLOCK => [8 << 20; 2],
+                libc::RLIMIT_MSGQUEUE => [819_200; 2],
+                libc::RLIMIT_NICE | libc::RLIMIT_RTPRIO => [0; 2],
+                _ => NONE,
+            })
+        }))
+    }
+}
+
+impl Limits {
+    pub(super) fn begin(&self, most_descriptors: Option<u64>) {
+        most_descriptors.inspect(|&most| self.0[libc::RLIMIT_NOFILE as usize].set([most; 2]));
+    }
+
+    fn of(&self, resource: u32) -> Result<&Cell<Limit>> {
+        self.0.get(resource as usize).ok_or(Errno::INVAL)
+    }
+
+    fn set(&self, resource: u32, new @ [soft, hard]: Limit) -> Result<()> {
+        match self.of(resource)? {
+            _ if soft > hard => Err(Errno::INVAL),
+            limit if hard > limit.get()[1] => Err(Errno(libc::EPERM)),
+            limit => {
+                limit.set(new);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Process {
+    /// `getrlimit`.
+    pub fn limit(&self, resource: u32) -> Result<Limit> {
+        self.limits.of(resource).map(Cell::get)
+    }
+
+    /// `setrlimit`, without the privilege to raise a hard limit.
+    pub fn set_limit(&self, resource: u32, limit: Limit) -> Result<()> {
+        self.limits.set(resource, limit)
+    }
+
+    /// The limit that is enforced.
+    pub fn soft_limit(&self, resource: u32) -> u64 {
+        self.limit(resource).unwrap_or(NONE)[0]
+    }
+
+    /// `EMFILE` unless it may open `count` more descriptors.
+    pub fn check_descriptors(&self, count: u64) -> Result<()> {
+        let open =
+            self.descriptors.count(self.pid) + u64::from(self.is_linked()) * STANDARD_STREAMS;
+        let is_full = open + count > self.soft_limit(libc::RLIMIT_NOFILE)
+            || with(|os| os.hosts.get(self.host).is_out_of_descriptors.get());
+        if is_full { Err(Errno(libc::EMFILE)) } else { Ok(()) }
+    }
+
+    /// `EAGAIN` unless `RLIMIT_NPROC` lets it start a thread or a child.
+    pub fn check_threads(&self) -> Result<()> {
+        let most = self.soft_limit(libc::RLIMIT_NPROC);
+        let running = || {
+            let all = with(|os| os.processes.of_host(self.host));
+            all.iter().map(|process| process.threads.borrow().len().max(1) as u64).sum::<u64>()
+        };
+        if most == libc::RLIM_INFINITY || running() < most { Ok(()) } else { Err(Errno::AGAIN) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hard_limit_only_comes_down() {
+        let limits = Limits::default();
+        assert_eq!(limits.set(libc::RLIMIT_NOFILE, [64, 128]), Ok(()));
+        assert_eq!(limits.set(libc::RLIMIT_NOFILE, [128, 128]), Ok(()));
+        assert_eq!(limits.set(libc::RLIMIT_NOFILE, [128, 129]), Err(Errno(libc::EPERM)));
+        assert_eq!(limits.set(libc::RLIMIT_NOFILE, [128, 64]), Err(Errno::INVAL));
+        assert_eq!(limits.set(16, [0, 0]), Err(Errno::INVAL));
+    }
+}

@@ -1,0 +1,60 @@
+//! Resource limits.
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each test is C, with valid arguments")]
+
+use std::net::{TcpListener, TcpStream, UdpSocket};
+
+use crate::SECOND;
+
+fn limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    assert_eq!(unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) }, 0);
+    limit.rlim_cur
+}
+
+fn set_limit(resource: u32, most: u64) {
+    assert_eq!(
+        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: most, rlim_max: most }) },
+        0
+    );
+}
+
+fn use_up_descriptors() -> Vec<UdpSocket> {
+    let sockets: Vec<_> = (0..1000).map_while(|_| UdpSocket::bind("127.0.0.1:0").ok()).collect();
+    assert_eq!(UdpSocket::bind("127.0.0.1:0").unwrap_err().raw_os_error(), Some(libc::EMFILE));
+    sockets
+}
+
+#[sim::test(seeds = 1)]
+async fn a_limit_on_descriptors_is_one_processs_own() {
+    let (host, real) = (sim::host("a").start(), sim_kernel::outside(limit));
+    let opened = host.spawn(async {
+        set_limit(libc::RLIMIT_NOFILE, 64);
+        [(); 2].map(|()| use_up_descriptors().len())
+    });
+    assert_eq!(opened.await.unwrap(), [61, 61]);
+    assert_eq!((limit(), sim_kernel::outside(limit)), (1 << 20, real));
+    host.restart();
+    assert_eq!(host.spawn(async { limit() }).await.unwrap(), 1 << 20);
+}
+
+#[sim::test(seeds = 2)]
+async fn a_connection_waits_in_the_queue_until_there_is_a_descriptor_for_it() {
+    let accepted = sim::host("a").open_files(16).start().spawn(async {
+        let listener = TcpListener::bind("0.0.0.0:80").unwrap();
+        let mut hoard = use_up_descriptors();
+        std::thread::sleep(2 * SECOND);
+        assert_eq!(listener.accept().unwrap_err().raw_os_error(), Some(libc::EMFILE));
+        hoard.pop();
+        listener.accept().unwrap().1
+    });
+    sim::sleep(SECOND).await;
+    let client = TcpStream::connect("a:80").unwrap();
+    assert_eq!(accepted.await.unwrap(), client.local_addr().unwrap());
+}
+
+#[sim::test(seeds = 1)]
+async fn a_limit_on_threads_makes_spawning_fail() {
+    set_limit(libc::RLIMIT_NPROC, 4);
+    let spawn = |_| std::thread::Builder::new().spawn(|| std::thread::sleep(SECOND)).ok();
+    assert!((1..4).contains(&(0..10).map_while(spawn).count()));
+}
