@@ -1,4 +1,4 @@
-//! Disks that lose what was not synced.
+//! Each host's files, on disks that lose what was not synced.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,9 @@ use crate::{Host, HostBuilder, check_probability};
 
 impl HostBuilder {
     /// Mounts an empty disk at `path`, which only this host sees, and which outlives its crashes
-    /// and restarts. Other paths stay the real file system. A host may have several disks.
+    /// and restarts. A host may have several disks.
+    ///
+    /// A host needs none for its files to be its own: see [`Host::disk`].
     ///
     /// ```
     /// # use std::fs::{self, File};
@@ -42,10 +44,38 @@ impl HostBuilder {
             }
         })
     }
+
+    /// Lets the host read and write the real folder at `path`, which is made if it is missing. The
+    /// test sees its changes there, and so do the other hosts that share it.
+    ///
+    /// Those files take no virtual time, meet no faults and lose nothing in a power cut.
+    ///
+    /// ```
+    /// # sim::Builder::new().run(|| async {
+    /// let folder = std::env::temp_dir().join("reports");
+    /// let job = sim::host("job").share_files(&folder).start();
+    /// let report = folder.join("today");
+    /// job.spawn(async { std::fs::write(report, "7 orders") }).await.unwrap().unwrap();
+    /// assert_eq!(std::fs::read_to_string(folder.join("today")).unwrap(), "7 orders");
+    /// # }).unwrap();
+    /// ```
+    ///
+    /// # Panics
+    /// When the host starts, if the folder cannot be made, or the host has a disk at that path.
+    #[track_caller]
+    pub fn share_files(self, path: impl AsRef<Path>) -> HostBuilder {
+        let (path, caller) = (path.as_ref().to_owned(), std::panic::Location::caller());
+        self.setup(move |id| {
+            if let Err(error) = fs::share(id, &path) {
+                panic!("{error} (shared at {caller})");
+            }
+        })
+    }
 }
 
 impl Host {
-    /// The disk that was mounted at `path`.
+    /// The disk that was mounted at `path`. At `"/"` it is the host's *layer*, which holds what the
+    /// host has changed of the real files and made among them.
     ///
     /// # Panics
     /// If there is none.
@@ -160,9 +190,24 @@ impl Disk {
     }
 
     /// Copies the files, as the host would read them now, into a real folder that is new or empty.
+    /// Of a layer, those are the ones that the host has made or changed, under their full paths.
     #[track_caller]
     pub fn export_to(&self, folder: impl AsRef<Path>) -> io::Result<()> {
         Ok(self.model().export_to(folder.as_ref())?)
+    }
+
+    /// Saves the disk in a real folder that is new or empty, for [`Disk::start_from`] in later runs.
+    /// Of a layer it saves the host's changes, removals included.
+    #[track_caller]
+    pub fn capture(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        Ok(self.model().capture(folder.as_ref())?)
+    }
+
+    /// Gives the disk what [`Disk::capture`] saved, as synced and in no virtual time. A file is not
+    /// copied until the host changes it, so the folder must stay as it is for the rest of the run.
+    #[track_caller]
+    pub fn start_from(&self, folder: impl AsRef<Path>) -> io::Result<()> {
+        Ok(self.model().start_from(folder.as_ref())?)
     }
 
     /// If the run fails, exports the files to `<folder>/<host>-seed-<seed>`, and says so in the

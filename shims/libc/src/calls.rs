@@ -133,8 +133,16 @@ calls! {
     creat | creat64(path: P, mode: U) -> I = SYS_openat(AT_FDCWD, path, O_WRONLY | O_CREAT | O_TRUNC, mode);
     umask(mask: U) -> U = SYS_umask(mask);
     getdents64(fd: I, out: P, n: N) -> L = SYS_getdents64(fd, out, n.min(I::MAX as N));
+    inotify_init() -> I = SYS_inotify_init1(0);
+    inotify_init1(flags: I) -> I = SYS_inotify_init1(flags);
+    inotify_rm_watch(fd: I, watch: I) -> I = SYS_inotify_rm_watch(fd, watch);
     inotify_add_watch(fd: I, path: P, events: U) -> I = SYS_inotify_add_watch(fd, path, events);
     mmap | mmap64(at: P, n: N, access: I, flags: I, fd: I, offset: L) -> P = SYS_mmap(at, n, access, flags, fd, offset);
+    munmap(at: P, n: N) -> I = SYS_munmap(at, n);
+    mremap(at: P, n: N, new: N, flags: I, to: P) -> P =
+        SYS_mremap(at, n, new, flags, if flags & libc::MREMAP_FIXED != 0 { to as N } else { 0 });
+    mprotect(at: P, n: N, access: I) -> I = SYS_mprotect(at, n, access);
+    msync(at: P, n: N, flags: I) -> I = SYS_msync(at, n, flags);
     pread | pread64(fd: I, out: P, n: N, at: L) -> L = SYS_pread64(fd, out, n, at);
     __pread_chk | __pread64_chk(fd: I, out: P, n: N, at: L, room: N) -> L = SYS_pread64(fd, out, n, at) if n <= room;
     preadv | preadv64(fd: I, parts: P, n: I, at: L) -> L = SYS_preadv(fd, parts, n, at);

@@ -44,7 +44,6 @@ impl Hosts {
 
     pub fn notes(&self) -> Vec<String> {
         let all = self.0.borrow().clone();
-        let notes = |(index, host): (_, Rc<Host>)| host.mounts.notes(HostId::from_index(index));
-        all.into_iter().enumerate().flat_map(notes).collect()
+        all.iter().flat_map(|host| host.mounts.notes()).collect()
     }
 }

@@ -36,6 +36,7 @@ struct Os {
     hosts: host::Hosts,
     processes: process::Processes,
     net: RefCell<net::Net>,
+    files: fs::Files,
     futexes: futex::Waits,
     date: clock::Date,
     watcher: Cell<Option<activity::Watcher>>,
@@ -48,6 +49,7 @@ impl Default for Os {
             processes: process::Processes::new(&hosts),
             hosts,
             net: RefCell::default(),
+            files: fs::Files::default(),
             futexes: futex::Waits::default(),
             date: clock::Date::default(),
             watcher: Cell::default(),
@@ -70,7 +72,8 @@ impl Owner for Os {
     }
 
     fn notes(&self) -> Vec<String> {
-        [self.net.borrow().notes(), self.hosts.notes(), self.processes.notes()].concat()
+        [self.net.borrow().notes(), self.files.notes(), self.hosts.notes(), self.processes.notes()]
+            .concat()
     }
 }
 
@@ -86,6 +89,10 @@ fn with_clock<R>(host: HostId, f: impl FnOnce(&clock::Date, &clock::HostClock) -
 
 fn with_entropy(host: HostId, f: impl FnOnce(&entropy::Pool)) {
     with(|os| f(&os.hosts.get(host).entropy));
+}
+
+fn with_files<R>(f: impl FnOnce(&fs::Files) -> R) -> R {
+    with(|os| f(&os.files))
 }
 
 fn with_mounts<R>(host: HostId, f: impl FnOnce(&fs::Mounts) -> R) -> R {
@@ -107,6 +114,15 @@ fn with_descriptors<R>(f: impl FnOnce(&fd::Table) -> R) -> R {
 /// The process that owns what the caller opens.
 fn owner_pid() -> pid_t {
     with(|os| os.processes.owner().pid)
+}
+
+fn is_linked() -> bool {
+    with(|os| os.processes.traced().is_none())
+}
+
+/// Whether the caller's host has a process with this pid.
+fn is_alive_here(pid: pid_t) -> bool {
+    process::Process::by_pid(pid).is_some_and(|it| it.host == sim_kernel::host::current())
 }
 
 fn current_pid() -> pid_t {

@@ -4,6 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::time::Duration;
 
 use sim_disk_tests::{on, sync, with_disk};
 
@@ -11,6 +12,7 @@ const KIB: isize = 1024;
 const TERABYTE: u64 = 1 << 40;
 
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
+static TOTAL_BYTES: AtomicIsize = AtomicIsize::new(0);
 
 struct Counting;
 
@@ -21,6 +23,7 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
+        TOTAL_BYTES.fetch_add(layout.size() as isize, Relaxed);
         // SAFETY: the contract is the same.
         unsafe { System.alloc(layout) }
     }
@@ -45,9 +48,49 @@ fn assert_holds_under(limit: isize, name: &str, work: fn()) {
     });
 }
 
+/// What `cuts` power cuts allocate, and the CPU time that they take, each with one file unsynced.
+fn cost_of_cuts(synced_files: usize, cuts: usize) -> (isize, Duration) {
+    let cpu_time = || {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: there is room for the answer.
+        sim_kernel::outside(|| unsafe {
+            libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time)
+        });
+        Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    };
+    with_disk(0, async |db| {
+        on(&db, move || {
+            (0..synced_files).for_each(|it| fs::write(format!("/data/{it}"), "x").unwrap());
+            // SAFETY: it takes no arguments.
+            unsafe { libc::sync() };
+        })
+        .await;
+        let before = (TOTAL_BYTES.load(Relaxed), cpu_time());
+        for _ in 0..cuts {
+            on(&db, || fs::write("/data/0", "y").unwrap()).await;
+            db.power_cut();
+            db.restart();
+        }
+        (TOTAL_BYTES.load(Relaxed) - before.0, cpu_time() - before.1)
+    })
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn ten_times_the_files_and_cuts() {
+    for (files, cuts) in [(2_000, 200), (20_000, 2_000)] {
+        println!("{files} files, {cuts} cuts: {:?}", cost_of_cuts(files, cuts).1);
+    }
+}
+
 /// One test, for the count is of the whole process.
 #[test]
 fn memory_follows_the_data_stored() {
+    let [few, many] = [100, 2000].map(|files| cost_of_cuts(files, 20).0);
+    assert!(
+        many < few + few / 4,
+        "cuts allocate {few} bytes among few files, and {many} among many"
+    );
     assert_holds_under(64 * KIB, "a sparse 1 TiB file", || {
         let file = File::create("/data/f").unwrap();
         file.set_len(TERABYTE).unwrap();

@@ -3,10 +3,10 @@
 //! These types travel as plain pointers. Only a C caller makes one, and it vouches for what the
 //! pointer refers to during the call, which is why their methods are safe.
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CStr, c_char};
 
 use sim_os::fd::{Errno, Result};
-use sim_os::fs::{Follow, Resolved};
+use sim_os::fs::{Follow, Node};
 use sim_os::syscall::Lookup;
 
 const FAULT: Errno = Errno(libc::EFAULT);
@@ -22,14 +22,9 @@ impl CPath {
         (!self.0.is_null()).then(|| unsafe { CStr::from_ptr(self.0) }.to_bytes()).ok_or(FAULT)
     }
 
-    pub(super) fn resolve(self) -> Result<Resolved> {
-        let resolve = |path| Lookup::from(Follow::Always).resolve(libc::AT_FDCWD, path);
-        self.bytes().map_or(Ok(Resolved::Real(None)), resolve)
-    }
-
-    /// The path for the real call, which must be made while `detour` lives.
-    pub(super) fn or(self, detour: Option<&CString>) -> Self {
-        detour.map_or(self, |detour| Self(detour.as_ptr()))
+    /// What is there.
+    pub(super) fn node(self) -> Result<Node> {
+        Lookup::from(Follow::Always).resolve(libc::AT_FDCWD, self.bytes()?)?.node()
     }
 }
 

@@ -111,9 +111,7 @@ impl Stream {
         let real = if fd::is_simulated(fd) {
             let open = fd::get(fd)?;
             let file = open.downcast::<File>().ok_or(Errno(ENOTDIR))?;
-            let is_directory =
-                open.enter().and_then(|_| file.node().metadata())?.file_type == libc::S_IFDIR;
-            is_directory.then_some(None).ok_or(Errno(ENOTDIR))?
+            file.node().is_directory().then_some(None).ok_or(Errno(ENOTDIR))?
         } else {
             // SAFETY: it takes no pointers.
             let real = unsafe { fdopendir::real(fd) };
@@ -161,7 +159,14 @@ impl Stream {
             // SAFETY: the stream is open.
             Some(real) => unsafe { list_real(real) },
             None if sim_kernel::inside() => {
-                sim_kernel::cpu::uncharged(|| with_file(self.fd, ENOTDIR, |file, _| file.list()))
+                let mut listing = Vec::new();
+                let keep = |entry: &DirectoryEntry, _| {
+                    listing.push(entry.clone());
+                    true
+                };
+                let list =
+                    |file: &File, _| file.seek(0, libc::SEEK_SET).and_then(|_| file.list(keep));
+                sim_kernel::cpu::uncharged(|| with_file(self.fd, ENOTDIR, list)).map(|()| listing)
             }
             None => Err(Errno::BADF),
         }
@@ -211,7 +216,6 @@ unsafe fn list_real(stream: *mut DIR) -> Result<Vec<DirectoryEntry>> {
                 name: CStr::from_ptr((&raw const (*entry).d_name).cast()).to_bytes().into(),
                 inode: (*entry).d_ino,
                 file_type: libc::mode_t::from((*entry).d_type) << DirectoryEntry::TYPE_SHIFT,
-                next_offset: 0,
             });
         }
     }
@@ -225,7 +229,7 @@ fn to_dirent(entry: &DirectoryEntry) -> Dirent {
     let length = unsafe { copy_out(&entry.name, d_name.as_mut_ptr(), d_name.len() - 1) };
     Dirent {
         d_ino: entry.inode,
-        d_off: entry.next_offset as i64,
+        d_off: 0,
         d_reclen: (offset_of!(Dirent, d_name) + length + 1).next_multiple_of(8) as u16,
         d_type: (entry.file_type >> DirectoryEntry::TYPE_SHIFT) as u8,
         d_name,

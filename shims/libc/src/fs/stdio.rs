@@ -13,46 +13,73 @@ use libc::{AT_FDCWD, FILE, O_APPEND, O_CREAT, O_RDWR, O_TRUNC, O_WRONLY, off_t};
 use sim_kernel::{cpu, process};
 use sim_os::fd::{self, Errno, OpenFile, Result, Status};
 use sim_os::fs::File;
-use sim_os::syscall::Stop;
+use sim_os::syscall::are_paths_served;
 
 use super::arguments::CPath;
-use crate::real::{aliases, answer, door};
-use crate::syscall::{attempt, words};
+use crate::real::{aliases, answer, door, errno};
+
+/// Bits of a stream's flags, which are part of glibc's ABI.
+const NO_READS: c_int = 0x4;
+const NO_WRITES: c_int = 0x8;
+const IS_APPENDING: c_int = 0x1000;
 
 door! {
-    fn fopen(path: CPath, mode: CPath) -> *mut FILE {
-        // SAFETY: the caller's own call, with a path that means the same.
-        let real = |path| unsafe { fopen::real(path, mode) };
-        answer(flags_of(mode).and_then(|flags| open(path, (flags, 0o666), mode, real)))
+    fn fopen(path: CPath, mode: CPath) -> *mut FILE where (are_paths_served()) {
+        // SAFETY: the caller gives a mode.
+        answer(open(path, flags_of(mode), 0o666).map(|fd| unsafe { fdopen(fd, mode) }))
     }
 
     fn fdopen(fd: c_int, mode: CPath) -> *mut FILE where (fd::is_simulated(fd)) {
         answer(stream_on(fd, mode))
     }
 
-    fn tmpfile() -> *mut FILE {
-        let (path, mode) = (CPath(c"/tmp".as_ptr()), CPath(c"w+".as_ptr()));
-        // SAFETY: it takes no arguments.
-        answer(open(path, (libc::O_TMPFILE | O_RDWR, 0o600), mode, |_| unsafe { tmpfile::real() }))
+    fn tmpfile() -> *mut FILE where (are_paths_served()) {
+        let opened = open(CPath(c"/tmp".as_ptr()), Ok(libc::O_TMPFILE | O_RDWR), 0o600);
+        answer(opened.and_then(|fd| stream_on(fd, CPath(c"w+".as_ptr()))))
+    }
+
+    fn freopen(path: CPath, mode: CPath, stream: *mut FILE) -> *mut FILE where (are_paths_served()) {
+        // SAFETY: the caller gives an open stream.
+        answer(unsafe { reopen(path, mode, stream) }.map(|()| stream))
     }
 }
 
 aliases! {
     fn fopen64(path: CPath, mode: CPath) -> *mut FILE = fopen(path, mode);
     fn tmpfile64() -> *mut FILE = tmpfile();
+    fn freopen64(path: CPath, mode: CPath, stream: *mut FILE) -> *mut FILE = freopen(path, mode, stream);
 }
 
-fn open(
-    path: CPath,
-    (flags, permissions): (c_int, libc::mode_t),
-    mode: CPath,
-    real: impl FnOnce(CPath) -> *mut FILE,
-) -> Result<*mut FILE> {
-    // SAFETY: the path is a C string or null.
-    match unsafe { attempt(libc::SYS_openat, words!(AT_FDCWD, path.0, flags, permissions)) } {
-        Ok(fd) => stream_on(fd as c_int, mode),
-        Err(Stop::Failed(errno)) => Err(errno),
-        Err(Stop::Pass(detours)) => Ok(real(path.or(detours.first().map(|(_, path)| path)))),
+fn open(path: CPath, flags: Result<c_int>, permissions: libc::mode_t) -> Result<c_int> {
+    sim_os::fs::open(AT_FDCWD, path.bytes()?, flags?, permissions)
+}
+
+/// Puts another file behind the stream's descriptor.
+unsafe fn reopen(path: CPath, mode: CPath, stream: *mut FILE) -> Result<()> {
+    // SAFETY: the caller gives an open stream, which begins with that head.
+    unsafe {
+        libc::fflush(stream);
+        let (old, flags) = (libc::fileno(stream), flags_of(mode)?);
+        let same = format!("/proc/self/fd/{old}\0");
+        let new = open(
+            if path.0.is_null() { CPath(same.as_ptr().cast()) } else { path },
+            Ok(flags),
+            0o666,
+        )?;
+        let moved = (libc::dup3(new, old, flags & libc::O_CLOEXEC) >= 0)
+            .then_some(())
+            .ok_or(Errno(errno()));
+        libc::close(new);
+        let head = &mut *stream.cast::<StreamHead>();
+        head.flags &= !(NO_READS | NO_WRITES | IS_APPENDING);
+        head.flags |= match flags & libc::O_ACCMODE {
+            libc::O_RDONLY => NO_WRITES,
+            O_WRONLY => NO_READS,
+            _ => 0,
+        } | if flags & O_APPEND == 0 { 0 } else { IS_APPENDING };
+        libc::fseek(stream, 0, if flags & O_APPEND == 0 { libc::SEEK_SET } else { libc::SEEK_END });
+        libc::clearerr(stream);
+        moved
     }
 }
 
@@ -146,7 +173,7 @@ unsafe extern "C" fn write(cookie: usize, buffer: *const u8, length: usize) -> i
     let mut rest = unsafe { slice::from_raw_parts(buffer, length) };
     while !rest.is_empty() {
         let written = on_open(cookie, |open| match open.downcast::<File>() {
-            Some(file) => file.submit_write(&[IoSlice::new(rest)], None, open.status()),
+            Some(file) => file.submit_write(&[IoSlice::new(rest)], open.status()),
             None => open.write(&[IoSlice::new(rest)]),
         });
         match written {

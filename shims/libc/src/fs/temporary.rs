@@ -19,6 +19,17 @@ door! {
         let made = unsafe { with_unused_name(template, 0, |path| libc::mkdir(path, 0o700)) };
         if made == 0 { template } else { ptr::null_mut() }
     }
+
+    fn mktemp(template: *mut c_char) -> *mut c_char {
+        // SAFETY: the caller gives a string that may be changed.
+        unsafe {
+            let is_free = |path| if libc::access(path, libc::F_OK) == 0 { refuse(libc::EEXIST) } else { 0 };
+            if with_unused_name(template, 0, is_free) != 0 {
+                template.write(0);
+            }
+        }
+        template
+    }
 }
 
 aliases! {

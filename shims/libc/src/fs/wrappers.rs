@@ -1,6 +1,6 @@
 //! The functions on files whose arguments or results differ from their system call's.
 
-use std::ffi::{c_char, c_int, c_long};
+use std::ffi::{CString, c_char, c_int, c_long, c_void};
 use std::ptr;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, EINVAL, PATH_MAX, mode_t, off_t, timeval, utimbuf};
@@ -8,10 +8,9 @@ use sim_os::clock::finer;
 use sim_os::fd::{self, Errno, Result};
 use sim_os::fs::{self, MAX_NAME_BYTES, PAGE_BYTES};
 use sim_os::memory::Plain;
-use sim_os::syscall::Stop;
+use sim_os::syscall::{Stop, are_paths_served};
 
 use super::arguments::{CPath, Out, string_out};
-use super::path_doors;
 use crate::real::{aliases, answer, door, errno, refuse};
 use crate::syscall::{attempt, sys, words};
 
@@ -30,15 +29,11 @@ door! {
         }
     }
 
-    fn getcwd(out: *mut c_char, room: usize) -> *mut c_char {
+    fn getcwd(out: *mut c_char, room: usize) -> *mut c_char where (are_paths_served()) {
         let limit = if out.is_null() && room == 0 { usize::MAX } else { room };
+        let path = fs::working_directory().and_then(|node| node.real_path());
         // SAFETY: the caller gives null, or that much room.
-        unsafe {
-            match fs::working_directory() {
-                Some(path) => answer(path.and_then(|path| string_out(&path, out, limit))),
-                None => getcwd::real(out, room),
-            }
-        }
+        answer(path.and_then(|path| unsafe { string_out(&path, out, limit) }))
     }
 
     fn lockf(fd: c_int, command: c_int, length: off_t) -> c_int where (fd::is_simulated(fd)) {
@@ -80,9 +75,7 @@ door! {
             match attempt(libc::SYS_fchmodat2, words!(at, path.0, mode, flags)) {
                 Ok(_) => 0,
                 Err(Stop::Failed(errno)) => refuse(errno),
-                Err(Stop::Pass(detours)) => {
-                    fchmodat::real(at, path.or(detours.first().map(|(_, path)| path)), mode, flags)
-                }
+                Err(Stop::Pass(_)) => fchmodat::real(at, path, mode, flags),
             }
         }
     }
@@ -95,21 +88,39 @@ door! {
     fn fpathconf(fd: c_int, name: c_int) -> c_long where (fd::is_simulated(fd)) {
         answer(limit(name))
     }
-}
 
-path_doors! {
-    fn realpath(path: CPath, out: *mut c_char) -> *mut c_char where entry = path {
+    fn realpath(path: CPath, out: *mut c_char) -> *mut c_char where (are_paths_served()) {
+        let found = path.node().and_then(|node| node.real_path());
         // SAFETY: the caller gives null, or room for the longest path.
-        entry.real_path().and_then(|found| unsafe { string_out(&found, out, PATH_MAX as usize) })
+        answer(found.and_then(|found| unsafe { string_out(&found, out, PATH_MAX as usize) }))
     }
 
-    fn statvfs(path: CPath, out: Out<StatVfs>) -> c_int where _ = path {
+    fn statvfs(path: CPath, out: Out<StatVfs>) -> c_int where (are_paths_served()) {
         // SAFETY: the caller gives a path, and there is room for the answer.
-        to_statvfs(|found| unsafe { libc::statfs64(path.0, found) }, out)
+        answer(to_statvfs(|found| unsafe { libc::statfs64(path.0, found) }, out))
     }
 
-    fn pathconf(path: CPath, name: c_int) -> c_long where entry = path {
-        entry.node().and_then(|_| limit(name))
+    fn pathconf(path: CPath, name: c_int) -> c_long where (are_paths_served()) {
+        answer(path.node().and_then(|_| limit(name)))
+    }
+
+    fn shm_open(name: CPath, flags: c_int, mode: mode_t) -> c_int {
+        let flags = flags | libc::O_NOFOLLOW | libc::O_CLOEXEC;
+        // SAFETY: the path is a C string.
+        answer(shared_memory(name).map(|path| unsafe { libc::open(path.as_ptr(), flags, mode) }))
+    }
+
+    fn shm_unlink(name: CPath) -> c_int {
+        // SAFETY: the path is a C string.
+        answer(shared_memory(name).map(|path| unsafe { libc::unlink(path.as_ptr()) }))
+    }
+
+    // A name without a slash is searched for among the machine's libraries.
+    fn dlopen(path: CPath, flags: c_int) -> *mut c_void
+    where (are_paths_served() && path.bytes().is_ok_and(|path| path.contains(&b'/'))) {
+        let found = path.bytes().and_then(fs::library);
+        // SAFETY: the caller's own call, with a path that means the same.
+        unsafe { dlopen::real(found.as_ref().map_or(path, |found| CPath(found.as_ptr())), flags) }
     }
 }
 
@@ -137,6 +148,13 @@ unsafe fn touch(at: c_int, path: CPath, times: Times<'_>, flags: c_int) -> c_int
     let times = times.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: the caller gives a path or null.
     unsafe { sys!(SYS_utimensat(at, path.0, times, flags)) as c_int }
+}
+
+fn shared_memory(name: CPath) -> Result<CString> {
+    let name = name.bytes()?;
+    let name = &name[name.iter().take_while(|&&byte| byte == b'/').count()..];
+    let path = CString::new([b"/dev/shm/", name].concat()).ok();
+    path.filter(|_| !name.is_empty() && !name.contains(&b'/')).ok_or(Errno::INVAL)
 }
 
 fn whole_seconds(times: &utimbuf) -> [timeval; 2] {

@@ -1,138 +1,180 @@
 //! The calls that work on a name.
 
-use std::os::fd::RawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::rc::Rc;
+use libc::{EACCES, EBUSY, EEXIST, EISDIR, ENOENT, ENOTDIR, mode_t};
 
-use libc::{EISDIR, ENOENT, ENOTDIR, EXDEV, c_int, mode_t};
+use super::metadata::FileId;
+use super::node::{Leaf, New, Node, Rename};
+use super::refuse_if;
+use super::watches::Watches;
+use crate::errno::{Errno, Result};
+use crate::{with_files, with_fs_context};
 
-use super::disk::{Disk, fresh_attributes, wall_clock};
-use super::file::File;
-use super::inode::{Body, Ino};
-use super::mounts;
-use super::names::{Rename, Slot, refuse_if};
-use super::node::Node;
-use crate::fd::{Errno, Result};
-
-/// The place on a disk that a path leads to. There need not be anything there.
+/// The place that a path leads to. There need not be anything there.
 ///
 /// It is good until the caller next blocks.
 pub struct Entry {
-    disk: Rc<Disk>,
-    slot: Slot,
+    pub(super) ending: Ending,
+    pub(super) found: Result<Node>,
+}
+
+/// How a path ended.
+pub(super) enum Ending {
+    /// With a name, which may or may not be taken.
+    Named {
+        directory: Node,
+        leaf: Leaf,
+        leads_to_a_mount: bool,
+    },
+    Dot,
+    DotDot,
+    /// At a mount point, or at a descriptor.
+    Itself,
+    /// At a name that the simulation answers for.
+    MadeUp,
 }
 
 impl Entry {
-    pub(super) fn new(disk: Rc<Disk>, slot: Slot) -> Self {
-        Self { disk, slot }
-    }
-
     /// What is there.
     pub fn node(&self) -> Result<Node> {
-        let ino = self.disk.state().tree.find(&self.slot)?;
-        Ok(Node { disk: self.disk.clone(), ino })
-    }
-
-    /// `open`.
-    pub fn open(&self, flags: c_int, mode: mode_t) -> Result<RawFd> {
-        let has = |flag| flags & flag == flag;
-        refuse_if(has(libc::O_CREAT | libc::O_DIRECTORY), libc::EINVAL)?;
-        if has(libc::O_TMPFILE) {
-            return self.open_nameless(flags, mode);
-        }
-        let wants_directory = matches!(self.slot, Slot::Named { slash: true, .. });
-        refuse_if(has(libc::O_CREAT) && wants_directory, EISDIR)?;
-        let node = match self.node() {
-            Err(Errno(ENOENT)) if has(libc::O_CREAT) => {
-                let permissions = masked(mode);
-                return self.disk.change(|state, now| {
-                    let attributes = fresh_attributes(permissions, now);
-                    let ino = state.tree.create(&self.slot, Body::file(), attributes)?;
-                    File::open(&self.disk, state, ino, flags)
-                });
-            }
-            found => found?,
-        };
-        refuse_if(has(libc::O_CREAT | libc::O_EXCL), libc::EEXIST)?;
-        node.open(flags)
+        let node = self.found.clone()?;
+        refuse_if(self.has_slash() && !node.is_directory(), ENOTDIR).map(|()| node)
     }
 
     /// `mkdir`.
     pub fn create_directory(&self, mode: mode_t) -> Result<()> {
-        self.create(Body::directory(), masked(mode & 0o1777))
+        self.create_and_wait(New::Directory, masked(mode & 0o1777))
     }
 
-    /// `mknod`, of a regular file.
-    pub fn create_file(&self, mode: mode_t) -> Result<()> {
-        self.create(Body::file(), masked(mode))
+    /// `mknod`. Devices cannot be made.
+    pub fn create_node(&self, mode: mode_t) -> Result<()> {
+        let new = match mode & libc::S_IFMT {
+            0 | libc::S_IFREG => New::File { flags: libc::O_CREAT | libc::O_EXCL },
+            file_type @ (libc::S_IFIFO | libc::S_IFSOCK) => New::Special(file_type),
+            libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Err(Errno(libc::EPERM)),
+            _ => return Err(Errno::INVAL),
+        };
+        self.create_and_wait(new, masked(mode))
     }
 
     /// `symlink`.
     pub fn create_symlink(&self, target: &[u8]) -> Result<()> {
         refuse_if(target.is_empty(), ENOENT)?;
         refuse_if(target.len() >= libc::PATH_MAX as usize, libc::ENAMETOOLONG)?;
-        self.create(Body::Symlink(target.into()), 0o777)
+        self.create_and_wait(New::Symlink(target), 0o777)
     }
 
-    /// `link`: gives what is here the name `to` as well.
-    pub fn link(&self, to: &Self) -> Result<()> {
-        let node = self.node()?;
-        refuse_if(!Rc::ptr_eq(&self.disk, &to.disk), EXDEV)?;
-        self.disk.change(|state, now| {
-            // Only a file that never had a name can get one with none left.
-            let inode = state.tree.inode(node.ino)?;
-            refuse_if(inode.names == 0 && !inode.awaits_name, ENOENT)?;
-            state.tree.link(node.ino, &to.slot, now)?;
-            state.tree.amend(node.ino, |inode| inode.awaits_name = false)
-        })
+    /// `link`: gives `source` this name as well.
+    pub fn link(&self, source: &Node) -> Result<()> {
+        refuse_if(self.found.is_ok(), EEXIST)?;
+        let (directory, leaf) = self.slot(EACCES)?;
+        let linked = directory.link(leaf, source);
+        if linked.is_ok() {
+            tell(|watches| watches.created(source.subject(), (directory.id(), &leaf.name), true));
+        }
+        directory.wait();
+        linked
     }
 
-    /// `unlink`.
-    pub fn unlink(&self) -> Result<()> {
-        self.disk.change(|state, now| state.tree.unlink(&self.slot, now))
-    }
-
-    /// `rmdir`.
-    pub fn remove_directory(&self) -> Result<()> {
-        self.disk.change(|state, now| state.tree.remove_directory(&self.slot, now))
+    /// `unlink`, or `rmdir` if it `is_directory`.
+    pub fn remove(&self, is_directory: bool) -> Result<()> {
+        let (directory, leaf) = self.slot(match self.ending {
+            _ if !is_directory && self.found.as_ref().is_ok_and(Node::is_directory) => EISDIR,
+            Ending::Dot => libc::EINVAL,
+            Ending::DotDot => libc::ENOTEMPTY,
+            _ => EBUSY,
+        })?;
+        let is_last = self.is_last_name();
+        let removed = directory.remove(leaf, is_directory);
+        if let (Ok(()), Ok(node)) = (removed, &self.found) {
+            let spot = Some((directory.id(), &*leaf.name));
+            tell(|watches| watches.removed(node.subject(), spot, is_last));
+        }
+        directory.wait();
+        removed
     }
 
     /// `renameat2`.
     pub fn rename(&self, to: &Self, how: Rename) -> Result<()> {
-        refuse_if(!Rc::ptr_eq(&self.disk, &to.disk), EXDEV)?;
-        self.disk.change(|state, now| state.tree.rename(&self.slot, &to.slot, how, now))
+        let (source, old) = self.slot(EBUSY)?;
+        let (target, new) = to.slot(if how == Rename::NoReplace { EEXIST } else { EBUSY })?;
+        let is_busy = |it: &Self| matches!(it.ending, Ending::Named { leads_to_a_mount: true, .. });
+        refuse_if(is_busy(self) || is_busy(to), EBUSY)?;
+        let is_last = to.is_last_name();
+        let renamed = source.rename(old, target, new, how);
+        let displaced = to.found.as_ref().ok();
+        if let (Ok(()), Ok(moved)) = (renamed, &self.found)
+            && displaced.is_none_or(|displaced| displaced.id() != moved.id())
+        {
+            let (here, there) = ((source.id(), &*old.name), (target.id(), &*new.name));
+            tell(|watches| {
+                watches.moved(moved.subject(), here, there);
+                match displaced.map(Node::subject) {
+                    Some(other) if how == Rename::Exchange => watches.moved(other, there, here),
+                    Some(other) => watches.removed(other, None, is_last),
+                    None => {}
+                }
+            });
+        }
+        source.wait();
+        renamed
     }
 
-    /// `realpath`.
-    pub fn real_path(&self) -> Result<Vec<u8>> {
-        let tree = &self.disk.state().tree;
-        let ino = tree.find(&self.slot)?;
-        let below = match &self.slot {
-            Slot::Named { directory, name, .. } => [&*tree.path_of(*directory)?, name].join(&b'/'),
-            _ => tree.path_of(ino)?,
-        };
-        Ok([self.disk.mount_point().as_os_str().as_bytes(), &below].concat())
+    /// Makes the name of a Unix socket, without waiting for the disk.
+    pub(super) fn create_socket(&self) -> Result<FileId> {
+        match self.create(New::Special(libc::S_IFSOCK), masked(0o777)) {
+            Err(Errno(EEXIST)) => Err(Errno(libc::EADDRINUSE)),
+            made => made.map(|node| node.id()),
+        }
     }
 
-    fn create(&self, body: Body, permissions: mode_t) -> Result<()> {
-        let created = self.disk.change(|state, now| {
-            state.tree.create(&self.slot, body, fresh_attributes(permissions, now))
-        });
-        created.map(|_: Ino| ())
+    pub(super) fn has_slash(&self) -> bool {
+        matches!(&self.ending, Ending::Named { leaf, .. } if leaf.has_slash)
     }
 
-    fn open_nameless(&self, flags: c_int, mode: mode_t) -> Result<RawFd> {
-        refuse_if(flags & libc::O_ACCMODE == libc::O_RDONLY, libc::EINVAL)?;
-        refuse_if(self.node()?.metadata()?.file_type != libc::S_IFDIR, ENOTDIR)?;
-        let attributes = fresh_attributes(masked(mode), wall_clock());
-        self.disk.change(|state, _| {
-            let ino = state.tree.add(Body::file(), attributes);
-            state.tree.amend(ino, |inode| inode.awaits_name = flags & libc::O_EXCL == 0)?;
-            File::open(&self.disk, state, ino, flags)
-        })
+    pub(super) fn create(&self, new: New<'_>, permissions: mode_t) -> Result<Node> {
+        refuse_if(self.found.is_ok(), EEXIST)?;
+        let (directory, leaf) = self.slot(EEXIST)?;
+        let made = directory.create(Some(leaf), new, permissions)?;
+        tell(|watches| watches.created(made.subject(), (directory.id(), &leaf.name), false));
+        Ok(made)
+    }
+
+    pub(super) fn wait(&self) {
+        if let Ending::Named { directory, .. } = &self.ending {
+            directory.wait();
+        }
+    }
+
+    fn create_and_wait(&self, new: New<'_>, permissions: mode_t) -> Result<()> {
+        let made = self.create(new, permissions);
+        if let (Ok(node), New::File { .. }) = (&made, new) {
+            node.release();
+        }
+        self.wait();
+        made.map(drop)
+    }
+
+    /// The directory and the name. A path that ended `otherwise` gets that error.
+    fn slot(&self, otherwise: libc::c_int) -> Result<(&Node, &Leaf)> {
+        match &self.ending {
+            Ending::Named { directory, leaf, .. } => Ok((directory, leaf)),
+            Ending::MadeUp => Err(Errno(EACCES)),
+            _ => Err(Errno(otherwise)),
+        }
+    }
+
+    /// Whether a watched file would be gone without this name.
+    fn is_last_name(&self) -> bool {
+        let is_last =
+            |node: &Node| node.is_directory() || node.metadata().is_ok_and(|it| it.links < 2);
+        with_files(|files| !files.watches.is_empty()) && self.found.as_ref().is_ok_and(is_last)
     }
 }
 
-fn masked(mode: mode_t) -> mode_t {
-    mode & 0o7777 & !mounts::context().umask
+fn tell(event: impl FnOnce(&Watches)) {
+    with_files(|files| event(&files.watches));
+}
+
+pub(super) fn masked(mode: mode_t) -> mode_t {
+    mode & 0o7777 & !with_fs_context(|context| context.umask)
 }

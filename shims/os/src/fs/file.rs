@@ -1,89 +1,48 @@
-//! An open file or directory on a disk.
+//! An open file or directory.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::io::IoSlice;
 use std::ops::Range;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use libc::{EBADF, EFBIG, EINVAL, ENOSPC, ENXIO, c_int, mode_t};
+use libc::{EBADF, EFBIG, EINVAL, ENXIO, c_int, mode_t, pid_t};
 
-use super::disk::{Disk, State, wall_clock};
-use super::inode::Ino;
-use super::locks::{LockKind, Owner};
-use super::names::refuse_if;
-use super::node::Node;
-use super::page::{PAGE_BYTES, covering};
-use crate::fd::{self, Closing, Description, Errno, Result, Status, Wait};
-use crate::memory::Sink;
+use super::backing::{Backing, call};
+use super::locks::Owner;
+use super::metadata::{DirectoryEntry, SECTOR_BYTES};
+use super::node::{Allocation, Change, MAX_FILE_BYTES, Node};
+use super::{path, refuse_if};
+use crate::errno::{Errno, Result};
+use crate::fd::{self, Closing, Description, Status};
+use crate::memory::{Sink, Span};
+use crate::with_files;
 
-const MAX_FILE_BYTES: u64 = i64::MAX as u64;
-
-/// An open file or directory on a disk. Call [`fd::OpenFile::enter`] before using it.
+/// An open file or directory. Call [`fd::OpenFile::enter`] before using it.
 pub struct File {
     node: Node,
-    file_type: mode_t,
     /// As given to `open`.
     flags: c_int,
+    /// In a directory, it counts entries.
     position: Cell<u64>,
+    /// Taken when a directory is read from its start. POSIX leaves open whether later changes show.
+    listing: RefCell<Option<Rc<[DirectoryEntry]>>>,
     /// Tells its locks from those of other openings.
-    serial: u64,
-}
-
-/// What `fallocate` is asked to do.
-#[derive(Clone, Copy, Debug)]
-pub struct Allocation {
-    /// Whether the range is to read as zeros, and be freed unless `reserve` is set.
-    pub clear: bool,
-    /// Whether room is set aside for it.
-    pub reserve: bool,
-    /// Whether the file grows to hold it.
-    pub extend: bool,
-}
-
-/// One line of a directory's listing.
-pub struct DirectoryEntry {
-    /// The name.
-    pub name: Rc<[u8]>,
-    /// The number of its inode.
-    pub inode: u64,
-    /// The `S_IF*` bits.
-    pub file_type: mode_t,
-    /// The offset at which the listing goes on after it, whatever else comes and goes.
-    pub next_offset: u64,
-}
-
-impl DirectoryEntry {
-    /// A `DT_*` value is the `S_IF*` bits shifted down by this much.
-    pub const TYPE_SHIFT: u32 = 12;
-
-    /// As a `struct dirent64` that is no longer than it need be.
-    pub fn record(&self) -> Vec<u8> {
-        let length = (std::mem::offset_of!(libc::dirent64, d_name) + self.name.len() + 1)
-            .next_multiple_of(8);
-        let (inode, next) = (self.inode.to_ne_bytes(), self.next_offset.to_ne_bytes());
-        let kind = [(self.file_type >> Self::TYPE_SHIFT) as u8];
-        let mut record =
-            [&inode[..], &next, &(length as u16).to_ne_bytes(), &kind, &self.name].concat();
-        record.resize(length, 0);
-        record
-    }
+    pub(super) serial: u64,
+    /// Whether other real processes may see a lock of it.
+    pub(super) has_real_locks: Cell<bool>,
 }
 
 impl File {
-    pub(super) fn open(
-        disk: &Rc<Disk>,
-        state: &mut State,
-        ino: Ino,
-        flags: c_int,
-    ) -> Result<RawFd> {
-        let file_type = state.tree.amend(ino, |inode| {
-            inode.open_files += 1;
-            inode.file_type()
-        })?;
-        let (node, serial) = (Node { disk: disk.clone(), ino }, disk.locks.new_serial());
-        let file = Self { node, file_type, flags, position: Cell::new(0), serial };
-        Ok(fd::open(Rc::new(file), flags))
+    /// Gives the caller a descriptor for `node`, which is open.
+    pub(super) fn open(node: Node, flags: c_int) -> RawFd {
+        let serial = with_files(|files| files.locks.new_serial());
+        let (position, listing, has_real_locks) = Default::default();
+        let file = Self { node, flags, position, listing, serial, has_real_locks };
+        if !file.is_path_only() {
+            file.node.announce(libc::IN_OPEN);
+        }
+        fd::open(Rc::new(file), flags)
     }
 
     /// What is open.
@@ -107,10 +66,31 @@ impl File {
             && matches!(self.flags & libc::O_ACCMODE, libc::O_RDONLY | libc::O_RDWR)
     }
 
+    /// Refuses a transfer with `O_DIRECT` unless its buffers and its offset are aligned.
+    pub fn check_alignment(
+        &self,
+        spans: &[Span],
+        offset: Option<u64>,
+        status: Status,
+    ) -> Result<()> {
+        let is_direct =
+            status.bits() & libc::O_DIRECT != 0 && self.node.file_type() == libc::S_IFREG;
+        if !is_direct || spans.iter().all(|span| span.length == 0) {
+            return Ok(());
+        }
+        let start = match offset {
+            _ if status.append() => self.node.metadata()?.size,
+            offset => offset.unwrap_or(self.position.get()),
+        };
+        let bits =
+            spans.iter().fold(start as usize, |bits, span| bits | span.address | span.length);
+        refuse_if(!bits.is_multiple_of(SECTOR_BYTES), EINVAL)
+    }
+
     /// `preadv`, or `readv` if there is no `offset`.
     pub fn read_at(&self, into: &mut Sink<'_, '_>, offset: Option<u64>) -> Result<usize> {
         let result = self.submit_read(into, offset);
-        self.node.disk.wait_for_transfers();
+        self.node.wait();
         result
     }
 
@@ -121,51 +101,44 @@ impl File {
         offset: Option<u64>,
         status: Status,
     ) -> Result<usize> {
-        let result = self.submit_write(buffers, offset, status);
-        if result.is_ok() && status.contains(Status::DSYNC) {
-            self.sync()?;
-        } else {
-            self.node.disk.wait_for_transfers();
+        let result = self.put(buffers, offset, status);
+        match &result {
+            Ok(bytes)
+                if status.contains(Status::DSYNC) && self.node.file_type() == libc::S_IFREG =>
+            {
+                self.node.sync(bytes.clone())?;
+            }
+            _ => self.node.wait(),
         }
-        result
+        result.map(|bytes| (bytes.end - bytes.start) as usize)
     }
 
     /// Reads without waiting for the disk. Whoever uses it next waits for this too.
     pub fn submit_read(&self, into: &mut Sink<'_, '_>, offset: Option<u64>) -> Result<usize> {
         refuse_if(!self.is_readable(), EBADF)?;
+        refuse_if(self.node.is_directory(), libc::EISDIR)?;
         let start = offset.unwrap_or(self.position.get());
-        let state = &mut *self.node.disk.state();
-        let result = self.read_from(state, into, start);
-        self.conclude(state, result, start, offset.is_none())
+        let count = self.node.read(into, start)?;
+        if offset.is_none() {
+            self.position.set(start + count as u64);
+        }
+        if count > 0 {
+            self.node.announce(libc::IN_ACCESS);
+        }
+        Ok(count)
     }
 
     /// Writes without waiting for the disk. Whoever uses it next waits for this too.
-    pub fn submit_write(
-        &self,
-        buffers: &[IoSlice<'_>],
-        offset: Option<u64>,
-        status: Status,
-    ) -> Result<usize> {
-        refuse_if(!self.is_writable(), EBADF)?;
-        if buffers.iter().all(|buffer| buffer.is_empty()) {
-            return Ok(0);
-        }
-        let state = &mut *self.node.disk.state();
-        // On Linux, appending overrides even an explicit offset.
-        let start = match offset {
-            _ if status.append() => state.tree.contents(self.node.ino)?.size(),
-            Some(offset) => offset,
-            None => self.position.get(),
-        };
-        let result = self.write_to(state, buffers, start);
-        self.conclude(state, result, start, offset.is_none())
+    pub fn submit_write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
+        self.put(buffers, None, status).map(|bytes| (bytes.end - bytes.start) as usize)
     }
 
     /// `lseek`.
     pub fn seek(&self, offset: i64, whence: c_int) -> Result<u64> {
         let position = match whence {
+            _ if self.node.file_type() == libc::S_IFCHR => 0,
             libc::SEEK_DATA | libc::SEEK_HOLE => {
-                self.find(offset.try_into().map_err(|_| Errno(ENXIO))?, whence)?
+                self.node.find(offset.try_into().map_err(|_| Errno(ENXIO))?, whence)?
             }
             _ => self.locate(offset, whence)?,
         };
@@ -175,77 +148,53 @@ impl File {
 
     /// `fsync` and `fdatasync`.
     pub fn sync(&self) -> Result<()> {
-        self.node.disk.sync(Some(self.node.ino))
+        self.node.sync(0..u64::MAX)
     }
 
     /// `ftruncate`.
     pub fn resize(&self, size: u64) -> Result<()> {
         refuse_if(!self.is_writable(), EINVAL)?;
-        self.node.resize(size)
+        self.node.apply(&Change::Size(size))
     }
 
     /// `fallocate`.
     pub fn allocate(&self, bytes: Range<u64>, how: Allocation) -> Result<()> {
         refuse_if(!self.is_writable(), EBADF)?;
         refuse_if(bytes.end > MAX_FILE_BYTES, EFBIG)?;
-        self.node.disk.change(|state, now| {
-            let missing = state.tree.contents(self.node.ino)?.allocated().missing(covering(&bytes));
-            refuse_if(how.reserve && missing > state.space().free_pages, ENOSPC)?;
-            state.tree.edit(self.node.ino, |contents| {
-                if how.clear {
-                    contents.punch(&bytes, &mut state.losses);
-                }
-                if how.reserve {
-                    contents.reserve(&bytes);
-                }
-                if how.extend && bytes.end > contents.size() {
-                    contents.resize(bytes.end);
-                }
-            })?;
-            state.tree.amend(self.node.ino, |inode| inode.touch(now))
-        })
+        self.node.apply(&Change::Allocation(bytes, how))
     }
 
-    /// `flock`, where no `kind` unlocks.
-    pub fn lock(&self, kind: Option<LockKind>, wait: Wait) -> Result<()> {
-        self.node.disk.locks.lock_whole(self.node.ino, self.serial, kind, wait)
+    /// `dup3` onto a real descriptor, if the real kernel has this file too.
+    pub fn duplicate_really(
+        &self,
+        target: RawFd,
+        flags: c_int,
+        status: Status,
+    ) -> Option<Result<RawFd>> {
+        let null = (self.node.path() == b"/dev/null")
+            .then(|| Backing::open("/dev/null".as_ref(), libc::O_RDWR, 0));
+        let null = null.and_then(Result::ok);
+        let fd = null.as_ref().map(Backing::fd).or(self.node.real_fd())?;
+        // SAFETY: they take no pointers.
+        Some(call(|| unsafe {
+            libc::lseek(fd, self.position.get() as i64, libc::SEEK_SET);
+            libc::fcntl(fd, libc::F_SETFL, (status & Status::APPEND).bits());
+            libc::dup3(fd, target, flags)
+        }))
     }
 
-    /// The commands of `fcntl` that take a `flock`.
-    pub fn lock_bytes(&self, command: c_int, request: &mut libc::flock) -> Result<()> {
-        let (per_opening, waits) = match command {
-            libc::F_GETLK | libc::F_SETLK => (false, false),
-            libc::F_SETLKW => (false, true),
-            libc::F_OFD_GETLK | libc::F_OFD_SETLK => (true, false),
-            libc::F_OFD_SETLKW => (true, true),
-            _ => return Err(Errno::INVAL),
-        };
-        refuse_if(self.is_path_only(), EBADF)?;
-        refuse_if(per_opening && request.l_pid != 0, EINVAL)?;
-        let owner = if per_opening { Owner::Opening(self.serial()) } else { Owner::Process };
-        if matches!(command, libc::F_GETLK | libc::F_OFD_GETLK) {
-            self.test_range(owner, request)
-        } else {
-            self.lock_range(owner, request, if waits { Wait::Forever } else { Wait::Never })
+    /// Offers `take` a directory's entries from the position on, each with the position after it,
+    /// until it declines one. `.` and `..` are among them.
+    pub fn list(&self, mut take: impl FnMut(&DirectoryEntry, u64) -> bool) -> Result<()> {
+        let known = self.listing.borrow().clone().filter(|_| self.position.get() > 0);
+        let listing = known.map_or_else(|| path::list(&self.node).map(Rc::from), Ok)?;
+        self.listing.replace(Some(listing.clone()));
+        while let Some(entry) = listing.get(self.position.get() as usize)
+            && take(entry, self.position.get() + 1)
+        {
+            self.position.update(|position| position + 1);
         }
-    }
-
-    /// What the directory holds, `.` and `..` included, in an order that the seed decides.
-    pub fn list(&self) -> Result<Vec<DirectoryEntry>> {
-        let (Node { disk, ino }, tree) = (&self.node, &self.node.disk.state().tree);
-        let directory = tree.directory(*ino)?;
-        if tree.inode(*ino)?.names == 0 {
-            return Ok(Vec::new());
-        }
-        let dots = [(Rc::from(*b"."), *ino), (Rc::from(*b"..") as Rc<[u8]>, directory.parent)];
-        let mut listing = Vec::with_capacity(dots.len() + directory.entries.len());
-        for (name, ino) in dots.into_iter().chain(directory.entries.clone()) {
-            let file_type = tree.inode(ino)?.file_type();
-            let next_offset = (disk.rank(&name) >> 2) + 1;
-            listing.push(DirectoryEntry { name, inode: ino.0, file_type, next_offset });
-        }
-        listing.sort_by_key(|entry| entry.next_offset);
-        Ok(listing)
+        Ok(())
     }
 
     /// The offset that `offset` and `whence` describe.
@@ -259,80 +208,30 @@ impl File {
         base.checked_add_signed(offset).filter(|&at| at <= MAX_FILE_BYTES).ok_or(Errno::INVAL)
     }
 
-    pub(super) fn serial(&self) -> u64 {
-        self.serial
-    }
-
-    /// The next data or hole from `offset` on.
-    fn find(&self, offset: u64, whence: c_int) -> Result<u64> {
-        let state = self.node.disk.state();
-        let contents = state.tree.contents(self.node.ino)?;
-        refuse_if(offset >= contents.size(), ENXIO)?;
-        let run = contents.allocated().run_from(offset / PAGE_BYTES);
-        let data = run.map(|run| run.start * PAGE_BYTES..run.end * PAGE_BYTES);
-        if whence == libc::SEEK_DATA {
-            let start = data.map(|data| data.start.max(offset));
-            start.filter(|&start| start < contents.size()).ok_or(Errno(ENXIO))
-        } else {
-            let here = data.filter(|data| data.contains(&offset));
-            Ok(here.map_or(offset, |data| data.end.min(contents.size())))
-        }
-    }
-
-    fn read_from(&self, state: &mut State, into: &mut Sink<'_, '_>, at: u64) -> Result<usize> {
-        let wanted = into.room() as u64;
-        state.fail_read()?;
-        state.rot(self.node.ino, at, wanted)?;
-        let contents = state.tree.contents(self.node.ino)?;
-        let mut next = at;
-        Ok(into.fill_with(|piece| {
-            let count = contents.read(next, piece);
-            next += count as u64;
-            count
-        }))
-    }
-
-    fn write_to(&self, state: &mut State, buffers: &[IoSlice<'_>], at: u64) -> Result<usize> {
-        let wanted: u64 = buffers.iter().map(|buffer| buffer.len() as u64).sum();
-        refuse_if(at + wanted > MAX_FILE_BYTES, EFBIG)?;
-        state.fail_write()?;
-        let free_pages = state.space().free_pages;
-        let fits =
-            state.tree.contents(self.node.ino)?.fitting(at..at + wanted, free_pages) as usize;
-        refuse_if(fits == 0, ENOSPC)?;
-        state.tree.edit(self.node.ino, |contents| {
-            let mut done = 0;
-            for buffer in buffers {
-                let part = &buffer[..buffer.len().min(fits - done)];
-                contents.write(at + done as u64, part, &mut state.losses);
-                done += part.len();
-            }
-        })?;
-        state.tree.amend(self.node.ino, |inode| inode.touch(wall_clock()))?;
-        Ok(fits)
-    }
-
-    /// Accounts for a transfer that began at `start`.
-    fn conclude(
+    fn put(
         &self,
-        state: &mut State,
-        result: Result<usize>,
-        start: u64,
-        advance: bool,
-    ) -> Result<usize> {
-        state.transfer(result.unwrap_or(0));
-        let end = start + result? as u64;
-        sim_kernel::fold(self.node.ino.0.rotate_left(48) ^ end);
-        if advance {
-            self.position.set(end);
+        buffers: &[IoSlice<'_>],
+        offset: Option<u64>,
+        status: Status,
+    ) -> Result<Range<u64>> {
+        refuse_if(!self.is_writable(), EBADF)?;
+        if buffers.iter().all(|buffer| buffer.is_empty()) {
+            return Ok(0..0);
         }
-        result
+        // On Linux, appending overrides even an explicit offset.
+        let start = (!status.append()).then(|| offset.unwrap_or(self.position.get()));
+        let written = self.node.write(buffers, start)?;
+        if offset.is_none() {
+            self.position.set(written.end);
+        }
+        self.node.announce(libc::IN_MODIFY);
+        Ok(written)
     }
 }
 
 impl Description for File {
     fn file_type(&self) -> mode_t {
-        self.file_type
+        self.node.file_type()
     }
 
     fn read(&self, into: &mut Sink<'_, '_>, _: Status) -> Result<usize> {
@@ -347,16 +246,19 @@ impl Description for File {
         Ok(self.node.metadata()?.size.saturating_sub(self.position.get()) as usize)
     }
 
-    fn descriptor_closed(&self, _: libc::pid_t) {
+    fn descriptor_closed(&self, by: pid_t) {
         if !self.is_path_only() {
-            self.node.disk.locks.release(self.node.ino, Owner::Process);
+            with_files(|files| files.locks.release(self.node.id(), Owner::Process(by)));
         }
     }
 
     fn close(&self, _: Closing) {
-        let Node { disk, ino } = &self.node;
-        disk.locks.release(*ino, Owner::Opening(self.serial));
-        disk.locks.release(*ino, Owner::Whole(self.serial));
-        disk.state().tree.close(*ino);
+        self.release_locks();
+        if !self.is_path_only() {
+            let event =
+                if self.is_writable() { libc::IN_CLOSE_WRITE } else { libc::IN_CLOSE_NOWRITE };
+            self.node.announce(event);
+        }
+        self.node.release();
     }
 }

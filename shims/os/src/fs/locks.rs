@@ -1,18 +1,21 @@
 //! Advisory locks: `flock`, and `fcntl`'s ranges owned by a process or by an open file.
 //!
-//! They all go when their files are closed, which is how they die with their process.
+//! They all go when their files are closed, which is how they die with their process. A lock on a
+//! real file is settled among the hosts first, and then really taken, for other real processes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
-use libc::c_int;
+use libc::{c_int, pid_t};
 
+use super::backing::call;
 use super::file::File;
-use super::inode::Ino;
-use super::names::refuse_if;
-use super::node::Node;
+use super::metadata::FileId;
+use super::refuse_if;
 use crate::fd::{Errno, Readiness, Ready, Result, Wait};
+use crate::with_files;
 
 const EVERYTHING: Range<u64> = 0..u64::MAX;
 
@@ -27,8 +30,7 @@ pub enum LockKind {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Owner {
-    /// A disk has one process at a time.
-    Process,
+    Process(pid_t),
     /// The open file with this serial number.
     Opening(u64),
     /// The same through `flock`, whose locks have nothing to do with the others.
@@ -51,10 +53,10 @@ impl Lock {
     }
 }
 
-/// The locks on one disk.
+/// The locks of a run.
 #[derive(Default)]
 pub(super) struct Locks {
-    held: RefCell<BTreeMap<Ino, Vec<Lock>>>,
+    held: RefCell<BTreeMap<FileId, Vec<Lock>>>,
     /// Has an edge whenever a lock is given up.
     releases: Readiness,
     serials: Cell<u64>,
@@ -65,38 +67,25 @@ impl Locks {
         self.serials.replace(self.serials.get() + 1)
     }
 
-    pub fn release(&self, ino: Ino, owner: Owner) {
-        self.unlock(ino, owner, &EVERYTHING);
+    pub fn release(&self, file: FileId, owner: Owner) {
+        self.unlock(file, owner, &EVERYTHING);
     }
 
-    pub fn lock_whole(
-        &self,
-        ino: Ino,
-        serial: u64,
-        kind: Option<LockKind>,
-        wait: Wait,
-    ) -> Result<()> {
-        // Linux converts a lock by dropping it first, even if the new one is then refused.
-        let owner = Owner::Whole(serial);
-        self.release(ino, owner);
-        kind.map_or(Ok(()), |kind| self.lock(ino, Lock { owner, bytes: EVERYTHING, kind }, wait))
-    }
-
-    fn lock(&self, ino: Ino, lock: Lock, wait: Wait) -> Result<()> {
-        let is_free = || refuse_if(self.obstacle(ino, &lock).is_some(), libc::EAGAIN);
+    fn lock(&self, file: FileId, lock: Lock, wait: Wait) -> Result<()> {
+        let is_free = || refuse_if(self.obstacle(file, &lock).is_some(), libc::EAGAIN);
         self.releases.retry("a file lock", Ready::IN, wait, is_free)?;
-        self.unlock(ino, lock.owner, &lock.bytes);
-        self.held.borrow_mut().entry(ino).or_default().push(lock);
+        self.unlock(file, lock.owner, &lock.bytes);
+        self.held.borrow_mut().entry(file).or_default().push(lock);
         Ok(())
     }
 
-    fn obstacle(&self, ino: Ino, wanted: &Lock) -> Option<Lock> {
-        self.held.borrow().get(&ino)?.iter().find(|lock| lock.excludes(wanted)).cloned()
+    fn obstacle(&self, file: FileId, wanted: &Lock) -> Option<Lock> {
+        self.held.borrow().get(&file)?.iter().find(|lock| lock.excludes(wanted)).cloned()
     }
 
-    fn unlock(&self, ino: Ino, owner: Owner, bytes: &Range<u64>) {
+    fn unlock(&self, file: FileId, owner: Owner, bytes: &Range<u64>) {
         let mut held = self.held.borrow_mut();
-        let Some(locks) = held.get_mut(&ino) else { return };
+        let Some(locks) = held.get_mut(&file) else { return };
         let is_hit = |lock: &mut Lock| lock.owner == owner && overlap(&lock.bytes, bytes);
         let hit: Vec<_> = locks.extract_if(.., is_hit).collect();
         for lock in &hit {
@@ -105,7 +94,7 @@ impl Locks {
             locks.extend(remains.map(|bytes| Lock { bytes, ..*lock }));
         }
         if locks.is_empty() {
-            held.remove(&ino);
+            held.remove(&file);
         }
         drop(held);
         if !hit.is_empty() {
@@ -115,35 +104,93 @@ impl Locks {
 }
 
 impl File {
-    /// `F_SETLK` and its kin.
-    pub(super) fn lock_range(&self, owner: Owner, request: &libc::flock, wait: Wait) -> Result<()> {
-        let (Node { disk, ino }, bytes) = (self.node(), self.range_of(request)?);
+    /// `flock`, where no `kind` unlocks.
+    pub fn lock(&self, kind: Option<LockKind>, wait: Wait) -> Result<()> {
+        // Linux converts a lock by dropping it first, even if the new one is then refused.
+        let (locks, file, owner) = (locks(), self.node().id(), Owner::Whole(self.serial));
+        locks.release(file, owner);
+        self.flock_really(libc::LOCK_UN)?;
+        let Some(kind) = kind else { return Ok(()) };
+        locks.lock(file, Lock { owner, bytes: EVERYTHING, kind }, wait)?;
+        let operation = if kind == LockKind::Shared { libc::LOCK_SH } else { libc::LOCK_EX };
+        let really =
+            self.flock_really(operation | if wait == Wait::Never { libc::LOCK_NB } else { 0 });
+        really.inspect_err(|_| locks.release(file, owner))
+    }
+
+    /// The commands of `fcntl` that take a `flock`.
+    pub fn lock_bytes(&self, command: c_int, request: &mut libc::flock) -> Result<()> {
+        let (per_opening, wait) = match command {
+            libc::F_GETLK | libc::F_SETLK => (false, Wait::Never),
+            libc::F_SETLKW => (false, Wait::Forever),
+            libc::F_OFD_GETLK | libc::F_OFD_SETLK => (true, Wait::Never),
+            libc::F_OFD_SETLKW => (true, Wait::Forever),
+            _ => return Err(Errno::INVAL),
+        };
+        refuse_if(self.is_path_only(), libc::EBADF)?;
+        refuse_if(per_opening && request.l_pid != 0, libc::EINVAL)?;
+        let owner = if per_opening {
+            Owner::Opening(self.serial)
+        } else {
+            Owner::Process(crate::owner_pid())
+        };
+        if matches!(command, libc::F_GETLK | libc::F_OFD_GETLK) {
+            return self.test_range(owner, request);
+        }
+        let (locks, file, bytes) = (locks(), self.node().id(), self.range_of(request)?);
         let Some(kind) = kind_of(request)? else {
-            disk.locks.unlock(*ino, owner, &bytes);
-            return Ok(());
+            locks.unlock(file, owner, &bytes);
+            return self.lock_really(command, None, &bytes);
         };
         let is_allowed =
             if kind == LockKind::Shared { self.is_readable() } else { self.is_writable() };
         refuse_if(!is_allowed, libc::EBADF)?;
-        disk.locks.lock(*ino, Lock { owner, bytes, kind }, wait)
+        locks.lock(file, Lock { owner, bytes: bytes.clone(), kind }, wait)?;
+        self.lock_really(command, Some(kind), &bytes)
+            .inspect_err(|_| locks.unlock(file, owner, &bytes))
     }
 
-    /// `F_GETLK` and its kin.
-    pub(super) fn test_range(&self, owner: Owner, request: &mut libc::flock) -> Result<()> {
-        let Node { disk, ino } = self.node();
+    /// Gives up the locks of this opening. A dead process's mapping may keep a real file open.
+    pub(super) fn release_locks(&self) {
+        let (locks, file) = (locks(), self.node().id());
+        locks.release(file, Owner::Opening(self.serial));
+        locks.release(file, Owner::Whole(self.serial));
+        if self.has_real_locks.get() {
+            let _ = self.flock_really(libc::LOCK_UN);
+            let _ = self.lock_really(libc::F_OFD_SETLK, None, &EVERYTHING);
+        }
+    }
+
+    fn flock_really(&self, operation: c_int) -> Result<()> {
+        let Some(fd) = self.node().real_fd() else { return Ok(()) };
+        self.has_real_locks.set(true);
+        // SAFETY: it takes no pointers.
+        call(|| unsafe { libc::flock(fd, operation) }).map(drop)
+    }
+
+    fn lock_really(
+        &self,
+        command: c_int,
+        kind: Option<LockKind>,
+        bytes: &Range<u64>,
+    ) -> Result<()> {
+        let Some(fd) = self.node().real_fd() else { return Ok(()) };
+        self.has_real_locks.set(true);
+        let request = to_flock(kind, bytes, 0);
+        // SAFETY: these commands take a `flock`.
+        call(|| unsafe { libc::fcntl(fd, command, &raw const request) }).map(drop)
+    }
+
+    fn test_range(&self, owner: Owner, request: &mut libc::flock) -> Result<()> {
         let kind = kind_of(request)?.ok_or(Errno::INVAL)?;
         let wanted = Lock { owner, bytes: self.range_of(request)?, kind };
-        let Some(Lock { owner, bytes, kind }) = disk.locks.obstacle(*ino, &wanted) else {
-            request.l_type = libc::F_UNLCK as _;
-            return Ok(());
-        };
-        *request = libc::flock {
-            l_type: if kind == LockKind::Shared { libc::F_RDLCK } else { libc::F_WRLCK } as _,
-            l_whence: libc::SEEK_SET as _,
-            l_start: bytes.start as i64,
-            l_len: if bytes.end == EVERYTHING.end { 0 } else { (bytes.end - bytes.start) as i64 },
-            l_pid: if owner == Owner::Process { std::process::id() as c_int } else { -1 },
-        };
+        match locks().obstacle(self.node().id(), &wanted) {
+            None => request.l_type = libc::F_UNLCK as _,
+            Some(Lock { owner, bytes, kind }) => {
+                let pid = if let Owner::Process(pid) = owner { pid } else { -1 };
+                *request = to_flock(Some(kind), &bytes, pid);
+            }
+        }
         Ok(())
     }
 
@@ -155,6 +202,26 @@ impl File {
             1.. => start..other_end,
             _ => other_end..start,
         })
+    }
+}
+
+fn locks() -> Rc<Locks> {
+    with_files(|files| files.locks.clone())
+}
+
+fn to_flock(kind: Option<LockKind>, bytes: &Range<u64>, l_pid: pid_t) -> libc::flock {
+    let l_type = match kind {
+        Some(LockKind::Shared) => libc::F_RDLCK,
+        Some(LockKind::Exclusive) => libc::F_WRLCK,
+        None => libc::F_UNLCK,
+    };
+    let l_len = if bytes.end == EVERYTHING.end { 0 } else { (bytes.end - bytes.start) as i64 };
+    libc::flock {
+        l_type: l_type as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: bytes.start as i64,
+        l_len,
+        l_pid,
     }
 }
 

@@ -1,43 +1,83 @@
-//! Disks: private file systems in memory that outlive their host's processes, and lose in a power
-//! cut what was not synced.
+//! Files.
 //!
-//! [`resolve`] tells whether a path leads onto a [`Disk`] or is the real system's business. On a
-//! disk it gives an [`Entry`], a place in a directory, where there may be a [`Node`], which can be
-//! opened as a [`File`].
+//! [`resolve`] walks a path through the caller's mounts, to an [`Entry`]: a place in a directory,
+//! where there may be a [`Node`], which can be opened as a [`File`]. These hold the rules that all
+//! files share, with locks, mappings and `inotify`. A node is one of three kinds:
+//!
+//! - `disk`: in memory, and lost in a power cut unless it was synced. Each host's root is such a
+//!   disk, its *layer*, through which the real tree shows;
+//! - `real`: what the host `test` has, and what a host is given by `share_files`;
+//! - `made_up`: what would otherwise tell of the real machine, such as `/proc/self/fd`.
 //!
 //! A call takes effect at once, as in the page cache, and then blocks for as long as the disk
 //! needs. A sync alone takes effect at its end. Nothing is borrowed while a call blocks.
 
-mod contents;
-mod device;
+mod backing;
+mod devices;
 mod disk;
 mod entry;
-mod extents;
 mod file;
-mod folder;
-mod inode;
-mod journal;
+mod inotify;
 mod locks;
-mod luck;
-mod machine;
+mod made_up;
+mod mappings;
+mod metadata;
 mod mounts;
-mod names;
 mod node;
-mod page;
+mod open;
 mod path;
-mod tree;
+mod real;
+mod spelling;
+mod watches;
 
-pub use device::Settings;
-pub use disk::{Disk, Space};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+pub use disk::{Disk, FolderError, Settings};
 pub use entry::Entry;
-pub use file::{Allocation, DirectoryEntry, File};
-pub use folder::FolderError;
-pub use inode::{Attributes, Metadata, Timestamp};
+pub use file::File;
+pub use inotify::Inotify;
 pub use locks::LockKind;
-pub use machine::open_machine_file;
+pub use made_up::{MadeUp, Supplier, supply};
+pub use mappings::{Executable, Mapping, Mappings, executable, library};
+pub use metadata::*;
 pub(crate) use mounts::Mounts;
-pub use mounts::{Context, MountError, disks_of, mount, mounted, set_umask, sync_all};
-pub use names::{MAX_NAME_BYTES, Rename};
-pub use node::{NewTime, Node};
-pub use page::PAGE_BYTES;
-pub use path::{Follow, Resolved, change_to_real_directory, resolve, working_directory};
+pub use mounts::{MountError, disks_of, mount, mounted, share, sync_all};
+pub use node::{Allocation, Change, Node, Rename};
+pub use open::{memfd, open};
+pub use path::{Context, Follow, bind_socket, find_socket, resolve, set_umask, working_directory};
+
+use crate::errno::{Errno, Result};
+
+/// What all the hosts of a run have in common.
+#[derive(Default)]
+pub(crate) struct Files {
+    real: Rc<real::RealTree>,
+    mounts: mounts::Registry,
+    locks: Rc<locks::Locks>,
+    watches: watches::Watches,
+    fifos: RefCell<BTreeMap<FileId, Rc<crate::ipc::Pipe>>>,
+    suppliers: RefCell<Vec<Supplier>>,
+    cuts: RefCell<disk::Cuts>,
+    /// Those of our own address space, which linked processes share.
+    pub mappings: Mappings,
+}
+
+impl Files {
+    pub fn notes(&self) -> Vec<String> {
+        let cuts: Vec<_> = self.cuts.borrow().notes().collect();
+        [cuts, self.mounts.notes()].concat()
+    }
+}
+
+impl Drop for Files {
+    /// A thread that died blocked holds on to its nodes for ever, and so to the real tree.
+    fn drop(&mut self) {
+        self.real.scratch.remove();
+    }
+}
+
+fn refuse_if(condition: bool, code: libc::c_int) -> Result<()> {
+    if condition { Err(Errno(code)) } else { Ok(()) }
+}

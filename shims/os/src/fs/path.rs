@@ -1,26 +1,23 @@
 //! Where a path leads.
 //!
-//! A path may cross between the real file system and a disk any number of times, through `..`,
-//! symbolic links on either side, the working directory or a descriptor. So it is walked here a
-//! component at a time, as the kernel would, and not matched by its prefix.
+//! A path may cross between file systems any number of times, through `..`, symbolic links, the
+//! working directory or a descriptor. So it is walked a name at a time, as the kernel would, and
+//! not matched by its prefix.
 
-use std::ffi::{CString, OsStr};
 use std::os::fd::RawFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
-use std::rc::Rc;
-use std::{env, fs, io};
 
-use libc::{ENOENT, ENOTDIR};
-use sim_kernel::{HostId, host, outside};
+use libc::{ENOENT, ENOTDIR, mode_t};
+use sim_kernel::{cpu, process};
 
-use super::disk::Disk;
-use super::entry::Entry;
+use super::entry::{Ending, Entry};
 use super::file::File;
-use super::inode::{Body, Ino};
-use super::mounts::{self, change_context};
-use super::names::{Slot, refuse_if};
-use crate::fd::{self, Errno, Result};
+use super::metadata::{DirectoryEntry, FileId, Name};
+use super::mounts::View;
+use super::node::{Leaf, Node};
+use super::spelling::{join, names, split};
+use super::{made_up, refuse_if};
+use crate::errno::{Errno, Result};
+use crate::{fd, with_files, with_fs_context};
 
 const MAX_SYMLINKS: u32 = 40;
 
@@ -37,226 +34,197 @@ pub enum Follow {
     Never,
 }
 
-/// Where a path leads.
-pub enum Resolved {
-    /// To the real file system. With an absolute path to use instead, if the real kernel could
-    /// not get there by the original.
-    Real(Option<CString>),
-    /// Onto a disk.
-    Disk(Entry),
+/// What a process remembers about the file system.
+#[derive(Clone)]
+pub struct Context {
+    /// `None` for that of the real process.
+    working_directory: Option<Node>,
+    pub(super) umask: mode_t,
 }
 
-/// A directory.
-#[derive(Clone)]
-pub(super) enum Place {
-    /// An absolute path without links or a final slash. The root is empty.
-    Real(Vec<u8>),
-    Disk(Rc<Disk>, Ino),
+impl Default for Context {
+    fn default() -> Self {
+        Self { working_directory: None, umask: 0o022 }
+    }
+}
+
+/// Sets the mask of the calling process, and returns the one before.
+pub fn set_umask(mask: mode_t) -> mode_t {
+    let is_dead = process::is_dead();
+    with_fs_context(
+        |it| if is_dead { it.umask } else { std::mem::replace(&mut it.umask, mask & 0o777) },
+    )
+}
+
+/// The working directory of the calling process.
+pub fn working_directory() -> Result<Node> {
+    start(&View::of_caller(), libc::AT_FDCWD)
+}
+
+impl Node {
+    /// `chdir`.
+    pub fn make_working_directory(&self) -> Result<()> {
+        refuse_if(!self.is_directory(), ENOTDIR)?;
+        with_fs_context(|context| context.working_directory = Some(self.clone()));
+        Ok(())
+    }
+}
+
+/// Makes the name of a Unix socket.
+pub fn bind_socket(path: &[u8]) -> Result<FileId> {
+    resolve(libc::AT_FDCWD, path, Follow::Never)?.create_socket()
+}
+
+/// Looks up the name of a Unix socket.
+pub fn find_socket(path: &[u8]) -> Result<FileId> {
+    let node = resolve(libc::AT_FDCWD, path, Follow::Always)?.node()?;
+    refuse_if(node.file_type() != libc::S_IFSOCK, libc::ECONNREFUSED).map(|()| node.id())
 }
 
 /// Resolves `path`, which if relative starts at `directory`, a descriptor or `AT_FDCWD`. An empty
 /// path leads to `directory` itself.
-pub fn resolve(directory: RawFd, path: &[u8], follow: Follow) -> Result<Resolved> {
-    let host = host::current();
-    // Code on no host must not reach the real file behind some host's mount either.
-    let is_shared = host == HostId::SHARED;
-    let disks = if is_shared { mounts::all_disks() } else { mounts::disks_of(host) };
-    let start = if path.starts_with(b"/") { None } else { simulated_start(directory)? };
-    if start.is_none() && (disks.is_empty() || path.is_empty()) {
-        return Ok(Resolved::Real(None));
-    }
+pub fn resolve(directory: RawFd, path: &[u8], follow: Follow) -> Result<Entry> {
+    cpu::catch_up();
+    let view = View::of_caller();
+    refuse_if(view.is_private() && process::is_dead(), libc::EIO)?;
     refuse_if(path.len() >= libc::PATH_MAX as usize, libc::ENAMETOOLONG)?;
-    let mut walk = Walk { disks, rest: path.to_vec(), follow, symlinks: 0, detour: None };
-    let start = match start {
-        Some(Place::Real(real)) => walk.leave_for(real),
-        Some(Place::Disk(disk, ino)) => disk.enter().map(|()| Place::Disk(disk, ino))?,
-        None if path.starts_with(b"/") => Place::Real(Vec::new()),
-        None => match real_start(directory) {
-            Some(real) => walk.begin_at(real),
-            None => return Ok(Resolved::Real(None)),
-        },
+    let node = if path.starts_with(b"/") { view.root()? } else { start(&view, directory)? };
+    let mut walk = Walk { view: &view, rest: path.to_vec(), follow, symlinks: 0 };
+    let entry = walk.run(Place { path: node.path(), node });
+    if matches!(entry, Err(Errno(ENOENT)) | Ok(Entry { found: Err(Errno(ENOENT)), .. })) {
+        view.missed(path);
+    }
+    entry
+}
+
+/// All that `directory` holds, with what is mounted there or made up.
+pub(super) fn list(directory: &Node) -> Result<Vec<DirectoryEntry>> {
+    refuse_if(!directory.is_directory(), ENOTDIR)?;
+    if directory.metadata()?.links == 0 {
+        return Ok(Vec::new());
+    }
+    let (view, place) =
+        (View::of_caller(), Place { path: directory.path(), node: directory.clone() });
+    let above = place.parent(&view).map_or_else(|_| directory.clone(), |above| above.node);
+    let dots = [(Name::from(*b"."), directory.clone()), (Name::from(*b".."), above)];
+    let child = |name: Name| Some((name.clone(), place.step(&view, &name).0.ok()?.node));
+    let line = |(name, node): (Name, Node)| {
+        Some(DirectoryEntry {
+            name,
+            inode: node.metadata().ok()?.inode,
+            file_type: node.file_type(),
+        })
     };
-    let resolved = walk.run(start);
-    if is_shared && !fd::is_simulated(directory) && !matches!(resolved, Ok(Resolved::Real(_))) {
-        let path = as_path(path);
-        sim_kernel::fail(format!("{path:?} is on a host's disk, but was used outside any host"));
-        return Err(Errno(libc::EIO));
-    }
-    resolved
+    let children = directory.names()?.into_iter().filter_map(child);
+    Ok(dots.into_iter().chain(children).filter_map(line).collect())
 }
 
-/// The working directory of the calling process, if it has left that of the real one.
-pub fn working_directory() -> Option<Result<Vec<u8>>> {
-    Some(match mounts::context().working_directory? {
-        Place::Real(path) if path.is_empty() => Ok(b"/".to_vec()),
-        Place::Real(path) => Ok(path),
-        Place::Disk(disk, ino) => Entry::new(disk, Slot::Itself(ino)).real_path(),
-    })
-}
-
-/// Moves the calling process, and no other host, to a real directory.
-pub fn change_to_real_directory(path: &[u8]) -> Result<()> {
-    let errno = |error: io::Error| Errno(error.raw_os_error().unwrap_or(libc::EINVAL));
-    let path = outside(|| {
-        let path = as_path(path).canonicalize().map_err(errno)?;
-        refuse_if(!path.is_dir(), ENOTDIR).map(|()| path)
-    })?;
-    change_context(|context| context.working_directory = Some(Place::Real(real_place(&path))));
-    Ok(())
-}
-
-/// Where a relative path starts, if the real kernel does not know.
-fn simulated_start(directory: RawFd) -> Result<Option<Place>> {
-    if directory == libc::AT_FDCWD {
-        Ok(mounts::context().working_directory)
-    } else if fd::is_served(directory) {
-        place_of(directory).map(Some)
+fn start(view: &View, directory: RawFd) -> Result<Node> {
+    let real = || with_files(|files| files.real.clone());
+    let path = if directory == libc::AT_FDCWD {
+        match with_fs_context(|context| context.working_directory.clone()) {
+            Some(node) => return Ok(node),
+            None => real().working_directory()?,
+        }
+    } else if crate::is_linked() && !fd::is_simulated(directory) {
+        real().path_of(directory).map_err(|_| Errno::BADF)?
     } else {
-        Ok(None)
+        let open = fd::get(directory)?;
+        refuse_if(open.is_closed(), libc::EBADF)?;
+        return Ok(open.downcast::<File>().ok_or(Errno(ENOTDIR))?.node().clone());
+    };
+    refuse_if(!path.is_empty() && !path.starts_with(b"/"), ENOTDIR)?;
+    Place::at(view, &path).map(|place| place.node)
+}
+
+/// A node and its canonical path.
+struct Place {
+    node: Node,
+    path: Vec<u8>,
+}
+
+impl Place {
+    fn at(view: &View, canonical: &[u8]) -> Result<Self> {
+        let root = Self { node: view.root()?, path: Vec::new() };
+        names(canonical).try_fold(root, |place, name| place.step(view, name).0)
+    }
+
+    fn parent(&self, view: &View) -> Result<Self> {
+        Self::at(view, split(&self.path).0)
+    }
+
+    /// What is under `name`, and how a path that ends there does, unless it is the directory's own.
+    fn step(&self, view: &View, name: &[u8]) -> (Result<Self>, Option<Ending>) {
+        let path = join(&self.path, name);
+        let (node, ending) = if let Some(root) = view.mounted_at(&path) {
+            (root, Some(Ending::Itself))
+        } else if let Some(node) = made_up::at(&path).filter(|_| !view.covers(&path)) {
+            (node, Some(Ending::MadeUp))
+        } else {
+            match self.node.child(name).transpose() {
+                Some(found) => (found, None),
+                None if view.leads_to_a_mount(&path) => {
+                    (Ok(made_up::directory(&path)), Some(Ending::MadeUp))
+                }
+                None => (Err(Errno(ENOENT)), None),
+            }
+        };
+        (node.map(|node| Self { node, path }), ending)
     }
 }
 
-fn place_of(fd: RawFd) -> Result<Place> {
-    let open = fd::get(fd)?;
-    let node = open.downcast::<File>().ok_or(Errno(ENOTDIR))?.node();
-    open.enter()?;
-    Ok(Place::Disk(node.disk.clone(), node.ino))
-}
-
-fn real_start(directory: RawFd) -> Option<Vec<u8>> {
-    let path = outside(|| match directory {
-        libc::AT_FDCWD => env::current_dir(),
-        _ => fs::read_link(format!("/proc/self/fd/{directory}")),
-    });
-    path.ok().filter(|path| path.is_absolute()).map(|path| real_place(&path))
-}
-
-struct Walk {
-    disks: Rc<[Rc<Disk>]>,
+struct Walk<'a> {
+    view: &'a View,
     /// What is still to be walked.
     rest: Vec<u8>,
     follow: Follow,
     symlinks: u32,
-    /// The path for the real kernel, from where the walk last came out onto its ground.
-    detour: Option<Vec<u8>>,
 }
 
-enum Step {
-    To(Place),
-    EndOnDisk(Rc<Disk>, Slot),
-    /// The rest is the real kernel's to finish, or to refuse.
-    EndOnReal,
-}
-
-impl Walk {
-    fn run(mut self, mut place: Place) -> Result<Resolved> {
-        loop {
-            let step = match (self.next_name(), place) {
-                (Some(name), Place::Real(directory)) => self.step_on_real(directory, &name)?,
-                (Some(name), Place::Disk(disk, ino)) => self.step_on_disk(disk, ino, &name)?,
-                (None, Place::Real(_)) => Step::EndOnReal,
-                (None, Place::Disk(disk, ino)) => Step::EndOnDisk(disk, Slot::Itself(ino)),
+impl Walk<'_> {
+    fn run(&mut self, mut place: Place) -> Result<Entry> {
+        while let Some(name) = self.next_name() {
+            refuse_if(!place.node.is_directory(), ENOTDIR)?;
+            let (found, ending) = match &*name {
+                b"." if self.is_last() => {
+                    return Ok(Entry { found: Ok(place.node), ending: Ending::Dot });
+                }
+                b"." => continue,
+                b".." => (place.parent(self.view), Some(Ending::DotDot)),
+                _ => place.step(self.view, &name),
             };
-            match step {
-                Step::To(next) => place = next,
-                Step::EndOnDisk(disk, slot) => return Ok(Resolved::Disk(Entry::new(disk, slot))),
-                Step::EndOnReal => {
-                    let detour = self.detour.map(CString::new).transpose();
-                    return detour.map(Resolved::Real).map_err(|_| Errno::INVAL);
+            place = match found {
+                Ok(link) if link.node.file_type() == libc::S_IFLNK && self.follows() => {
+                    self.through(&link.node, place)?
                 }
-            }
-        }
-    }
-
-    fn step_on_real(&mut self, directory: Vec<u8>, name: &[u8]) -> Result<Step> {
-        let path = match name {
-            b"." => return Ok(Step::To(Place::Real(directory))),
-            b".." => return Ok(Step::To(Place::Real(parent(&directory)))),
-            _ => [&directory[..], b"/", name].concat(),
-        };
-        if let Some(disk) = self.disks.iter().find(|disk| point(disk) == path) {
-            disk.enter()?;
-            return Ok(Step::To(Place::Disk(disk.clone(), Ino::ROOT)));
-        }
-        // The directories above a mount point are no links, and need not exist.
-        if self.disks.iter().any(|disk| is_below(point(disk), &path)) {
-            return Ok(Step::To(Place::Real(path)));
-        }
-        if self.is_last() && !self.follows_last() {
-            return Ok(Step::EndOnReal);
-        }
-        if let Some(fd) = simulated_descriptor(&directory, name) {
-            return place_of(fd).map(Step::To).map_err(|_| Errno(ENOENT));
-        }
-        let path_ref = as_path(&path);
-        match outside(|| path_ref.symlink_metadata()) {
-            Ok(found) if found.is_dir() => Ok(Step::To(Place::Real(path))),
-            Ok(found) if found.is_symlink() => {
-                let Ok(target) = outside(|| path_ref.read_link()) else {
-                    return Ok(Step::EndOnReal);
-                };
-                self.splice(target.as_os_str().as_bytes())?;
-                Ok(Step::To(Place::Real(if target.is_absolute() { Vec::new() } else { directory })))
-            }
-            _ => Ok(Step::EndOnReal),
-        }
-    }
-
-    fn step_on_disk(&mut self, disk: Rc<Disk>, directory: Ino, name: &[u8]) -> Result<Step> {
-        let state = disk.state();
-        let above = state.tree.directory(directory)?.parent;
-        let (ino, slot) = match name {
-            b"." => (directory, Slot::Dot(directory)),
-            b".." if directory == Ino::ROOT => {
-                return Ok(Step::To(self.leave_for(parent(point(&disk)))));
-            }
-            b".." => (above, Slot::DotDot(above)),
-            _ => {
-                let slot =
-                    Slot::Named { directory, name: name.into(), slash: !self.rest.is_empty() };
-                let is_wanted = !self.is_last() || self.follows_last();
-                match if is_wanted { state.tree.child(directory, name)? } else { None } {
-                    Some(child) => (child, slot),
-                    None if self.is_last() => return Ok(Step::EndOnDisk(disk.clone(), slot)),
-                    None => return Err(Errno(ENOENT)),
+                found if self.is_last() => {
+                    let ending = ending.unwrap_or_else(|| Ending::Named {
+                        leads_to_a_mount: self.view.leads_to_a_mount(&join(&place.path, &name)),
+                        directory: place.node,
+                        leaf: Leaf { name, has_slash: !self.rest.is_empty() },
+                    });
+                    return Ok(Entry { found: found.map(|found| found.node), ending });
                 }
-            }
-        };
-        Ok(match &state.tree.inode(ino)?.body {
-            Body::Symlink(target) => {
-                self.splice(target)?;
-                if target.starts_with(b"/") {
-                    Step::To(self.leave_for(Vec::new()))
-                } else {
-                    Step::To(Place::Disk(disk.clone(), directory))
-                }
-            }
-            _ if self.is_last() => Step::EndOnDisk(disk.clone(), slot),
-            _ => Step::To(Place::Disk(disk.clone(), ino)),
-        })
-    }
-
-    /// Starts at a real directory, which a mount may hide.
-    fn begin_at(&mut self, directory: Vec<u8>) -> Place {
-        let hides = |disk: &Rc<Disk>| point(disk) == directory || is_below(&directory, point(disk));
-        if !self.disks.iter().any(hides) {
-            return Place::Real(directory);
+                found => found?,
+            };
         }
-        self.rest = [&directory[..], b"/", &self.rest].concat();
-        Place::Real(Vec::new())
+        Ok(Entry { found: Ok(place.node), ending: Ending::Itself })
     }
 
-    /// Goes on at a real directory that the original path would not take the real kernel to.
-    fn leave_for(&mut self, directory: Vec<u8>) -> Place {
-        // With the dot, a path that ends here cannot be used to remove or rename the directory.
-        let rest: &[u8] = if self.is_last() { b"." } else { &self.rest };
-        self.detour = Some([&directory[..], b"/", rest].concat());
-        self.begin_at(directory)
+    /// Where the walk goes on after `link`, which is in `directory`.
+    fn through(&mut self, link: &Node, directory: Place) -> Result<Place> {
+        self.symlinks += 1;
+        refuse_if(self.symlinks > MAX_SYMLINKS, libc::ELOOP)?;
+        if let Some(node) = link.jump() {
+            return Ok(Place { path: node.path(), node });
+        }
+        self.rest.splice(..0, link.link_target()?);
+        if self.rest.starts_with(b"/") { Place::at(self.view, b"") } else { Ok(directory) }
     }
 
-    fn next_name(&mut self) -> Option<Vec<u8>> {
+    fn next_name(&mut self) -> Option<Name> {
         let start = self.rest.iter().position(|&byte| byte != b'/')?;
-        let name = self.rest[start..].split(|&byte| byte == b'/').next()?.to_vec();
+        let name = Name::from(names(&self.rest).next()?);
         self.rest.drain(..start + name.len());
         Some(name)
     }
@@ -265,46 +233,13 @@ impl Walk {
         self.rest.iter().all(|&byte| byte == b'/')
     }
 
-    fn follows_last(&self) -> bool {
+    fn follows(&self) -> bool {
         match self.follow {
+            _ if !self.is_last() => true,
             Follow::Always => true,
             Follow::IfSlash => !self.rest.is_empty(),
             Follow::UnlessSlash => self.rest.is_empty(),
             Follow::Never => false,
         }
     }
-
-    fn splice(&mut self, target: &[u8]) -> Result<()> {
-        self.symlinks += 1;
-        self.rest = [target, &self.rest].concat();
-        refuse_if(self.symlinks > MAX_SYMLINKS, libc::ELOOP)
-    }
-}
-
-/// The descriptor meant by a name in `/proc/<pid>/fd`, if it is a simulated one.
-fn simulated_descriptor(directory: &[u8], name: &[u8]) -> Option<RawFd> {
-    if !directory.starts_with(b"/proc/") || !directory.ends_with(b"/fd") {
-        return None;
-    }
-    str::from_utf8(name).ok()?.parse().ok().filter(|&fd| fd::is_simulated(fd))
-}
-
-fn is_below(path: &[u8], directory: &[u8]) -> bool {
-    path.strip_prefix(directory).is_some_and(|rest| rest.starts_with(b"/"))
-}
-
-fn parent(path: &[u8]) -> Vec<u8> {
-    path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)].to_vec()
-}
-
-fn point(disk: &Disk) -> &[u8] {
-    disk.mount_point().as_os_str().as_bytes()
-}
-
-fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
-
-fn real_place(path: &Path) -> Vec<u8> {
-    if path.parent().is_none() { Vec::new() } else { path.as_os_str().to_owned().into_vec() }
 }

@@ -7,7 +7,7 @@ mod timer;
 
 pub use epoll::{Epoll, Interest};
 pub use eventfd::EventFd;
-pub use pipe::{PipeEnd, pipe};
+pub use pipe::{Pipe, PipeEnd, pipe};
 pub use timer::{Timer, TimerFd};
 
 use crate::fd::{Errno, Readiness, Ready, Result};

@@ -1,4 +1,4 @@
-//! Anonymous pipes.
+//! Pipes, anonymous or named.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -9,7 +9,7 @@ use std::rc::Rc;
 use libc::c_int;
 
 use super::announce;
-use crate::fd::{self, Closing, Description, Errno, Readiness, Ready, Result, Status};
+use crate::fd::{self, Closing, Description, Errno, Readiness, Ready, Result, Status, Wait};
 use crate::memory::Sink;
 
 const PAGE_BYTES: usize = 4096;
@@ -19,28 +19,81 @@ const MAX_CAPACITY: usize = 1 << 20;
 
 /// `pipe2`: the descriptors of the reading and of the writing end.
 pub fn pipe(flags: c_int) -> [RawFd; 2] {
-    let pipe = Rc::new(Pipe {
-        bytes: RefCell::default(),
-        capacity: Cell::new(DEFAULT_CAPACITY),
-        has_reader: Cell::new(true),
-        has_writer: Cell::new(true),
-        reading: Rc::default(),
-        writing: Readiness::new(Ready::OUT).into(),
-    });
-    [(Side::Reading, libc::O_RDONLY), (Side::Writing, libc::O_WRONLY)]
-        .map(|(side, mode)| fd::open(Rc::new(PipeEnd { pipe: pipe.clone(), side }), flags | mode))
+    let pipe = Rc::<Pipe>::default();
+    [libc::O_RDONLY, libc::O_WRONLY].map(|mode| pipe.open(flags | mode))
 }
 
-struct Pipe {
+/// The bytes on their way through a pipe or a FIFO.
+#[derive(Default)]
+pub struct Pipe {
     bytes: RefCell<VecDeque<u8>>,
     capacity: Cell<usize>,
-    has_reader: Cell<bool>,
-    has_writer: Cell<bool>,
-    reading: Rc<Readiness>,
-    writing: Rc<Readiness>,
+    ends: RefCell<Vec<End>>,
+    /// How often it has been opened for reading, and for writing.
+    openings: [Cell<u64>; 2],
+    /// Has an edge at each opening.
+    arrivals: Readiness,
+}
+
+#[derive(Clone)]
+struct End {
+    reads: bool,
+    writes: bool,
+    /// A reader hears of no hang-up until a writer has come after so many others.
+    writers_before: u64,
+    readiness: Rc<Readiness>,
 }
 
 impl Pipe {
+    /// `open`, of a FIFO. It waits for the other end.
+    pub fn open_by_name(self: &Rc<Self>, flags: c_int) -> Result<RawFd> {
+        let (wait, mode) = (Status::opened_with(flags).wait(), flags & libc::O_ACCMODE);
+        let (has_partner, partners) = match mode {
+            libc::O_RDONLY => (self.has_writer(), &self.openings[1]),
+            _ => (self.has_reader() || mode == libc::O_RDWR, &self.openings[0]),
+        };
+        if !has_partner && mode == libc::O_WRONLY && wait == Wait::Never {
+            return Err(Errno(libc::ENXIO));
+        }
+        let (before, fd) = (partners.get(), self.open(flags));
+        announce(&self.arrivals, Ready::IN, Ready::IN);
+        if !has_partner && wait != Wait::Never {
+            let has_come = || (partners.get() > before).then_some(()).ok_or(Errno::AGAIN);
+            let came = self.arrivals.retry("the other end of a FIFO", Ready::IN, wait, has_come);
+            came.inspect_err(|_| _ = fd::close(fd))?;
+        }
+        Ok(fd)
+    }
+
+    /// Whether any end is. If none is, it holds nothing.
+    pub fn is_open(&self) -> bool {
+        !self.ends.borrow().is_empty()
+    }
+
+    fn open(self: &Rc<Self>, flags: c_int) -> RawFd {
+        if !self.is_open() {
+            self.capacity.set(DEFAULT_CAPACITY);
+        }
+        let mode = flags & libc::O_ACCMODE;
+        let (reads, writes) = (mode != libc::O_WRONLY, mode != libc::O_RDONLY);
+        let writers_before = if self.has_writer() { 0 } else { self.openings[1].get() };
+        self.openings[0].update(|count| count + u64::from(reads));
+        self.openings[1].update(|count| count + u64::from(writes));
+        let mut end = End { reads, writes, writers_before, readiness: Rc::default() };
+        end.readiness = Readiness::new(self.level(&end) - Ready::HUP - Ready::ERR).into();
+        self.ends.borrow_mut().push(end.clone());
+        self.changed(Ready::NONE);
+        fd::open(Rc::new(PipeEnd { pipe: self.clone(), readiness: end.readiness }), flags)
+    }
+
+    fn has_reader(&self) -> bool {
+        self.ends.borrow().iter().any(|end| end.reads)
+    }
+
+    fn has_writer(&self) -> bool {
+        self.ends.borrow().iter().any(|end| end.writes)
+    }
+
     fn len(&self) -> usize {
         self.bytes.borrow().len()
     }
@@ -49,20 +102,22 @@ impl Pipe {
         self.capacity.get() - self.len()
     }
 
+    fn level(&self, end: &End) -> Ready {
+        let is_left = !self.has_writer() && self.openings[1].get() > end.writers_before;
+        let reading = Ready::IN.when(self.len() > 0) | Ready::HUP.when(is_left);
+        let writing =
+            Ready::OUT.when(self.room() >= libc::PIPE_BUF) | Ready::ERR.when(!self.has_reader());
+        reading.when(end.reads) | writing.when(end.writes)
+    }
+
     fn changed(&self, renewed: Ready) {
-        if self.has_reader.get() {
-            let level = Ready::IN.when(self.len() > 0) | Ready::HUP.when(!self.has_writer.get());
-            announce(&self.reading, level, renewed);
-        }
-        if self.has_writer.get() {
-            let has_room = self.room() >= libc::PIPE_BUF;
-            let level = Ready::OUT.when(has_room) | Ready::ERR.when(!self.has_reader.get());
-            announce(&self.writing, level, renewed);
-        }
+        crate::with(|_| {
+            self.ends.borrow().iter().for_each(|end| end.readiness.set(self.level(end), renewed));
+        });
     }
 
     fn take(&self, into: &mut Sink<'_, '_>) -> Result<usize> {
-        if into.room() > 0 && self.len() == 0 && self.has_writer.get() {
+        if into.room() > 0 && self.len() == 0 && self.has_writer() {
             return Err(Errno::AGAIN);
         }
         let mut bytes = self.bytes.borrow_mut();
@@ -75,7 +130,7 @@ impl Pipe {
 
     /// Appends what fits of `buffers`, after their first `skip` bytes.
     fn put(&self, buffers: &[IoSlice<'_>], skip: usize, total: usize) -> Result<usize> {
-        if !self.has_reader.get() {
+        if !self.has_reader() {
             return Err(Errno(libc::EPIPE));
         }
         let count = self.room().min(total - skip);
@@ -103,15 +158,10 @@ impl Pipe {
     }
 }
 
-enum Side {
-    Reading,
-    Writing,
-}
-
 /// The description behind either descriptor of a pipe.
 pub struct PipeEnd {
     pipe: Rc<Pipe>,
-    side: Side,
+    readiness: Rc<Readiness>,
 }
 
 impl PipeEnd {
@@ -128,7 +178,7 @@ impl Description for PipeEnd {
 
     fn read(&self, into: &mut Sink<'_, '_>, status: Status) -> Result<usize> {
         let take = || self.pipe.take(into);
-        self.pipe.reading.retry("a read of a pipe", Ready::IN, status.wait(), take)
+        self.readiness.retry("a read of a pipe", Ready::IN, status.wait(), take)
     }
 
     fn write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
@@ -136,7 +186,7 @@ impl Description for PipeEnd {
         let mut written = 0;
         while written < total {
             let put = || self.pipe.put(buffers, written, total);
-            match self.pipe.writing.retry("a write to a pipe", Ready::OUT, status.wait(), put) {
+            match self.readiness.retry("a write to a pipe", Ready::OUT, status.wait(), put) {
                 Ok(count) => written += count,
                 Err(errno) if written == 0 => return Err(errno),
                 Err(_) => break,
@@ -146,10 +196,7 @@ impl Description for PipeEnd {
     }
 
     fn readiness(&self) -> Option<&Rc<Readiness>> {
-        Some(match self.side {
-            Side::Reading => &self.pipe.reading,
-            Side::Writing => &self.pipe.writing,
-        })
+        Some(&self.readiness)
     }
 
     fn bytes_to_read(&self) -> Result<usize> {
@@ -157,10 +204,7 @@ impl Description for PipeEnd {
     }
 
     fn close(&self, _: Closing) {
-        match self.side {
-            Side::Reading => self.pipe.has_reader.set(false),
-            Side::Writing => self.pipe.has_writer.set(false),
-        }
+        self.pipe.ends.borrow_mut().retain(|end| !Rc::ptr_eq(&end.readiness, &self.readiness));
         self.pipe.changed(Ready::NONE);
     }
 }

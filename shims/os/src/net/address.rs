@@ -3,10 +3,12 @@
 //! Inside the model an IPv4 address is always [`IpAddr::V4`]. It is mapped into IPv6 only when an
 //! IPv6 socket shows it to its user.
 
+use std::cell::Cell;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
 use crate::fd::{Errno, Result};
+use crate::fs::FileId;
 
 /// An address family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,12 +33,12 @@ pub enum Address {
 }
 
 /// The name of a Unix socket.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum UnixName {
     /// It has none.
     Unnamed,
-    /// A path.
-    Path(PathBuf),
+    /// A path, and the file there once it has been looked up.
+    Path(PathBuf, Cell<Option<FileId>>),
     /// A name in the abstract namespace, without its leading NUL.
     Abstract(Vec<u8>),
 }

@@ -42,7 +42,6 @@ pub use names::{LookupError, NameChange};
 pub use options::{Name as OptionName, Value as OptionValue};
 pub use protocol::{Arrival, Kind, Outgoing, Received};
 pub use socket::{Flags, Socket};
-pub use unix::{is_socket_file, remove_socket_file};
 
 use control::Waiters;
 use names::Names;

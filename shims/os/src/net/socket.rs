@@ -8,12 +8,13 @@ use std::rc::Rc;
 use libc::{SOL_SOCKET, c_int};
 use sim_kernel::{cpu, process};
 
-use super::address::{Address, Family};
+use super::address::{Address, Family, UnixName};
 use super::buffers::{Sink, Source};
 use super::options::{self, Name, Value};
 use super::protocol::{Common, Handle, Kind, Outgoing, Protocol, Received};
 use super::{Net, tcp, udp, unix, visit};
 use crate::fd::{self, Closing, Description, Errno, Readiness, Ready, Result, Status, Wait};
+use crate::fs;
 
 /// `net.core.somaxconn`.
 const LONGEST_BACKLOG: usize = 4096;
@@ -89,13 +90,8 @@ impl Socket {
 
     /// `bind`.
     pub fn bind(&self, address: &Address) -> Result<()> {
-        let file = self.look_for_file(address);
-        self.call(|protocol, net| {
-            if let Some(file) = file {
-                unix::check_bind(file)?;
-            }
-            protocol.bind(net, address)
-        })
+        self.look_up(address, fs::bind_socket)?;
+        self.call(|protocol, net| protocol.bind(net, address))
     }
 
     /// `listen`.
@@ -117,6 +113,7 @@ impl Socket {
 
     /// `connect`.
     pub fn connect(&self, address: &Address, status: Status) -> Result<()> {
+        self.look_up(address, fs::find_socket)?;
         let wait = self.wait(status.nonblocking(), options::SEND_TIMEOUT);
         // If the wait runs out, the answer is that of the first attempt.
         let mut unfinished = None;
@@ -129,20 +126,19 @@ impl Socket {
         };
         match self.readiness.retry("connect", Ready::OUT, wait, attempt) {
             Err(Errno::AGAIN) => Err(unfinished.unwrap_or(Errno::AGAIN)),
-            outcome => outcome.map_err(|errno| self.explain(errno, Some(address))),
+            outcome => outcome,
         }
     }
 
     /// `sendmsg`.
     pub fn send(&self, buffers: &[IoSlice<'_>], message: &Outgoing, flags: Flags) -> Result<usize> {
+        message.to.iter().try_for_each(|to| self.look_up(to, fs::find_socket))?;
         let data = Source::new(buffers);
         let outcome = match self.wait(flags.nonblocking, options::SEND_TIMEOUT) {
             Wait::Never => self.send_once(data, message),
             wait => self.send_all(data, message, wait),
         };
-        outcome
-            .inspect(|&sent| account_for(data.take(sent)))
-            .map_err(|e| self.explain(e, message.to.as_ref()))
+        outcome.inspect(|&sent| account_for(data.take(sent)))
     }
 
     fn send_once(&self, data: Source<'_>, message: &Outgoing) -> Result<usize> {
@@ -302,18 +298,12 @@ impl Socket {
         timeout.map_or(Wait::Never, Wait::at_most)
     }
 
-    /// What the file system has at a Unix socket's path. Asking may block, so no visit can.
-    fn look_for_file(&self, address: &Address) -> Option<unix::File> {
-        (self.family == Family::Unix).then(|| unix::look_for_file(address)).flatten()
-    }
-
-    /// Something that is not a socket may be at a path where no socket was found.
-    fn explain(&self, errno: Errno, address: Option<&Address>) -> Errno {
-        let file = || address.and_then(|address| self.look_for_file(address));
-        if errno == Errno(libc::ENOENT) && file() == Some(unix::File::Present) {
-            return Errno(libc::ECONNREFUSED);
+    /// Finds the file of a Unix socket's path. That may block, so no visit can do it.
+    fn look_up(&self, address: &Address, how: fn(&[u8]) -> Result<fs::FileId>) -> Result<()> {
+        if let (Family::Unix, Address::Unix(UnixName::Path(path, file))) = (self.family, address) {
+            file.set(Some(how(path.as_os_str().as_encoded_bytes())?));
         }
-        errno
+        Ok(())
     }
 
     /// With `SO_LINGER`, closing waits for the peer to acknowledge everything.

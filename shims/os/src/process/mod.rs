@@ -104,6 +104,7 @@ impl Process {
             all.living.borrow_mut().remove(&self.pid);
             all.by_host.borrow_mut()[self.host.index()].living.retain(|&pid| pid != self.pid);
             os.futexes.process_ended(self.pid);
+            os.files.mappings.process_ended(self.pid);
             self.descriptors.process_ended(self.pid, how);
             self.signals.process_ended();
             self.fs.take();

@@ -11,20 +11,30 @@ use super::caller::{Caller, Outcome, Stop, Word, only, real, unsupported};
 use super::fs::with_file;
 use super::signal;
 use crate::errno::{Errno, Result};
-use crate::fd::{self, Status};
+use crate::fd::{self, OpenFile, Status};
 use crate::fs::File;
 use crate::ipc::PipeEnd;
 use crate::memory::{Ptr, Span};
 use crate::net::Socket;
 
 pub fn read(c: Caller<'_>, fd: RawFd, buffer: Ptr<u8>, length: usize) -> Outcome {
-    let file = c.file(fd)?;
-    c.fill(&[buffer.span(length)], |sink| file.read(sink))
+    read_spans(c, &*c.file(fd)?, &[buffer.span(length)])
 }
 
 pub fn readv(c: Caller<'_>, fd: RawFd, spans: Ptr<Span>, count: usize) -> Outcome {
-    let file = c.file(fd)?;
-    c.fill(&c.spans(spans, count)?, |sink| file.read(sink))
+    read_spans(c, &*c.file(fd)?, &c.spans(spans, count)?)
+}
+
+#[inline]
+fn read_spans(c: Caller<'_>, file: &OpenFile, spans: &[Span]) -> Outcome {
+    check_alignment(file, spans, file.status() - Status::APPEND)?;
+    c.fill(spans, |sink| file.read(sink))
+}
+
+#[inline]
+fn check_alignment(open: &OpenFile, spans: &[Span], status: Status) -> Result<()> {
+    let file = (status.bits() & libc::O_DIRECT != 0).then(|| open.downcast::<File>()).flatten();
+    file.map_or(Ok(()), |file| file.check_alignment(spans, None, status))
 }
 
 pub fn write(c: Caller<'_>, fd: RawFd, buffer: Ptr<u8>, length: usize) -> Outcome {
@@ -42,8 +52,9 @@ where
     if c.is_linked && matches!(fd, libc::STDOUT_FILENO | libc::STDERR_FILENO) && trace::is_on() {
         return c.drain(spans()?.as_ref(), |slices| print(fd, slices));
     }
-    let file = c.file(fd)?;
-    c.drain(spans()?.as_ref(), |slices| file.write(slices))
+    let (file, spans) = (c.file(fd)?, spans()?);
+    check_alignment(&file, spans.as_ref(), file.status())?;
+    c.drain(spans.as_ref(), |slices| file.write(slices))
 }
 
 /// Writes to a real standard stream, and copies what it took to the timeline.
@@ -93,7 +104,13 @@ pub fn dup3(c: Caller<'_>, fd: RawFd, target: RawFd, flags: c_int) -> Outcome<Ra
         flags if c.serves(fd) && (c.serves(target) || !c.is_linked) => {
             fd::duplicate_onto(fd, target, flags != 0)
         }
-        _ => Err(unsupported("dup2 between a simulated descriptor and a real one")),
+        flags => (fd::get(fd).ok())
+            .and_then(|open| {
+                open.downcast::<File>()?.duplicate_really(target, flags, open.status())
+            })
+            .unwrap_or_else(|| {
+                Err(unsupported("dup2 between a simulated descriptor and a real one"))
+            }),
     }?)
 }
 

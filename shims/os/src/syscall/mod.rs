@@ -22,7 +22,7 @@ use libc::c_long;
 use sim_kernel::cpu;
 
 pub use caller::{Caller, Detours, Outcome, Stop, Word, real_file_type, unsupported};
-pub use fs::{Lookup, not_on_a_disk, with_file};
+pub use fs::{Lookup, are_paths_served, with_file};
 pub use net::address::{decode as decode_address, encode as encode_address};
 pub use table::{Refusal, Rule, name, rule};
 

@@ -3,7 +3,7 @@
 use libc::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, c_int, c_long};
 
 use super::caller::{Answer, Caller, Outcome, Word};
-use super::fs::{attributes, data, names, open, stat};
+use super::fs::{attributes, data, inotify, memory, names, open, stat};
 use super::net::{options, transfer};
 use super::{futex, io, ipc, machine, net, poll, process, signal, time, timers};
 
@@ -209,8 +209,15 @@ table! {
         SYS_openat => open::openat[a, b, c, d],
         SYS_umask => open::umask[a],
         SYS_getdents64 => open::getdents64[a, b, c],
-        SYS_inotify_add_watch => open::inotify_add_watch[b],
-        SYS_mmap => data::mmap[d, e],
+        SYS_inotify_init1 => inotify::init[a],
+        SYS_inotify_add_watch => inotify::add_watch[a, b, c],
+        SYS_inotify_rm_watch => inotify::remove_watch[a, b],
+        SYS_mmap => memory::mmap[a, b, c, d, e, f],
+        SYS_munmap => memory::munmap[a, b],
+        SYS_mremap => memory::mremap[a, b, c, d, e],
+        SYS_mprotect => memory::mprotect[a, b, c],
+        SYS_msync => memory::msync[a, b, c],
+        SYS_memfd_create => memory::memfd_create[b],
         SYS_pread64 => data::pread[a, b, c, d],
         SYS_preadv => data::preadv[a, b, c, d],
         SYS_preadv2 => data::preadv2[a, b, c, d],
@@ -257,12 +264,12 @@ table! {
         SYS_fgetxattr | SYS_flistxattr | SYS_fremovexattr | SYS_fsetxattr => attributes::fxattr[a],
     }
     passed {
-        SYS_brk SYS_munmap SYS_mremap SYS_mprotect SYS_madvise SYS_msync SYS_mincore SYS_mseal
+        SYS_brk SYS_madvise SYS_mincore SYS_mseal
         SYS_mlock SYS_mlock2 SYS_munlock SYS_mlockall SYS_munlockall SYS_membarrier
         SYS_mbind SYS_get_mempolicy SYS_set_mempolicy SYS_set_mempolicy_home_node
-        SYS_pkey_alloc SYS_pkey_free SYS_pkey_mprotect SYS_memfd_create
+        SYS_pkey_alloc SYS_pkey_free SYS_pkey_mprotect
         SYS_set_tid_address SYS_set_robust_list SYS_get_robust_list SYS_rseq SYS_prctl
-        SYS_rt_sigreturn SYS_restart_syscall SYS_personality SYS_inotify_init1 SYS_inotify_rm_watch
+        SYS_rt_sigreturn SYS_restart_syscall SYS_personality
         SYS_getuid SYS_geteuid SYS_getresuid SYS_getgid SYS_getegid SYS_getresgid SYS_getgroups
         SYS_capget SYS_sysinfo SYS_getpriority SYS_setpriority SYS_ioprio_get
         SYS_ioprio_set SYS_sched_getparam SYS_sched_getscheduler SYS_sched_getattr
@@ -317,6 +324,7 @@ table! {
         SYS_pause => signal::pause[],
         SYS_open => open::openat[AT_FDCWD, a, b, c],
         SYS_creat => open::openat[AT_FDCWD, a, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC, b],
+        SYS_inotify_init => inotify::init[NONE],
         SYS_sync_file_range => data::sync_file_range[a, b, c],
         SYS_mkdir => names::mkdirat[AT_FDCWD, a, b],
         SYS_mknod => names::mknodat[AT_FDCWD, a, b],
@@ -337,7 +345,7 @@ table! {
         SYS_futimesat => attributes::futimesat[a, b, c],
     }
     passed {
-        SYS_arch_prctl SYS_set_thread_area SYS_get_thread_area SYS_modify_ldt SYS_inotify_init
+        SYS_arch_prctl SYS_set_thread_area SYS_get_thread_area SYS_modify_ldt
     }
     Absent { SYS_getdents SYS_utime SYS_ustat SYS_sysfs SYS_uselib }
     Forbidden { SYS_iopl SYS_ioperm }

@@ -1,33 +1,18 @@
 //! The calls that C code makes and std does not. Each case runs on the real file system as well.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int};
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
 use std::ptr;
 
 use libc::AT_FDCWD;
-use sim_disk_tests::on;
-
-fn on_both(case: fn(&Path)) {
-    let folder = tempfile::tempdir().unwrap();
-    let root = folder.path().to_owned();
-    let run = || async { on(&sim::host("db").disk(&root).start(), move || case(&root)).await };
-    sim::Builder::new().run(run).unwrap_or_else(|failure| panic!("{failure}"));
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
-    case(folder.path());
-}
-
-fn c(path: impl AsRef<Path>) -> CString {
-    CString::new(path.as_ref().as_os_str().as_bytes()).unwrap()
-}
+use sim_disk_tests::{c, everywhere, on};
 
 #[test]
 fn stdio_streams() {
     // SAFETY: the strings are C strings, and each stream is used while it is open.
-    on_both(|root| unsafe {
+    everywhere(|root| unsafe {
         let path = c(root.join("f"));
         assert!(libc::fopen(path.as_ptr(), c"r".as_ptr()).is_null());
         for mode in [c"wx", c"ab"] {
@@ -51,7 +36,7 @@ fn stdio_streams() {
 #[test]
 fn temporary_names() {
     // SAFETY: the templates are C strings that may be changed.
-    on_both(|root| unsafe {
+    everywhere(|root| unsafe {
         let template = |name| c(root.join(name)).into_bytes_with_nul();
         assert_eq!(libc::close(libc::mkstemps(template("fXXXXXX.log").as_mut_ptr().cast(), 4)), 0);
         assert!(!libc::mkdtemp(template("dXXXXXX").as_mut_ptr().cast()).is_null());
@@ -78,7 +63,7 @@ fn directory_streams() {
         ) -> c_int;
     }
     // SAFETY: the stream is used while it is open, and the entries while they are current.
-    on_both(|root| unsafe {
+    everywhere(|root| unsafe {
         let name = |entry: *mut libc::dirent| {
             CStr::from_ptr((&raw const (*entry).d_name).cast()).to_owned()
         };
@@ -103,7 +88,7 @@ fn directory_streams() {
 #[test]
 fn system_calls_by_number() {
     // SAFETY: each call gets the arguments that it requires.
-    on_both(|root| unsafe {
+    everywhere(|root| unsafe {
         let [a, b] = ["a", "b"].map(|name| c(root.join(name)));
         let fd = libc::syscall(
             libc::SYS_openat,
@@ -136,7 +121,7 @@ fn system_calls_by_number() {
 #[test]
 fn holes_and_copies_between_offsets() {
     // SAFETY: the pointers are to offsets.
-    on_both(|root| unsafe {
+    everywhere(|root| unsafe {
         let [from, to] = ["a", "b"].map(|name| File::create_new(root.join(name)).unwrap());
         from.write_all_at(b"hello", 1 << 20).unwrap();
         let seek = |offset, whence| libc::lseek(from.as_raw_fd(), offset, whence);
@@ -160,7 +145,7 @@ fn holes_and_copies_between_offsets() {
 #[test]
 fn a_nameless_file_can_be_given_a_name() {
     // SAFETY: the paths are C strings.
-    on_both(|root| unsafe {
+    everywhere(|root| unsafe {
         let fd = libc::open(c(root).as_ptr(), libc::O_TMPFILE | libc::O_WRONLY, 0o600);
         assert_eq!(libc::write(fd, c"x".as_ptr().cast(), 1), 1);
         let (from, to) = (c(format!("/proc/self/fd/{fd}")), c(root.join("f")));
@@ -185,5 +170,68 @@ fn statvfs_shows_the_capacity() {
             [space.f_blocks, space.f_bavail].map(|blocks| blocks * space.f_frsize)
         });
         assert_eq!(space.await, [1 << 20, (1 << 20) - 4096]);
+    });
+}
+
+#[test]
+fn a_stream_can_be_reopened() {
+    // SAFETY: the strings are C strings, and the stream is used while it is open.
+    everywhere(|root| unsafe {
+        let [a, b] = ["a", "b"].map(|name| c(root.join(name)));
+        let stream = libc::fopen(a.as_ptr(), c"w".as_ptr());
+        for (path, mode) in [(&b, c"w"), (&a, c"a"), (&a, c"r")] {
+            libc::fputs(mode.as_ptr(), stream);
+            assert_eq!(libc::freopen(path.as_ptr(), mode.as_ptr(), stream), stream);
+        }
+        let read = [(); 3].map(|()| libc::fgetc(stream));
+        libc::fclose(stream);
+        (read, fs::read(root.join("b")).unwrap())
+    });
+}
+
+#[test]
+fn walks_of_a_tree() {
+    type Visit = extern "C" fn(*const c_char, *const libc::stat, c_int, &[c_int; 2]) -> c_int;
+    unsafe extern "C" {
+        fn nftw(path: *const c_char, visit: Visit, descriptors: c_int, flags: c_int) -> c_int;
+    }
+    extern "C" fn remove(
+        path: *const c_char,
+        _: *const libc::stat,
+        _: c_int,
+        at: &[c_int; 2],
+    ) -> c_int {
+        // SAFETY: the path is a C string.
+        if at[1] == 0 { 0 } else { unsafe { libc::remove(path) } }
+    }
+    const PHYSICAL_AND_DEPTH_FIRST: c_int = 1 | 8;
+    // SAFETY: the paths are C strings, and a `glob_t` is made of integers and pointers.
+    everywhere(|root| unsafe {
+        fs::create_dir_all(root.join("d/e")).unwrap();
+        ["d/1.log", "d/2.log", "d/e/3.log"]
+            .iter()
+            .for_each(|it| fs::write(root.join(it), "").unwrap());
+        std::os::unix::fs::symlink("nowhere", root.join("link")).unwrap();
+        let mut found: libc::glob_t = std::mem::zeroed();
+        assert_eq!(libc::glob(c(root.join("*/*.log")).as_ptr(), 0, None, &mut found), 0);
+        let count = found.gl_pathc;
+        libc::globfree(&mut found);
+        (
+            count,
+            nftw(c(root).as_ptr(), remove, 8, PHYSICAL_AND_DEPTH_FIRST),
+            fs::read_dir(root).unwrap().count(),
+        )
+    });
+}
+
+#[test]
+fn a_library_that_was_just_written_can_be_loaded() {
+    // SAFETY: the strings are C strings, and the library is one that does nothing when loaded.
+    everywhere(|root| unsafe {
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let library = maps.split_whitespace().find(|word| word.contains("/libgcc_s")).unwrap();
+        fs::copy(library, root.join("plugin.so")).unwrap();
+        let plugin = libc::dlopen(c(root.join("plugin.so")).as_ptr(), libc::RTLD_NOW);
+        assert!(!plugin.is_null() && libc::dlclose(plugin) == 0);
     });
 }

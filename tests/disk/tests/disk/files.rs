@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{Read, Write};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::time::Duration;
@@ -142,21 +141,4 @@ fn a_unix_socket_on_the_disk_is_a_file_until_it_is_removed() {
         fs::remove_file("/data/socket").unwrap();
         UnixListener::bind("/data/socket").unwrap();
     });
-}
-
-#[test]
-fn mmap_fails_the_run_by_name() {
-    let run = Builder::new().run(|| async {
-        on(&sim::host("db").disk("/data").start(), || {
-            let file = File::create_new("/data/f").unwrap();
-            let (anywhere, fd) = (std::ptr::null_mut(), file.as_raw_fd());
-            // SAFETY: it replaces no mapping.
-            let map =
-                unsafe { libc::mmap(anywhere, 4096, libc::PROT_READ, libc::MAP_SHARED, fd, 0) };
-            assert_eq!(map, libc::MAP_FAILED);
-        })
-        .await;
-    });
-    let report = run.unwrap_err().to_string();
-    assert!(report.contains("`mmap` is not supported on a simulated disk"), "{report}");
 }

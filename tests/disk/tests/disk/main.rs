@@ -1,4 +1,4 @@
-//! The simulated disk, through the calls that programs make.
+//! Hosts' files and disks, through the calls that programs make.
 
 mod c_library;
 mod durability;
@@ -6,6 +6,13 @@ mod engines;
 mod faults;
 mod files;
 mod folders;
+mod inotify;
+mod layer;
 mod like_linux;
+mod losses;
+mod mappings;
+mod name_space;
+mod own_files;
 mod paths;
+mod real_files;
 mod timing;

@@ -124,7 +124,7 @@ fn the_directories_above_a_mount_need_not_exist() {
         fs::create_dir_all(file.parent().unwrap()).unwrap();
         fs::write(&file, "x").unwrap();
         assert_eq!(file.canonicalize().unwrap(), file);
-        assert!(!root.join("not").exists());
+        assert!(!sim_kernel::outside(|| root.join("not").exists()));
     });
 }
 

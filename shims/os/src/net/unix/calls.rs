@@ -157,7 +157,7 @@ pub fn find(net: &Net, id: UnixId, address: &Address) -> Result<UnixId> {
     let found = net.unix.namespace.find(host, name)?;
     match net.unix.all.get(found) {
         Some(other) if other.common.kind == kind => Ok(found),
-        Some(_) if matches!(name, UnixName::Path(_)) => Err(Errno(libc::EPROTOTYPE)),
+        Some(_) if matches!(name, UnixName::Path(..)) => Err(Errno(libc::EPROTOTYPE)),
         _ => Err(REFUSED),
     }
 }

@@ -9,8 +9,6 @@ use std::collections::VecDeque;
 use sim_kernel::HostId;
 use sim_kernel::slab::{Key, Slab};
 
-pub use namespace::{File, check_bind, is_socket_file, look_for_file, remove_socket_file};
-
 use super::Net;
 use super::address::{Family, UnixName};
 use super::options;

@@ -6,15 +6,12 @@ use libc::{AT_FDCWD, EINVAL, EOPNOTSUPP, c_int, gid_t, mode_t, timespec, uid_t};
 
 use super::Lookup;
 use crate::errno::{Errno, Result};
-use crate::fs::{NewTime, Node, Timestamp};
+use crate::fs::{Change, NewTime, Node, Timestamp};
 use crate::memory::Ptr;
 use crate::syscall::caller::{Caller, Outcome, Word};
 
 pub fn fchmodat(c: Caller<'_>, at: RawFd, path: Word, mode: mode_t, flags: c_int) -> Outcome<()> {
-    if c.socket_file(at, path).is_none() {
-        c.entry(at, path, Lookup::at(flags))?.node()?.set_permissions(mode)?;
-    }
-    Ok(())
+    Ok(c.entry(at, path, Lookup::at(flags))?.node()?.apply(&Change::Permissions(mode))?)
 }
 
 pub fn fchownat(
@@ -25,18 +22,15 @@ pub fn fchownat(
     group: gid_t,
     flags: c_int,
 ) -> Outcome<()> {
-    if c.socket_file(at, path).is_none() {
-        c.entry(at, path, Lookup::at(flags))?.node()?.set_owner(user, group)?;
-    }
-    Ok(())
+    Ok(c.entry(at, path, Lookup::at(flags))?.node()?.apply(&owner(user, group))?)
 }
 
 pub fn fchmod(c: Caller<'_>, fd: RawFd, mode: mode_t) -> Outcome<()> {
-    c.on_file(fd, EINVAL, |file, _| file.node().set_permissions(mode))
+    c.on_file(fd, EINVAL, |file, _| file.node().apply(&Change::Permissions(mode)))
 }
 
 pub fn fchown(c: Caller<'_>, fd: RawFd, user: uid_t, group: gid_t) -> Outcome<()> {
-    c.on_file(fd, EINVAL, |file, _| file.node().set_owner(user, group))
+    c.on_file(fd, EINVAL, |file, _| file.node().apply(&owner(user, group)))
 }
 
 pub fn utimensat(
@@ -61,11 +55,17 @@ pub fn futimesat(
 
 /// Any call on the extended attributes of a path.
 pub fn xattr(c: Caller<'_>, path: Word, flags: c_int) -> Outcome {
-    Ok(c.entry(AT_FDCWD, path, Lookup::at(flags))?.node().and(Err(Errno(EOPNOTSUPP)))?)
+    c.simulated_node(AT_FDCWD, path, Lookup::at(flags)).and(Err(Errno(EOPNOTSUPP).into()))
 }
 
 pub fn fxattr(c: Caller<'_>, fd: RawFd) -> Outcome {
     c.on_file(fd, EOPNOTSUPP, |_, _| Err(Errno(EOPNOTSUPP)))
+}
+
+/// -1 leaves an id as it is.
+fn owner(user: uid_t, group: gid_t) -> Change {
+    let [user, group] = [user, group].map(|id| (id != uid_t::MAX).then_some(id));
+    Change::Owner(user, group)
 }
 
 /// The times of access and of modification, or none for the present.
@@ -87,5 +87,5 @@ fn set_times(node: &Node, times: Times) -> Result<()> {
         }
         Some(_) => Err(Errno::INVAL),
     };
-    node.set_times(new(0)?, new(1)?)
+    node.apply(&Change::Times([new(0)?, new(1)?]))
 }

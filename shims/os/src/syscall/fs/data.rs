@@ -5,12 +5,12 @@ use std::os::fd::RawFd;
 
 use libc::{AT_FDCWD, EINVAL, ENODEV, ESPIPE, c_int, off_t};
 
-use super::{not_on_a_disk, with_file};
+use super::with_file;
 use crate::errno::{Errno, Result};
 use crate::fd::{Status, Wait};
-use crate::fs::{self, Allocation, Follow, LockKind};
+use crate::fs::{self, Allocation, Change, Follow, LockKind};
 use crate::memory::{Ptr, Span};
-use crate::syscall::caller::{Caller, Outcome, Stop, Word, only};
+use crate::syscall::caller::{Caller, Outcome, Word, only};
 use crate::syscall::io;
 
 /// The most that one `copy_file_range` moves.
@@ -29,7 +29,12 @@ pub fn preadv2(c: Caller<'_>, fd: RawFd, spans: Ptr<Span>, count: usize, at: off
 }
 
 fn read_at(c: Caller<'_>, fd: RawFd, spans: &[Span], at: u64) -> Outcome {
-    c.fill(spans, |sink| with_file(fd, ESPIPE, |file, _| file.read_at(sink, Some(at))))
+    c.fill(spans, |sink| {
+        with_file(fd, ESPIPE, |file, status| {
+            file.check_alignment(spans, Some(at), status - Status::APPEND)?;
+            file.read_at(sink, Some(at))
+        })
+    })
 }
 
 pub fn pwrite(c: Caller<'_>, fd: RawFd, buffer: Ptr<u8>, length: usize, at: off_t) -> Outcome {
@@ -61,7 +66,10 @@ fn write_at(c: Caller<'_>, fd: RawFd, spans: &[Span], at: Option<u64>, flags: c_
     extra.set(Status::DSYNC, flags & (libc::RWF_DSYNC | libc::RWF_SYNC) != 0);
     extra.set(Status::APPEND, flags & libc::RWF_APPEND != 0);
     c.drain(spans, |slices| {
-        with_file(fd, ESPIPE, |file, status| file.write_at(slices, at, status | extra))
+        with_file(fd, ESPIPE, |file, status| {
+            file.check_alignment(spans, at, status | extra)?;
+            file.write_at(slices, at, status | extra)
+        })
     })
 }
 
@@ -101,11 +109,6 @@ pub fn copy_file_range(
     Ok(copied)
 }
 
-pub fn mmap(c: Caller<'_>, flags: c_int, fd: RawFd) -> Outcome {
-    let is_of_a_disk = flags & libc::MAP_ANONYMOUS == 0 && c.serves(fd);
-    Err(if is_of_a_disk { not_on_a_disk("mmap").into() } else { Stop::PASS })
-}
-
 pub fn lseek(c: Caller<'_>, fd: RawFd, offset: off_t, whence: c_int) -> Outcome<u64> {
     c.on_file(fd, ESPIPE, |file, _| file.seek(offset, whence))
 }
@@ -113,7 +116,7 @@ pub fn lseek(c: Caller<'_>, fd: RawFd, offset: off_t, whence: c_int) -> Outcome<
 pub fn truncate(c: Caller<'_>, path: Word, size: off_t) -> Outcome<()> {
     // Linux refuses a negative size before it looks at the path.
     let size = unsigned(size)?;
-    Ok(c.entry(AT_FDCWD, path, Follow::Always)?.node()?.resize(size)?)
+    Ok(c.entry(AT_FDCWD, path, Follow::Always)?.node()?.apply(&Change::Size(size))?)
 }
 
 pub fn ftruncate(c: Caller<'_>, fd: RawFd, size: off_t) -> Outcome<()> {
@@ -154,7 +157,7 @@ pub fn sync(_: Caller<'_>) -> Outcome<()> {
 }
 
 pub fn syncfs(c: Caller<'_>, fd: RawFd) -> Outcome<()> {
-    c.on_file(fd, EINVAL, |file, _| file.node().sync_disk())
+    c.on_file(fd, EINVAL, |file, _| file.node().sync_file_system())
 }
 
 /// It flushes neither metadata nor the drive's cache, so it makes nothing safe.

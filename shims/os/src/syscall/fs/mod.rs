@@ -1,22 +1,32 @@
-//! Files and directories. A path that does not lead onto a disk is the real kernel's.
+//! Files and directories.
 
 pub(super) mod attributes;
 pub(super) mod data;
+pub(super) mod inotify;
+pub(super) mod memory;
 pub(super) mod names;
 pub(super) mod open;
 pub(super) mod stat;
 
-use std::ffi::OsStr;
 use std::os::fd::RawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
 
 use libc::c_int;
+use sim_kernel::{HostId, ambient, host};
 
 use super::caller::{Caller, Outcome, Stop, Word};
 use crate::errno::{Errno, Result};
 use crate::fd::{self, Status};
-use crate::fs::{self, Entry, File, Follow, Node, Resolved};
+use crate::fs::{self, Entry, File, Follow, Node};
+
+/// Whether the simulation has a say in the caller's paths. The test of the ambient simulation
+/// shares its files and descriptors with real threads and processes.
+pub fn are_paths_served() -> bool {
+    !ambient::is_current() || !matches!(host::current(), HostId::TEST | HostId::SHARED)
+}
+
+fn served() -> Outcome<()> {
+    if are_paths_served() { Ok(()) } else { Err(Stop::PASS) }
+}
 
 /// How a path is looked up.
 #[derive(Clone, Copy)]
@@ -42,7 +52,7 @@ impl Lookup {
     }
 
     /// Where `path` leads from the directory `at`.
-    pub fn resolve(self, at: RawFd, path: &[u8]) -> Result<Resolved> {
+    pub fn resolve(self, at: RawFd, path: &[u8]) -> Result<Entry> {
         match path {
             [] if !self.may_be_empty => Err(Errno(libc::ENOENT)),
             _ => fs::resolve(at, path, self.follow),
@@ -51,22 +61,23 @@ impl Lookup {
 }
 
 impl Caller<'_> {
-    /// The place on a disk that `path` leads to, unless it is real.
+    /// The place that `path` leads to.
     fn entry(self, at: RawFd, path: Word, how: impl Into<Lookup>) -> Outcome<Entry> {
-        match how.into().resolve(at, &self.string(path)?)? {
-            Resolved::Disk(entry) => Ok(entry),
-            Resolved::Real(detour) => {
-                Err(Stop::Pass(detour.map(|detour| (path.position, detour)).into_iter().collect()))
-            }
+        served()?;
+        let (how, path) = (how.into(), self.string(path)?);
+        if how.may_be_empty && path.is_empty() && at != libc::AT_FDCWD && self.is_linked {
+            self.served(at)?;
         }
+        Ok(how.resolve(at, &path)?)
     }
 
-    /// The path, if a Unix socket is bound to it. The network keeps such names, on a disk or not.
-    fn socket_file(self, at: RawFd, path: Word) -> Option<PathBuf> {
-        let bytes = self.string(path).ok()?;
-        let path = Path::new(OsStr::from_bytes(&bytes));
-        let is_plain = at == libc::AT_FDCWD || path.is_absolute();
-        (is_plain && crate::net::is_socket_file(path)).then(|| path.to_owned())
+    /// What is at `path`. If that is a real file, a linked caller's call is passed on to it.
+    fn simulated_node(self, at: RawFd, path: Word, how: Lookup) -> Outcome<Node> {
+        let node = self.entry(at, path, how)?.node()?;
+        match node.detour().filter(|_| self.is_linked) {
+            Some(detour) => Err(Stop::Pass(vec![(path.position, detour)])),
+            None => Ok(node),
+        }
     }
 
     /// [`with_file`], unless `fd` is real.
@@ -98,10 +109,4 @@ pub fn with_file<T>(
     let file = open.downcast::<File>().ok_or(Errno(otherwise))?;
     let status = open.enter()?;
     if file.is_path_only() { Err(Errno::BADF) } else { call(file, status) }
-}
-
-/// Fails the run, naming `call`, and gives the error for its caller.
-pub fn not_on_a_disk(call: &str) -> Errno {
-    sim_kernel::fail(format!("`{call}` is not supported on a simulated disk"));
-    Errno(libc::ENOSYS)
 }

@@ -30,18 +30,15 @@ pub fn fstat(c: Caller<'_>, fd: RawFd, out: Ptr<Stat>) -> Outcome<()> {
 }
 
 pub fn statfs(c: Caller<'_>, path: Word, out: Ptr<StatFs>) -> Outcome<()> {
-    c.write(out, &to_statfs(c.entry(AT_FDCWD, path, Follow::Always)?.node()?.space()))
+    c.write(out, &to_statfs(c.entry(AT_FDCWD, path, Follow::Always)?.node()?.space()?))
 }
 
 pub fn fstatfs(c: Caller<'_>, fd: RawFd, out: Ptr<StatFs>) -> Outcome<()> {
-    c.write(out, &to_statfs(c.node(fd, EINVAL)?.space()))
+    c.write(out, &to_statfs(c.node(fd, EINVAL)?.space()?))
 }
 
 pub fn faccessat(c: Caller<'_>, at: RawFd, path: Word, wanted: c_int, flags: c_int) -> Outcome<()> {
-    if c.socket_file(at, path).is_some() {
-        return Ok(());
-    }
-    let found = c.entry(at, path, Lookup::at(flags))?.node()?.metadata()?;
+    let found = c.simulated_node(at, path, Lookup::at(flags))?.metadata()?;
     let runs = found.file_type == libc::S_IFDIR || found.attributes.permissions & 0o111 != 0;
     if wanted & libc::X_OK == 0 || runs { Ok(()) } else { Err(Errno(libc::EACCES).into()) }
 }
@@ -51,8 +48,6 @@ fn look_up(c: Caller<'_>, at: RawFd, path: Word, flags: c_int) -> Outcome<Metada
         Ok(describe(at)?)
     } else if path.value == 0 {
         Err(Stop::PASS)
-    } else if c.socket_file(at, path).is_some() {
-        Ok(special_file(libc::S_IFSOCK, 0))
     } else {
         Ok(c.entry(at, path, Lookup::at(flags))?.node()?.metadata()?)
     }
@@ -74,13 +69,20 @@ fn special_file(file_type: libc::mode_t, inode: u64) -> Metadata {
     Metadata { inode, file_type, links: 1, attributes, ..Metadata::default() }
 }
 
+/// A file that has not been given away belongs to whoever asks.
+fn owner(attributes: &Attributes) -> (libc::uid_t, libc::gid_t) {
+    // SAFETY: neither call has preconditions.
+    let (user, group) = sim_kernel::outside(|| unsafe { (libc::geteuid(), libc::getegid()) });
+    (attributes.user.unwrap_or(user), attributes.group.unwrap_or(group))
+}
+
 fn to_stat(metadata: &Metadata) -> Stat {
-    let Attributes { permissions, user, group, accessed, modified, changed, .. } =
-        metadata.attributes;
+    let Attributes { permissions, accessed, modified, changed, .. } = metadata.attributes;
     let mut out = Stat::zeroed();
     (out.st_dev, out.st_ino) = (metadata.device, metadata.inode);
     (out.st_mode, out.st_nlink) = (metadata.file_type | permissions, metadata.links as _);
-    (out.st_uid, out.st_gid) = (user, group);
+    (out.st_uid, out.st_gid) = owner(&metadata.attributes);
+    out.st_rdev = metadata.represents;
     (out.st_size, out.st_blocks) = (metadata.size as _, (metadata.allocated / BLOCK_BYTES) as _);
     out.st_blksize = PAGE_BYTES as _;
     (out.st_atime, out.st_atime_nsec) = (accessed.seconds, accessed.nanos.into());
@@ -97,7 +99,9 @@ fn to_statx(metadata: &Metadata) -> Statx {
     out.stx_dev_minor = libc::minor(metadata.device);
     (out.stx_ino, out.stx_nlink) = (metadata.inode, metadata.links);
     out.stx_mode = (metadata.file_type | attributes.permissions) as u16;
-    (out.stx_uid, out.stx_gid) = (attributes.user, attributes.group);
+    (out.stx_uid, out.stx_gid) = owner(&attributes);
+    out.stx_rdev_major = libc::major(metadata.represents);
+    out.stx_rdev_minor = libc::minor(metadata.represents);
     (out.stx_size, out.stx_blocks) = (metadata.size, metadata.allocated / BLOCK_BYTES);
     out.stx_blksize = PAGE_BYTES as u32;
     for (field, Timestamp { seconds, nanos }) in [

@@ -67,7 +67,7 @@ fn decode_unix(name: &[u8]) -> UnixName {
         [0, rest @ ..] => UnixName::Abstract(rest.to_vec()),
         path => {
             let end = path.iter().position(|&byte| byte == 0).unwrap_or(path.len());
-            UnixName::Path(OsStr::from_bytes(&path[..end]).into())
+            UnixName::Path(OsStr::from_bytes(&path[..end]).into(), None.into())
         }
     }
 }
@@ -94,7 +94,7 @@ pub fn encode(address: &Address) -> Encoded {
         }
         Address::Unix(UnixName::Unnamed) => join(libc::AF_UNIX, &[]),
         Address::Unix(UnixName::Abstract(name)) => join(libc::AF_UNIX, &[&[0], name]),
-        Address::Unix(UnixName::Path(path)) => {
+        Address::Unix(UnixName::Path(path, _)) => {
             join(libc::AF_UNIX, &[path.as_os_str().as_bytes(), &[0]])
         }
     }

@@ -1,16 +1,20 @@
-//! Storage engines, unedited, under power cuts.
+//! Storage engines, unedited, under power cuts, on a host that has no disk mounted.
 
 mod redb;
 mod sqlite;
 
 use std::cell::Cell;
+use std::fs;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
-use sim_disk_tests::{on, sync};
+use sim_disk_tests::sync;
 use sim_kernel::Rng;
+use sim_tests::rerun::Rerun;
 
 const ROUNDS: usize = 3;
+const FOLDER: &str = "/var/lib/store";
 
 /// A table of numbered records.
 trait Store: 'static {
@@ -29,30 +33,66 @@ fn record(number: u64) -> Vec<u8> {
 /// never forgets or damages a record that it has acknowledged.
 async fn survive_power_cuts<S: Store>(open: fn() -> S) {
     let mut rng = Rng::stream("test", 0);
-    let db = sim::host("db").disk("/data").start();
-    on(&db, move || drop(open())).await;
-    on(&db, || sync("/data")).await;
-
-    let acknowledged = Rc::new(Cell::new(0));
-    for _ in 0..ROUNDS {
-        let count = acknowledged.clone();
-        db.spawn(async move {
-            let mut store = open();
-            for number in check(&mut store, count.get()).. {
-                store.commit(number);
-                count.set(number + 1);
+    // How many there are, once the store has been made.
+    let acknowledged = Rc::new(Cell::new(None));
+    let is_last_boot = Rc::new(Cell::new(false));
+    let (count, is_last) = (acknowledged.clone(), is_last_boot.clone());
+    let db = sim::host("db").boot(move || {
+        let (count, is_last) = (count.clone(), is_last.clone());
+        async move {
+            if count.get().is_none() {
+                create(open);
+                count.set(Some(0));
             }
-        });
+            let mut store = open();
+            let found = check(&mut store, count.get().unwrap());
+            if is_last.replace(false) {
+                return;
+            }
+            for number in found.. {
+                store.commit(number);
+                count.set(Some(number + 1));
+            }
+        }
+    });
+    for round in 1..=ROUNDS {
         // Mostly among the commits, and now and then during recovery.
-        let goal = acknowledged.get() + rng.below(4);
+        let goal = Some(acknowledged.get().unwrap_or(0) + rng.below(4));
         while acknowledged.get() < goal {
             sim::sleep(Duration::from_micros(100)).await;
         }
         sim::sleep(rng.duration(Duration::ZERO..=Duration::from_millis(3))).await;
         db.power_cut();
+        is_last_boot.set(round == ROUNDS);
         db.restart();
     }
-    on(&db, move || check(&mut open(), acknowledged.get())).await;
+    while is_last_boot.get() {
+        sim::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+/// Neither redb nor LMDB syncs the names of the files that it makes.
+fn create<S: Store>(open: fn() -> S) {
+    fs::create_dir_all(FOLDER).unwrap();
+    drop(open());
+    fs::read_dir(FOLDER).unwrap().for_each(|entry| sync(entry.unwrap().path()));
+    Path::new(FOLDER).ancestors().for_each(sync);
+}
+
+/// Sweeps `subject` until it loses a commit, and checks that the seed loses it again, and that the
+/// report says why.
+fn assert_loses_a_commit(subject: &str, scenario: &str) {
+    let fails = |name, value: String| Rerun::new(subject, scenario).env(name, value).fails();
+    let mut first = 0;
+    loop {
+        let sweep = fails("SIM_SEEDS", format!("{first}..100"));
+        let seed: u64 = sweep.failure().split(' ').next().unwrap().parse().unwrap();
+        if sweep.failure().contains("lost a commit") {
+            sweep.has("for lack of an fsync of the");
+            return assert_eq!(fails("SIM_SEED", seed.to_string()).failure(), sweep.failure());
+        }
+        first = seed + 1;
+    }
 }
 
 /// Returns how many records there are.

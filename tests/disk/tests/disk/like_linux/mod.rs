@@ -1,46 +1,100 @@
-//! Plays the same random file operations on the real file system and on a simulated disk.
+//! Plays the same random file operations on the real file system and in a simulation.
 
 mod operation;
 mod player;
 
 use std::fs;
 use std::ops::Range;
+use std::path::Path;
 
-use sim_disk_tests::on;
+use sim_disk_tests::{Folder, names, on, run};
 use sim_kernel::Rng;
 
 use operation::Operation;
-use player::play;
+use player::{play, survey};
 
 const OPERATIONS: usize = 300;
 
-fn compare(seeds: Range<u64>) {
-    for seed in seeds {
-        let mut rng = Rng::from_seed(seed, "operations", 0);
-        let script: Vec<_> = (0..OPERATIONS).map(|_| Operation::draw(&mut rng)).collect();
-        let folder = tempfile::tempdir().unwrap();
-        let root = folder.path().canonicalize().unwrap();
+fn script(seed: u64, purpose: &'static str) -> Vec<Operation> {
+    let mut rng = Rng::from_seed(seed, purpose, 0);
+    (0..OPERATIONS).map(|_| Operation::draw(&mut rng)).collect()
+}
 
-        let (mount, copy) = (root.clone(), script.clone());
-        let simulated = sim::Builder::new().seed(seed).run(|| async {
-            on(&sim::host("db").disk(&mount).start(), move || play(&mount, &copy)).await
-        });
-        assert_eq!(fs::read_dir(&root).unwrap().count(), 0, "seed {seed} reached the real disk");
-
-        let (real, simulated) = (play(&root, &script), simulated.unwrap());
-        for (step, (real, simulated)) in real.iter().zip(&simulated).enumerate() {
-            assert_eq!(simulated, real, "seed {seed}, step {step}: {:?}", script.get(step));
-        }
+fn assert_same(seed: u64, script: &[Operation], simulated: &[String], real: &[String]) {
+    for (step, (real, simulated)) in real.iter().zip(simulated).enumerate() {
+        assert_eq!(simulated, real, "seed {seed}, step {step}: {:?}", script.get(step));
     }
 }
 
+fn on_a_disk(seed: u64) {
+    let (folder, script) = (Folder::new(), script(seed, "operations"));
+    let (root, copy) = (folder.to_owned(), script.clone());
+    let simulated = run(seed, async || {
+        on(&sim::host("db").disk(&root).start(), move || play(&root, &copy)).await
+    });
+    assert!(names(&*folder).is_empty(), "seed {seed} reached the real disk");
+    assert_same(seed, &script, &simulated, &play(&folder, &script));
+}
+
+/// Some trees have a file that is too large to be copied when it is changed.
+fn grow_a_tree(root: &Path, seed: u64) {
+    play(root, &script(seed, "tree"));
+    let large = root.join("home/a");
+    if seed.is_multiple_of(16) && large.symlink_metadata().is_ok_and(|found| found.is_file()) {
+        fs::write(large, b"0123456789".repeat(105_000)).unwrap();
+    }
+}
+
+fn on_a_layer(seed: u64) {
+    let (folder, script) = (Folder::new(), script(seed, "operations"));
+    grow_a_tree(&folder, seed);
+    let (root, copy, before) = (folder.to_owned(), script.clone(), survey(&folder).unwrap());
+    let simulated = run(seed, async || {
+        let db = sim::host("db").start();
+        let outcomes = on(&db, move || play(&root, &copy)).await;
+        // Whatever a power cut leaves of it must be a tree.
+        db.power_cut();
+        db.restart();
+        let root = folder.to_owned();
+        on(&db, move || survey(&root).map(|_| fs::remove_dir_all(root))).await.unwrap().unwrap();
+        outcomes
+    });
+    assert_eq!(survey(&folder).unwrap(), before, "seed {seed} changed the real tree");
+    assert_same(seed, &script, &simulated, &play(&folder, &script));
+}
+
+fn as_the_test(seed: u64) {
+    let (folder, script) = (Folder::new(), script(seed, "operations"));
+    let simulated = run(seed, async || play(&folder, &script));
+    assert_eq!(simulated.last(), Some(&survey(&folder).unwrap()));
+    names(&*folder).iter().for_each(|name| {
+        let path = folder.join(name);
+        fs::remove_dir_all(&path).or_else(|_| fs::remove_file(&path)).unwrap();
+    });
+    assert_same(seed, &script, &simulated, &play(&folder, &script));
+}
+
+fn compare(seeds: Range<u64>, place: fn(u64)) {
+    seeds.for_each(place);
+}
+
 #[test]
-fn random_operations_give_the_same_results_and_errors() {
-    compare(0..60);
+fn a_disk_gives_the_same_results_and_errors() {
+    compare(0..60, on_a_disk);
+}
+
+#[test]
+fn a_layer_gives_the_same_results_and_leaves_the_real_tree_alone() {
+    compare(0..60, on_a_layer);
+}
+
+#[test]
+fn the_tests_real_files_give_the_same_results() {
+    compare(0..20, as_the_test);
 }
 
 #[test]
 #[ignore = "a long sweep"]
-fn random_operations_give_the_same_results_and_errors_at_length() {
-    compare(60..3000);
+fn all_give_the_same_results_at_length() {
+    [on_a_disk, on_a_layer, as_the_test].into_iter().for_each(|place| compare(60..2000, place));
 }

@@ -18,7 +18,7 @@ use super::operation::{FileCall, Operation, PathCall, SLOTS};
 /// The outcome of each operation, and then all that `root` holds.
 pub fn play(root: &Path, script: &[Operation]) -> Vec<String> {
     let mut player = Player { home: root.join("home"), files: Default::default() };
-    fs::create_dir(&player.home).unwrap();
+    let _ = fs::create_dir(&player.home);
     let outcome = |operation| {
         let describe = |error: io::Error| format!("{:?} {:?}", error.kind(), error.raw_os_error());
         player.perform(operation).unwrap_or_else(describe)
@@ -156,7 +156,7 @@ fn rename(from: &Path, to: &Path, flags: u32) -> io::Result<String> {
     show(check(result).map_err(|error| error.raw_os_error()))
 }
 
-fn survey(directory: &Path) -> io::Result<String> {
+pub fn survey(directory: &Path) -> io::Result<String> {
     let mut lines = Vec::new();
     for entry in fs::read_dir(directory)? {
         let entry = entry?;

@@ -3,12 +3,18 @@
 //! Writes are not logged. A page written since the last sync remembers what the disk holds and one
 //! of the versions in between, so memory follows the data however often it is overwritten.
 
+mod base;
+mod window;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 
 use sim_kernel::Rng;
 
+use self::base::Base;
+use self::window::Window;
 use super::extents::Extents;
+use super::losses::DataLoss;
 use super::luck::survivors;
 use super::page::{PAGE_BYTES, Page, SECTOR_BYTES, covering, within};
 
@@ -16,6 +22,8 @@ use super::page::{PAGE_BYTES, Page, SECTOR_BYTES, covering, within};
 pub(super) struct Contents {
     /// What reads see. Holds every page of `unsynced`, and only zeros from `size` on.
     pages: BTreeMap<u64, Page>,
+    base: Option<Box<Base>>,
+    window: Option<Window>,
     size: u64,
     allocated: Extents,
     unsynced: BTreeMap<u64, Unsynced>,
@@ -42,12 +50,14 @@ struct Unsynced {
 struct Severed {
     at: u64,
     pages: BTreeMap<u64, Page>,
+    base_length: u64,
 }
 
 /// A sync in progress.
 pub(super) struct Flush {
     epoch: u64,
     size: u64,
+    pages: Range<u64>,
 }
 
 impl Contents {
@@ -65,22 +75,26 @@ impl Contents {
         (self.pages.len() + self.unsynced.len() + severed) as u64
     }
 
-    /// The data that is not known to be zeros, with its offsets.
-    pub fn pieces(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        self.pages.iter().map(|(number, page)| (number * PAGE_BYTES, page.held()))
+    /// Whether a power cut could take anything.
+    pub fn is_at_risk(&self) -> bool {
+        let is_resized = self.severed.is_some() || self.size != self.synced_size;
+        is_resized || !self.unsynced.is_empty() || self.window.is_some()
     }
 
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> usize {
         let length = self.size.saturating_sub(offset).min(buffer.len() as u64);
-        let (bytes, hole) = (offset..offset + length, Page::default());
-        let mut done = 0;
-        for number in covering(&bytes) {
-            let part = within(number, &bytes);
-            let page = self.pages.get(&number).unwrap_or(&hole);
-            page.read(part.start, &mut buffer[done..done + part.len()]);
-            done += part.len();
+        let (bytes, buffer) = (offset..offset + length, &mut buffer[..length as usize]);
+        if let Some(window) = &self.window {
+            window.file.read(offset, buffer);
+            return buffer.len();
         }
-        done
+        self.read_base(offset, buffer);
+        for (&number, page) in self.pages.range(covering(&bytes)) {
+            let part = within(number, &bytes);
+            let at = (number * PAGE_BYTES + part.start as u64 - offset) as usize;
+            page.read(part.start, &mut buffer[at..at + part.len()]);
+        }
+        buffer.len()
     }
 
     /// How much of a write of `bytes` fits in `free_pages` more pages.
@@ -96,6 +110,7 @@ impl Contents {
 
     pub fn write(&mut self, offset: u64, mut data: &[u8], rng: &mut Rng) {
         let bytes = offset..offset + data.len() as u64;
+        self.window.iter().for_each(|window| window.file.write(offset, data));
         for number in covering(&bytes) {
             let part = within(number, &bytes);
             self.dirty(number, rng).write(part.start, &data[..part.len()]);
@@ -113,6 +128,8 @@ impl Contents {
 
     /// Zeroes `bytes` and frees the whole pages among them.
     pub fn punch(&mut self, bytes: &Range<u64>, rng: &mut Rng) {
+        self.window.iter().for_each(|window| window.file.punch(bytes));
+        self.load(bytes.clone());
         let held: Vec<u64> = self.pages.range(covering(bytes)).map(|(&number, _)| number).collect();
         for number in held {
             self.dirty(number, rng).zero(within(number, bytes));
@@ -121,6 +138,7 @@ impl Contents {
     }
 
     pub fn resize(&mut self, size: u64) {
+        self.window.iter().for_each(|window| window.file.resize(size));
         if size < self.size {
             self.shrunk_epoch = Some(self.epoch);
             self.sever(size);
@@ -134,6 +152,12 @@ impl Contents {
     /// Flips a bit on the medium itself, so that neither a sync nor a power cut mends it.
     pub fn flip(&mut self, offset: u64, bit: u8) {
         let (number, at) = (offset / PAGE_BYTES, (offset % PAGE_BYTES) as usize);
+        if let Some(window) = &self.window {
+            let mut byte = [0];
+            window.file.read(offset, &mut byte);
+            window.file.write(offset, &[byte[0] ^ 1 << bit]);
+        }
+        self.load(offset..offset + 1);
         self.pages.entry(number).or_default().flip(at, bit);
         self.allocated.insert(number..number + 1);
         if let Some(past) = self.unsynced.get_mut(&number) {
@@ -141,33 +165,38 @@ impl Contents {
         }
     }
 
-    pub fn begin_sync(&mut self) -> Flush {
-        self.epoch += 1;
-        Flush { epoch: self.epoch, size: self.size }
+    /// Begins to sync the length, and the pages that `bytes` touches.
+    pub fn begin_sync(&mut self, bytes: Range<u64>, rng: &mut Rng) -> Flush {
+        let pages = covering(&bytes);
+        self.absorb(bytes, rng);
+        self.flush(pages)
     }
 
     pub fn finish_sync(&mut self, mut flush: Flush) {
-        if flush.epoch < self.synced_epoch {
-            return;
-        }
+        let is_newest = flush.epoch >= self.synced_epoch;
         // The file as it was when the sync began is gone, but saving a later state is allowed.
-        if self.shrunk_epoch >= Some(flush.epoch) {
-            flush = self.begin_sync();
+        if is_newest && self.shrunk_epoch >= Some(flush.epoch) {
+            flush = self.flush(flush.pages);
         }
-        self.unsynced.retain(|_, past| past.epoch.is_none_or(|epoch| epoch >= flush.epoch));
-        self.severed = None;
-        self.synced_size = flush.size;
-        self.synced_epoch = flush.epoch;
+        let is_covered = |past: &Unsynced| past.epoch.is_some_and(|epoch| epoch < flush.epoch);
+        self.unsynced.extract_if(flush.pages, |_, past| is_covered(past)).for_each(drop);
+        if is_newest {
+            self.severed = None;
+            self.synced_size = flush.size;
+            self.synced_epoch = flush.epoch;
+        }
     }
 
     pub fn fail_sync(&mut self, flush: Flush) {
-        for past in self.unsynced.values_mut() {
+        for (_, past) in self.unsynced.range_mut(flush.pages) {
             past.epoch = past.epoch.filter(|&epoch| epoch >= flush.epoch);
         }
     }
 
     /// Keeps what was synced, and of the rest what `rng` spares.
-    pub fn power_cut(&mut self, rng: &mut Rng) {
+    pub fn power_cut(&mut self, rng: &mut Rng) -> DataLoss {
+        self.close_window(rng);
+        let mut lost = DataLoss { size_before: self.size, ..DataLoss::default() };
         let severed = self.severed.take();
         let floor = severed.as_ref().map_or(self.synced_size, |severed| severed.at);
         let sectors = self.changed_sectors();
@@ -179,14 +208,18 @@ impl Contents {
         let restored = severed.filter(|_| luck.next() == Some(false));
         let mut written_up_to = floor;
         for sector in sectors {
-            if luck.next() == Some(true) && self.unsynced[&(sector / PAGE_BYTES)].epoch.is_some() {
+            let is_given_up = self.unsynced[&(sector / PAGE_BYTES)].epoch.is_none();
+            if luck.next() == Some(true) && !is_given_up {
                 written_up_to = written_up_to.max(sector + SECTOR_BYTES as u64);
             } else {
                 self.revert(sector, any_kept && rng.chance(0.5));
+                lost.sectors += 1;
+                lost.had_failed_sync |= is_given_up;
             }
         }
         self.unsynced.clear();
         if let Some(severed) = restored {
+            lost.is_truncation_lost = true;
             self.restore(severed);
         } else if luck.next() == Some(false) {
             self.size = if rng.chance(0.5) { floor } else { written_up_to.min(self.size) };
@@ -195,10 +228,17 @@ impl Contents {
             self.cut(self.size);
         }
         self.synced_size = self.size;
+        DataLoss { size_after: self.size, ..lost }
+    }
+
+    fn flush(&mut self, pages: Range<u64>) -> Flush {
+        self.epoch += 1;
+        Flush { epoch: self.epoch, size: self.size, pages }
     }
 
     /// Page `number`, about to be written.
     fn dirty(&mut self, number: u64, rng: &mut Rng) -> &mut Page {
+        self.load(number * PAGE_BYTES..(number + 1) * PAGE_BYTES);
         let page = self.pages.entry(number).or_default();
         let now = Some(self.epoch);
         match self.unsynced.get_mut(&number) {
@@ -225,7 +265,10 @@ impl Contents {
         if size >= floor {
             return;
         }
-        let severed = self.severed.get_or_insert(Severed { at: size, pages: BTreeMap::new() });
+        self.load(size..size + 1);
+        let base_length = self.base.as_ref().map_or(0, |base| base.length);
+        let first = Severed { at: size, pages: BTreeMap::new(), base_length };
+        let severed = self.severed.get_or_insert(first);
         severed.at = size;
         for (number, page) in self.pages.range(covering(&(size..floor))) {
             let stored = self.unsynced.get(number).map_or(page, |past| &past.stored);
@@ -236,6 +279,7 @@ impl Contents {
     /// Forgets every version of the bytes from `size` on.
     fn cut(&mut self, size: u64) {
         let end = size.div_ceil(PAGE_BYTES);
+        self.base.iter_mut().for_each(|base| base.length = base.length.min(size));
         self.pages.split_off(&end);
         self.unsynced.split_off(&end);
         self.allocated.remove(end..u64::MAX);
@@ -274,6 +318,8 @@ impl Contents {
             self.pages.insert(number, page);
             self.allocated.insert(number..number + 1);
         }
+        self.base.iter_mut().for_each(|base| base.length = severed.base_length);
+        self.reserve(&(0..severed.base_length));
         self.size = self.synced_size;
     }
 }

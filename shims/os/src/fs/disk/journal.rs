@@ -6,7 +6,8 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 
-use super::inode::{Ino, Name};
+use super::inode::Ino;
+use crate::fs::metadata::Name;
 
 /// One directory entry, before and after.
 pub(super) struct Change {
@@ -58,8 +59,9 @@ impl Journal {
         self.pending.pop_front().map(|(_, operation)| operation)
     }
 
-    pub fn pop_newest(&mut self) -> Option<Operation> {
-        self.pending.pop_back().map(|(_, operation)| operation)
+    /// Empties the journal, oldest first.
+    pub fn drain(&mut self) -> Vec<Operation> {
+        self.pending.drain(..).map(|(_, operation)| operation).collect()
     }
 
     /// Takes out the operations that are `chosen`, and those they need. Asks newest first.

@@ -41,6 +41,13 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    pub(super) fn instant() -> Self {
+        let (latency, sync_cost) = (Duration::ZERO, Duration::ZERO);
+        Self { latency, sync_cost, bytes_per_second: u64::MAX, ..Self::default() }
+    }
+}
+
 /// The requests ahead of the next one.
 ///
 /// Transfers are served one at a time, and so are syncs. A sync waits for the transfers before it

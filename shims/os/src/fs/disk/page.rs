@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-/// The size of a page in bytes, and the unit in which a disk fills up.
-pub const PAGE_BYTES: u64 = 4096;
-/// The most that reaches the disk all or nothing.
-pub(super) const SECTOR_BYTES: usize = 512;
+pub(super) use crate::fs::metadata::{PAGE_BYTES, SECTOR_BYTES};
 
 static ZEROS: [u8; PAGE_BYTES as usize] = [0; PAGE_BYTES as usize];
 
@@ -52,6 +49,12 @@ impl Page {
         let mut byte = [0];
         self.read(at, &mut byte);
         self.write(at, &[byte[0] ^ 1 << bit]);
+    }
+
+    /// Whether the page begins with `bytes`.
+    pub fn holds(&self, bytes: &[u8]) -> bool {
+        let (front, back) = bytes.split_at(self.0.len().min(bytes.len()));
+        *front == self.0[..front.len()] && *back == ZEROS[..back.len()]
     }
 
     /// The bytes before the trailing zeros.
