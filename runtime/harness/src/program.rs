@@ -48,7 +48,7 @@ fn try_main<F: Future>(spec: &Spec, body: impl FnOnce() -> F) -> Result<F::Outpu
         if !plan.is_one_seed() || plan.settings.check {
             warn(format_args!("{} runs once: it starts after a thread does", spec.origin.path()));
         }
-        return run_in_place(&plan, Isolation::Shared, body);
+        return run_in_place(spec, &plan, Isolation::Shared, body);
     }
     for name in VARIABLES {
         // SAFETY: there is no other thread.
@@ -56,11 +56,11 @@ fn try_main<F: Future>(spec: &Spec, body: impl FnOnce() -> F) -> Result<F::Outpu
     }
     if plan.settings.debug {
         SEED.get_or_init(|| *plan.seeds.start());
-        return run_in_place(&plan, Isolation::Program, body);
+        return run_in_place(spec, &plan, Isolation::Program, body);
     }
     let board = supervise(&plan)?;
     SEED.get_or_init(|| board.order().seed);
-    Ok(child::run(board, Isolation::Program, body).unwrap_or_else(|| child::leave(0)))
+    Ok(child::run(spec, board, Isolation::Program, body).unwrap_or_else(|| child::leave(0)))
 }
 
 /// Returns in each process that is to run a seed, and never in this one.
@@ -94,6 +94,7 @@ fn supervise(plan: &Plan) -> Result<&'static Shared, Error> {
 
 #[track_caller]
 fn run_in_place<F: Future>(
+    spec: &Spec,
     plan: &Plan,
     isolation: Isolation,
     body: impl FnOnce() -> F,
@@ -101,7 +102,7 @@ fn run_in_place<F: Future>(
     let (board, _) = Board::new()?;
     let seed = SEED.get().copied().unwrap_or(*plan.seeds.start());
     board.prepare(plan, seed, plan.faults.as_deref());
-    let output = child::run(&board, isolation, body);
+    let output = child::run(spec, &board, isolation, body);
     let run = Run::read(&board, ExitStatus::default(), Output::default()).finish(plan, &board);
     match report::unless_failed(plan, run) {
         Some(run) => panic::resume_unwind(Box::new(report_failure(plan, run))),

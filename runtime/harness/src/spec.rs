@@ -1,9 +1,10 @@
 //! What the source code says about a test.
 
 use std::hint::black_box;
+use std::path::Path;
 use std::time::Duration;
 
-use sim_kernel::Cpu;
+use sim_kernel::{Cpu, Statics};
 
 /// Makes the [`Spec`] of the enclosing function, with the default options.
 #[macro_export]
@@ -67,6 +68,17 @@ impl Origin {
         self.path().split_once("::").map_or(self.path(), |(name, _)| name)
     }
 
+    /// The path of the module that is the function's file.
+    pub(crate) fn file_module(&self) -> &'static str {
+        let file = Path::new(self.file);
+        let is_folder = file.ends_with("mod.rs");
+        let name =
+            if is_folder { file.parent().and_then(Path::file_name) } else { file.file_stem() };
+        let segment = format!("::{}::", name.unwrap_or_default().display());
+        let end = self.path().find(&segment).map(|start| start + segment.len() - "::".len());
+        end.map_or(self.crate_name(), |end| &self.path()[..end])
+    }
+
     /// The function's path within its crate, which is how libtest names a test.
     pub(crate) fn function(&self) -> &'static str {
         self.path().split_once("::").map_or(self.path(), |(_, function)| function)
@@ -82,6 +94,7 @@ pub struct Spec {
     pub(crate) seeds: Option<u64>,
     pub(crate) cpu: Cpu,
     pub(crate) cores: usize,
+    pub(crate) statics: Statics,
     pub(crate) time_limit: Duration,
     pub(crate) watchdog: Duration,
     pub(crate) profile: Option<&'static str>,
@@ -97,6 +110,7 @@ impl Spec {
             seeds: None,
             cpu: Cpu::Seeded,
             cores: 1,
+            statics: Statics::Private,
             time_limit: Duration::from_secs(60 * 60),
             watchdog: Duration::from_secs(30),
             profile: None,
@@ -129,6 +143,11 @@ impl Spec {
         Self { cores, ..self }
     }
 
+    /// Whose statics the other hosts use.
+    pub fn statics(self, statics: Statics) -> Self {
+        Self { statics, ..self }
+    }
+
     /// The virtual time after which a run fails. `Duration::MAX` is no limit.
     pub fn time_limit(self, time_limit: Duration) -> Self {
         Self { time_limit, ..self }
@@ -156,5 +175,6 @@ mod tests {
     #[test]
     fn probe() {
         assert_eq!(spec!().origin.function(), "spec::tests::probe");
+        assert_eq!(spec!().origin.file_module(), "sim_harness::spec");
     }
 }

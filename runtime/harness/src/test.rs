@@ -35,8 +35,8 @@ pub fn test<F: Future<Output: Termination>>(spec: Spec, body: impl FnOnce() -> F
         Role::Passing => return,
         Role::Server(inherited) => inherited,
     };
-    let board = outside(|| inherited.serve());
-    child::run(board, Isolation::Test, || async { judge(body().await) });
+    let board = outside(|| inherited.serve(&spec));
+    child::run(&spec, board, Isolation::Test, || async { judge(body().await) });
     outside(
         || if inherited.is_in_place() { child::report_and_leave(board) } else { child::leave(0) },
     )

@@ -18,7 +18,7 @@ pub fn fail(reason: String) {
     });
 }
 
-/// Adds to the process's panic hook, once. Panics outside a simulation are not affected.
+/// Adds to the panic hook of the caller's image, once. Panics outside a simulation are not affected.
 pub(crate) fn install_panic_hook() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {

@@ -6,6 +6,15 @@ use std::time::Duration;
 use crate::costs::{Costs, Cpu};
 use crate::journal::{Gate, Observer};
 
+/// Whose statics a host's code uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statics {
+    /// Its own, which are fresh at every boot.
+    Private,
+    /// The test's.
+    Shared,
+}
+
 /// The settings of one run.
 pub struct Config {
     /// Where every random decision comes from.
@@ -28,6 +37,8 @@ pub struct Config {
     pub gate: Option<Box<dyn Gate>>,
     /// The run has its process to itself, so no real thread can wake its tasks.
     pub isolated: bool,
+    /// They are shared in any case unless the run is isolated.
+    pub statics: Statics,
     /// Use a real thread for each simulated one, even where fibers are available.
     pub real_threads: bool,
 }
@@ -45,6 +56,7 @@ impl Default for Config {
             observer: None,
             gate: None,
             isolated: false,
+            statics: Statics::Private,
             real_threads: false,
         }
     }

@@ -10,7 +10,7 @@ use crate::memory::fiber::{self, Fibers};
 use crate::owners::Owners;
 use crate::scheduler::World;
 use crate::state::{Then, Wakers};
-use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, backtrace, current, inside};
+use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, Statics, backtrace, current, inside};
 
 /// One run. All of its fibers share it, one at a time.
 pub(crate) struct Sim {
@@ -25,6 +25,7 @@ pub(crate) struct Sim {
     pub(crate) ticking: Cell<bool>,
     /// It has the real process to itself.
     pub(crate) isolated: bool,
+    pub(crate) statics: Statics,
     pub(crate) bridge: Option<&'static dyn Bridge>,
     pub(crate) wakers: Wakers,
     pub(crate) switch_hook: Cell<Option<fn(HostId)>>,

@@ -16,7 +16,7 @@ use crate::scheduler::Place;
 pub use crate::state::host::NameTaken;
 use crate::state::{Boot, BootFuture, Then};
 use crate::task::Spawn;
-use crate::{Cause, End, cpu, event, reap};
+use crate::{Cause, End, cpu, event, image, reap};
 
 /// Adds a host, which is down until it is [`start`]ed. It has at least one core.
 pub fn add(name: &str, cores: usize) -> Result<HostId, NameTaken> {
@@ -84,7 +84,10 @@ pub fn set_boot<F>(host: HostId, mut boot: impl FnMut() -> F + 'static)
 where
     F: Future<Output = Result<(), String>> + 'static,
 {
-    let make = Rc::new(RefCell::new(move || Box::pin(boot()) as BootFuture));
+    let make = Rc::new(RefCell::new(move || {
+        image::adopt(host, &mut boot);
+        Box::pin(boot()) as BootFuture
+    }));
     let old = sim().world().host_mut(host).boot.replace(Boot { make, site: Location::caller() });
     drop(old);
 }

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use async_task::Runnable;
 use pin_project_lite::pin_project;
+use sim_image::Single;
 
 use crate::base::{SimId, TaskId, TaskKey};
 use crate::context::{Sim, sim, sim_if, try_sim};
@@ -17,10 +18,10 @@ use crate::state::{Rules, Stage, Storage, Target};
 
 const LIVE: &str = "a task outlasts its poll";
 
-/// Wraps a poll, which it must call exactly once.
-type PollHook = fn(&mut dyn FnMut());
+/// Wraps a poll, which it must call exactly once. Unlike a `fn`, it runs in the caller's image.
+type PollHook = &'static (dyn Fn(&mut dyn FnMut()) + Sync);
 
-static POLL_HOOK: OnceLock<PollHook> = OnceLock::new();
+static POLL_HOOK: Single<OnceLock<PollHook>> = Single::new(OnceLock::new());
 
 /// Wraps every poll of every task in this process, but not spawned threads. The first hook
 /// stays. Works anywhere.

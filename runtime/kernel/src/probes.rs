@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::{fmt, mem};
 
+use sim_image::Single;
 use sim_probes::__private::{self as probes, Kind, Place, Probe, Simulator};
 
 use crate::base::Digest;
@@ -38,7 +39,7 @@ impl Owner for Probes {
 }
 
 pub(crate) fn install() {
-    probes::install(&Simulator { is_active: crate::inside, buggify, violated });
+    probes::install(&Simulator { is_active: crate::inside, buggify, observe, violated });
 }
 
 /// Switches every `buggify!` off, or on again.
@@ -81,6 +82,11 @@ fn draw(probe: &Probe) -> Option<Box<Switched>> {
     identity.fold(probes::all(Kind::Buggify).filter(is_earlier).count() as u64);
     let (id, mut dice) = (identity.0 | FAULT_IDS, Rng::stream("buggify", identity.0));
     dice.chance(SWITCHED_ON).then(|| Box::new(Switched { id, dice, has_fired: false }))
+}
+
+/// The harness reads the original's probes.
+fn observe(probe: &'static Probe, holds: bool) {
+    Single::original(probe).observe(holds);
 }
 
 /// What the destructors of a dead process find is no state that a real one would have been in.

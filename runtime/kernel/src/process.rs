@@ -72,7 +72,7 @@ pub fn exit(code: i32) -> ! {
     unreachable!("the wait has no deadline")
 }
 
-/// Runs `f`. The threads, tasks and descriptors that it makes belong to no host.
+/// Runs `f` with the test's statics. The threads, tasks and descriptors that it makes belong to no host.
 #[track_caller]
 pub fn shared<R>(f: impl FnOnce() -> R) -> R {
     let sim = sim();
@@ -85,5 +85,5 @@ pub fn shared<R>(f: impl FnOnce() -> R) -> R {
         )
     };
     let _restore = scopeguard::guard(swap((true, None)), |outer| _ = swap(outer));
-    f()
+    sim_image::Image::ORIGINAL.run(f)
 }

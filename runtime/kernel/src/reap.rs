@@ -9,7 +9,7 @@ use crate::base::ThreadKey;
 use crate::context::Sim;
 use crate::owners::News;
 use crate::switch::switch_to;
-use crate::{End, HostId};
+use crate::{End, HostId, image};
 
 /// Returns whether there was anything to end. The caller's own process leaves its thread removed.
 pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
@@ -31,6 +31,7 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
     }
     // Joiners learn of the deaths only now, so that no destructor above returns from a join.
     drop(sim.update(|world| world.remove_process(id)));
+    image::retire(sim, id);
     true
 }
 

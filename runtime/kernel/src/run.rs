@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use crate::context::{Bridge, Sim, try_sim};
 use crate::costs::Transfer;
-use crate::memory::fiber::Fibers;
+use crate::memory::fiber::{self, Fibers};
 use crate::owners::News;
 use crate::scheduler::{self, Place, Turn, World};
 use crate::state::Inbox;
 use crate::task::Spawn;
-use crate::{Cause, Config, End, Failure, HostId, Time};
+use crate::{Cause, Config, End, Failure, HostId, Statics, Time};
 use crate::{alarm, current, host, process, reap, stuck, switch, thread, waker};
 
 /// How a run went.
@@ -58,6 +58,7 @@ pub(crate) fn run_with<F: Future>(
     alarm::install_panic_hook();
     crate::probes::install();
     let fibers = Fibers::new(config.real_threads);
+    fiber::scatter_stacks(config.seed);
     let mut outcome = None;
     // The loop gets a fiber too, so that events find fresh thread-locals and leave ours alone.
     let mut fiber = fibers.make(0);
@@ -92,6 +93,7 @@ fn simulate<F: Future>(
         receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
         ticking: Cell::new(false),
         isolated: config.isolated,
+        statics: if config.isolated { config.statics } else { Statics::Shared },
         bridge,
         wakers,
         switch_hook: Cell::new(None),
@@ -102,7 +104,7 @@ fn simulate<F: Future>(
     // SAFETY: only this run's fibers and events get the reference, and none outlasts this call.
     let sim: &'static Sim = unsafe { &*std::ptr::from_ref(&sim) };
     sim.enter();
-    let _heap = crate::heap::claim();
+    let _heap = crate::heap::claim(sim.seed);
     let _exposed = crate::watch::expose(sim);
 
     for (name, cores) in [("<shared>", usize::MAX), ("test", cores)] {

@@ -1,10 +1,12 @@
 //! Passing control from the loop to a thread, and back.
 
+use sim_image::Image;
+
 use crate::base::{TaskKey, ThreadKey};
 use crate::context::Sim;
 use crate::memory::exit_hooks::run_exit_hooks;
 use crate::memory::fiber::Pause;
-use crate::{cpu, current, poll};
+use crate::{cpu, current, image, poll};
 
 /// Lets a thread run until its job is done or it suspends.
 #[inline]
@@ -12,13 +14,16 @@ pub(crate) fn switch_to(sim: &'static Sim, key: ThreadKey) -> Pause {
     let mut world = sim.world();
     let outer = world.running();
     let (mut fiber, suspended, task) = world.enter_thread(key);
+    let host = world.current_host();
     drop(world);
+    let image = image::of(sim, host);
     announce(sim);
     let pause = if suspended {
         fiber.resume(sim.fibers)
     } else {
-        fiber.run(sim.fibers, move || job(sim, key, task))
+        fiber.run(sim.fibers, move || image.run(|| job(sim, key, task)))
     };
+    Image::current().take_over();
     sim.world().leave_thread(key, fiber, pause, outer);
     announce(sim);
     pause
@@ -34,8 +39,10 @@ fn announce(sim: &Sim) {
 
 /// What a thread does when it is started: poll its task, and exit if that was its last.
 fn job(sim: &'static Sim, key: ThreadKey, mut task: Option<TaskKey>) {
+    Image::current().take_over();
     sim.enter();
     sim.wake_allocator();
+    image::construct_once(sim);
     loop {
         cpu::charged(sim, || {
             if task.is_none_or(|task| poll::poll(sim, task)) {

@@ -2,14 +2,16 @@
 
 use std::task::{RawWaker, RawWakerVTable};
 
+use sim_image::Single;
+
 use crate::base::SimId;
 use crate::context::{Sim, try_sim};
 use crate::cpu;
 use crate::state::inbox::{self, Message};
 use crate::state::{Target, Wakers};
 
-static VTABLE: RawWakerVTable =
-    RawWakerVTable::new(|data| RawWaker::new(data, &VTABLE), wake, wake, |_| {});
+static VTABLE: Single<RawWakerVTable> =
+    Single::new(RawWakerVTable::new(|data| RawWaker::new(data, &VTABLE), wake, wake, |_| {}));
 
 pub(crate) fn wakers(sim: SimId) -> Wakers {
     // SAFETY: the functions below treat the data as a plain number, and work on any thread.

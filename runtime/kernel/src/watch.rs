@@ -3,12 +3,14 @@
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use sim_image::Single;
+
 use crate::context::{Sim, try_sim};
 use crate::scheduler::World;
 use crate::{Time, Whereabouts, outside};
 
 /// The run that has the process to itself. Unlike the thread-local, it is also set `outside`.
-static ISOLATED: AtomicPtr<Sim> = AtomicPtr::new(null_mut());
+static ISOLATED: Single<AtomicPtr<Sim>> = Single::new(AtomicPtr::new(null_mut()));
 
 /// How far a run has got.
 #[derive(Clone, Copy, Debug)]

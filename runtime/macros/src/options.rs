@@ -9,7 +9,7 @@ use syn::parse::Parser;
 use syn::{Error, Lit, Path, Result, parse_quote};
 
 const NAMES: &str =
-    "`seeds`, `seed`, `cpu`, `cores`, `time_limit`, `watchdog`, `profile` and `crate`";
+    "`seeds`, `seed`, `cpu`, `cores`, `statics`, `time_limit`, `watchdog`, `profile` and `crate`";
 
 /// As for any other host.
 const MAX_CORES: u64 = 1 << 16;
@@ -44,6 +44,7 @@ impl Options {
             "cores" => count(&value()?, "cores", MAX_CORES)?,
             "seed" => integer(&value()?, "seed")?.to_token_stream(),
             "cpu" => cpu(&value()?)?,
+            "statics" => statics(&value()?)?,
             "time_limit" | "watchdog" => limit(&value()?, &name)?,
             "profile" => string(&value()?, "profile", "sim.toml")?.to_token_stream(),
             "crate" => {
@@ -101,6 +102,18 @@ fn cpu(value: &Lit) -> Result<TokenStream> {
         "free" => Ok(quote!(support::Cpu::Free)),
         _ => {
             let message = format!("`cpu` is \"seeded\", \"measured\" or \"free\", not {text:?}");
+            Err(Error::new(value.span(), message))
+        }
+    }
+}
+
+fn statics(value: &Lit) -> Result<TokenStream> {
+    let text = string(value, "statics", "shared")?.value();
+    match text.trim().to_ascii_lowercase().as_str() {
+        "private" => Ok(quote!(support::Statics::Private)),
+        "shared" => Ok(quote!(support::Statics::Shared)),
+        _ => {
+            let message = format!("`statics` is \"private\" or \"shared\", not {text:?}");
             Err(Error::new(value.span(), message))
         }
     }

@@ -88,6 +88,7 @@ mod tests {
             ("seed = 18446744073709551616", "18446744073709551616", "`seed` takes a `u64`"),
             ("cpu = \"fast\"", "\"fast\"", "`cpu` is \"seeded\", \"measured\" or \"free\""),
             ("cpu = free", "free", "`cpu` takes a literal"),
+            ("statics = \"own\"", "\"own\"", "`statics` is \"private\" or \"shared\""),
             ("time_limit = 60", "60", "`time_limit` takes a string"),
             ("watchdog = \"60\"", "\"60\"", "`watchdog` is a positive duration"),
         ] {

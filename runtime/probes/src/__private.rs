@@ -12,6 +12,7 @@ pub struct Simulator {
     /// Whether the caller is in a simulation.
     pub is_active: fn() -> bool,
     pub buggify: fn(&'static Probe, f64) -> bool,
+    pub observe: fn(&'static Probe, bool),
     pub violated: fn(Place, fmt::Arguments<'_>),
 }
 

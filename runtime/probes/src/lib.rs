@@ -85,9 +85,8 @@ macro_rules! sometimes {
         $crate::sometimes!($condition, ::core::stringify!($condition))
     };
     ($condition:expr, $name:expr $(,)?) => {
-        if $crate::__private::simulator().is_some() {
-            let holds: bool = $condition;
-            $crate::__probe!(Sometimes, $name).observe(holds);
+        if let ::core::option::Option::Some(simulator) = $crate::__private::simulator() {
+            (simulator.observe)($crate::__probe!(Sometimes, $name), $condition);
         }
     };
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sim_kernel::task::Spawn;
-use sim_kernel::{End, HostId, host as kernel, require};
+use sim_kernel::{End, HostId, host as kernel, image, require};
 
 use crate::JoinHandle;
 
@@ -205,8 +205,10 @@ impl Host {
     ///
     /// Awaiting the handle gives an error if the task panicked, or if the host was down or died.
     #[track_caller]
-    pub fn spawn<F: Future + 'static>(&self, future: F) -> JoinHandle<F::Output> {
-        Spawn::new().host(self.id_for("`Host::spawn`")).pinned().spawn(future)
+    pub fn spawn<F: Future + 'static>(&self, mut future: F) -> JoinHandle<F::Output> {
+        let id = self.id_for("`Host::spawn`");
+        image::adopt(id, &mut future);
+        Spawn::new().host(id).pinned().spawn(future)
     }
 
     /// Whether its process is running, or paused.

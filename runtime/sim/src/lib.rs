@@ -33,6 +33,7 @@ mod builder;
 mod chaos;
 pub mod cpu;
 mod disk;
+mod entry;
 mod host;
 pub mod net;
 mod process;
@@ -71,6 +72,7 @@ use sim_kernel::require;
 #[doc(hidden)]
 pub mod __private {
     pub use sim_harness::{Cpu, spec};
+    pub use sim_kernel::Statics;
 
     #[track_caller]
     pub fn test<F>(spec: sim_harness::Spec, body: impl FnOnce() -> F)
@@ -175,10 +177,11 @@ pub fn schedule(delay: Duration, event: impl Event) {
     sim_kernel::event::schedule(delay, event);
 }
 
-/// Runs `f`. The threads and descriptors that it makes belong to no host, and survive crashes.
+/// Runs `f` with the test's statics. The threads and descriptors that it makes belong to no host,
+/// and survive crashes.
 ///
-/// Use it for what lives in a static, such as rayon's global pool, which would otherwise die
-/// with the host that touched it first.
+/// Where hosts share their statics, use it for what lives in one, such as rayon's global pool,
+/// which would otherwise die with the host that touched it first.
 ///
 /// ```
 /// # use std::{thread, time::Duration};

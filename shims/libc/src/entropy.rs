@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::LazyLock;
 
+use sim_image::Single;
 use sim_kernel::{FORK_SERVER_VARIABLE, inside};
 use sim_os::entropy;
 
@@ -50,9 +51,10 @@ door! {
 fn must_repeat() -> bool {
     // The variable goes before the first fork, by when libtest's own hash maps have come here.
     // SAFETY: the name is a C string.
-    static IS_FORK_SERVER: LazyLock<bool> =
-        LazyLock::new(|| unsafe { !libc::getenv(FORK_SERVER_VARIABLE.as_ptr()).is_null() });
-    inside() && !bridge::exists() || *IS_FORK_SERVER
+    static IS_FORK_SERVER: Single<LazyLock<bool>> = Single::new(LazyLock::new(|| unsafe {
+        !libc::getenv(FORK_SERVER_VARIABLE.as_ptr()).is_null()
+    }));
+    inside() && !bridge::exists() || **IS_FORK_SERVER
 }
 
 /// Allocates nothing.

@@ -7,6 +7,11 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
+use sim_image::Single;
+
+/// Unlike a `fn`, it runs in the caller's image.
+type Callback = &'static (dyn Fn() + Sync);
+
 /// Where a thread-local lies, which is the same in every thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Offset(usize);
@@ -23,13 +28,13 @@ thread_local! {
     static STATE: Cell<State> = const { Cell::new(State::Normal) };
 }
 
-static WATCHED: OnceLock<(Offset, fn())> = OnceLock::new();
+static WATCHED: Single<OnceLock<(Offset, Callback)>> = Single::new(OnceLock::new());
 
 /// Has every simulated thread call `callback` just before it first uses the thread-local that
 /// `touch` uses. The calling thread must not have used it yet.
 ///
 /// Returns false if no such thread-local was seen, or one is being watched already.
-pub fn watch(touch: impl FnOnce(), callback: fn()) -> bool {
+pub fn watch(touch: impl FnOnce(), callback: Callback) -> bool {
     STATE.set(State::Locating(None));
     touch();
     let State::Locating(Some(offset)) = STATE.replace(State::Normal) else { return false };

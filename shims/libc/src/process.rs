@@ -1,15 +1,16 @@
 //! A host's process: its end, and the children that it cannot have.
 
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
+use sim_image::Image;
 use sim_kernel::process;
 
+use crate::bridge;
 use crate::real::{door, refuse};
 use crate::refused::no_child;
-use crate::{bridge, image};
 
 type Strings = *const *const c_char;
 
@@ -96,28 +97,21 @@ unsafe fn no_program(call: &str, program: *const c_char) -> c_int {
     libc::ENOSYS
 }
 
-/// `std::process::exit` lets one thread through in the life of a real process, and stops any other
-/// for ever. It remembers that thread by the address of its `errno`, in a private static. Here the
-/// real process lives on, so the static is found by that value and cleared for the next host.
-fn forget_exiting_thread() {
-    /// A thread of another run that exits before this is done is stopped, so it has to be quick.
-    static FOUND: OnceLock<Vec<&AtomicUsize>> = OnceLock::new();
+/// `std::process::exit` lets one thread through in the life of its statics, and stops any other for
+/// ever. Where hosts share those, it must forget each that has exited.
+static EXITING_THREAD: LazyLock<Option<usize>> =
+    LazyLock::new(|| sim_image::find_static("std::EXITING_THREAD_ID"));
 
-    // SAFETY: every thread has an `errno`.
-    let this_thread = unsafe { libc::__errno_location() }.addr();
-    let remembers = |word: &&AtomicUsize| word.load(Relaxed) == this_thread;
-    let search = || {
-        let words = image::statics().iter().flat_map(|segment| {
-            let start = segment.start.next_multiple_of(size_of::<usize>());
-            (start..segment.end).step_by(size_of::<usize>())
-        });
-        // SAFETY: each word is aligned, and lies in a page that is mapped for good. It is only
-        // written if it holds this thread's address, which no read-only relocation does.
-        let words = words.map(|address| unsafe { AtomicUsize::from_ptr(address as *mut usize) });
-        let found: Vec<_> = words.filter(remembers).collect();
-        // C code that calls `exit` has not been through `std`.
-        (!found.is_empty()).then(|| FOUND.get_or_init(|| found))
-    };
-    let words = FOUND.get().or_else(|| sim_kernel::outside(search));
-    words.into_iter().flatten().copied().filter(remembers).for_each(|word| word.store(0, Relaxed));
+/// To be called before runs that share a real process, where `exit` has no time to look.
+pub fn prepare_for_exits() {
+    sim_kernel::outside(|| LazyLock::force(&EXITING_THREAD));
+}
+
+fn forget_exiting_thread() {
+    if Image::current() == Image::ORIGINAL
+        && let Some(address) = sim_kernel::outside(|| *EXITING_THREAD)
+    {
+        // SAFETY: that static is an atomic word, which is zero while no thread exits.
+        unsafe { AtomicUsize::from_ptr(address as *mut usize) }.store(0, Relaxed);
+    }
 }

@@ -12,6 +12,8 @@ use std::ffi::{CStr, c_int, c_long, c_void};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use sim_image::{Image, Single};
+
 /// Defines doors.
 ///
 /// ```text
@@ -101,7 +103,7 @@ pub(crate) unsafe fn real_syscall(number: c_long, [a, b, c, d, e, f]: [usize; 6]
 /// A function of glibc, looked up on first use.
 pub(crate) struct Symbol {
     name: &'static CStr,
-    address: AtomicPtr<c_void>,
+    address: Single<AtomicPtr<c_void>>,
 }
 
 impl Symbol {
@@ -109,13 +111,14 @@ impl Symbol {
         let Ok(name) = CStr::from_bytes_with_nul(name.as_bytes()) else {
             panic!("a symbol's name ends with its only NUL")
         };
-        Self { name, address: AtomicPtr::new(ptr::null_mut()) }
+        Self { name, address: Single::new(AtomicPtr::new(ptr::null_mut())) }
     }
 
     #[inline]
     pub(crate) fn address(&self) -> *mut c_void {
         let address = self.address.load(Relaxed);
-        if address.is_null() { self.look_up() } else { address }
+        // `RTLD_NEXT` goes by the caller, and the loader knows of no copy.
+        if address.is_null() { Image::ORIGINAL.run(|| self.look_up()) } else { address }
     }
 
     /// Threads that race here store the same value. `dlsym` reaches glibc's functions directly,

@@ -11,6 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
+use sim_image::Single;
 use sim_kernel::process::Life;
 use sim_kernel::{cpu, is_callable, outside};
 
@@ -39,9 +40,9 @@ const RUST_CLASS: [u8; 8] = *b"MOZ\0RUST";
 const MAX_OFFSET: usize = 10;
 
 /// With the offset, in words, at which an exception holds its payload.
-static FOLLOWING: OnceLock<(Recruit, usize)> = OnceLock::new();
-static TRAILS: Mutex<Vec<Trail>> = Mutex::new(Vec::new());
-static ANY_TRAILS: AtomicBool = AtomicBool::new(false);
+static FOLLOWING: Single<OnceLock<(Recruit, usize)>> = Single::new(OnceLock::new());
+static TRAILS: Single<Mutex<Vec<Trail>>> = Single::new(Mutex::new(Vec::new()));
+static ANY_TRAILS: Single<AtomicBool> = Single::new(AtomicBool::new(false));
 
 thread_local! {
     static SOUGHT: Cell<Option<Words>> = const { Cell::new(None) };

@@ -12,6 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, Waker};
 
 use libc::pid_t;
+use sim_image::Single;
 use sim_kernel::{Time, outside, wake_later};
 
 use crate::errno::{Errno, Restart};
@@ -142,7 +143,7 @@ impl Futex {
     }
 
     fn bucket(self) -> &'static Bucket {
-        static BUCKETS: [Bucket; 1024] = [const { Bucket::new() }; 1024];
+        static BUCKETS: Single<[Bucket; 1024]> = Single::new([const { Bucket::new() }; 1024]);
         // Fibonacci hashing, because stacks and thread-locals lie at round distances.
         let hash = (self.address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         &BUCKETS[(hash >> (u64::BITS - BUCKETS.len().ilog2())) as usize]
@@ -195,7 +196,7 @@ enum Left {
 
 impl Place {
     fn join(futex: Futex) -> Self {
-        static TICKETS: AtomicU64 = AtomicU64::new(0);
+        static TICKETS: Single<AtomicU64> = Single::new(AtomicU64::new(0));
         let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
         let place = Self { futex, pid: current_pid(), ticket };
         with(|os| os.futexes.of(futex).borrow_mut().insert((place.pid, ticket), place));

@@ -56,7 +56,7 @@ pub(crate) fn with<R>(f: impl FnOnce(&Thread) -> R) -> R {
 
 /// Makes every task of every simulation a tokio task, however it was spawned.
 pub fn install_poll_hook() {
-    sim_kernel::task::set_poll_hook(around_poll);
+    sim_kernel::task::set_poll_hook(&around_poll);
 }
 
 fn around_poll(poll: &mut dyn FnMut()) {

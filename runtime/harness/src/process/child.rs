@@ -15,6 +15,7 @@ use crate::board::{Order, Shared, Steps, Verdict};
 use crate::faults::FaultGate;
 use crate::record::Recorder;
 use crate::run::PANIC_STATUS;
+use crate::spec::Spec;
 use crate::{check, sometimes};
 
 /// The kind of process that a run takes place in.
@@ -52,6 +53,7 @@ pub(super) fn prepare() -> io::Result<()> {
 /// Whatever the order, this allocates the same, for the user may have an allocator of their own.
 #[track_caller]
 pub(crate) fn run<F: Future>(
+    spec: &Spec,
     board: &Shared,
     isolation: Isolation,
     body: impl FnOnce() -> F,
@@ -69,11 +71,14 @@ pub(crate) fn run<F: Future>(
     }
     // SAFETY: the configuration, which is all that keeps the reference, ends with the run.
     let lasting = unsafe { &*ptr::from_ref(board) };
-    let config = configure(lasting, order, isolation);
+    let config = Config { statics: spec.statics, ..configure(lasting, order, isolation) };
     if matches!(order.steps, Steps::Break(0 | 1)) {
         trap();
     }
-    let outcome = sim_kernel::run(config, body);
+    let mut outcome = sim_kernel::run(config, body);
+    if let Err(failure) = &mut outcome.result {
+        failure.notes.extend(unseen_writes(spec));
+    }
 
     board.digest.store(outcome.digest, Relaxed);
     board.step_count.store(outcome.steps, Relaxed);
@@ -101,6 +106,21 @@ pub(crate) fn run<F: Future>(
         }
     }
     outcome.result.ok()
+}
+
+/// A note on the statics of the test's file that hosts have changed in their own copies.
+fn unseen_writes(spec: &Spec) -> Option<String> {
+    const MOST: usize = 5;
+    let written = sim_image::written_statics(spec.origin.file_module());
+    let more = if written.len() > MOST { ", and more" } else { "" };
+    (!written.is_empty()).then(|| {
+        format!(
+            "a host wrote to the static `{}`{more}; the test cannot see that, since each boot has \
+             statics of its own. Capture an `Arc` or a reference to the static instead, or use \
+             `statics = \"shared\"`",
+            written[..written.len().min(MOST)].join("`, `")
+        )
+    })
 }
 
 fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Config {

@@ -20,6 +20,7 @@ unsafe extern "C" {
 
 pub(super) fn write() {
     if let Some(write) = sim_coverage_writer {
+        sim_image::Image::gather_coverage();
         write();
     }
 }

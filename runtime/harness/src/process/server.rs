@@ -10,10 +10,12 @@ use std::{env, mem, thread};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::{Signal, kill_process};
+use sim_kernel::Statics;
 
 use super::{child, fork, leave, or_leave, reap, signals};
 use crate::board::{Board, Shared};
 use crate::spec::Origin;
+use crate::spec::Spec;
 
 /// The descriptors that a launcher leaves to the process it executes.
 #[derive(Clone, Copy)]
@@ -62,9 +64,13 @@ impl Inherited {
     }
 
     /// Returns in each process that is to run a seed, with the board that holds its order.
-    pub(crate) fn serve(self) -> &'static Shared {
+    pub(crate) fn serve(self, spec: &Spec) -> &'static Shared {
         or_leave(|| {
             await_quiet()?;
+            if spec.statics == Statics::Private && spec.seeds != Some(1) {
+                // SAFETY: the other threads are asleep until this test ends.
+                unsafe { sim_image::prepare() };
+            }
             // SAFETY: the other threads are asleep until this test ends. The launcher left the
             // descriptors open for this very purpose, and nothing else knows of them.
             let (board, socket) = unsafe {

@@ -11,7 +11,9 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
-use crate::current;
+use sim_image::Single;
+
+use crate::{Rng, current};
 
 const PREFERRED_BASE: usize = 0x1000_0000_0000;
 const SPAN: usize = 1 << 37;
@@ -26,14 +28,14 @@ const CLASSES: usize = 128;
 const MIN_ALIGN: usize = 16;
 
 /// Where the heap is mapped, or `usize::MAX - SPAN` before it is, which no pointer is near.
-static BASE: AtomicUsize = AtomicUsize::new(UNMAPPED);
+static BASE: Single<AtomicUsize> = Single::new(AtomicUsize::new(UNMAPPED));
 const UNMAPPED: usize = usize::MAX - SPAN;
 
 /// The address of the run that has the heap.
-static USER: AtomicUsize = AtomicUsize::new(NOBODY);
+static USER: Single<AtomicUsize> = Single::new(AtomicUsize::new(NOBODY));
 const NOBODY: usize = usize::MAX;
 /// A list threaded through the blocks that were freed outside that run.
-static FREED_OUTSIDE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
+static FREED_OUTSIDE: Single<AtomicPtr<u8>> = Single::new(AtomicPtr::new(null_mut()));
 
 #[derive(Clone, Copy)]
 struct Class {
@@ -50,6 +52,7 @@ struct Heap {
     /// The class of each granule in which a block starts; it takes up the start of the span.
     granule_classes: *mut u8,
     top: usize,
+    cuts_downwards: bool,
     classes: [Class; CLASSES],
 }
 
@@ -58,11 +61,12 @@ struct Shared(UnsafeCell<Heap>);
 // SAFETY: only the threads of `USER` change it, and they take turns.
 unsafe impl Sync for Shared {}
 
-static HEAP: Shared = Shared(UnsafeCell::new(Heap {
+static HEAP: Single<Shared> = Single::new(Shared(UnsafeCell::new(Heap {
     granule_classes: null_mut(),
     top: 0,
+    cuts_downwards: false,
     classes: [Class { freed: null_mut(), next: 0, end: 0, taken: 0 }; CLASSES],
-}));
+})));
 
 /// Sizes go up by 16 to 128, then in four steps to each power of two.
 #[inline]
@@ -102,10 +106,18 @@ pub(crate) fn is_mapped() -> bool {
 }
 
 /// Gives the heap to the caller's run until the result is dropped, if it is mapped and free.
-pub(crate) fn claim() -> Option<impl Sized> {
+/// The seed chooses where blocks go, and whether a later one lies above or below an earlier one.
+pub(crate) fn claim(seed: u64) -> Option<impl Sized> {
     let claimed = is_mapped()
         && USER.compare_exchange(NOBODY, current::get().addr(), Acquire, Relaxed).is_ok();
-    claimed.then(|| scopeguard::guard((), |()| USER.store(NOBODY, Release)))
+    claimed.then(|| {
+        let draw = Rng::from_seed(seed, "heap", 0).next_u64() as usize;
+        // SAFETY: the heap is this run's now, and nothing here allocates.
+        let heap = unsafe { &mut *HEAP.0.get() };
+        heap.top += (draw >> 1) % (1 << 20) * GRANULE;
+        heap.cuts_downwards = draw & 1 == 1;
+        scopeguard::guard((), |()| USER.store(NOBODY, Release))
+    })
 }
 
 /// Whether the calling thread should allocate from this heap. Works anywhere.
@@ -242,8 +254,12 @@ impl Heap {
                 let first = self.granule_classes.add((start - base) / GRANULE);
                 first.write_bytes(index as u8, (length - size) / GRANULE + 1);
             }
-            (class.next, class.end, self.top) = (start, end, end);
+            (class.next, class.end, self.top) = (start, end - length % size, end);
             class.taken += length;
+        }
+        if self.cuts_downwards {
+            class.end -= size;
+            return self.granule_classes.with_addr(class.end);
         }
         class.next += size;
         self.granule_classes.with_addr(class.next - size)

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::ops::{Index, IndexMut};
 use std::pin::Pin;
 use std::rc::Rc;
@@ -34,6 +35,7 @@ pub(crate) struct Host {
     /// False from a power cut until the next start.
     pub(crate) powered: bool,
     pub(crate) boot: Option<Boot>,
+    pub(crate) arguments: Vec<CString>,
     /// How long after an exit it is started again.
     pub(crate) restart_delay: Option<Duration>,
 }
@@ -69,6 +71,7 @@ impl Hosts {
             process,
             powered: true,
             boot: None,
+            arguments: Vec::new(),
             restart_delay: None,
         });
         Ok(id)

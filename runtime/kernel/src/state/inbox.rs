@@ -5,6 +5,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use concurrent_queue::ConcurrentQueue;
+use sim_image::Single;
 
 use super::wake::Target;
 use crate::base::{SimId, TaskKey};
@@ -35,11 +36,11 @@ pub(crate) struct Inbox {
     doorbell: fn(),
 }
 
-static OPEN: Mutex<Vec<Arc<Inbox>>> = Mutex::new(Vec::new());
+static OPEN: Single<Mutex<Vec<Arc<Inbox>>>> = Single::new(Mutex::new(Vec::new()));
 
 impl Inbox {
     pub(crate) fn open(doorbell: fn()) -> Arc<Inbox> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
+        static NEXT: Single<AtomicU64> = Single::new(AtomicU64::new(0));
         outside(|| {
             let inbox = Arc::new(Inbox {
                 id: SimId(NEXT.fetch_add(1, Relaxed)),

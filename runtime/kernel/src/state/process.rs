@@ -1,5 +1,7 @@
 //! What runs on a host, from one start to the next death.
 
+use sim_image::Image;
+
 use crate::base::{PoolKey, TaskKey, ThreadKey};
 
 #[derive(Default)]
@@ -7,6 +9,9 @@ pub(crate) struct Process {
     /// Counts the host's starts.
     pub(crate) incarnation: u32,
     pub(crate) alive: bool,
+    /// Its copy of the executable, once that is loaded.
+    pub(crate) image: Option<Image>,
+    pub(crate) needs_constructing: bool,
     pub(crate) default_pool: Option<PoolKey>,
     /// The boot future, or the test's body.
     pub(crate) main: Option<TaskKey>,

@@ -7,6 +7,8 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use sim_image::Single;
+
 use crate::outside;
 
 /// A stretch longer than this may have been preempted.
@@ -43,7 +45,7 @@ fn tick_length() -> u64 {
         let (_, ticks, nanos) = (0..5).map(try_once).min().expect("there are five");
         (ticks, nanos)
     }
-    static LENGTH: OnceLock<u64> = OnceLock::new();
+    static LENGTH: Single<OnceLock<u64>> = Single::new(OnceLock::new());
     *outside(|| {
         LENGTH.get_or_init(|| {
             let first = both();

@@ -38,14 +38,14 @@ pub(crate) fn install() {
     outside(|| {
         ONCE.call_once(|| {
             let lazy = std::thread::spawn(prepare).join().expect("tokio can build a runtime");
-            task::set_poll_hook(if lazy { poll_lazily } else { poll_within_runtime });
+            task::set_poll_hook(if lazy { &poll_lazily } else { &poll_within_runtime });
         });
     });
 }
 
 /// Needs a thread that has never used tokio. Returns whether first uses can be noticed.
 fn prepare() -> bool {
-    let lazy = sim_libc::first_use::watch(|| drop(Handle::try_current()), on_first_use);
+    let lazy = sim_libc::first_use::watch(|| drop(Handle::try_current()), &on_first_use);
     sim_libc::unwinding::follow(panics::recruit);
     // The first runtime opens a socket pair for signals and keeps it in a static. It has to be a
     // real one, since real runtimes and later simulations will use it too.

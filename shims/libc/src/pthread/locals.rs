@@ -5,9 +5,12 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::pthread_key_t;
+use sim_image::Single;
 use sim_kernel::{inside, thread};
 
 use crate::first_use;
@@ -20,9 +23,21 @@ const MAX_KEYS: usize = 1024;
 /// `PTHREAD_DESTRUCTOR_ITERATIONS`.
 const MAX_ROUNDS: usize = 4;
 
-/// Keys belong to the real process, whoever made them.
-static KEY_DESTRUCTORS: [AtomicUsize; MAX_KEYS] = [const { AtomicUsize::new(0) }; MAX_KEYS];
-static KEYS_IN_USE: AtomicUsize = AtomicUsize::new(0);
+/// How many keys of each copy of the executable are [`LENT`].
+const LENT_KEYS: usize = 32;
+
+/// By key. Keys belong to the real process, whoever made them.
+static DESTRUCTORS: Single<[AtomicUsize; MAX_KEYS]> =
+    Single::new([const { AtomicUsize::new(0) }; MAX_KEYS]);
+static KEYS_IN_USE: Single<AtomicUsize> = Single::new(AtomicUsize::new(0));
+
+/// Keys that every copy is given, since there are more boots than keys and no thread is in two.
+static LENT: Single<[OnceLock<pthread_key_t>; LENT_KEYS]> =
+    Single::new([const { OnceLock::new() }; LENT_KEYS]);
+/// Each image's own destructors for those.
+static LENT_DESTRUCTORS: [AtomicUsize; LENT_KEYS] = [const { AtomicUsize::new(0) }; LENT_KEYS];
+/// Each image's own count of the keys that it has asked for.
+static BORROWED: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static DESTROYING: Cell<bool> = const { Cell::new(false) };
@@ -36,6 +51,7 @@ real! {
         dso: *mut c_void,
     ) -> c_int;
     fn pthread_key_create(out: *mut pthread_key_t, destructor: Option<Destructor>) -> c_int;
+    fn pthread_key_delete(key: pthread_key_t) -> c_int;
 }
 
 #[unsafe(no_mangle)]
@@ -61,15 +77,39 @@ unsafe extern "C" fn pthread_key_create(
     out: *mut pthread_key_t,
     destructor: Option<Destructor>,
 ) -> c_int {
-    // SAFETY: the caller meant to call this very function.
-    let code = unsafe { pthread_key_create::real(out, destructor) };
-    if code == 0 {
-        // SAFETY: the key has just been written.
-        let key = unsafe { *out } as usize;
-        KEY_DESTRUCTORS[key].store(destructor.map_or(0, |function| function as usize), Relaxed);
-        KEYS_IN_USE.fetch_max(key + 1, Relaxed);
+    let address = destructor.map_or(0, |function| function as usize);
+    let is_copy = !ptr::eq(&BORROWED, Single::original(&BORROWED));
+    let loan = is_copy.then(|| BORROWED.fetch_add(1, Relaxed)).filter(|&loan| loan < LENT_KEYS);
+    // SAFETY: the caller meant to call this very function, and gives room for the key.
+    unsafe {
+        let key = match loan.and_then(|loan| LENT[loan].get()) {
+            Some(&key) => {
+                out.write(key);
+                key
+            }
+            None => match pthread_key_create::real(out, destructor.filter(|_| loan.is_none())) {
+                0 => *out,
+                error => return error,
+            },
+        };
+        if let Some(loan) = loan {
+            LENT[loan].get_or_init(|| key);
+            LENT_DESTRUCTORS[loan].store(address, Relaxed);
+        }
+        DESTRUCTORS[key as usize].store(if loan.is_some() { 0 } else { address }, Relaxed);
+        KEYS_IN_USE.fetch_max(key as usize + 1, Relaxed);
     }
-    code
+    0
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_key_delete(key: pthread_key_t) -> c_int {
+    let Some(loan) = LENT.iter().position(|lent| lent.get() == Some(&key)) else {
+        // SAFETY: the caller meant to call this very function.
+        return unsafe { pthread_key_delete::real(key) };
+    };
+    LENT_DESTRUCTORS[loan].store(0, Relaxed);
+    0
 }
 
 /// Allocators come here too, on any thread and at any time, so this allocates nothing.
@@ -89,14 +129,15 @@ unsafe extern "C" fn pthread_setspecific(key: pthread_key_t, value: *const c_voi
 /// Returns whether any destructor ran, and so may have set a key again.
 fn destroy_keys() -> bool {
     let mut any = false;
-    for (key, destructor) in (0..).zip(&KEY_DESTRUCTORS[..KEYS_IN_USE.load(Relaxed)]) {
+    let lent = LENT.iter().map_while(OnceLock::get).copied().zip(&LENT_DESTRUCTORS);
+    for (key, destructor) in (0..).zip(&DESTRUCTORS[..KEYS_IN_USE.load(Relaxed)]).chain(lent) {
         // SAFETY: a deleted key reads as null. The number is a `Destructor` for that key, or zero.
         unsafe {
             let value = libc::pthread_getspecific(key);
             let destructor =
                 std::mem::transmute::<usize, Option<Destructor>>(destructor.load(Relaxed));
             if let Some(destructor) = destructor.filter(|_| !value.is_null()) {
-                pthread_setspecific::real(key, std::ptr::null());
+                pthread_setspecific::real(key, ptr::null());
                 destructor(value);
                 any = true;
             }

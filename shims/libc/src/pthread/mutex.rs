@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use libc::{CLOCK_REALTIME, clockid_t, pthread_mutex_t, timespec};
+use sim_image::Single;
 use sim_kernel::process::Life;
 use sim_os::futex::Futex;
 
@@ -154,7 +155,7 @@ impl Mutex {
 
 /// Differs between all the simulated threads of a real process, and never affects a run.
 fn own_id() -> c_int {
-    static NEXT: AtomicI32 = AtomicI32::new(0);
+    static NEXT: Single<AtomicI32> = Single::new(AtomicI32::new(0));
     thread_local!(static ID: Cell<c_int> = const { Cell::new(0) });
     if ID.get() == 0 {
         ID.set(FIRST_OWNER | NEXT.fetch_add(1, Relaxed) & (FIRST_OWNER - 1));

@@ -10,6 +10,7 @@ use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{clockid_t, cpu_set_t, pid_t, pthread_attr_t, pthread_t, sched_param, timespec};
+use sim_image::Single;
 use sim_kernel::{Time, ambient, cpu, inside, thread};
 use sim_os::clock::deadline;
 use sim_os::fd::{Errno, Result};
@@ -264,7 +265,7 @@ impl Attributes {
 
 unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) -> Result<pthread_t> {
     // Counted across simulations, so that an id left over from one means nothing in the next.
-    static NEXT_ID: AtomicU64 = AtomicU64::new(FIRST_ID);
+    static NEXT_ID: Single<AtomicU64> = Single::new(AtomicU64::new(FIRST_ID));
     let id = NEXT_ID.fetch_add(1, Relaxed);
     let new = pthread::add(id, attributes.detached)?;
 

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use libc::{gid_t, mode_t, uid_t};
+use sim_image::Single;
 
 /// The size of a page in bytes, and the unit in which a disk fills up.
 pub const PAGE_BYTES: u64 = 4096;
@@ -175,6 +176,6 @@ pub struct Space {
 /// another. A seed that has a real process to itself always gets the same numbers.
 pub(super) fn new_device_number() -> u64 {
     const FIRST_UNUSED_MAJOR: u32 = 1 << 12;
-    static NEXT_MINOR: AtomicU32 = AtomicU32::new(0);
+    static NEXT_MINOR: Single<AtomicU32> = Single::new(AtomicU32::new(0));
     libc::makedev(FIRST_UNUSED_MAJOR, NEXT_MINOR.fetch_add(1, Relaxed))
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, io};
 
+use sim_image::Single;
 use sim_kernel::Confined;
 use sim_os::fd::{self, OpenFile, Readiness, WatchKey};
 
@@ -46,6 +47,6 @@ impl fmt::Debug for Watched {
 
 /// A key that nobody else has. It is odd, where those made of addresses are even.
 pub(super) fn new_key() -> WatchKey {
-    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    static NEXT: Single<AtomicUsize> = Single::new(AtomicUsize::new(1));
     WatchKey(NEXT.fetch_add(2, Relaxed))
 }

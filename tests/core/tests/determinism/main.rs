@@ -103,7 +103,9 @@ fn a_replay_sees_what_its_recording_saw() {
 #[test]
 fn seeds_differ_in_all_that_is_random() {
     let seen = seen(sweep("2").passes());
-    for source in ["digest", "select", "watch", "HashMap", "lazy static", "rand", "uuid", "ahash"] {
+    let random = ["digest", "select", "watch", "HashMap", "lazy static", "rand", "uuid", "ahash"];
+    let by_address = ["small set", "heap order", "heap address", "stack address", "static address"];
+    for source in random.into_iter().chain(by_address) {
         let values: BTreeSet<_> =
             (0..SEEDS).map(|seed| &seen[&format!("{seed}/{source}")]).collect();
         assert!(values.len() > 1, "{source} is always {values:?}");

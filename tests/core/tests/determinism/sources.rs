@@ -18,6 +18,7 @@ pub async fn observe() -> Vec<(&'static str, String)> {
         ("watch", watch().await),
         ("HashMap", format!("{:?}", HashMap::<_, _>::from_iter(pairs()).keys())),
         ("hashbrown", format!("{:?}", hashbrown::HashMap::<_, _>::from_iter(pairs()).keys())),
+        ("small set", format!("{:?}", hashbrown::HashSet::<_>::from_iter([1, 2]))),
         ("ahash", format!("{:?}", ahash::AHashMap::<_, _>::from_iter(pairs()).keys())),
         ("lazy static", LAZY.to_string()),
         ("static counter", COUNTER.fetch_add(1, Relaxed).to_string()),

@@ -13,7 +13,7 @@ struct Log;
 
 impl Write for Log {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        LOG.lock().unwrap().write(bytes)
+        sim::shared(|| LOG.lock().unwrap().write(bytes))
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
@@ -21,13 +21,16 @@ impl Write for Log {
     }
 }
 
-#[sim::test(seeds = 1, cpu = "free")]
-async fn lines_carry_the_time_and_the_host_across_boots() {
+fn set_up_logs() {
     let prefix: fn(&mut Writer<'_>) -> _ = |line| write!(line, "{}", sim::log_prefix());
     tracing_subscriber::fmt().with_timer(prefix).with_writer(|| Log).with_target(false).init();
+}
 
+#[sim::test(seeds = 1, cpu = "free")]
+async fn lines_carry_the_time_and_the_host_across_boots() {
+    set_up_logs();
     let db = sim::host("db").boot(|| async {
-        assert!(tracing_subscriber::fmt().try_init().is_err());
+        set_up_logs();
         tracing::info!("up");
     });
     sim::sleep(SECOND).await;

@@ -1,5 +1,6 @@
 //! A host's process: its clock, environment, signals and end, and the tokio that it runs.
 
+mod captured;
 mod clock;
 mod environment;
 mod exit;
@@ -7,6 +8,7 @@ mod limits;
 mod logs;
 mod runtime;
 mod signals;
+mod statics;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -37,6 +39,10 @@ impl Counter {
         }
         Guard(self.clone())
     }
+}
+
+fn two_hosts() -> [sim::Host; 2] {
+    ["a", "b"].map(|name| sim::host(name).start())
 }
 
 fn failure_of<F: Future>(body: impl FnOnce() -> F) -> String {

@@ -264,7 +264,7 @@ both! {
     }
 }
 
-#[sim::test(seeds = 2)]
+#[sim::test(seeds = 2, statics = "shared")]
 async fn a_mutex_held_in_a_crash_passes_to_a_waiter() {
     static MUTEX: C<pthread_mutex_t> = C(UnsafeCell::new(PTHREAD_MUTEX_INITIALIZER));
     let holder = sim::host("holder").boot(|| async {

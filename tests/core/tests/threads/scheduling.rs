@@ -41,7 +41,7 @@ async fn threads_queue_for_cores_and_give_them_up_to_sleep() {
     assert!([200 * MS, 250 * MS, 350 * MS].contains(&sim::elapsed()));
 }
 
-#[sim::test(seeds = 1, cpu = "free")]
+#[sim::test(seeds = 1, cpu = "free", statics = "shared")]
 async fn threads_die_with_their_host_unless_shared() {
     static TICKS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
     let tick = |which: usize| loop {
@@ -58,7 +58,7 @@ async fn threads_die_with_their_host_unless_shared() {
     assert_eq!(TICKS.each_ref().map(|ticks| ticks.load(SeqCst)), [2, 5]);
 }
 
-#[sim::test(seeds = 4)]
+#[sim::test(seeds = 4, statics = "shared")]
 async fn a_dead_waiter_does_not_swallow_a_wake() {
     static LOCK: Mutex<()> = Mutex::new(());
     for dies_after_the_wake in [false, true] {

@@ -10,6 +10,8 @@ use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use sim_image::Single;
+
 use crate::outside;
 
 /// The start of glibc's thread descriptor.
@@ -41,7 +43,7 @@ struct Glibc {
 }
 
 fn glibc() -> Option<&'static Glibc> {
-    static GLIBC: OnceLock<Option<Glibc>> = OnceLock::new();
+    static GLIBC: Single<OnceLock<Option<Glibc>>> = Single::new(OnceLock::new());
     outside(|| GLIBC.get_or_init(Glibc::find).as_ref())
 }
 

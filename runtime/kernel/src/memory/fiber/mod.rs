@@ -17,6 +17,7 @@ use std::cell::Cell;
 use std::ops::Range;
 
 pub(crate) use baton::Guest;
+pub(crate) use stack::scatter_stacks;
 
 /// The stack that every fiber gets at least. Untouched pages cost nothing.
 pub(crate) const STACK_SIZE: usize = 8 << 20;
@@ -112,11 +113,10 @@ impl Fiber {
 
 /// Hands control back to whoever ran or resumed the calling fiber.
 pub(crate) fn suspend() {
-    #[cfg(target_arch = "x86_64")]
-    if switched::suspend() {
-        return;
+    if !cfg_select! { target_arch = "x86_64" => switched::suspend(), _ => false } {
+        baton::suspend();
     }
-    baton::suspend();
+    sim_image::Image::current().take_over();
 }
 
 /// The addresses of the calling fiber's stack.

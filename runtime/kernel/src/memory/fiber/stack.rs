@@ -3,15 +3,25 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use sim_image::Single;
+
 use crate::memory::heap;
 use crate::memory::mapping::reserve;
-use crate::outside;
+use crate::{Rng, outside};
 
 /// A multiple of every page size that Linux uses.
 const GUARD: usize = 64 << 10;
 
 /// Where the next stack goes when addresses must repeat from run to run.
-static NEXT_FIXED: AtomicUsize = AtomicUsize::new(0x2000_0000_0000);
+static NEXT_FIXED: Single<AtomicUsize> = Single::new(AtomicUsize::new(0x2000_0000_0000));
+
+/// Lets the seed choose where stacks go from now on. Hashers are seeded with their addresses.
+pub(crate) fn scatter_stacks(seed: u64) {
+    if heap::is_mapped() {
+        let draw = Rng::from_seed(seed, "stacks", 0).next_u64() as usize;
+        NEXT_FIXED.fetch_add(draw % (1 << 24) * GUARD, Relaxed);
+    }
+}
 
 pub(super) struct Stack {
     start: *mut u8,

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
+use sim_image::Single;
 
 use super::locals::Locals;
 use super::stack::Stack;
@@ -23,7 +24,7 @@ struct Parts {
 }
 
 /// What finished runs left behind. A run takes one set whole, so that it needs no lock.
-static EARLIER: Mutex<Vec<Parts>> = Mutex::new(Vec::new());
+static EARLIER: Single<Mutex<Vec<Parts>>> = Single::new(Mutex::new(Vec::new()));
 
 #[derive(Default)]
 pub(super) struct Spares(RefCell<Parts>);

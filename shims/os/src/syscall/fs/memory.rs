@@ -5,6 +5,7 @@ use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use libc::{c_int, off_t};
+use sim_image::Single;
 
 use crate::errno::Errno;
 use crate::fs::{self, Mapping, PAGE_BYTES};
@@ -13,7 +14,7 @@ use crate::with_files;
 
 /// Allocators map memory while they hold their locks, so until a file has been mapped those calls
 /// touch nothing. It is only ever set, and changes no result.
-static ANY_MAPPED: AtomicBool = AtomicBool::new(false);
+static ANY_MAPPED: Single<AtomicBool> = Single::new(AtomicBool::new(false));
 
 pub fn mmap(
     c: Caller<'_>,

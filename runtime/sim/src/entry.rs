@@ -1,0 +1,92 @@
+//! Running a program's `main` as a host's process.
+
+use std::cell::UnsafeCell;
+use std::ffi::{CString, OsStr};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::{ExitCode, Termination};
+use std::rc::Rc;
+use std::{future, thread};
+
+use sim_kernel::{Statics, host, image};
+
+use crate::{Host, HostBuilder};
+
+/// Linux's default for a main thread.
+const STACK_SIZE: usize = 8 << 20;
+/// What Rust's runtime exits with after a panic in `main`.
+const PANIC_CODE: u8 = 101;
+
+impl HostBuilder {
+    /// Adds arguments. On the host, `std::env::args` gives its name and then these.
+    ///
+    /// # Panics
+    /// If one has a NUL, or if statics are shared, as they are under [`Builder`](crate::Builder):
+    /// `std` keeps the arguments in one.
+    #[track_caller]
+    pub fn args(self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> HostBuilder {
+        assert!(
+            image::statics() == Statics::Private,
+            "`args` needs a host with statics of its own, so it works in a `#[sim::test]` without \
+             `statics = \"shared\"`, and not under `sim::Builder`"
+        );
+        let mut strings = Vec::new();
+        for argument in arguments {
+            let Ok(string) = CString::new(argument.as_ref().as_bytes()) else {
+                panic!("the argument {:?} has a NUL", argument.as_ref())
+            };
+            strings.push(string);
+        }
+        self.setup(move |id| image::add_arguments(id, strings))
+    }
+
+    /// Starts the host, and calls `main` on its main thread now and at every restart.
+    ///
+    /// It may be a `#[tokio::main]` function. When it returns the process exits, with the code
+    /// that a real one would have.
+    ///
+    /// ```
+    /// # sim::Builder::new().run(|| async {
+    /// let job = sim::host("job").main(|| std::process::ExitCode::SUCCESS);
+    /// sim::sleep(std::time::Duration::from_secs(1)).await;
+    /// assert!(!job.is_up());
+    /// # }).unwrap();
+    /// ```
+    ///
+    /// # Panics
+    /// If another host has the same name.
+    #[track_caller]
+    pub fn main<T: Termination>(self, main: impl Fn() -> T + 'static) -> Host {
+        let main = Rc::new(UnsafeCell::new(main));
+        self.boot(move || {
+            let main = Main(main.clone());
+            let thread = thread::Builder::new().name("main".into()).stack_size(STACK_SIZE);
+            thread.spawn(move || main.run()).expect("a new process can start a thread");
+            future::pending::<()>()
+        })
+    }
+}
+
+/// Every boot calls the same function, and one that was killed never gives it back.
+struct Main<F>(Rc<UnsafeCell<F>>);
+
+// SAFETY: simulated threads take turns, and a boot's closure is likewise called on any of them.
+unsafe impl<F> Send for Main<F> {}
+
+impl<F: Fn() -> T, T: Termination> Main<F> {
+    fn run(self) {
+        // SAFETY: only the threads of earlier boots have used it, and they never run again.
+        let main = unsafe { &mut *self.0.get() };
+        image::adopt(host::current(), main);
+        let _panicked = scopeguard::guard((), |()| exit(PANIC_CODE));
+        let code = main().report();
+        exit((0..=u8::MAX).find(|&number| ExitCode::from(number) == code).unwrap_or(1))
+    }
+}
+
+/// Does what Rust's runtime does after `main`.
+fn exit(code: u8) -> ! {
+    let _ = io::stdout().flush();
+    // SAFETY: it ends the simulated process alone.
+    unsafe { libc::exit(code.into()) }
+}
