@@ -157,6 +157,9 @@ impl Ambush {
         // The moment matters most to a fault that takes effect at once.
         let is_sudden = |kind: FaultKind| kind.takes_down() || kind == FaultKind::Partition;
         let tickets = |&kind: &FaultKind| repeat_n(kind, if is_sudden(kind) { 8 } else { 1 });
+        // A saved failure names an ambush but not its kind, so the draw among these must not change.
+        let main = kinds.partition_point(|&kind| kind <= FaultKind::SlowDisk);
+        let kinds = if main > 0 { &kinds[..main] } else { kinds };
         let tickets: Vec<_> = kinds.iter().flat_map(tickets).collect();
         let kind = *tickets.get(rng.pick(tickets.len()))?;
         let anyone = rng.pick(hosts.len());
@@ -173,6 +176,11 @@ fn fault(
     pace: Duration,
 ) -> Fault {
     let (start, target) = (clock::now().since_start(), target(rng, kind, hosts, victim, pace));
+    let length = match target {
+        Target::Links(_, LinkFault::Reset) => Duration::ZERO,
+        Target::Host(_, HostFault::Terminate { grace }) => round(length.max(grace * 2)),
+        _ => length,
+    };
     Fault { kind, start, length, target, occasion: None }
 }
 
@@ -182,11 +190,18 @@ fn target(rng: &mut Rng, kind: FaultKind, hosts: &[Host], victim: usize, pace: D
         |rng: &mut Rng, least, octaves| round(thousandths(pace, any_scale(rng, least, octaves)));
     let fault = match kind {
         FaultKind::Partition => return Target::Links(links(rng), LinkFault::Cut),
+        FaultKind::NoRoute => return Target::Links(links(rng), LinkFault::NoRoute),
         FaultKind::SlowLink => {
             return Target::Links(links(rng), LinkFault::Delay(share_of_pace(rng, 8, 7)));
         }
         FaultKind::LossyLink => {
             return Target::Links(links(rng), LinkFault::Loss { percent: 5 + rng.below(56) });
+        }
+        FaultKind::Reset => {
+            return Target::Links(
+                Links { direction: Direction::Both, ..links(rng) },
+                LinkFault::Reset,
+            );
         }
         FaultKind::Crash => HostFault::Crash,
         FaultKind::PowerCut => HostFault::PowerCut,
@@ -200,6 +215,12 @@ fn target(rng: &mut Rng, kind: FaultKind, hosts: &[Host], victim: usize, pace: D
             percent: any_scale(rng, 1, 7).min(100),
         },
         FaultKind::SlowDisk => HostFault::SlowDisk { by: share_of_pace(rng, 4, 7) },
+        FaultKind::Terminate => HostFault::Terminate { grace: share_of_pace(rng, 4, 8) },
+        FaultKind::FailingLookups => HostFault::FailingLookups,
+        FaultKind::SlowLookups => HostFault::SlowLookups { by: share_of_pace(rng, 16, 8) },
+        FaultKind::FullDisk => HostFault::FullDisk,
+        FaultKind::NewAddress => HostFault::NewAddress,
+        FaultKind::NoDescriptors => HostFault::NoDescriptors,
     };
     Target::Host(hosts[victim].clone(), fault)
 }

@@ -3,13 +3,15 @@
 //! The test may change the same thing meanwhile. Its word stands: a setting is put back only if it
 //! is still as the fault left it.
 
-use sim_kernel::{End, HostId, host};
-use sim_os::clock;
+use std::time::Duration;
+
+use sim_kernel::{End, HostId, event, host, process};
 use sim_os::fs::{self, Settings};
-use sim_os::net::{self, Disturbance, Group};
+use sim_os::net::{self, Disturbance, Group, LookupTrouble};
+use sim_os::{clock, signal};
 
 use super::fault::{Direction, HostFault, LinkFault, Links, Request, Target};
-use crate::Host;
+use crate::{Host, Signal};
 
 /// A host is not slowed below the least speed that a test can set.
 const MIN_SPEED: f64 = 1e-6;
@@ -18,12 +20,12 @@ pub(super) type Undo = Box<dyn FnOnce()>;
 
 pub(super) fn apply(id: u64, target: &Target) -> Undo {
     match target {
-        Target::Host(host, fault) => hit_host(host.id, *fault),
+        Target::Host(host, fault) => hit_host(id, host.id, *fault),
         Target::Links(links, fault) => hit_links(id, links, *fault),
     }
 }
 
-fn hit_host(id: HostId, fault: HostFault) -> Undo {
+fn hit_host(fault_id: u64, id: HostId, fault: HostFault) -> Undo {
     match fault {
         HostFault::Crash => kill(id, End::Crash),
         HostFault::PowerCut => kill(id, End::PowerCut),
@@ -48,7 +50,41 @@ fn hit_host(id: HostId, fault: HostFault) -> Undo {
         HostFault::SlowDisk { by } => {
             worsen_disks(id, |settings| &mut settings.sync_cost, |cost| cost.saturating_add(by))
         }
+        HostFault::Terminate { grace } => terminate(id, grace),
+        HostFault::FailingLookups => hit_lookups(fault_id, id, LookupTrouble::Failure),
+        HostFault::SlowLookups { by } => hit_lookups(fault_id, id, LookupTrouble::Delay(by)),
+        HostFault::FullDisk => worsen_disks(id, |settings| &mut settings.is_full, |_| true),
+        HostFault::NewAddress => {
+            let restart = kill(id, End::PowerCut);
+            net::renumber(id);
+            restart
+        }
+        HostFault::NoDescriptors => {
+            sim_os::process::exhaust_descriptors(id, true);
+            Box::new(move || sim_os::process::exhaust_descriptors(id, false))
+        }
     }
+}
+
+/// A process that has exited by itself is not killed, nor is its successor.
+fn terminate(id: HostId, grace: Duration) -> Undo {
+    let victim = process::of(id);
+    let kill = move || {
+        if victim.is_some_and(process::is_alive) {
+            host::stop(id, End::Crash);
+        }
+    };
+    signal::send(id, Signal::Terminate as i32);
+    event::schedule(grace, kill);
+    Box::new(move || {
+        kill();
+        host::start(id);
+    })
+}
+
+fn hit_lookups(fault_id: u64, id: HostId, trouble: LookupTrouble) -> Undo {
+    net::disturb_lookups(fault_id, id, trouble);
+    Box::new(move || net::calm(fault_id))
 }
 
 fn kill(id: HostId, how: End) -> Undo {
@@ -96,8 +132,13 @@ fn hit_links(id: u64, links: &Links, fault: LinkFault) -> Undo {
     let (near, far) = (group(&links.near), links.far.as_deref().map_or(Group::All, group));
     let disturbance = match fault {
         LinkFault::Cut => Disturbance::Cut,
+        LinkFault::NoRoute => Disturbance::NoRoute,
         LinkFault::Delay(most) => Disturbance::Delay(most),
         LinkFault::Loss { percent } => Disturbance::Loss(percent as f64 / 100.0),
+        LinkFault::Reset => {
+            net::reset_connections(&near, &far);
+            return Box::new(|| {});
+        }
     };
     if links.direction != Direction::Inward {
         net::disturb(id, &near, &far, disturbance);

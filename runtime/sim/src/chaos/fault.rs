@@ -29,11 +29,29 @@ pub enum FaultKind {
     DiskError,
     /// Syncs on a host's disks take longer.
     SlowDisk,
+    /// As [`net::reset_connections`](crate::net::reset_connections), on some links.
+    Reset,
+    /// As a partition, but a connect or a datagram over those links gets `EHOSTUNREACH` at once.
+    NoRoute,
+    /// A host gets `SIGTERM`, then `SIGKILL` if it is slow to exit, and later a restart.
+    Terminate,
+    /// A host's lookups of other hosts' names fail with `EAI_AGAIN`.
+    FailingLookups,
+    /// A host's lookups of other hosts' names take longer.
+    SlowLookups,
+    /// A host's disks have no room left. It is off until [asked for](super::Chaos::with).
+    FullDisk,
+    /// A host loses power, and later boots [at a new address](Host::restart_at_new_address). It is
+    /// off until [asked for](super::Chaos::with).
+    NewAddress,
+    /// Whatever would give a host a new descriptor gets `EMFILE`. It is off until
+    /// [asked for](super::Chaos::with).
+    NoDescriptors,
 }
 
 impl FaultKind {
     /// A kind's place here names its stream of the seed, so a new one goes at the end.
-    pub(super) const ALL: [FaultKind; 10] = [
+    pub(super) const ALL: [FaultKind; 18] = [
         FaultKind::Partition,
         FaultKind::Crash,
         FaultKind::PowerCut,
@@ -44,14 +62,28 @@ impl FaultKind {
         FaultKind::ClockJump,
         FaultKind::DiskError,
         FaultKind::SlowDisk,
+        FaultKind::Reset,
+        FaultKind::NoRoute,
+        FaultKind::Terminate,
+        FaultKind::FailingLookups,
+        FaultKind::SlowLookups,
+        FaultKind::FullDisk,
+        FaultKind::NewAddress,
+        FaultKind::NoDescriptors,
     ];
 
+    /// A correct service may count on room, on descriptors, and on addresses that last.
+    pub(super) fn is_on_by_default(self) -> bool {
+        !matches!(self, FaultKind::FullDisk | FaultKind::NewAddress | FaultKind::NoDescriptors)
+    }
+
     pub(super) fn takes_down(self) -> bool {
-        matches!(self, FaultKind::Crash | FaultKind::PowerCut | FaultKind::Pause)
+        use FaultKind::*;
+        matches!(self, Crash | PowerCut | Pause | Terminate | NewAddress)
     }
 
     pub(super) fn needs_a_disk(self) -> bool {
-        matches!(self, FaultKind::DiskError | FaultKind::SlowDisk)
+        matches!(self, FaultKind::DiskError | FaultKind::SlowDisk | FaultKind::FullDisk)
     }
 }
 
@@ -108,6 +140,12 @@ pub(super) enum HostFault {
     ClockJump { by: Duration, ahead: bool },
     DiskError { request: Request, percent: u64 },
     SlowDisk { by: Duration },
+    Terminate { grace: Duration },
+    FailingLookups,
+    SlowLookups { by: Duration },
+    FullDisk,
+    NewAddress,
+    NoDescriptors,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -120,8 +158,10 @@ pub(super) enum Request {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum LinkFault {
     Cut,
+    NoRoute,
     Delay(Duration),
     Loss { percent: u64 },
+    Reset,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -145,14 +185,18 @@ impl fmt::Display for Fault {
         match &self.target {
             Target::Host(host, fault) => describe(f, host.name(), *fault),
             Target::Links(links, LinkFault::Cut) => write!(f, "partition {links}"),
+            Target::Links(links, LinkFault::NoRoute) => write!(f, "withdraw the routes {links}"),
             Target::Links(links, LinkFault::Delay(most)) => {
                 write!(f, "delay {links} by up to {most:?}")
             }
             Target::Links(links, LinkFault::Loss { percent }) => {
                 write!(f, "lose {percent}% of {links}")
             }
+            Target::Links(links, LinkFault::Reset) => write!(f, "reset the connections {links}"),
         }?;
-        write!(f, " for {:?}", self.length)?;
+        if !self.length.is_zero() {
+            write!(f, " for {:?}", self.length)?;
+        }
         let host = self.hosts()[0].name();
         match &self.occasion {
             Some(Occasion::Sent { to, bytes }) => {
@@ -182,6 +226,12 @@ fn describe(f: &mut fmt::Formatter<'_>, host: &str, fault: HostFault) -> fmt::Re
             write!(f, "fail {percent}% of the disk {requests} of {host:?}")
         }
         HostFault::SlowDisk { by } => write!(f, "stall each disk sync of {host:?} by {by:?}"),
+        HostFault::Terminate { grace } => write!(f, "terminate {host:?} (SIGKILL after {grace:?})"),
+        HostFault::FailingLookups => write!(f, "break the lookups of {host:?}"),
+        HostFault::SlowLookups { by } => write!(f, "hold each lookup of {host:?} by {by:?}"),
+        HostFault::FullDisk => write!(f, "fill the disks of {host:?}"),
+        HostFault::NewAddress => write!(f, "move {host:?} to a new address, without power"),
+        HostFault::NoDescriptors => write!(f, "exhaust the descriptors of {host:?}"),
     }
 }
 

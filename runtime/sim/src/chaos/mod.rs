@@ -75,6 +75,13 @@ impl Chaos {
         self.set(|settings| settings.kinds = kinds)
     }
 
+    /// Lets the seed choose these kinds too, such as those that are off by default.
+    #[track_caller]
+    pub fn with(self, kinds: impl IntoIterator<Item = FaultKind>) -> Chaos {
+        let kinds: Vec<_> = kinds.into_iter().collect();
+        self.set(|settings| settings.kinds.extend(kinds))
+    }
+
     /// Rules out these kinds.
     #[track_caller]
     pub fn without(self, kinds: impl IntoIterator<Item = FaultKind>) -> Chaos {

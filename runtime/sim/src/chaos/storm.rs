@@ -82,7 +82,7 @@ pub(super) fn visit<R>(StormId(index): StormId, f: impl FnOnce(&mut Storm) -> R)
 pub(super) fn start(hosts: Vec<Host>) -> StormId {
     cpu::catch_up();
     let settings = Settings {
-        kinds: FaultKind::ALL.to_vec(),
+        kinds: FaultKind::ALL.into_iter().filter(|kind| kind.is_on_by_default()).collect(),
         max_down: usize::MAX,
         max_at_once: usize::MAX,
         pace: Duration::from_secs(1),
@@ -185,8 +185,11 @@ impl Storms {
         }
         let Target::Host(victim, _) = &fault.target else { return true };
         if fault.kind.takes_down() {
-            let down = hosts.iter().filter(|host| !is_running(host));
-            return is_running(victim) && down.count() < settings.max_down;
+            let terminated = going_on.filter(|active| active.fault.kind == FaultKind::Terminate);
+            let is_down = |host: &&Host| {
+                !is_running(host) || terminated.clone().any(|it| it.fault.hosts()[0] == **host)
+            };
+            return !is_down(&victim) && hosts.iter().filter(is_down).count() < settings.max_down;
         }
         let is_alike = |other: &Fault| other.kind == fault.kind && other.hosts() == fault.hosts();
         (!fault.kind.needs_a_disk() || has_a_disk(victim))

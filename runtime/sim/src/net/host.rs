@@ -41,7 +41,7 @@ impl HostBuilder {
 }
 
 impl Host {
-    /// Its IPv4 address, which its name resolves to. It stays the same across restarts.
+    /// Its IPv4 address, which its name resolves to. An ordinary restart keeps it.
     #[track_caller]
     pub fn ip(&self) -> IpAddr {
         net::addresses(self.id_for("`Host::ip`")).0.into()
@@ -51,6 +51,16 @@ impl Host {
     #[track_caller]
     pub fn ipv6(&self) -> IpAddr {
         net::addresses(self.id_for("`Host::ipv6`")).1.into()
+    }
+
+    /// Cuts its power and boots it at new addresses, as when a pod is replaced. Its name follows
+    /// it, and what is sent to the old addresses vanishes. An [address](HostBuilder::address) that
+    /// the test chose stays.
+    #[track_caller]
+    pub fn restart_at_new_address(&self) {
+        self.power_cut();
+        net::renumber(self.id_for("`Host::restart_at_new_address`"));
+        self.restart();
     }
 
     /// Waits until it has a TCP listener or a UDP socket on `port`.

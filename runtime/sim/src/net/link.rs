@@ -72,7 +72,18 @@ impl Link {
         self.set(Setting::Bandwidth(checked_bandwidth(bytes_per_second)))
     }
 
-    /// The probability that a packet is lost. TCP sends it again, 200 ms or more later.
+    /// The size of the largest packet, with its headers. The default is 1,500. A larger datagram
+    /// travels in fragments, and a connection keeps the size that it began with.
+    ///
+    /// # Panics
+    /// If it is under 1,280, the least that IPv6 allows.
+    #[track_caller]
+    pub fn mtu(&self, bytes: u16) -> Link {
+        assert!(bytes >= 1280, "an MTU is at least 1280 bytes, not {bytes}");
+        self.set(Setting::Mtu(bytes))
+    }
+
+    /// The probability that a packet is lost. TCP sends it again, and slows down.
     ///
     /// # Panics
     /// If it is not from 0 to 1.

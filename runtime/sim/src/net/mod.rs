@@ -63,6 +63,14 @@ pub fn heal_all() {
     all_links().set(Setting::Partitioned(false));
 }
 
+/// Resets every TCP connection between `a` and `b` at both ends, as a firewall or a load balancer
+/// might. New ones can be made at once.
+#[track_caller]
+pub fn reset_connections(a: impl Hosts, b: impl Hosts) {
+    require("`sim::net::reset_connections`");
+    sim_os::net::reset_connections(&hosts::group(a), &hosts::group(b));
+}
+
 /// Keeps back every packet between `a` and `b`, those on their way included, until [`release`].
 #[track_caller]
 pub fn hold(a: impl Hosts, b: impl Hosts) {

@@ -1,21 +1,16 @@
 //! The two interfaces that every host has.
 
 use std::ffi::{CStr, c_char, c_int, c_uint};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 use std::ptr;
 
 use libc::{ifaddrs, sockaddr, sockaddr_storage};
 use sim_kernel::host;
-use sim_os::net::{self, Address, IPV4_BROADCAST, IPV4_PREFIX, IPV6_PREFIX, Interface};
+use sim_os::net::{self, Address, Assigned, Interface};
 use sim_os::syscall::encode_address;
 
 use crate::bridge;
 use crate::real::{door, refuse, set_errno};
-
-const LOOPBACK: &CStr = c"lo";
-const ETHERNET: &CStr = c"eth0";
-const NAMES: [(Interface, &CStr); 2] =
-    [(Interface::Loopback, LOOPBACK), (Interface::Ethernet, ETHERNET)];
 
 #[repr(C)]
 struct Entry {
@@ -27,13 +22,9 @@ struct Entry {
 door! {
     /// The list is one block, as glibc's is, so that its `freeifaddrs` frees it.
     fn getifaddrs(out: *mut *mut ifaddrs) -> c_int where (!bridge::is_open()) {
-        let (v4, v6) = net::addresses(host::current());
-        let all = [
-            (Ipv4Addr::LOCALHOST.into(), 8),
-            (v4.into(), IPV4_PREFIX),
-            (Ipv6Addr::LOCALHOST.into(), 128),
-            (v6.into(), IPV6_PREFIX),
-        ];
+        let devices = net::interfaces(host::current());
+        let of_family = |family: usize| devices.map(|own| (own.interface, own.addresses[family]));
+        let all = [of_family(0), of_family(1)].concat();
         // SAFETY: zeroes are a valid `Entry`, and the caller gives somewhere to put the list.
         unsafe {
             let block = libc::calloc(all.len(), size_of::<Entry>()).cast::<Entry>();
@@ -41,9 +32,9 @@ door! {
                 return refuse(libc::ENOMEM);
             }
             let mut link = out;
-            for (index, (ip, prefix)) in all.into_iter().enumerate() {
+            for (index, (interface, assigned)) in all.into_iter().enumerate() {
                 let entry = &mut *block.add(index);
-                entry.fill(ip, prefix);
+                entry.fill(interface, assigned);
                 link.write(&raw mut entry.link);
                 link = &raw mut entry.link.ifa_next;
             }
@@ -54,37 +45,28 @@ door! {
     fn if_nametoindex(name: *const c_char) -> c_uint where (!bridge::is_open()) {
         // SAFETY: the caller gives a C string.
         let name = unsafe { CStr::from_ptr(name) };
-        let found = NAMES.iter().find(|(_, known)| *known == name);
-        found.map_or_else(|| { set_errno(libc::ENODEV); 0 }, |&(interface, _)| interface as c_uint)
+        let found = Interface::ALL.into_iter().find(|known| known.name() == name);
+        found.map_or_else(|| { set_errno(libc::ENODEV); 0 }, |interface| interface as c_uint)
     }
 
     fn if_indextoname(index: c_uint, out: *mut c_char) -> *mut c_char where (!bridge::is_open()) {
-        match NAMES.iter().find(|&&(interface, _)| interface as c_uint == index) {
+        match Interface::ALL.into_iter().find(|&interface| interface as c_uint == index) {
             // SAFETY: the caller gives room for any interface's name.
-            Some((_, name)) => unsafe { libc::strcpy(out, name.as_ptr()) },
+            Some(interface) => unsafe { libc::strcpy(out, interface.name().as_ptr()) },
             None => refuse(libc::ENXIO),
         }
     }
 }
 
 impl Entry {
-    fn fill(&mut self, ip: IpAddr, prefix: u32) {
-        let (name, flags) = if ip.is_loopback() {
-            (LOOPBACK, libc::IFF_LOOPBACK)
-        } else {
-            (ETHERNET, libc::IFF_BROADCAST | libc::IFF_MULTICAST)
-        };
-        let mask = match ip {
-            IpAddr::V4(_) => Ipv4Addr::from_bits(u32::MAX << (32 - prefix)).into(),
-            IpAddr::V6(_) => Ipv6Addr::from_bits(u128::MAX << (128 - prefix)).into(),
-        };
+    fn fill(&mut self, interface: Interface, assigned: Assigned) {
         let [for_ip, for_mask, for_broadcast] = &mut self.storage;
-        self.link.ifa_name = name.as_ptr().cast_mut();
-        self.link.ifa_flags = (libc::IFF_UP | libc::IFF_RUNNING | flags) as c_uint;
-        self.link.ifa_addr = store(ip, for_ip);
-        self.link.ifa_netmask = store(mask, for_mask);
-        if ip.is_ipv4() && !ip.is_loopback() {
-            self.link.ifa_ifu = store(IPV4_BROADCAST.into(), for_broadcast);
+        self.link.ifa_name = interface.name().as_ptr().cast_mut();
+        self.link.ifa_flags = interface.flags();
+        self.link.ifa_addr = store(assigned.ip, for_ip);
+        self.link.ifa_netmask = store(assigned.mask(), for_mask);
+        if let Some(broadcast) = assigned.broadcast() {
+            self.link.ifa_ifu = store(broadcast, for_broadcast);
         }
     }
 }

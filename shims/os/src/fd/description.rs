@@ -199,7 +199,13 @@ impl OpenFile {
         self.description.write(buffers, status)
     }
 
-    pub(super) fn retain(&self) {
+    /// Undoes a [`retain`](Self::retain) that was not for a descriptor. It never blocks.
+    pub(crate) fn let_go(&self, how: End) {
+        const NO_PROCESS: pid_t = 0;
+        self.release(NO_PROCESS, Closing::Ended(how));
+    }
+
+    pub(crate) fn retain(&self) {
         self.descriptors.set(self.descriptors.get() + 1);
     }
 
@@ -212,5 +218,25 @@ impl OpenFile {
                 readiness.retire();
             }
         }
+    }
+}
+
+/// Keeps a file open between the message that passed it and the descriptor that it gets.
+pub struct Held(Rc<OpenFile>);
+
+impl Held {
+    pub(crate) fn new(file: &Rc<OpenFile>) -> Self {
+        file.retain();
+        Self(file.clone())
+    }
+
+    pub(crate) fn file(&self) -> Rc<OpenFile> {
+        self.0.clone()
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.let_go(End::Crash);
     }
 }

@@ -9,12 +9,14 @@ mod poll;
 mod readiness;
 mod table;
 
-pub use description::{Closing, Description, OpenFile, Status};
+pub use description::{Closing, Description, Held, OpenFile, Status};
 pub use poll::{PollEntry, poll};
 pub use readiness::{Readiness, Ready, Wait, WatchKey};
 pub use table::{
     FIRST, Table, close, close_on_exec, duplicate, duplicate_onto, get, is_served, is_simulated,
     open, set_close_on_exec,
 };
+
+pub(crate) use table::insert;
 
 pub use crate::errno::{Errno, Restart, Result};

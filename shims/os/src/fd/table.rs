@@ -85,7 +85,8 @@ pub fn set_close_on_exec(fd: RawFd, on: bool) -> Result<()> {
     with_descriptors(|table| table.0.borrow_mut().entry(fd).map(|entry| entry.close_on_exec = on))
 }
 
-fn insert(file: Rc<OpenFile>, lowest: RawFd, close_on_exec: bool) -> RawFd {
+/// Gives the calling process a descriptor for `file`, no less than `lowest`.
+pub fn insert(file: Rc<OpenFile>, lowest: RawFd, close_on_exec: bool) -> RawFd {
     with_descriptors(|table| {
         let fd = table.0.borrow().vacancy(lowest);
         table.install(owner_pid(), fd, file, close_on_exec);

@@ -15,7 +15,7 @@ use super::spelling::{as_path, is_within, names, with_root};
 use super::{path, refuse_if};
 use crate::errno::{Errno, Result};
 use crate::memory::Sink;
-use crate::{current_pid, fd, is_linked, with_descriptors, with_files};
+use crate::{current_pid, fd, is_linked, net, with_descriptors, with_files};
 
 /// Ids above this are the simulation's.
 const LAST_REAL_PID: u32 = 1 << 22;
@@ -49,7 +49,8 @@ pub(super) fn at(path: &[u8]) -> Option<Result<Node>> {
     let tops: [&[u8]; 4] = [b"/proc", b"/sys", b"/etc", b"/dev"];
     tops.iter().find(|top| is_within(path, top))?;
     let suppliers = with_files(|files| files.suppliers.borrow().clone());
-    match suppliers.iter().rev().find_map(|supplier| supplier(path)) {
+    let of_resolver = || net::resolver_file(path).map(|text| MadeUp::File(text.into()));
+    match suppliers.iter().rev().find_map(|supplier| supplier(path)).or_else(of_resolver) {
         Some(supplied) => Some(node(path, supplied)),
         None => of_process(path),
     }

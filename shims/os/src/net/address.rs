@@ -19,6 +19,8 @@ pub enum Family {
     V6,
     /// `AF_UNIX`.
     Unix,
+    /// `AF_NETLINK`.
+    Netlink,
 }
 
 /// What a `struct sockaddr` can hold.
@@ -30,6 +32,11 @@ pub enum Address {
     Inet(SocketAddr),
     /// The name of a Unix socket.
     Unix(UnixName),
+    /// A netlink socket, or at port 0 the kernel.
+    Netlink {
+        /// `nl_pid`.
+        port: u32,
+    },
 }
 
 /// The name of a Unix socket.

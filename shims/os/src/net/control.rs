@@ -10,14 +10,30 @@ use std::task::{Poll, Waker};
 use sim_kernel::{HostId, cpu, host, process, thread, wake_later};
 
 use super::disturbance::Disturbance;
-use super::interfaces::AddressError;
-use super::links::{Group, RegionId, Setting};
-use super::names::{LookupError, NameChange};
+use super::interfaces::{AddressError, Device};
+use super::links::{Group, RegionId, Setting, sorted};
+use super::names::{LookupError, LookupTrouble, NameChange};
 use super::{Family, Net, marks, tcp, udp, visit};
 
 /// The IPv4 and IPv6 addresses of `host`.
 pub fn addresses(host: HostId) -> (Ipv4Addr, Ipv6Addr) {
     visit(|net| (net.wire.addresses.v4(host), net.wire.addresses.v6(host)))
+}
+
+/// The interfaces of `host`.
+pub fn interfaces(host: HostId) -> [Device; 2] {
+    visit(|net| net.wire.interfaces(host))
+}
+
+/// Gives `host`, which has no power, new addresses. What is sent to the old ones vanishes.
+pub fn renumber(host: HostId) {
+    change(|net| {
+        let addresses = &mut net.wire.addresses;
+        let old: [IpAddr; 2] = [addresses.v4(host).into(), addresses.v6(host).into()];
+        addresses.renumber(host);
+        let gone = Vec::from_iter(old.into_iter().filter(|&ip| !addresses.is_own(host, ip)));
+        tcp::strand(net, &gone);
+    });
 }
 
 /// Whether a host could be given the address `ip`.
@@ -66,9 +82,22 @@ pub fn disturb(id: u64, from: &Group, to: &Group, disturbance: Disturbance) {
     change(|net| net.wire.links.disturb(id, from, to, disturbance));
 }
 
+/// Makes the lookups of `host` worse, until [`calm`] is called with `id`.
+pub fn disturb_lookups(id: u64, host: HostId, trouble: LookupTrouble) {
+    change(|net| net.names.disturb(id, host, trouble));
+}
+
 /// Ends the disturbances with this `id`.
 pub fn calm(id: u64) {
-    change(|net| net.wire.links.calm(id));
+    change(|net| {
+        net.wire.links.calm(id);
+        net.names.calm(id);
+    });
+}
+
+/// Resets both ends of every TCP connection between two groups.
+pub fn reset_connections(a: &Group, b: &Group) {
+    change(|net| tcp::reset_connections(net, &sorted(a), &sorted(b)));
 }
 
 /// Changes what looking up `name` does.
@@ -79,20 +108,17 @@ pub fn change_name(name: &str, how: NameChange) {
 /// Looks up `name`, blocking the thread if the name is slow.
 pub fn resolve(name: &str, family: Option<Family>) -> Result<Vec<IpAddr>, LookupError> {
     cpu::catch_up();
-    let delay = visit(|net| net.names.delay(name));
+    let asker = host::current();
+    let delay = visit(|net| net.names.delay(asker, name));
     if !delay.is_zero() {
         thread::sleep(delay);
     }
-    visit(|net| net.look_up(name, family))
+    visit(|net| net.look_up(asker, name, family))
 }
 
 /// The name of whoever has `ip`.
 pub fn reverse(ip: IpAddr) -> Option<String> {
-    let ip = ip.to_canonical();
-    if ip.is_loopback() {
-        return Some("localhost".to_owned());
-    }
-    visit(|net| net.wire.addresses.owner(ip)).map(host::name)
+    visit(|net| net.name_of(ip))
 }
 
 /// Waits until `host` has a TCP listener or a UDP socket on `port`.

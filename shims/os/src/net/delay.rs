@@ -1,6 +1,6 @@
 //! Lengths of time on the wire. Every packet adds some up, which is slow with `Duration`.
 
-use std::ops::Add;
+use std::ops::{Add, Mul};
 use std::time::Duration;
 
 use sim_kernel::Time;
@@ -11,6 +11,10 @@ pub struct Delay(pub u64);
 
 impl Delay {
     pub const ZERO: Self = Self(0);
+
+    pub const fn from_millis(millis: u64) -> Self {
+        Self(millis.saturating_mul(1_000_000))
+    }
 }
 
 impl From<Duration> for Delay {
@@ -31,6 +35,15 @@ impl Add for Delay {
     #[inline]
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
+    }
+}
+
+impl Mul<u64> for Delay {
+    type Output = Self;
+
+    #[inline]
+    fn mul(self, factor: u64) -> Self {
+        Self(self.0.saturating_mul(factor))
     }
 }
 

@@ -11,6 +11,11 @@ impl Dice {
         Self(sim_kernel::Rng::stream("network", 0).next_u64())
     }
 
+    #[cfg(test)]
+    pub fn fixed() -> Self {
+        Self(0)
+    }
+
     /// The stream called `label`. It does not advance this one.
     pub fn labelled(self, label: u64) -> Self {
         Self(scramble(self.0 ^ scramble(label)))

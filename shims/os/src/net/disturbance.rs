@@ -10,6 +10,8 @@ use super::links::Link;
 pub enum Disturbance {
     /// It drops every packet.
     Cut,
+    /// It drops every packet, and its sender knows that it has no route.
+    NoRoute,
     /// Packets take up to this much longer.
     Delay(Duration),
     /// It loses packets with at least this probability.
@@ -20,6 +22,7 @@ impl Disturbance {
     pub(super) fn worsen(self, link: &mut Link) {
         match self {
             Self::Cut => link.partitioned = true,
+            Self::NoRoute => (link.partitioned, link.has_route) = (true, false),
             Self::Delay(most) => {
                 link.jitter = link.jitter + (most - most / 4).into();
                 link.latency = link.latency + (most / 4).into();

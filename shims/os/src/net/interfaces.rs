@@ -1,6 +1,7 @@
 //! Each host's addresses, and the choice of where a packet goes and where it says it came from.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -12,15 +13,17 @@ use super::protocol::Common;
 use crate::fd::{Errno, Result};
 
 /// The length of the IPv4 network's prefix.
-pub const IPV4_PREFIX: u32 = 10;
+const IPV4_PREFIX: u32 = 10;
 /// The length of the IPv6 network's prefix.
-pub const IPV6_PREFIX: u32 = 64;
+const IPV6_PREFIX: u32 = 64;
 /// The IPv4 network's broadcast address.
-pub const IPV4_BROADCAST: Ipv4Addr = Ipv4Addr::new(10, 255, 255, 255);
+const IPV4_BROADCAST: Ipv4Addr = Ipv4Addr::new(10, 255, 255, 255);
 
 /// Away from the ranges that configuration files tend to name, so that those lead to no host.
 const IPV4_NETWORK: Ipv4Addr = Ipv4Addr::new(10, 192, 0, 0);
 const IPV6_NETWORK: Ipv6Addr = Ipv6Addr::new(0xfd00, 0, 0, 0xc0, 0, 0, 0, 0);
+/// The last address before the broadcast one. Hosts that move are numbered down from it.
+const GATEWAY_INDEX: u32 = (u32::MAX >> IPV4_PREFIX) - 1;
 
 /// The two interfaces of every host, by their index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +32,75 @@ pub enum Interface {
     Loopback = 1,
     /// `eth0`.
     Ethernet = 2,
+}
+
+impl Interface {
+    /// Both.
+    pub const ALL: [Self; 2] = [Self::Loopback, Self::Ethernet];
+
+    /// `lo` or `eth0`.
+    pub fn name(self) -> &'static CStr {
+        if self == Self::Loopback { c"lo" } else { c"eth0" }
+    }
+
+    /// Its `IFF_*` flags.
+    pub fn flags(self) -> u32 {
+        let kind = match self {
+            Self::Loopback => libc::IFF_LOOPBACK,
+            Self::Ethernet => libc::IFF_BROADCAST | libc::IFF_MULTICAST,
+        };
+        (libc::IFF_UP | libc::IFF_RUNNING | libc::IFF_LOWER_UP | kind).cast_unsigned()
+    }
+
+    /// Its `ARPHRD_*` type.
+    pub fn hardware_type(self) -> u16 {
+        if self == Self::Loopback { libc::ARPHRD_LOOPBACK } else { libc::ARPHRD_ETHER }
+    }
+}
+
+/// One interface of one host.
+#[derive(Clone, Copy, Debug)]
+pub struct Device {
+    /// Which it is.
+    pub interface: Interface,
+    /// The size of its largest packet.
+    pub mtu: u32,
+    /// Its MAC address.
+    pub hardware_address: [u8; 6],
+    /// Its IPv4 address, and its IPv6 address.
+    pub addresses: [Assigned; 2],
+}
+
+/// An address of an interface.
+#[derive(Clone, Copy, Debug)]
+pub struct Assigned {
+    /// The address.
+    pub ip: IpAddr,
+    /// The length of its network's prefix.
+    pub prefix: u8,
+}
+
+impl Assigned {
+    /// The mask of its network.
+    pub fn mask(self) -> IpAddr {
+        match self.ip {
+            IpAddr::V4(_) => Ipv4Addr::from_bits(u32::MAX << (32 - self.prefix)).into(),
+            IpAddr::V6(_) => Ipv6Addr::from_bits(u128::MAX << (128 - self.prefix)).into(),
+        }
+    }
+
+    /// Where broadcasts go, if it has them.
+    pub fn broadcast(self) -> Option<IpAddr> {
+        (self.ip.is_ipv4() && !self.ip.is_loopback()).then_some(IPV4_BROADCAST.into())
+    }
+
+    pub(super) fn network(self) -> IpAddr {
+        match (self.ip, self.mask()) {
+            (IpAddr::V4(ip), IpAddr::V4(mask)) => (ip & mask).into(),
+            (IpAddr::V6(ip), IpAddr::V6(mask)) => (ip & mask).into(),
+            _ => unreachable!("a mask is of its address's family"),
+        }
+    }
 }
 
 /// Why a host cannot have an address.
@@ -75,23 +147,22 @@ pub struct Route {
     pub target: Target,
 }
 
-/// A host's addresses follow from its index, unless the user chose others.
+/// A host's addresses follow from its index, unless the user chose others or it has moved.
 #[derive(Default)]
 pub struct Addresses {
     chosen_v4: BTreeMap<HostId, Ipv4Addr>,
     chosen_v6: BTreeMap<HostId, Ipv6Addr>,
     owners: BTreeMap<IpAddr, HostId>,
+    moves: u32,
 }
 
 impl Addresses {
     pub fn v4(&self, host: HostId) -> Ipv4Addr {
-        let automatic = Ipv4Addr::from_bits(IPV4_NETWORK.to_bits() + host.index() as u32);
-        self.chosen_v4.get(&host).copied().unwrap_or(automatic)
+        self.chosen_v4.get(&host).copied().unwrap_or(automatic_v4(host.index() as u32))
     }
 
     pub fn v6(&self, host: HostId) -> Ipv6Addr {
-        let automatic = Ipv6Addr::from_bits(IPV6_NETWORK.to_bits() + host.index() as u128);
-        self.chosen_v6.get(&host).copied().unwrap_or(automatic)
+        self.chosen_v6.get(&host).copied().unwrap_or(automatic_v6(host.index() as u32))
     }
 
     pub fn check_choice(&self, ip: IpAddr) -> std::result::Result<(), AddressError> {
@@ -99,7 +170,7 @@ impl Addresses {
         if ip.is_loopback() || !is_unicast(ip) {
             return Err(AddressError::NotUnicast);
         }
-        if automatic_index(ip).is_some() {
+        if is_automatic(ip) {
             return Err(AddressError::Automatic);
         }
         self.owners.get(&ip).map_or(Ok(()), |&owner| Err(AddressError::Taken(owner)))
@@ -107,22 +178,60 @@ impl Addresses {
 
     pub fn choose(&mut self, host: HostId, ip: IpAddr) -> std::result::Result<(), AddressError> {
         self.check_choice(ip)?;
-        let ip = ip.to_canonical();
+        self.assign(host, ip.to_canonical());
+        Ok(())
+    }
+
+    /// Gives `host` automatic addresses that nobody has had. One that the user chose stays.
+    pub fn renumber(&mut self, host: HostId) {
+        self.moves += 1;
+        let index = GATEWAY_INDEX - self.moves;
+        for new in [automatic_v4(index).into(), automatic_v6(index).into()] {
+            if is_automatic(self.like(host, new)) {
+                self.assign(host, new);
+            }
+        }
+    }
+
+    pub fn describe(&self, host: HostId, mtu: u16) -> [Device; 2] {
+        let assigned = |ip: IpAddr, prefix: u32| Assigned { ip, prefix: prefix as u8 };
+        let [a, b, c, d] = self.v4(host).octets();
+        let loopback = Device {
+            interface: Interface::Loopback,
+            mtu: 1 << 16,
+            hardware_address: [0; 6],
+            addresses: [
+                assigned(Ipv4Addr::LOCALHOST.into(), 8),
+                assigned(Ipv6Addr::LOCALHOST.into(), 128),
+            ],
+        };
+        let ethernet = Device {
+            interface: Interface::Ethernet,
+            mtu: mtu.into(),
+            hardware_address: [2, 0, a, b, c, d],
+            addresses: [
+                assigned(self.v4(host).into(), IPV4_PREFIX),
+                assigned(self.v6(host).into(), IPV6_PREFIX),
+            ],
+        };
+        [loopback, ethernet]
+    }
+
+    fn assign(&mut self, host: HostId, ip: IpAddr) {
         self.owners.remove(&self.like(host, ip));
         self.owners.insert(ip, host);
         match ip {
             IpAddr::V4(ip) => _ = self.chosen_v4.insert(host, ip),
             IpAddr::V6(ip) => _ = self.chosen_v6.insert(host, ip),
         }
-        Ok(())
     }
 
     pub fn owner(&self, ip: IpAddr) -> Option<HostId> {
         match automatic_index(ip) {
-            Some(index) => (index < host::count())
-                .then(|| HostId::from_index(index))
-                .filter(|&host| self.like(host, ip) == ip),
-            None => self.owners.get(&ip).copied(),
+            Some(index) if index < host::count() => {
+                Some(HostId::from_index(index)).filter(|&host| self.like(host, ip) == ip)
+            }
+            _ => self.owners.get(&ip).copied(),
         }
     }
 
@@ -189,6 +298,27 @@ pub fn is_broadcast(ip: IpAddr) -> bool {
 
 fn is_unicast(ip: IpAddr) -> bool {
     !(ip.is_unspecified() || ip.is_multicast() || is_broadcast(ip))
+}
+
+/// The router that a host's routes name, in the family of `ip`. No host has its address.
+pub fn gateway(ip: IpAddr) -> IpAddr {
+    if ip.is_ipv4() {
+        automatic_v4(GATEWAY_INDEX).into()
+    } else {
+        automatic_v6(GATEWAY_INDEX).into()
+    }
+}
+
+pub fn is_automatic(ip: IpAddr) -> bool {
+    automatic_index(ip).is_some()
+}
+
+fn automatic_v4(index: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(IPV4_NETWORK.to_bits() + index)
+}
+
+fn automatic_v6(index: u32) -> Ipv6Addr {
+    Ipv6Addr::from_bits(IPV6_NETWORK.to_bits() + u128::from(index))
 }
 
 fn automatic_index(ip: IpAddr) -> Option<usize> {

@@ -12,6 +12,7 @@ use sim_kernel::HostId;
 use super::delay::Delay;
 use super::dice::Chance;
 use super::disturbance::Disturbance;
+use crate::errno::Errno;
 
 /// A region, numbered in the order of first mention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +38,8 @@ pub enum Setting {
     Jitter(Duration),
     /// Bytes a second.
     Bandwidth(NonZeroU64),
+    /// The size of the largest packet, with its headers.
+    Mtu(u16),
     /// The probability that a packet is lost.
     Loss(f64),
     /// The probability that a datagram arrives twice.
@@ -55,24 +58,29 @@ pub struct Link {
     /// Whoever sets a latency gets exactly that, unless they set a jitter too.
     has_chosen_jitter: bool,
     pub bandwidth: Option<NonZeroU64>,
+    pub mtu: u16,
     pub loss: Chance,
     pub duplicate: Chance,
     pub partitioned: bool,
+    pub has_route: bool,
     pub held: bool,
 }
 
 impl Link {
     const DEFAULT_LATENCY: Delay = Delay(100_000);
     const DEFAULT_JITTER: Delay = Delay(100_000);
+    const ETHERNET_MTU: u16 = 1500;
 
     pub const LOOPBACK: Self = Self {
         latency: Delay::ZERO,
         jitter: Delay::ZERO,
         has_chosen_jitter: false,
         bandwidth: None,
+        mtu: u16::MAX,
         loss: Chance::NEVER,
         duplicate: Chance::NEVER,
         partitioned: false,
+        has_route: true,
         held: false,
     };
 
@@ -88,6 +96,7 @@ impl Link {
                 (self.jitter, self.has_chosen_jitter) = (jitter.into(), true)
             }
             Setting::Bandwidth(rate) => self.bandwidth = Some(rate),
+            Setting::Mtu(mtu) => self.mtu = mtu,
             Setting::Loss(probability) => self.loss = Chance::new(probability),
             Setting::Duplicate(probability) => self.duplicate = Chance::new(probability),
             Setting::Partitioned(partitioned) => self.partitioned = partitioned,
@@ -98,7 +107,12 @@ impl Link {
 
 impl Default for Link {
     fn default() -> Self {
-        Self { latency: Self::DEFAULT_LATENCY, jitter: Self::DEFAULT_JITTER, ..Self::LOOPBACK }
+        Self {
+            latency: Self::DEFAULT_LATENCY,
+            jitter: Self::DEFAULT_JITTER,
+            mtu: Self::ETHERNET_MTU,
+            ..Self::LOOPBACK
+        }
     }
 }
 
@@ -192,6 +206,24 @@ impl Links {
         placed.filter(|&host| self.regions.has(group, host)).for_each(visit);
     }
 
+    /// Whether the link from `a` to `b` is one of those between two groups, which are sorted.
+    pub fn leads(&self, from: &Group, to: &Group, [a, b]: [HostId; 2]) -> bool {
+        a != b && self.regions.has(from, a) && self.regions.has(to, b)
+    }
+
+    /// Refuses a call that would send over a link without a route.
+    #[inline]
+    pub fn check_route(&self, from: HostId, to: HostId) -> Result<(), Errno> {
+        let has_route =
+            self.disturbed.is_empty() || from == to || self.work_out(from, to).has_route;
+        if has_route { Ok(()) } else { Err(Errno(libc::EHOSTUNREACH)) }
+    }
+
+    /// The MTU of links that nothing has singled out.
+    pub fn usual_mtu(&self) -> u16 {
+        self.common.mtu
+    }
+
     pub fn region(&mut self, name: &str) -> RegionId {
         let next = RegionId(self.regions.by_name.len() as u32);
         *self.regions.by_name.entry(name.to_owned()).or_insert(next)
@@ -224,7 +256,7 @@ impl Links {
     }
 }
 
-fn sorted(group: &Group) -> Group {
+pub fn sorted(group: &Group) -> Group {
     let mut group = group.clone();
     if let Group::Hosts(hosts) = &mut group {
         hosts.sort_unstable();

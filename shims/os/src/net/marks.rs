@@ -46,8 +46,22 @@ pub fn changed(links: &Links, from: &Group, to: &Group, setting: Setting) {
         }
         Setting::Latency(latency) => note(format_args!("latency {latency:?}")),
         Setting::Jitter(jitter) => note(format_args!("jitter {jitter:?}")),
+        Setting::Mtu(mtu) => note(format_args!("MTU {mtu}")),
         Setting::Bandwidth(rate) => note(format_args!("bandwidth {rate} bytes/s")),
     }
+}
+
+/// A second line with the first of a packet's bytes, if it has any.
+pub fn contents(f: &mut Formatter, bytes: impl Iterator<Item = u8>) -> fmt::Result {
+    const SHOWN: usize = 96;
+    for (index, byte) in bytes.take(SHOWN + 1).enumerate() {
+        match index {
+            0 => write!(f, "\n{}", byte.escape_ascii())?,
+            SHOWN => write!(f, "…")?,
+            _ => write!(f, "{}", byte.escape_ascii())?,
+        }
+    }
+    Ok(())
 }
 
 impl Display for Body {
@@ -57,7 +71,8 @@ impl Display for Body {
             Self::Segment(segment) => write!(f, "TCP {}", segment.content),
             Self::Datagram(datagram) => {
                 let (length, port) = (datagram.payload.len(), datagram.destination.port());
-                write!(f, "UDP to port {port}, {length} B")
+                write!(f, "UDP to port {port}, {length} B")?;
+                contents(f, datagram.payload.iter().copied())
             }
             Self::Refusal(_) => write!(f, "ICMP port unreachable"),
         }

@@ -11,40 +11,46 @@ mod control;
 mod delay;
 mod dice;
 mod disturbance;
+mod dns;
+#[cfg(test)]
+mod fuzz;
 mod interfaces;
 mod links;
 mod marks;
 mod names;
+mod netlink;
 mod options;
 mod ports;
 mod protocol;
+mod remarks;
 mod socket;
 mod tcp;
 mod udp;
 mod unix;
 mod wire;
 
-use std::collections::BTreeSet;
-
 use sim_kernel::slab::Slab;
 use sim_kernel::{End, HostId, cpu};
 
 pub use address::{Address, Family, UnixName};
 pub use control::{
-    addresses, calm, change_links, change_name, check_address, disturb, listening,
-    note_unsupported, region, resolve, reverse, set_address, set_bandwidth, set_region,
-    split_reads,
+    addresses, calm, change_links, change_name, check_address, disturb, disturb_lookups,
+    interfaces, listening, note_unsupported, region, renumber, reset_connections, resolve, reverse,
+    set_address, set_bandwidth, set_region, split_reads,
 };
 pub use disturbance::Disturbance;
-pub use interfaces::{AddressError, IPV4_BROADCAST, IPV4_PREFIX, IPV6_PREFIX, Interface};
+pub use interfaces::{AddressError, Assigned, Device, Interface};
 pub use links::{Group, RegionId, Setting};
-pub use names::{LookupError, NameChange};
+pub use names::{LookupError, LookupTrouble, NameChange};
 pub use options::{Name as OptionName, Value as OptionValue};
 pub use protocol::{Arrival, Kind, Outgoing, Received};
 pub use socket::{Flags, Socket};
 
+pub(crate) use dns::resolver_file;
+
 use control::Waiters;
 use names::Names;
+use remarks::Remarks;
 use wire::{Body, Packet, Wire};
 
 #[derive(Default)]
@@ -55,6 +61,7 @@ pub(crate) struct Net {
     groups: udp::Memberships,
     payloads: udp::Payloads,
     unix: unix::Sockets,
+    netlink: Slab<netlink::Netlink>,
     names: Names,
     waiters: Waiters,
     remarks: Remarks,
@@ -75,6 +82,8 @@ fn visit<R>(f: impl FnOnce(&mut Net) -> R) -> R {
 
 /// The host's processes have closed their sockets. What is left is what its kernel held.
 pub(crate) fn host_went_down(host: HostId, how: End) {
+    crate::with(|os| unix::purge_host(&mut os.net.borrow_mut(), host));
+    unix::release_passed(how);
     if how == End::PowerCut {
         crate::with(|os| tcp::forget_host(&mut os.net.borrow_mut(), host));
     }
@@ -87,7 +96,7 @@ impl Net {
     }
 
     pub(crate) fn notes(&self) -> Vec<String> {
-        self.remarks.0.iter().cloned().collect()
+        self.remarks.all()
     }
 
     #[inline(never)]
@@ -108,40 +117,5 @@ impl Net {
             Body::Datagram(datagram) => udp::arrived(self, packet.from, packet.to, datagram),
             Body::Refusal(refusal) => udp::refused(self, refusal),
         }
-    }
-}
-
-/// What a failure report should say about the network: names and addresses that led nowhere.
-#[derive(Default)]
-struct Remarks(BTreeSet<String>);
-
-impl Remarks {
-    /// A scanner could make any number, and the first few tell the story.
-    const LIMIT: usize = 16;
-
-    fn add(&mut self, remark: impl FnOnce() -> String) {
-        if self.0.len() < Self::LIMIT {
-            self.0.insert(remark());
-        }
-    }
-
-    fn only_on_loopback(&mut self, host: HostId, port: u16) {
-        self.add(|| {
-            format!(
-                "host {:?} refused another on port {port}, which it has bound only on loopback \
-                 (bind 0.0.0.0 or [::] to be reached from other hosts)",
-                sim_kernel::host::name(host),
-            )
-        });
-    }
-
-    fn unknown_address(&mut self, from: HostId, address: std::net::SocketAddr) {
-        self.add(|| {
-            format!(
-                "host {:?} tried to reach {address}, an address that no host has \
-                 (to stand a fake in for it, see `HostBuilder::address`)",
-                sim_kernel::host::name(from),
-            )
-        });
     }
 }

@@ -38,12 +38,24 @@ struct Record {
     delay: Duration,
 }
 
+/// What is wrong for a while with all the lookups of one host.
+#[derive(Clone, Copy, Debug)]
+pub enum LookupTrouble {
+    /// They fail.
+    Failure,
+    /// They take this much longer.
+    Delay(Duration),
+}
+
 #[derive(Default)]
-pub struct Names(BTreeMap<String, Record>);
+pub struct Names {
+    records: BTreeMap<String, Record>,
+    troubles: Vec<(u64, HostId, LookupTrouble)>,
+}
 
 impl Names {
     pub fn change(&mut self, name: &str, change: NameChange) {
-        let record = self.0.entry(canonical(name)).or_default();
+        let record = self.records.entry(canonical(name)).or_default();
         match change {
             NameChange::PointTo(hosts) => (record.hosts, record.failing) = (Some(hosts), false),
             NameChange::Fail => record.failing = true,
@@ -52,8 +64,29 @@ impl Names {
         }
     }
 
-    pub fn delay(&self, name: &str) -> Duration {
-        self.0.get(&canonical(name)).map_or(Duration::ZERO, |record| record.delay)
+    pub fn disturb(&mut self, id: u64, host: HostId, trouble: LookupTrouble) {
+        self.troubles.push((id, host, trouble));
+    }
+
+    pub fn calm(&mut self, id: u64) {
+        self.troubles.retain(|&(own, ..)| own != id);
+    }
+
+    /// How long `asker` takes to look up `name`.
+    pub fn delay(&self, asker: HostId, name: &str) -> Duration {
+        let key = canonical(name);
+        let own = self.records.get(&key).map_or(Duration::ZERO, |record| record.delay);
+        self.troubles_of(asker, &key).fold(own, |sum, trouble| match trouble {
+            LookupTrouble::Delay(delay) => sum.saturating_add(delay),
+            LookupTrouble::Failure => sum,
+        })
+    }
+
+    /// A machine knows itself without asking a server.
+    fn troubles_of(&self, asker: HostId, key: &str) -> impl Iterator<Item = LookupTrouble> {
+        let is_remote = move || !is_localhost(key) && host::by_name(key) != Some(asker);
+        let own = self.troubles.iter().filter(move |&&(_, host, _)| host == asker && is_remote());
+        own.map(|&(.., trouble)| trouble)
     }
 }
 
@@ -61,15 +94,19 @@ impl Net {
     /// A host has one address in an answer: IPv4, unless IPv6 is asked for.
     pub(super) fn look_up(
         &mut self,
+        asker: HostId,
         name: &str,
         family: Option<Family>,
     ) -> Result<Vec<IpAddr>, LookupError> {
         let key = canonical(name);
-        let hosts = match self.names.0.get(&key) {
+        if self.names.troubles_of(asker, &key).any(|it| matches!(it, LookupTrouble::Failure)) {
+            return Err(LookupError::Unavailable);
+        }
+        let hosts = match self.names.records.get(&key) {
             Some(Record { failing: true, .. }) => return Err(LookupError::Unavailable),
             Some(Record { hosts: Some(hosts), .. }) => hosts.clone(),
-            _ if key == "localhost" || key.ends_with(".localhost") => return Ok(localhost(family)),
-            _ => Vec::from_iter(host::by_name(&key).or_else(|| self.note_unknown_name(name))),
+            _ if is_localhost(&key) => return Ok(localhost(family)),
+            _ => Vec::from_iter(host::by_name(&key).or_else(|| self.note_unknown(asker, name))),
         };
         let addresses = &self.wire.addresses;
         let address = |host| match family {
@@ -80,16 +117,29 @@ impl Net {
         if found.is_empty() { Err(LookupError::Unknown) } else { Ok(found) }
     }
 
-    fn note_unknown_name(&mut self, name: &str) -> Option<HostId> {
+    /// The name of whoever has `ip`.
+    pub(super) fn name_of(&self, ip: IpAddr) -> Option<String> {
+        let ip = ip.to_canonical();
+        if ip.is_loopback() {
+            return Some("localhost".to_owned());
+        }
+        self.wire.addresses.owner(ip).map(host::name)
+    }
+
+    fn note_unknown(&mut self, asker: HostId, name: &str) -> Option<HostId> {
         self.remarks.add(|| {
             format!(
                 "host {:?} looked up {name:?}, a name that no host has \
                  (to stand a fake in for it, see `sim::net::name`)",
-                host::name(host::current()),
+                host::name(asker),
             )
         });
         None
     }
+}
+
+fn is_localhost(key: &str) -> bool {
+    key == "localhost" || key.ends_with(".localhost")
 }
 
 fn localhost(family: Option<Family>) -> Vec<IpAddr> {

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Shutdown};
 use std::rc::Rc;
 
+use libc::pid_t;
 use sim_kernel::{HostId, event, wake_later};
 
 use super::address::{Address, Family, Scope};
@@ -10,8 +11,8 @@ use super::buffers::{Sink, Source};
 use super::interfaces::Interface;
 use super::options::{self, Name, Options, Value};
 use super::wire::Wire;
-use super::{Net, tcp, udp, unix};
-use crate::fd::{Closing, Errno, Readiness, Ready, Result};
+use super::{Net, netlink, tcp, udp, unix};
+use crate::fd::{Closing, Errno, Held, OpenFile, Readiness, Ready, Result};
 
 /// The type of a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +26,7 @@ pub enum Kind {
 }
 
 /// Everything about a message to be sent but its bytes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Outgoing {
     /// Where it goes, if not to the socket's peer.
     pub to: Option<Address>,
@@ -35,10 +36,13 @@ pub struct Outgoing {
     pub traffic_class: Option<u8>,
     /// The size of the datagrams to cut it into: `UDP_SEGMENT`.
     pub segment_size: Option<u16>,
+    /// Whether to wait for more to send with it: `MSG_MORE`.
+    pub expects_more: bool,
+    /// The files to pass along with it: `SCM_RIGHTS`.
+    pub files: Vec<Rc<OpenFile>>,
 }
 
 /// The outcome of a receive.
-#[derive(Clone, Debug)]
 pub struct Received {
     /// The bytes put in the buffers.
     pub copied: usize,
@@ -48,11 +52,22 @@ pub struct Received {
     pub from: Option<Address>,
     /// How a UDP datagram arrived.
     pub arrival: Option<Arrival>,
+    /// The files that came with it.
+    pub files: Vec<Held>,
+    /// The process that sent it, if the socket has `SO_PASSCRED`.
+    pub sender: Option<pid_t>,
 }
 
 impl Received {
     pub(super) fn bytes(count: usize) -> Self {
-        Self { copied: count, size: count, from: None, arrival: None }
+        Self {
+            copied: count,
+            size: count,
+            from: None,
+            arrival: None,
+            files: Vec::new(),
+            sender: None,
+        }
     }
 }
 
@@ -179,6 +194,7 @@ pub enum Handle {
     Tcp(tcp::TcpId),
     Udp(udp::UdpId),
     Unix(unix::UnixId),
+    Netlink(netlink::NetlinkId),
 }
 
 impl Handle {
@@ -187,6 +203,7 @@ impl Handle {
             Self::Tcp(id) => id,
             Self::Udp(id) => id,
             Self::Unix(id) => id,
+            Self::Netlink(id) => id,
         }
     }
 }

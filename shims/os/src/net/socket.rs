@@ -5,14 +5,14 @@ use std::net::Shutdown;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
-use libc::{SOL_SOCKET, c_int};
-use sim_kernel::{cpu, process};
+use libc::{SOL_SOCKET, c_int, pid_t};
+use sim_kernel::{End, cpu, process};
 
 use super::address::{Address, Family, UnixName};
 use super::buffers::{Sink, Source};
 use super::options::{self, Name, Value};
 use super::protocol::{Common, Handle, Kind, Outgoing, Protocol, Received};
-use super::{Net, tcp, udp, unix, visit};
+use super::{Net, netlink, tcp, udp, unix, visit};
 use crate::fd::{self, Closing, Description, Errno, Readiness, Ready, Result, Status, Wait};
 use crate::fs;
 
@@ -50,6 +50,7 @@ impl Socket {
         let common = Common::new(process::current().host, family, kind);
         let handle = visit(|net| match (family, kind) {
             (Family::Unix, _) => Ok(Handle::Unix(unix::open(net, common))),
+            (Family::Netlink, _) => Ok(Handle::Netlink(netlink::open(net, common))),
             (_, Kind::Stream) => Ok(Handle::Tcp(tcp::open(net, common))),
             (_, Kind::Datagram) => Ok(Handle::Udp(udp::open(net, common))),
             (_, Kind::SeqPacket) => Err(Errno(libc::ESOCKTNOSUPPORT)),
@@ -86,6 +87,17 @@ impl Socket {
     /// `SIOCOUTQ`.
     pub fn bytes_unsent(&self) -> Result<usize> {
         self.call(|protocol, net| Ok(protocol.bytes_unsent(net)))
+    }
+
+    /// The process that made the other end of a Unix socket: `SO_PEERCRED`.
+    pub fn peer_process(&self) -> Option<pid_t> {
+        let Handle::Unix(id) = self.handle else { return None };
+        visit(|net| unix::peer_process(net, id))
+    }
+
+    /// The type.
+    pub fn kind(&self) -> Kind {
+        self.kind
     }
 
     /// `bind`.
@@ -147,14 +159,14 @@ impl Socket {
 
     #[inline(never)]
     fn send_all(&self, data: Source<'_>, message: &Outgoing, wait: Wait) -> Result<usize> {
-        let mut sent = 0;
+        let (mut sent, rest) = (0, Outgoing { files: Vec::new(), ..message.clone() });
         loop {
             let attempt = || {
                 // An error is left for the next call to report.
                 if sent > 0 && self.has_error() {
                     return Err(Errno(libc::EPIPE));
                 }
-                self.send_once(data.skip(sent), message)
+                self.send_once(data.skip(sent), if sent == 0 { message } else { &rest })
             };
             match self.readiness.retry("send", Ready::OUT, wait, attempt) {
                 Ok(count) => sent += count,
@@ -201,7 +213,7 @@ impl Socket {
     /// Fills `sink` from a stream, unless the stream or the wait ends first.
     #[inline(never)]
     fn receive_all(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
-        let mut copied = 0;
+        let (mut copied, mut last) = (0, Received::bytes(0));
         let outcome = self.readiness.retry("receive", Ready::IN, wait, || {
             loop {
                 // An error is left for the next call to report.
@@ -212,10 +224,11 @@ impl Socket {
                     sink.rewind();
                     copied = 0;
                 }
-                let count = self.receive_once(sink, peek, wait)?.copied;
+                last = self.receive_once(sink, peek, wait)?;
+                let count = last.copied;
                 copied += count;
                 let ended = count == 0 || peek && self.readiness.level().intersects(Ready::RDHUP);
-                if ended || sink.room() == 0 {
+                if ended || sink.room() == 0 || !last.files.is_empty() {
                     return Ok(());
                 } else if peek {
                     return Err(Errno::AGAIN);
@@ -225,7 +238,7 @@ impl Socket {
         if copied == 0 {
             outcome?;
         }
-        Ok(Received::bytes(copied))
+        Ok(Received { copied, size: copied, ..last })
     }
 
     /// `shutdown`.
@@ -265,6 +278,7 @@ impl Socket {
                     Family::V4 => libc::AF_INET,
                     Family::V6 => libc::AF_INET6,
                     Family::Unix => libc::AF_UNIX,
+                    Family::Netlink => libc::AF_NETLINK,
                 },
                 (SOL_SOCKET, libc::SO_TYPE) => match self.kind {
                     Kind::Stream => libc::SOCK_STREAM,
@@ -274,7 +288,7 @@ impl Socket {
                 (SOL_SOCKET, libc::SO_PROTOCOL) => match self.handle {
                     Handle::Tcp(_) => libc::IPPROTO_TCP,
                     Handle::Udp(_) => libc::IPPROTO_UDP,
-                    Handle::Unix(_) => 0,
+                    Handle::Unix(_) | Handle::Netlink(_) => 0,
                 },
                 _ => return protocol.common(net).options.get(name, self.family, self.kind),
             }))
@@ -286,7 +300,17 @@ impl Socket {
         if self.readiness.level().intersects(Ready::NVAL) {
             return Err(Errno::BADF);
         }
-        visit(|net| f(self.handle.protocol(), net))
+        let outcome = visit(|net| f(self.handle.protocol(), net));
+        self.release_passed(End::Crash);
+        outcome
+    }
+
+    /// Closing a file takes a visit of its own, so those that a call has dropped wait for this.
+    #[inline]
+    fn release_passed(&self, how: End) {
+        if self.family == Family::Unix {
+            unix::release_passed(how);
+        }
     }
 
     #[inline]
@@ -340,7 +364,8 @@ impl Description for Socket {
         match self.handle {
             Handle::Tcp(id) if status.nonblocking() => {
                 let data = Source::new(buffers);
-                visit(|net| tcp::send(net, id, data)).inspect(|&sent| account_for(data.take(sent)))
+                visit(|net| tcp::send(net, id, data, false))
+                    .inspect(|&sent| account_for(data.take(sent)))
             }
             _ => self.send(buffers, &Outgoing::default(), status.into()),
         }
@@ -361,5 +386,6 @@ impl Description for Socket {
             self.linger(id);
         }
         visit(|net| self.handle.protocol().close(net, why));
+        self.release_passed(if let Closing::Ended(how) = why { how } else { End::Crash });
     }
 }

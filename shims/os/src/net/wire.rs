@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
+use std::net::IpAddr;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use sim_kernel::{Cpu, HostId, Time, clock, cpu, host};
 
 use super::delay::Delay;
 use super::dice::Dice;
-use super::interfaces::Addresses;
+use super::interfaces::{Addresses, Device};
 use super::links::{Link, Links};
 use super::ports::Ports;
 use super::{marks, tcp, udp, visit};
@@ -101,6 +102,12 @@ impl Path {
         self.from == self.to
     }
 
+    /// What one packet holds beside its IP header, in the family of `ip`.
+    #[inline]
+    pub fn room(&self, ip: IpAddr) -> usize {
+        usize::from(self.link.mtu) - if ip.is_ipv4() { 20 } else { 40 }
+    }
+
     /// Whether a packet sent now is lost.
     pub fn loses(&self, dice: &mut Dice) -> bool {
         self.link.partitioned || dice.happens(self.link.loss)
@@ -158,6 +165,15 @@ impl Wire {
                 limit: None,
             });
         }
+    }
+
+    /// Every TCP socket that has a port.
+    pub fn tcp_sockets(&self) -> Vec<tcp::TcpId> {
+        self.machines.iter().flat_map(|machine| machine.tcp_ports.all()).collect()
+    }
+
+    pub fn interfaces(&self, host: HostId) -> [Device; 2] {
+        self.addresses.describe(host, self.links.usual_mtu())
     }
 
     pub fn set_bandwidth(&mut self, host: HostId, rate: NonZeroU64) {

@@ -171,7 +171,8 @@ pub fn ioctl(c: Caller<'_>, fd: RawFd, request: u32, number: Ptr<c_int>) -> Outc
         libc::FIONREAD => file.enter().and_then(|_| file.description().bytes_to_read())?,
         request => match file.enter().map(|_| file.downcast::<Socket>())? {
             Some(socket) if request == libc::TIOCOUTQ => socket.bytes_unsent()?,
-            _ => return Err(Errno(libc::ENOTTY).into()),
+            Some(_) => return super::net::device::ioctl(c, request, number.field(0)),
+            None => return Err(Errno(libc::ENOTTY).into()),
         },
     };
     c.write(number, &count.try_into().unwrap_or(c_int::MAX))

@@ -12,16 +12,33 @@ use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 
-const WARM_UP: Duration = Duration::from_millis(150);
-const LENGTH: Duration = Duration::from_millis(500);
+use crate::redis;
+use crate::service::Service;
 
-type Sender = SendRequest<Empty<Bytes>>;
+const WARM_UP: Duration = Duration::from_millis(150);
+
+enum Session {
+    Http(SendRequest<Empty<Bytes>>),
+    Redis(redis::Session),
+}
 
 #[derive(Clone, Copy)]
 pub struct Load {
+    pub service: Service,
     pub users: usize,
     /// The mean of an exponential distribution.
     pub pause: Duration,
+}
+
+impl Load {
+    /// A round of mini-redis can take 90 ms, and a short run would count too few.
+    fn length(self) -> Duration {
+        Duration::from_millis(if matches!(self.service, Service::Redis { .. }) {
+            1500
+        } else {
+            500
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,13 +50,19 @@ pub struct Outcome {
 
 pub async fn generate(server: SocketAddr, load: Load) -> Outcome {
     // One at a time, or some would overflow the listener's backlog and come a second late.
-    let mut senders = Vec::new();
-    for _ in 0..load.users {
-        senders.push(connect(server).await);
+    let mut sessions = Vec::new();
+    for user in 0..load.users {
+        sessions.push(match load.service {
+            Service::Http { .. } => connect(server).await,
+            Service::Redis { size } => {
+                Session::Redis(redis::Session::open(server, user, size).await)
+            }
+        });
+        request(&mut sessions[user]).await;
     }
     let start = Instant::now() + WARM_UP;
-    let spawn = |(sender, number)| tokio::spawn(user(sender, number, load.pause, start));
-    let users: Vec<_> = senders.into_iter().zip(0..).map(spawn).collect();
+    let spawn = |(session, number)| tokio::spawn(user(session, number, load, start));
+    let users: Vec<_> = sessions.into_iter().zip(0..).map(spawn).collect();
     let mut latencies = Vec::new();
     for user in users {
         latencies.extend(user.await.unwrap());
@@ -47,42 +70,42 @@ pub async fn generate(server: SocketAddr, load: Load) -> Outcome {
     latencies.sort();
     let percentile =
         |percent: usize| latencies[latencies.len() * percent / 100].as_secs_f64() * 1e3;
-    let per_second = latencies.len() as f64 / LENGTH.as_secs_f64();
+    let per_second = latencies.len() as f64 / load.length().as_secs_f64();
     Outcome { per_second, median_ms: percentile(50), p99_ms: percentile(99) }
 }
 
-async fn connect(server: SocketAddr) -> Sender {
+async fn connect(server: SocketAddr) -> Session {
     let stream = TcpStream::connect(server).await.unwrap();
     stream.set_nodelay(true).unwrap();
-    let (mut sender, connection) = handshake(TokioIo::new(stream)).await.unwrap();
+    let (sender, connection) = handshake(TokioIo::new(stream)).await.unwrap();
     tokio::spawn(connection);
-    request(&mut sender).await;
-    sender
+    Session::Http(sender)
 }
 
-async fn request(sender: &mut Sender) {
+async fn request(session: &mut Session) {
+    let sender = match session {
+        Session::Http(sender) => sender,
+        Session::Redis(session) => return session.round().await,
+    };
     let request = Request::get("/").header("host", "service").body(Empty::new());
     sender.ready().await.unwrap();
     sender.send_request(request.unwrap()).await.unwrap().collect().await.unwrap();
 }
 
-/// The latencies of the replies that came within `LENGTH` of `start`.
-async fn user(
-    mut sender: Sender,
-    mut random: u64,
-    pause: Duration,
-    start: Instant,
-) -> Vec<Duration> {
+/// The latencies of the replies that came within the length of the run from `start`.
+async fn user(mut session: Session, mut random: u64, load: Load, start: Instant) -> Vec<Duration> {
     let mut latencies = Vec::new();
     loop {
         random = random.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
         let uniform = (random % 100_000 + 1) as f64 / 100_000.0;
-        tokio::time::sleep(pause.mul_f64(-uniform.ln())).await;
+        if !load.pause.is_zero() {
+            tokio::time::sleep(load.pause.mul_f64(-uniform.ln())).await;
+        }
 
         let sent = Instant::now();
-        request(&mut sender).await;
+        request(&mut session).await;
         let now = Instant::now();
-        if now > start + LENGTH {
+        if now > start + load.length() {
             return latencies;
         } else if now > start {
             latencies.push(now - sent);

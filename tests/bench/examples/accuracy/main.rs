@@ -1,10 +1,11 @@
-//! Runs one axum service and one load generator for real and in simulation, and compares them.
+//! Runs a service and a load generator for real and in simulation, and compares them.
 //!
 //! `accuracy compare <the same program built by cargo sim> <cargo-sim> <plot.svg>` is the whole
-//! benchmark. The other commands are the processes that it starts.
+//! benchmark, and `redis` in place of `compare` is its part on mini-redis. The other commands are the processes that it starts.
 
 mod load;
 mod noise;
+mod redis;
 mod report;
 mod service;
 
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 use load::{Load, Outcome};
 use noise::undisturbed;
+use service::Service;
 
 /// Calibration, real runs and simulated ones alternate this often, so that all meet the same noise.
 /// The median of each figure counts.
@@ -29,52 +31,77 @@ const HANDLERS: [(&str, Duration, Duration, [usize; 6]); 3] = [
     ("2 ms", Duration::from_millis(2), Duration::from_millis(30), [1, 2, 4, 8, 32, 64]),
 ];
 
+/// The sizes of mini-redis's values. Its users never pause.
+const VALUES: [(&str, usize); 2] = [("mini-redis, 16 B", 16), ("mini-redis, 16 KiB", 16 << 10)];
+const REDIS_USERS: [usize; 2] = [1, 8];
+
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["compare", simulated, cargo_sim, plot] => compare(simulated, cargo_sim, Path::new(plot)),
-        ["serve", steps] => serve(steps.parse().unwrap()),
-        [how @ ("real" | "simulate"), steps, users, pause_micros] => {
-            let pause = Duration::from_micros(pause_micros.parse().unwrap());
-            let load = Load { users: users.parse().unwrap(), pause };
-            let run = if how == "real" { run_real } else { simulate };
-            println!("{}", run(steps.parse().unwrap(), load));
+        [part @ ("compare" | "redis"), simulated, cargo_sim, plot] => {
+            let programs = Programs { simulated, cargo_sim };
+            if part == "compare" {
+                let curves = HANDLERS.map(|(name, work, pause, users)| {
+                    let service = Service::Http { steps: service::steps_for(work) };
+                    programs.compare(name, &users.map(|users| Load { service, users, pause }))
+                });
+                report::print_table(&curves);
+                report::plot(&curves, Path::new(plot)).unwrap();
+            }
+            report::print_table(&VALUES.map(|(name, size)| {
+                let (service, pause) = (Service::Redis { size }, Duration::ZERO);
+                programs.compare(name, &REDIS_USERS.map(|users| Load { service, users, pause }))
+            }));
         }
-        _ => panic!("usage: accuracy compare <simulated program> <cargo-sim> <plot.svg>"),
+        ["serve", service] => serve(service.parse().unwrap()),
+        [how @ ("real" | "simulate"), service, users, pause_micros] => {
+            let pause = Duration::from_micros(pause_micros.parse().unwrap());
+            let load =
+                Load { service: service.parse().unwrap(), users: users.parse().unwrap(), pause };
+            println!("{}", if how == "real" { run_real(load) } else { simulate(load) });
+        }
+        _ => panic!("usage: accuracy compare|redis <simulated program> <cargo-sim> <plot.svg>"),
     }
 }
 
-fn compare(simulated: &str, cargo_sim: &str, plot: &Path) {
-    let this = std::env::current_exe().unwrap();
-    let curves = HANDLERS.map(|(name, work, pause, users)| {
-        let steps = service::steps_for(work);
+struct Programs<'a> {
+    simulated: &'a str,
+    cargo_sim: &'a str,
+}
+
+impl Programs<'_> {
+    fn compare(&self, name: &'static str, loads: &[Load]) -> report::Curve {
+        let this = std::env::current_exe().unwrap();
         let round = |number| {
-            eprintln!("{name} handler, round {number} of {ROUNDS}");
+            eprintln!("{name}, round {number} of {ROUNDS}");
             let calibrate = || {
-                output(Command::new(cargo_sim).args(["sim", "calibrate", "--output", PROFILE]));
+                output(Command::new(self.cargo_sim).args([
+                    "sim",
+                    "calibrate",
+                    "--output",
+                    PROFILE,
+                ]));
                 std::fs::read(PROFILE).unwrap()
             };
             std::fs::write(PROFILE, undisturbed(calibrate)).unwrap();
-            users.map(|users| {
-                let numbers =
-                    [steps, users as u64, pause.as_micros() as u64].map(|n| n.to_string());
+            Vec::from_iter(loads.iter().map(|Load { service, users, pause }| {
+                let arguments =
+                    [service.argument(), users.to_string(), pause.as_micros().to_string()];
                 let run = |program: &Path, how| -> Outcome {
-                    output(Command::new(program).arg(how).args(&numbers)).parse().unwrap()
+                    output(Command::new(program).arg(how).args(&arguments)).parse().unwrap()
                 };
-                (undisturbed(|| run(&this, "real")), run(simulated.as_ref(), "simulate"))
-            })
+                (undisturbed(|| run(&this, "real")), run(self.simulated.as_ref(), "simulate"))
+            }))
         };
         let rounds: Vec<_> = (1..=ROUNDS).map(round).collect();
-        let point = |(index, users)| {
+        let point = |(index, load): (usize, &Load)| {
             let (real, simulated): (Vec<_>, Vec<_>) =
                 rounds.iter().map(|round| round[index]).unzip();
             let (real, simulated) = (Outcome::median(&real), Outcome::median(&simulated));
-            report::Point { users, real, simulated }
+            report::Point { users: load.users, real, simulated }
         };
-        report::Curve { name, points: users.into_iter().enumerate().map(point).collect() }
-    });
-    report::print_table(&curves);
-    report::plot(&curves, plot).unwrap();
+        report::Curve { name, points: loads.iter().enumerate().map(point).collect() }
+    }
 }
 
 fn output(command: &mut Command) -> String {
@@ -97,20 +124,20 @@ fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-fn serve(steps: u64) {
+fn serve(service: Service) {
     pin_to(1);
     runtime().block_on(async {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         println!("{}", listener.local_addr().unwrap());
-        service::serve(listener, steps).await.unwrap();
+        service.serve(listener).await;
     });
 }
 
-fn run_real(steps: u64, load: Load) -> Outcome {
+fn run_real(load: Load) -> Outcome {
     pin_to(0);
     let mut command = Command::new(std::env::current_exe().unwrap());
     let mut server =
-        command.args(["serve", &steps.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
+        command.args(["serve", &load.service.argument()]).stdout(Stdio::piped()).spawn().unwrap();
     let address = BufReader::new(server.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let outcome = runtime().block_on(load::generate(address.parse().unwrap(), load));
     server.kill().unwrap();
@@ -119,13 +146,13 @@ fn run_real(steps: u64, load: Load) -> Outcome {
 }
 
 /// As for real: one machine with two cores, a runtime on each, and loopback between them.
-fn simulate(steps: u64, load: Load) -> Outcome {
+fn simulate(load: Load) -> Outcome {
     let address = SocketAddr::from(([127, 0, 0, 1], 80));
     let run = sim::Builder::new().cpu(sim::Cpu::Measured).profile(PROFILE).run(|| async {
         let machine = sim::host("machine").cores(2).start();
         let server = move || {
             runtime().block_on(async {
-                service::serve(tokio::net::TcpListener::bind(address).await?, steps).await
+                load.service.serve(tokio::net::TcpListener::bind(address).await.unwrap()).await;
             })
         };
         machine.spawn(async move { drop(std::thread::spawn(server)) });

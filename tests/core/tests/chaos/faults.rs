@@ -1,10 +1,13 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
-use std::net::UdpSocket;
+use std::net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
 use sim::{Builder, Cpu, Fault, FaultKind, Host, net};
+use tokio::signal::unix::{SignalKind, signal};
 
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -35,6 +38,8 @@ struct Health {
     time_to_work: Duration,
     clock_at_start: SystemTime,
     time_to_sync: Result<Duration, io::ErrorKind>,
+    time_to_look_up: Option<Duration>,
+    refusal: Option<i32>,
     /// For each datagram that it sent to the test.
     trips: Vec<Duration>,
 }
@@ -43,14 +48,26 @@ struct Health {
 async fn examine(host: &Host) -> Option<Health> {
     let began = sim::elapsed();
     let inbox = UdpSocket::bind("0.0.0.0:9").unwrap();
+    let test = Host::current().ip();
     let examination = host.spawn(async move {
         sim::cpu::spend(MS);
         let time_to_work = sim::elapsed() - began;
         let clock_at_start = SystemTime::now() - sim::elapsed();
         let time_to_sync = write_and_sync().map_err(|error| error.kind());
-        let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
-        (0..5).for_each(|_| _ = socket.send_to(b"x", "test:9").unwrap());
-        Health { time_to_work, clock_at_start, time_to_sync, trips: Vec::new() }
+        let asked = sim::elapsed();
+        let time_to_look_up = "test:9".to_socket_addrs().ok().map(|_| sim::elapsed() - asked);
+        let send =
+            |socket: UdpSocket| (0..5).try_for_each(|_| socket.send_to(b"x", (test, 9)).map(drop));
+        let refusal =
+            UdpSocket::bind("0.0.0.0:0").and_then(send).err().and_then(|e| e.raw_os_error());
+        Health {
+            time_to_work,
+            clock_at_start,
+            time_to_sync,
+            time_to_look_up,
+            refusal,
+            trips: Vec::new(),
+        }
     });
     let mut health = examination.await.ok()?;
     let sent = sim::elapsed();
@@ -73,9 +90,11 @@ fn write_and_sync() -> io::Result<Duration> {
 fn each_kind_is_felt_and_stopping_leaves_no_trace() {
     use FaultKind::*;
     type Symptom = fn(&Health, &Health) -> bool;
-    let symptoms: [(_, Option<Symptom>); 10] = [
+    let symptoms: [(_, Option<Symptom>); 17] = [
         (Crash, None),
         (PowerCut, None),
+        (Terminate, None),
+        (NewAddress, None),
         (Partition, Some(|ill, _| ill.trips.is_empty())),
         (LossyLink, Some(|ill, _| (1..5).contains(&ill.trips.len()))),
         (SlowLink, Some(|ill, well| ill.trips.first() > well.trips.first())),
@@ -84,6 +103,11 @@ fn each_kind_is_felt_and_stopping_leaves_no_trace() {
         (ClockJump, Some(|ill, well| ill.clock_at_start != well.clock_at_start)),
         (DiskError, Some(|ill, _| ill.time_to_sync.is_err())),
         (SlowDisk, Some(|ill, well| ill.time_to_sync > well.time_to_sync)),
+        (FullDisk, Some(|ill, _| ill.time_to_sync == Err(io::ErrorKind::StorageFull))),
+        (NoRoute, Some(|ill, _| ill.refusal == Some(libc::EHOSTUNREACH))),
+        (NoDescriptors, Some(|ill, _| ill.refusal == Some(libc::EMFILE))),
+        (FailingLookups, Some(|ill, _| ill.time_to_look_up.is_none())),
+        (SlowLookups, Some(|ill, well| ill.time_to_look_up > well.time_to_look_up)),
     ];
     for (kind, symptom) in symptoms {
         run(1, || async {
@@ -110,9 +134,61 @@ fn each_kind_is_felt_and_stopping_leaves_no_trace() {
 }
 
 #[test]
+fn kinds_that_a_service_need_not_survive_are_off_until_asked_for() {
+    let harsh = [FaultKind::FullDisk, FaultKind::NewAddress, FaultKind::NoDescriptors];
+    let struck = |ask: &[FaultKind]| {
+        let runs = (0..16).flat_map(|seed| drawn(seed, |chaos| chaos.with(ask.iter().copied())));
+        kinds(&Vec::from_iter(runs))
+    };
+    assert!(struck(&[]).is_disjoint(&harsh.into()));
+    assert!(struck(&harsh).is_superset(&harsh.into()));
+}
+
+#[test]
+fn a_reset_ends_a_connection_and_a_move_changes_an_address() {
+    run(1, || async {
+        let host = sim::host("db").start();
+        let _listener = host.spawn(async { TcpListener::bind("0.0.0.0:80") }).await.unwrap();
+        let (stream, before) = (TcpStream::connect("db:80").unwrap(), host.ip());
+        let chaos = sim::chaos([&host]).only([FaultKind::Reset]);
+        assert_eq!(stream.peek(&mut [0]).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
+        assert_eq!(chaos.faults()[0].start(), sim::elapsed());
+        chaos.only([FaultKind::NewAddress]);
+        sim::sleep(20 * SECOND).await;
+        assert_ne!(host.ip(), before);
+    });
+}
+
+#[sim::test(seeds = 4, cpu = "free")]
+async fn a_host_that_ignores_sigterm_is_killed_later() {
+    let warnings = Arc::new(AtomicU32::new(0));
+    let counter = warnings.clone();
+    let host = sim::host("db").boot(move || {
+        let counter = counter.clone();
+        async move {
+            let mut terms = signal(SignalKind::terminate()).unwrap();
+            while terms.recv().await.is_some() {
+                counter.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+    });
+    let chaos = sim::chaos([&host]).only([FaultKind::Terminate]);
+    while warnings.load(Ordering::Relaxed) == 0 {
+        sim::sleep(MS).await;
+    }
+    assert!(host.is_up());
+    while host.is_up() {
+        sim::sleep(MS).await;
+    }
+    assert_eq!((warnings.load(Ordering::Relaxed), chaos.faults().len()), (1, 1));
+    chaos.stop();
+    assert!(host.is_up());
+}
+
+#[test]
 fn seeds_differ_in_kinds_and_strength_and_each_replays() {
     let runs: Vec<_> = (0..16).map(|seed| drawn(seed, |chaos| chaos)).collect();
-    assert_eq!(kinds(&runs.concat()).len(), 10);
+    assert_eq!(kinds(&runs.concat()).len(), 15);
     assert!(runs.iter().map(|faults| kinds(faults)).collect::<BTreeSet<_>>().len() >= 12);
     let counts = || runs.iter().map(Vec::len);
     assert!(counts().min() > Some(0) && counts().max() > counts().min().map(|least| 3 * least));
@@ -121,7 +197,7 @@ fn seeds_differ_in_kinds_and_strength_and_each_replays() {
 
 #[test]
 fn leaving_out_some_faults_moves_no_others() {
-    let down = [FaultKind::Crash, FaultKind::PowerCut, FaultKind::Pause];
+    let down = [FaultKind::Crash, FaultKind::PowerCut, FaultKind::Pause, FaultKind::Terminate];
     for seed in 0..8 {
         let mut all = drawn(seed, |chaos| chaos);
         all.retain(|fault| !down.contains(&fault.kind()));

@@ -9,12 +9,10 @@ use tokio::time::timeout;
 
 use crate::support::{connect_to, errno, millis, seconds};
 
-/// Echoes on port 80, which it binds without `SO_REUSEADDR`.
+/// Echoes on port 80.
 async fn echo_host() -> Host {
     let host = sim::host("echo").boot(|| async {
-        let socket = TcpSocket::new_v4()?;
-        socket.bind(([0; 4], 80).into())?;
-        let listener = socket.listen(16)?;
+        let listener = TcpListener::bind("0.0.0.0:80").await?;
         while let Ok((mut stream, _)) = listener.accept().await {
             sim::spawn(async move {
                 let (mut reader, mut writer) = stream.split();
@@ -44,6 +42,19 @@ async fn a_crash_closes_connections_and_refuses_new_ones() {
     host.restart();
     host.listening(80).await;
     call().await;
+}
+
+#[sim::test(seeds = 1)]
+async fn connections_of_a_crashed_process_hold_its_port_until_the_power_goes() {
+    let other = sim::host("other").start();
+    let (_near, far) = connect_to(&other).await;
+    let address = far.local_addr().unwrap();
+    let bind_without_reuse = || async move { TcpSocket::new_v4()?.bind(address) };
+    other.restart();
+    assert_eq!(errno(other.spawn(bind_without_reuse()).await.unwrap()), libc::EADDRINUSE);
+    other.power_cut();
+    other.restart();
+    other.spawn(bind_without_reuse()).await.unwrap().unwrap();
 }
 
 #[sim::test(seeds = 4)]
@@ -158,4 +169,17 @@ async fn a_client_that_lost_power_can_connect_again_from_the_same_port() {
     client.restart();
     let _new = listener.accept().await.unwrap();
     assert_eq!(errno(old.read_u8().await), libc::ECONNRESET);
+}
+
+#[sim::test(seeds = 2)]
+async fn a_host_at_a_new_address_is_found_by_name_alone() {
+    let host = echo_host().await;
+    let (mut stream, old) = (call().await, [host.ip(), host.ipv6()]);
+    host.restart_at_new_address();
+    host.listening(80).await;
+    assert!(!old.contains(&host.ip()) && !old.contains(&host.ipv6()));
+    assert_eq!(call().await.peer_addr().unwrap().ip(), host.ip());
+    stream.write_u8(1).await.unwrap();
+    assert_eq!(errno(stream.read_u8().await), libc::ETIMEDOUT);
+    assert_eq!(errno(TcpStream::connect((old[0], 80)).await), libc::ETIMEDOUT);
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use sim::net;
 use tokio::net::UdpSocket;
 
-use crate::support::{drain, errno, millis, udp_on};
+use crate::support::{drain, errno, millis, set_int, udp_on};
 
 /// Sends the numbers below 1,000 to another host, a millisecond apart, and returns what arrives.
 async fn send_numbers() -> Vec<u16> {
@@ -109,4 +109,17 @@ async fn connecting_anywhere_shows_the_hosts_own_address() {
     let socket = UdpSocket::bind("0.0.0.0:0").await.unwrap();
     socket.connect("203.0.113.7:53").await.unwrap();
     assert_eq!(socket.local_addr().unwrap().ip(), sim::Host::current().ip());
+}
+
+#[sim::test(seeds = 1)]
+async fn a_datagram_that_may_not_be_fragmented_must_fit_the_link() {
+    let peer = sim::host("peer").start();
+    let socket = std::net::UdpSocket::bind("0.0.0.0:0").unwrap();
+    set_int(&socket, libc::IPPROTO_IP, libc::IP_MTU_DISCOVER, libc::IP_PMTUDISC_DO).unwrap();
+    for mtu in [1500, 9000] {
+        let send = |size| socket.send_to(&vec![0; size], (peer.ip(), 9));
+        send(mtu - 28).unwrap();
+        assert_eq!(errno(send(mtu - 27)), libc::EMSGSIZE);
+        net::all_links().mtu(9000);
+    }
 }

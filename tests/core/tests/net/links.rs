@@ -57,7 +57,8 @@ async fn ten_megabytes_at_one_a_second_take_ten_seconds() {
 async fn a_long_fat_link_is_kept_full() {
     let peer = sim::host("peer").start();
     net::all_links().bandwidth(10 * MEGABYTE).latency(millis(50));
-    assert_all_near(&race(50, vec![connect_to(&peer).await]).await, 5.05);
+    // Slow start takes seven round trips to fill it, and carries 1.8 MB meanwhile.
+    assert_all_near(&race(50, vec![connect_to(&peer).await]).await, 0.05 + 0.7 + 4.82);
 }
 
 #[sim::test(seeds = 1)]
@@ -166,10 +167,11 @@ async fn a_slow_link_queues_a_mebibyte_of_datagrams_and_drops_the_rest() {
 #[test]
 fn bad_arguments_are_refused_by_value() {
     let refusal = |call: fn()| sim::Builder::new().run(move || async move { call() }).unwrap_err();
-    let cases: [(fn(), &str); 7] = [
+    let cases: [(fn(), &str); 8] = [
         (|| _ = net::all_links().loss(1.5), "`loss` takes a probability from 0 to 1, not 1.5"),
         (|| _ = net::all_links().duplicate(f64::NAN), "not NaN"),
         (|| _ = net::all_links().bandwidth(0), "at least 1 byte a second, not 0"),
+        (|| _ = net::all_links().mtu(500), "an MTU is at least 1280 bytes, not 500"),
         (|| _ = sim::host("a").bandwidth(0), "not 0"),
         (|| _ = sim::host("a").address([127, 0, 0, 1]), "cannot have the address 127.0.0.1"),
         (|| _ = sim::host("a").address([10, 192, 0, 9]), "handed out automatically"),

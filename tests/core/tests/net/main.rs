@@ -10,3 +10,4 @@ mod names;
 mod prefix;
 mod streams;
 mod support;
+mod wire;

@@ -1,6 +1,6 @@
 //! Names, and services that no host provides.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::{IpAddr, ToSocketAddrs, UdpSocket};
 
 use sim::net;
 use tokio::net::{TcpListener, TcpStream, lookup_host};
@@ -36,6 +36,53 @@ async fn a_name_can_move_fail_be_slow_and_go() {
     assert_eq!(sim::elapsed(), seconds(3));
 }
 
+/// Asks the name server for records of `kind`. Returns the reply's code, and its records' data.
+fn query(name: &str, kind: u8) -> (u8, Vec<Vec<u8>>) {
+    let mut query = vec![0, 9, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0];
+    name.split('.')
+        .for_each(|label| query.extend([&[label.len() as u8], label.as_bytes()].concat()));
+    query.extend([0, 0, kind, 0, 1]);
+    let (socket, mut reply) = (UdpSocket::bind("0.0.0.0:0").unwrap(), [0; 512]);
+    let settings = std::fs::read_to_string("/etc/resolv.conf").unwrap();
+    let server = settings.lines().find_map(|line| line.strip_prefix("nameserver ")).unwrap();
+    socket.connect((server, 53)).unwrap();
+    socket.send(&query).unwrap();
+    let size = socket.recv(&mut reply).unwrap();
+    let mut rest = &reply[query.len()..size];
+    let record = |_| rest.split_off(..12 + usize::from(rest[11])).unwrap()[12..].to_vec();
+    (reply[3] & 15, (0..reply[7]).map(record).collect())
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn the_name_server_knows_the_same_names() {
+    const A: u8 = 1;
+    const PTR: u8 = 12;
+    const AAAA: u8 = 28;
+    let db = sim::host("db").address([10, 0, 0, 5]).start();
+    let _own_server = UdpSocket::bind("0.0.0.0:53").unwrap();
+    assert_eq!(query("DB", A), (0, vec![vec![10, 0, 0, 5]]));
+    assert_eq!(query("db", AAAA), (0, vec![]));
+    assert_eq!(query("5.0.0.10.in-addr.arpa", PTR), (0, vec![b"\x02db\0".into()]));
+    assert_eq!(query("db.example.com", A), (3, vec![]));
+    let name = net::name("db.example.com").point_to(&db).delay(seconds(3));
+    assert_eq!(query("db.example.com", A), (0, vec![vec![10, 0, 0, 5]]));
+    assert_eq!(sim::elapsed(), seconds(3));
+    name.fail();
+    assert_eq!(query("db.example.com", A), (2, vec![]));
+}
+
+#[test]
+fn the_report_explains_a_refusal_on_loopback_only_if_nothing_ever_listened() {
+    let failure = sim::Builder::new().run(|| async {
+        drop(TcpListener::bind("127.0.0.1:80").await);
+        TcpStream::connect("127.0.0.1:80").await.unwrap_err();
+        TcpStream::connect("127.0.0.1:5432").await.unwrap();
+    });
+    let report = failure.unwrap_err().to_string();
+    assert!(report.contains("refused at 127.0.0.1:5432, where nothing has listened"), "{report}");
+    assert!(!report.contains("127.0.0.1:80"), "{report}");
+}
+
 #[sim::test(seeds = 1)]
 async fn a_fake_stands_in_by_name_and_by_address() {
     let fake = sim::host("fake").address([10, 0, 0, 5]).start();
@@ -51,11 +98,10 @@ async fn a_fake_stands_in_by_name_and_by_address() {
 fn the_report_names_a_port_that_is_bound_only_on_loopback() {
     let failure = sim::Builder::new().run(|| async {
         let db = sim::host("db").start();
-        let bind = async {
-            (TcpListener::bind("127.0.0.1:80").await, std::net::UdpSocket::bind("127.0.0.1:53"))
-        };
+        let bind =
+            async { (TcpListener::bind("127.0.0.1:80").await, UdpSocket::bind("127.0.0.1:53")) };
         let _bound = db.spawn(bind).await.unwrap();
-        std::net::UdpSocket::bind("0.0.0.0:0").unwrap().send_to(b"?", "db:53").unwrap();
+        UdpSocket::bind("0.0.0.0:0").unwrap().send_to(b"?", "db:53").unwrap();
         TcpStream::connect("db:80").await.unwrap();
     });
     let report = failure.unwrap_err().to_string();

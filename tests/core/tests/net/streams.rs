@@ -112,13 +112,13 @@ async fn a_connect_goes_through_at_its_first_retry_after_the_heal() {
 }
 
 #[sim::test(seeds = 1, cpu = "free")]
-async fn retransmission_starts_at_200_ms_and_doubles() {
+async fn retransmission_follows_a_tail_probe_and_doubles() {
     let (peer, mut near, mut far) = start().await;
     net::partition(Host::current(), &peer);
     sim::schedule(seconds(1), net::heal_all);
     near.write_u8(7).await.unwrap();
     assert_eq!(far.read_u8().await.unwrap(), 7);
-    assert_eq!(sim::elapsed(), millis(200 + 400 + 800));
+    assert_eq!(sim::elapsed(), millis(200 + 200 + 400 + 800));
 }
 
 #[sim::test(seeds = 1, cpu = "free")]
@@ -127,7 +127,7 @@ async fn a_stalled_writer_times_out_and_the_idle_peer_learns_later() {
     net::partition(Host::current(), &peer);
     near.write_u8(7).await.unwrap();
     assert_eq!(errno(near.read_u8().await), libc::ETIMEDOUT);
-    assert_eq!(sim::elapsed(), millis(924_600));
+    assert_eq!(sim::elapsed(), millis(200 + 924_600));
 
     net::heal_all();
     timeout(seconds(60), far.read_u8()).await.unwrap_err();
@@ -173,7 +173,50 @@ async fn a_user_timeout_shortens_the_wait() {
     net::partition(Host::current(), &peer);
     near.write_u8(7).await.unwrap();
     assert_eq!(errno(near.read_u8().await), libc::ETIMEDOUT);
+    // Linux counts from the first timeout, which follows the probe of the tail.
+    assert_eq!(sim::elapsed(), millis(200 + 200) + seconds(5));
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn a_user_timeout_shortens_a_connect() {
+    let (peer, ..) = start().await;
+    net::partition(Host::current(), &peer);
+    let socket = TcpSocket::new_v4().unwrap();
+    SockRef::from(&socket).set_tcp_user_timeout(Some(seconds(5))).unwrap();
+    assert_eq!(errno(socket.connect((peer.ip(), 80).into()).await), libc::ETIMEDOUT);
     assert_eq!(sim::elapsed(), seconds(5));
+}
+
+#[sim::test(seeds = 1)]
+async fn a_closed_socket_waits_minutes_for_a_reader_and_no_longer() {
+    for (wait, is_whole) in [(300, true), (330, false)] {
+        let (mut near, mut far) = connect_to(&sim::host(&format!("p{wait}")).start()).await;
+        near.write_all(&[1; 150_000]).await.unwrap();
+        drop(near);
+        sim::sleep(seconds(wait)).await;
+        let outcome = far.read_to_end(&mut Vec::new()).await.map_err(|error| error.raw_os_error());
+        assert_eq!(outcome, if is_whole { Ok(150_000) } else { Err(Some(libc::ECONNRESET)) });
+    }
+}
+
+#[sim::test(seeds = 1)]
+async fn buffers_grow_with_a_transfer_unless_they_were_chosen() {
+    let (peer, ..) = start().await;
+    net::all_links().latency(millis(5));
+    for is_chosen in [false, true] {
+        let (mut near, mut far) = connect_to(&peer).await;
+        if is_chosen {
+            SockRef::from(&near).set_send_buffer_size(50_000).unwrap();
+            SockRef::from(&far).set_recv_buffer_size(50_000).unwrap();
+        }
+        let (data, mut buffer) = (vec![1; 2 << 20], vec![0; 2 << 20]);
+        tokio::try_join!(near.write_all(&data), far.read_exact(&mut buffer)).unwrap();
+        let sizes =
+            [SockRef::from(&near).send_buffer_size(), SockRef::from(&far).recv_buffer_size()];
+        for size in sizes.map(Result::unwrap) {
+            assert!(if is_chosen { size == 100_000 } else { size > 1 << 20 }, "{size}");
+        }
+    }
 }
 
 #[sim::test(seeds = 1, time_limit = "2h")]
@@ -216,4 +259,16 @@ async fn ephemeral_ports_run_out() {
         std::iter::from_fn(|| std::net::UdpSocket::bind("0.0.0.0:0").ok()).collect();
     assert_eq!(sockets.len(), 61_000 - 32_768);
     assert_eq!(errno(std::net::UdpSocket::bind("0.0.0.0:0")), libc::EADDRINUSE);
+}
+
+#[sim::test(seeds = 1)]
+async fn a_reset_ends_both_ends_and_spares_other_links() {
+    let (peer, mut near, mut far) = start().await;
+    let (mut spared, mut other) = connect_to(&sim::host("other").start()).await;
+    net::reset_connections(Host::current(), &peer);
+    assert_eq!(errno(near.read_u8().await), libc::ECONNRESET);
+    assert_eq!(errno(far.write_u8(1).await), libc::ECONNRESET);
+    spared.write_u8(7).await.unwrap();
+    assert_eq!(other.read_u8().await.unwrap(), 7);
+    connect_to(&peer).await;
 }

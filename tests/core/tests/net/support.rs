@@ -1,6 +1,7 @@
 //! What the network's tests share.
 
 use std::io;
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use sim::Host;
@@ -55,5 +56,14 @@ impl Random {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let bits = (self.0 ^ self.0 >> 31).wrapping_mul(0xd6e8_feb8_6659_fd93);
         ((bits ^ bits >> 32) % bound as u64) as usize
+    }
+}
+
+pub fn set_int(socket: &impl AsRawFd, level: i32, name: i32, value: i32) -> io::Result<()> {
+    // SAFETY: the value is four bytes long.
+    match unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, (&raw const value).cast(), 4) }
+    {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
     }
 }

@@ -1,6 +1,7 @@
 //! Published protocol stacks, unedited, across simulated hosts.
 
 mod actix;
+mod dns;
 mod http2;
 mod https;
 mod quic;

@@ -15,6 +15,8 @@ pub struct Settings {
     pub sync_cost: Duration,
     /// How much file data fits.
     pub capacity_bytes: u64,
+    /// Whether others have taken all the room that is left.
+    pub is_full: bool,
     /// The chance that a read fails.
     pub read_errors: f64,
     /// The chance that a write, or a change to a directory, fails.
@@ -33,6 +35,7 @@ impl Default for Settings {
             bytes_per_second: 1_000_000_000,
             sync_cost: Duration::from_micros(500),
             capacity_bytes: 1 << 50,
+            is_full: false,
             read_errors: 0.0,
             write_errors: 0.0,
             sync_errors: 0.0,

@@ -273,7 +273,8 @@ impl Disk {
 impl State {
     fn space(&self) -> Space {
         let total_pages = self.settings.capacity_bytes / PAGE_BYTES;
-        Space { total_pages, free_pages: total_pages.saturating_sub(self.tree.used_pages()) }
+        let free_pages = total_pages.saturating_sub(self.tree.used_pages());
+        Space { total_pages, free_pages: if self.settings.is_full { 0 } else { free_pages } }
     }
 
     /// Queues a request that moves `bytes`.

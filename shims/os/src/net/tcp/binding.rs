@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use sim_kernel::{HostId, clock, process};
+use sim_kernel::{HostId, clock};
 
 use super::{State, Tcp, TcpId, update};
 use crate::fd::{Errno, Result};
@@ -55,11 +55,7 @@ impl Tcp {
         let both = |name| self.common.options.is_on(name) && newcomer.common.options.is_on(name);
         let may_share = both(options::REUSE_PORT)
             || both(options::REUSE_ADDRESS) && !matches!(self.state, State::Listening(_));
-        // What a dead process left behind never keeps its successor from starting.
-        self.id != newcomer.id
-            && self.scope().overlaps(scope)
-            && !may_share
-            && process::is_alive(self.owner)
+        self.id != newcomer.id && self.scope().overlaps(scope) && !may_share
     }
 
     fn joins(&self, local: SocketAddr, remote: SocketAddr) -> bool {

@@ -5,10 +5,8 @@ use std::net::Shutdown;
 use std::rc::Rc;
 use std::time::Duration;
 
-use libc::{IPPROTO_TCP, SOL_SOCKET};
 use sim_kernel::{End, clock};
 
-use super::sender::SEGMENT_SIZE;
 use super::{ConnectCall, Listener, State, Tcp, TcpId, binding, handshake, remove, update};
 use crate::fd::{Closing, Errno, Ready, Result};
 use crate::net::Net;
@@ -20,6 +18,8 @@ use crate::net::wire::Wire;
 
 const NOT_CONNECTED: Errno = Errno(libc::ENOTCONN);
 const RESET: Errno = Errno(libc::ECONNRESET);
+/// A reader who finds less than this waiting needs no larger window.
+const BULK: usize = 512;
 
 impl Protocol for TcpId {
     fn common<'a>(&self, net: &'a mut Net) -> &'a mut Common {
@@ -57,6 +57,7 @@ impl Protocol for TcpId {
             socket.state = State::Listening(Listener { backlog, queue: VecDeque::new() });
             (socket.common.host, socket.binding.local.port())
         });
+        net.remarks.listens(host, port);
         net.waiters.bound(host, port);
         Ok(())
     }
@@ -101,8 +102,8 @@ impl Protocol for TcpId {
         }
     }
 
-    fn send(&self, net: &mut Net, data: Source<'_>, _: &Outgoing) -> Result<usize> {
-        send(net, *self, data)
+    fn send(&self, net: &mut Net, data: Source<'_>, message: &Outgoing) -> Result<usize> {
+        send(net, *self, data, message.expects_more)
     }
 
     fn receive(&self, net: &mut Net, into: &mut Sink<'_, '_>, peek: bool) -> Result<Received> {
@@ -141,7 +142,7 @@ impl Protocol for TcpId {
 
     fn bytes_unsent(&self, net: &mut Net) -> usize {
         update(net, *self, |socket, _| match &socket.state {
-            State::Open(connection) => connection.sender.buffered() as usize,
+            State::Open(connection) => connection.sender.outbox.buffered() as usize,
             _ => 0,
         })
     }
@@ -157,23 +158,13 @@ impl Protocol for TcpId {
                 return Ok(());
             }
             socket.common.set_option(name, value)?;
-            if let State::Open(connection) = &mut socket.state {
-                connection.sender.tune(&connection.line.path(wire), &socket.common.options);
-            }
+            socket.apply_option(name, wire);
             Ok(())
         })
     }
 
     fn state_option(&self, net: &mut Net, name: Name) -> Option<Value> {
-        let socket = &net.tcp[*self];
-        match (name, &socket.state) {
-            ((SOL_SOCKET, libc::SO_ACCEPTCONN), State::Listening(_)) => Some(Value::Int(1)),
-            ((IPPROTO_TCP, libc::TCP_MAXSEG), State::Open(_)) => {
-                Some(Value::Int(SEGMENT_SIZE as _))
-            }
-            ((IPPROTO_TCP, libc::TCP_INFO), _) => Some(Value::Bytes(socket.info(&net.wire))),
-            _ => None,
-        }
+        update(net, *self, |socket, _| socket.state_option(name))
     }
 
     fn refresh(&self, net: &mut Net) {
@@ -190,13 +181,13 @@ impl Protocol for TcpId {
 }
 
 #[inline]
-pub fn send(net: &mut Net, id: TcpId, data: Source<'_>) -> Result<usize> {
+pub fn send(net: &mut Net, id: TcpId, data: Source<'_>, expects_more: bool) -> Result<usize> {
     update(net, id, |socket, _| {
         socket.common.take_error()?;
         match &mut socket.state {
             State::Opening(_) => Err(Errno::AGAIN),
             State::Open(connection) if !socket.common.shut_write => {
-                let written = connection.sender.write(data);
+                let written = connection.sender.outbox.write(data, expects_more);
                 socket.renewed |= Ready::OUT.when(written < data.len());
                 if written == 0 && data.len() > 0 { Err(Errno::AGAIN) } else { Ok(written) }
             }
@@ -222,7 +213,7 @@ pub fn begin_linger(net: &mut Net, id: TcpId) -> Option<Duration> {
 
 /// Whether nothing is left for the peer to acknowledge.
 pub fn is_flushed(net: &Net, id: TcpId) -> bool {
-    !matches!(&net.tcp[id].state, State::Open(connection) if !connection.sender.is_idle())
+    !matches!(&net.tcp[id].state, State::Open(connection) if !connection.sender.outbox.is_idle())
 }
 
 /// Resets the connections that nobody accepted.
@@ -266,12 +257,32 @@ impl Tcp {
         let count = inbox.read(into, (is_remote && !wire.whole_reads).then_some(&mut self.dice));
         // Readers take a short read to mean that they should wait for the next edge.
         self.renewed |= Ready::IN.when(into.room() > 0);
-        let should_advertise = inbox.should_advertise() && !inbox.is_complete();
-        drop(inbox);
-        if should_advertise {
+        let State::Open(connection) = &self.state else { return Ok(count) };
+        if count + inbox.readable() >= BULK {
+            inbox.window.tune(count as u64, clock::now(), connection.sender.round_trip.smoothed);
+        }
+        let is_owed = inbox.readable() == 0 && connection.delayed_ack.follows_read();
+        if is_owed || inbox.should_advertise() {
+            drop(inbox);
             self.acknowledge(wire);
         }
         Ok(count)
+    }
+
+    fn apply_option(&mut self, name: Name, wire: &mut Wire) {
+        let (State::Open(connection), Some(inbox)) = (&mut self.state, &self.inbox) else { return };
+        let options = &self.common.options;
+        connection.sender.configure(options);
+        inbox.borrow_mut().window.configure(options);
+        match name {
+            options::NO_DELAY if options.is_on(name) => connection.sender.outbox.push(),
+            options::QUICK_ACK
+                if connection.delayed_ack.set_quick(options.is_on(name), clock::now()) =>
+            {
+                self.acknowledge(wire);
+            }
+            _ => {}
+        }
     }
 
     fn read_nothing(&mut self) -> Result<usize> {
@@ -321,40 +332,6 @@ impl Tcp {
         }
         if let Some(inbox) = &self.inbox {
             inbox.borrow_mut().discard();
-        }
-    }
-
-    /// A `struct tcp_info` with the state, the segment sizes and the round trip filled in.
-    fn info(&self, wire: &Wire) -> Vec<u8> {
-        const SIZE: usize = 104;
-        const SEGMENT_SIZES: [usize; 2] = [16, 20];
-        const ROUND_TRIP: usize = 68;
-        let mut info = vec![0; SIZE];
-        info[0] = self.linux_state();
-        let mut put = |at: usize, value: u32| info[at..][..4].copy_from_slice(&value.to_ne_bytes());
-        SEGMENT_SIZES.into_iter().for_each(|at| put(at, SEGMENT_SIZE as u32));
-        if let State::Open(connection) = &self.state {
-            let micros = connection.line.path(wire).link.latency.0 / 1000 * 2;
-            put(ROUND_TRIP, micros.try_into().unwrap_or(u32::MAX));
-        }
-        info
-    }
-
-    /// The number of the state in `<netinet/tcp.h>`.
-    fn linux_state(&self) -> u8 {
-        match &self.state {
-            State::Open(connection) => {
-                match (connection.sender.is_finished, self.has_peers_fin()) {
-                    (false, false) => 1,
-                    (true, false) if connection.sender.is_idle() => 5,
-                    (true, false) => 4,
-                    (false, true) => 8,
-                    (true, true) => 9,
-                }
-            }
-            State::Opening(_) => 2,
-            State::Closed | State::TimeWait { .. } => 7,
-            State::Listening(_) => 10,
         }
     }
 }

@@ -1,25 +1,24 @@
 //! An established connection, up to its end.
 
 use std::net::Shutdown;
-use std::ops::Range;
 use std::time::Duration;
 
 use sim_kernel::{Time, clock};
 
-use super::segment::{Content, Line};
-use super::sender::{Patience, Sender, TimedOut};
+use super::delayed_ack::{Burst, DelayedAck};
+use super::inbox::SharedInbox;
+use super::segment::{Ack, Content, Data, Line};
+use super::sender::Sender;
+use super::timer::{Patience, TimedOut};
 use super::{LINGERING, State, Tcp, earlier};
 use crate::fd::{Errno, Ready};
 use crate::net::options::{self, Options};
 use crate::net::wire::Wire;
 
-/// What Linux's 15 retries come to, and the 8 that it allows a socket that has been closed.
-const PATIENCE: Duration = Duration::from_millis(924_600);
-const ORPHAN_PATIENCE: Duration = Duration::from_millis(102_200);
-
 pub struct Connection {
     pub line: Line,
     pub sender: Sender,
+    pub delayed_ack: DelayedAck,
     /// The end that sends its FIN before it sees the other's goes through TIME_WAIT.
     closed_first: bool,
     pub orphaned_at: Option<Time>,
@@ -34,6 +33,7 @@ impl Connection {
         Box::new(Self {
             line,
             sender,
+            delayed_ack: DelayedAck::new(),
             closed_first: false,
             orphaned_at: None,
             last_heard: clock::now(),
@@ -52,7 +52,7 @@ impl Connection {
     /// Whether there is plainly no [`deadline`](Self::deadline), as on most healthy connections.
     #[inline]
     pub fn is_calm(&self, options: &Options) -> bool {
-        !self.awaits_acks() && self.sender.has_sent_all() && !options.is_on(options::KEEP_ALIVE)
+        !self.awaits_acks() && !self.sender.is_timed() && !options.is_on(options::KEEP_ALIVE)
     }
 
     #[inline]
@@ -67,16 +67,16 @@ impl Connection {
 
     fn patience(&self, options: &Options) -> Patience {
         match user_timeout(options) {
-            Some(limit) => Patience::Total(limit),
-            None if self.orphaned_at.is_some() => Patience::Silence(ORPHAN_PATIENCE),
-            None => Patience::Silence(PATIENCE),
+            Some(limit) => Patience::Chosen(limit.into()),
+            None if self.orphaned_at.is_some() => Patience::Orphan,
+            None => Patience::Usual,
         }
     }
 
     /// When an orphan in FIN_WAIT2 stops waiting for the peer's FIN.
     #[inline]
     fn abandoned_at(&self) -> Option<Time> {
-        let since = self.orphaned_at.filter(|_| self.sender.is_idle())?;
+        let since = self.orphaned_at.filter(|_| self.sender.outbox.is_idle())?;
         Some(since.max(self.last_heard) + LINGERING)
     }
 
@@ -92,30 +92,38 @@ impl Connection {
         })
     }
 
-    fn keep_alive(&mut self, options: &Options, wire: &mut Wire) -> Result<(), TimedOut> {
-        let now = clock::now();
+    /// Returns whether to send a probe.
+    fn keep_alive(&mut self, options: &Options, now: Time) -> Result<bool, TimedOut> {
         if self.next_probe(options).is_none_or(|at| at > now) {
-            return Ok(());
+            return Ok(false);
         }
         // While anything is unacknowledged, the retransmission timer decides.
-        if !self.sender.is_idle() {
+        if !self.sender.outbox.is_idle() {
             self.heard(now);
-            return Ok(());
+            return Ok(false);
         }
         let is_dead = match user_timeout(options) {
             Some(limit) => self.probes > 0 && now - self.last_heard >= limit,
             None => self.probes >= options.tcp(options::KEEP_COUNT),
         };
         if is_dead {
-            return Err(TimedOut);
+            return Err(TimedOut::WithReset);
         }
         (self.probes, self.probed_at) = (self.probes + 1, now);
-        self.line.send(Content::Data(0..0), wire);
-        Ok(())
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn transmit(&mut self, inbox: &SharedInbox, wire: &mut Wire) {
+        let (report, now) = (inbox.borrow().report(), clock::now());
+        if self.sender.transmit(&mut self.line, report, now, wire) {
+            inbox.borrow_mut().advertise();
+            self.delayed_ack.replied(now);
+        }
     }
 }
 
-fn user_timeout(options: &Options) -> Option<Duration> {
+pub fn user_timeout(options: &Options) -> Option<Duration> {
     let millis = options.chosen(options::USER_TIMEOUT).filter(|&millis| millis > 0)?;
     Some(Duration::from_millis(millis.into()))
 }
@@ -127,7 +135,8 @@ impl Tcp {
         if let Some(at) = connection.sender.absorb_acks() {
             connection.heard(at);
             // A lingering `close` waits for this.
-            self.renewed |= Ready::OUT.when(self.common.shut_write && connection.sender.is_idle());
+            self.renewed |=
+                Ready::OUT.when(self.common.shut_write && connection.sender.outbox.is_idle());
         }
     }
 
@@ -135,9 +144,13 @@ impl Tcp {
     #[inline(always)]
     pub(super) fn advance(&mut self, wire: &mut Wire) {
         let State::Open(connection) = &mut self.state else { return };
-        let Connection { line, sender, .. } = &mut **connection;
-        sender.transmit(line, &self.common.options, wire);
-        if sender.is_finished && sender.is_idle() && self.has_peers_fin() {
+        if !connection.sender.has_sent_all()
+            && let Some(inbox) = &self.inbox
+        {
+            connection.transmit(inbox, wire);
+        }
+        let outbox = &connection.sender.outbox;
+        if outbox.is_finished && outbox.is_idle() && self.has_peers_fin() {
             self.leave_open(wire);
         }
     }
@@ -156,9 +169,9 @@ impl Tcp {
     pub(super) fn finish(&mut self) {
         let has_all = self.has_peers_fin();
         if let State::Open(connection) = &mut self.state
-            && !connection.sender.is_finished
+            && !connection.sender.outbox.is_finished
         {
-            connection.sender.finish();
+            connection.sender.outbox.finish();
             connection.closed_first = !has_all;
         }
     }
@@ -172,20 +185,16 @@ impl Tcp {
             return self.hear_in_time_wait(content, wire);
         };
         match content {
-            Content::Data(range) => {
-                connection.heard(clock::now());
-                let is_unwanted = self.common.shut_read && connection.sender.is_finished;
-                self.receive_data(range, is_unwanted, wire);
-            }
+            Content::Data(data, ack) => self.receive_data(data, ack, wire),
             Content::Ack(ack) => {
-                connection.sender.expect(ack);
+                connection.sender.expect(Ack { arrival: ack.arrival.max(clock::now()), ..ack });
                 self.absorb_acknowledgements();
             }
-            Content::Lost(range) => connection.sender.note_loss(range),
+            Content::Lost(loss) => connection.sender.note_loss(loss),
             Content::SynAck(_) => connection.line.send(Content::Established, wire),
             Content::Established => {}
             Content::Reset => {
-                let in_close_wait = !connection.sender.is_finished && self.has_peers_fin();
+                let in_close_wait = !connection.sender.outbox.is_finished && self.has_peers_fin();
                 let errno = if in_close_wait { libc::EPIPE } else { libc::ECONNRESET };
                 self.end(Some(Errno(errno)), wire);
             }
@@ -194,49 +203,71 @@ impl Tcp {
 
     pub(super) fn hear_in_time_wait(&mut self, content: Content, wire: &mut Wire) {
         match content {
-            Content::Data(_) => self.acknowledge(wire),
+            Content::Data(..) => self.acknowledge(wire),
             Content::Reset => self.end(None, wire),
             _ => {}
         }
     }
 
-    fn receive_data(&mut self, range: Range<u64>, is_unwanted: bool, wire: &mut Wire) {
-        let Some(inbox) = &self.inbox else { return };
-        if is_unwanted && inbox.borrow().has_new_data(&range) {
+    fn receive_data(&mut self, Data { range, packet, .. }: Data, ack: Ack, wire: &mut Wire) {
+        let (State::Open(connection), Some(inbox)) = (&mut self.state, &self.inbox) else { return };
+        let (mut inbox, now) = (inbox.borrow_mut(), clock::now());
+        connection.heard(now);
+        let Connection { line, sender, delayed_ack, .. } = &mut **connection;
+        sender.absorb_carried(&Ack { arrival: now, ..ack });
+        if self.common.shut_read && sender.outbox.is_finished && inbox.has_new_data(&range) {
+            drop(inbox);
             return self.abort(Some(Errno(libc::ECONNRESET)), wire);
         }
-        if inbox.borrow_mut().arrive(range) {
+        let burst = Burst {
+            bytes: range.end - range.start,
+            segment_size: sender.largest_segment,
+            is_in_order: !range.is_empty() && inbox.is_next(&range),
+        };
+        if inbox.arrive(range, packet) {
             self.renewed |= Ready::IN;
-            if self.has_peers_fin() {
+            if inbox.is_complete() {
                 self.common.shut(Shutdown::Read);
             }
         }
-        self.acknowledge(wire);
+        // A lingering `close` waits for the acknowledgement that this may have carried.
+        self.renewed |= Ready::OUT.when(self.common.shut_write && sender.outbox.is_idle());
+        let departure = delayed_ack.received(burst, now, sender.round_trip.timeout());
+        line.acknowledge(inbox.advertise(), departure, wire);
     }
 
+    /// Acknowledges at once.
     pub(super) fn acknowledge(&mut self, wire: &mut Wire) {
+        let now = clock::now();
         let line = match &mut self.state {
-            State::Open(connection) => &mut connection.line,
+            State::Open(connection) => {
+                connection.delayed_ack.sent(now);
+                &mut connection.line
+            }
             State::TimeWait { line, .. } => line,
             _ => return,
         };
-        let Some(inbox) = &self.inbox else { return };
-        let (mut inbox, path) = (inbox.borrow_mut(), line.path(wire));
-        let window_end = inbox.advertise(&path, &self.common.options);
-        line.acknowledge(&path, inbox.received(), window_end, wire);
+        if let Some(inbox) = &self.inbox {
+            line.acknowledge(inbox.borrow_mut().advertise(), now, wire);
+        }
     }
 
     pub(super) fn run_timers(&mut self, wire: &mut Wire) {
-        let State::Open(connection) = &mut self.state else { return };
-        let options = &self.common.options;
-        let patience = connection.patience(options);
+        let (State::Open(connection), Some(inbox)) = (&mut self.state, &self.inbox) else { return };
+        let (options, now) = (&self.common.options, clock::now());
+        if connection.abandoned_at().is_some_and(|at| at <= now) {
+            return self.end(None, wire);
+        }
+        let probes = connection.sender.run_timer(connection.patience(options), now);
         let timed_out = Some(Errno(libc::ETIMEDOUT));
-        if connection.abandoned_at().is_some_and(|at| at <= clock::now()) {
-            self.end(None, wire);
-        } else if connection.sender.run_timer(patience, &mut connection.line, wire).is_err() {
-            self.end(timed_out, wire);
-        } else if connection.keep_alive(options, wire).is_err() {
-            self.abort(timed_out, wire);
+        match probes.and_then(|probes| Ok(probes | connection.keep_alive(options, now)?)) {
+            Ok(false) => {}
+            Ok(true) => {
+                let report = inbox.borrow_mut().advertise();
+                connection.sender.probe(&mut connection.line, report, wire);
+            }
+            Err(TimedOut::Quietly) => self.end(timed_out, wire),
+            Err(TimedOut::WithReset) => self.abort(timed_out, wire),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sim_kernel::{HostId, Time, clock};
 
 use super::binding::{self, find_connection, find_listener};
-use super::connection::Connection;
+use super::connection::{Connection, user_timeout};
 use super::inbox::{Inbox, Offer, SharedInbox};
 use super::segment::{Content, Endpoint, Line, Segment};
 use super::sender::Sender;
@@ -14,7 +14,7 @@ use super::{ConnectCall, State, Tcp, TcpId, update};
 use crate::fd::{Errno, Ready, Result};
 use crate::net::Net;
 use crate::net::interfaces::Target;
-use crate::net::options;
+use crate::net::options::{self, Options};
 use crate::net::ports::Claim;
 use crate::net::protocol::Common;
 use crate::net::wire::{Body, Packet, Wire};
@@ -34,7 +34,8 @@ pub struct Syn {
 pub struct Handshake {
     role: Role,
     tries: u32,
-    pub retry_at: Time,
+    began: Time,
+    retry_at: Time,
 }
 
 enum Role {
@@ -48,7 +49,25 @@ enum Role {
 
 impl Handshake {
     fn begin(role: Role) -> State {
-        State::Opening(Self { role, tries: 0, retry_at: clock::now() + FIRST_TIMEOUT })
+        let began = clock::now();
+        State::Opening(Self { role, tries: 0, began, retry_at: began + FIRST_TIMEOUT })
+    }
+
+    pub fn deadline(&self, options: &Options) -> Time {
+        self.gives_up_at(options).map_or(self.retry_at, |at| at.min(self.retry_at))
+    }
+
+    /// The peer has left the address that this is with.
+    pub fn strand(&mut self) {
+        match &mut self.role {
+            Role::Active(target) => *target = None,
+            Role::Passive { connection, .. } => connection.line.is_astray = true,
+        }
+    }
+
+    fn gives_up_at(&self, options: &Options) -> Option<Time> {
+        let limit = user_timeout(options).filter(|_| matches!(self.role, Role::Active(_)))?;
+        Some(self.began + limit.max(FIRST_TIMEOUT))
     }
 }
 
@@ -57,7 +76,10 @@ pub fn connect(net: &mut Net, id: TcpId, destination: SocketAddr) -> Result<()> 
     let socket = &net.tcp[id];
     let route = net.wire.addresses.route(socket.common.host, socket.scope(), destination)?;
     let target = match route.target {
-        Target::Host(host) => Some(host),
+        Target::Host(host) => {
+            net.wire.links.check_route(socket.common.host, host)?;
+            Some(host)
+        }
         Target::Broadcast | Target::Multicast => return Err(Errno(libc::ENETUNREACH)),
         Target::Nobody => {
             net.remarks.unknown_address(socket.common.host, route.destination);
@@ -67,11 +89,10 @@ pub fn connect(net: &mut Net, id: TcpId, destination: SocketAddr) -> Result<()> 
     binding::bind_for(net, id, route.source, route.destination)?;
     update(net, id, |socket, wire| {
         socket.common.error = None;
-        let inbox = socket.inbox.insert(SharedInbox::default());
+        socket.inbox = Some(SharedInbox::default());
         if socket.binding.local == route.destination {
             // Its own SYN comes back to it, and it ends up talking to itself.
-            let (host, options) = (socket.common.host, &socket.common.options);
-            let offer = Inbox::offer(inbox, &wire.path(host, host), options);
+            let offer = socket.offer(socket.common.host, wire);
             let connection = socket.connection_to(socket.endpoint(), offer, wire);
             socket.establish(connection);
         } else {
@@ -96,6 +117,9 @@ pub fn syn_arrived(net: &mut Net, from: HostId, host: HostId, syn: Syn) {
             net.remarks.only_on_loopback(host, port);
         }
         drop(bound);
+        if syn.destination.ip().is_loopback() {
+            net.remarks.refused_on_loopback(host, syn.destination);
+        }
         let nobody = Endpoint { host, socket: TcpId::MAX };
         return net.wire.send_from_kernel(nobody.packet(client, Content::Reset));
     };
@@ -110,8 +134,8 @@ fn answer(net: &mut Net, listener: TcpId, client: Endpoint, syn: Syn) {
     let Common { host, family, kind, shut_read, shut_write, .. } = parent.common;
     let options = parent.common.options.clone();
     let common = Common { options, shut_read, shut_write, ..Common::detached(host, family, kind) };
-    let (owner, dice) = (parent.owner, parent.dice.split());
-    let id = net.tcp.insert_with(|id| Tcp::new(id, common, owner, dice));
+    let dice = parent.dice.split();
+    let id = net.tcp.insert_with(|id| Tcp::new(id, common, dice));
     let socket = &mut net.tcp[id];
     socket.remote = Some(syn.source);
     socket.connect_call = ConnectCall::Succeeded;
@@ -128,6 +152,9 @@ fn answer(net: &mut Net, listener: TcpId, client: Endpoint, syn: Syn) {
 pub fn segment_arrived(net: &mut Net, from: HostId, host: HostId, segment: Segment) {
     let id = segment.to;
     let State::Opening(handshake) = &net.tcp[id].state else { return };
+    let deferral = net.tcp[id].common.options.tcp(options::DEFER_ACCEPT);
+    let is_deferred = clock::now() < handshake.began + Duration::from_secs(deferral.into())
+        && handshake.tries < SYN_ACK_RETRIES;
     match (&handshake.role, &segment.content) {
         (_, Content::Reset) => {
             update(net, id, |socket, wire| socket.end(Some(Errno(libc::ECONNREFUSED)), wire));
@@ -141,7 +168,8 @@ pub fn segment_arrived(net: &mut Net, from: HostId, host: HostId, segment: Segme
                 socket.state = State::Open(connection);
             });
         }
-        (&Role::Passive { listener, .. }, Content::Established | Content::Data(_)) => {
+        (Role::Passive { .. }, Content::Established) if is_deferred => {}
+        (&Role::Passive { listener, .. }, Content::Established | Content::Data(..)) => {
             complete(net, listener, from, host, segment);
         }
         (Role::Passive { .. }, _) => {}
@@ -189,7 +217,25 @@ fn has_room(net: &Net, listener: TcpId) -> Option<bool> {
 impl Tcp {
     fn connection_to(&mut self, peer: Endpoint, offer: Offer, wire: &Wire) -> Box<Connection> {
         let line = Line::new(self.endpoint(), peer, self.dice.split());
-        Connection::new(line, Sender::new(offer, &line.path(wire), &self.common.options))
+        let (there, back) = (line.path(wire), wire.path(peer.host, self.common.host));
+        let (size, options) = (self.largest_segment(peer.host, wire), &self.common.options);
+        let round_trip = there.link.latency + back.link.latency;
+        Connection::new(line, Sender::new(offer, size, round_trip, options))
+    }
+
+    /// What one packet to `peer` holds beside its headers, which have the timestamp option.
+    fn largest_segment(&self, peer: HostId, wire: &Wire) -> u64 {
+        const HEADER: u64 = 20;
+        const TIMESTAMPS: u64 = 12;
+        let room = wire.path(self.common.host, peer).room(self.binding.local.ip()) as u64 - HEADER;
+        let chosen = self.common.options.chosen(options::MAX_SEGMENT);
+        chosen.map_or(room, |chosen| room.min(chosen.into())) - TIMESTAMPS
+    }
+
+    fn offer(&self, peer: HostId, wire: &Wire) -> Offer {
+        let inbox = self.inbox.as_ref().expect("it was made before the handshake");
+        inbox.borrow_mut().window.configure(&self.common.options);
+        Inbox::offer(inbox, self.largest_segment(peer, wire))
     }
 
     /// Leaves SYN_RECEIVED, where a shutdown from before takes effect.
@@ -219,24 +265,23 @@ impl Tcp {
     }
 
     fn send_handshake(&mut self, wire: &mut Wire) {
-        let (State::Opening(handshake), Some(inbox), Some(destination)) =
-            (&mut self.state, &self.inbox, self.remote)
-        else {
+        let (State::Opening(handshake), Some(destination)) = (&self.state, self.remote) else {
             return;
         };
-        match &mut handshake.role {
-            Role::Active(None) => {}
-            &mut Role::Active(Some(to)) => {
-                let from = self.common.host;
-                let offer = Inbox::offer(inbox, &wire.path(from, to), &self.common.options);
-                let syn = Syn { from: self.id, source: self.binding.local, destination, offer };
-                wire.send(Packet { from, to, body: Body::Syn(Box::new(syn)) }, &mut self.dice);
-            }
-            Role::Passive { connection, .. } => {
-                let offer = Inbox::offer(inbox, &connection.line.path(wire), &self.common.options);
-                connection.line.send(Content::SynAck(offer), wire);
-            }
+        let to = match &handshake.role {
+            Role::Active(None) => return,
+            Role::Active(Some(to)) => *to,
+            Role::Passive { connection, .. } => connection.line.far.host,
+        };
+        let offer = self.offer(to, wire);
+        if let State::Opening(Handshake { role: Role::Passive { connection, .. }, .. }) =
+            &mut self.state
+        {
+            return connection.line.send(Content::SynAck(offer), wire);
         }
+        let syn = Syn { from: self.id, source: self.binding.local, destination, offer };
+        let packet = Packet { from: self.common.host, to, body: Body::Syn(Box::new(syn)) };
+        wire.send(packet, &mut self.dice);
     }
 
     /// Waits 1 s, then twice as long each time. Six retries come to 127 s.
@@ -247,7 +292,8 @@ impl Tcp {
             Role::Active(_) => options.tcp(options::SYN_COUNT),
             Role::Passive { .. } => SYN_ACK_RETRIES,
         };
-        if handshake.tries == retries {
+        let is_late = handshake.gives_up_at(options).map(|at| at <= clock::now());
+        if is_late.unwrap_or(handshake.tries == retries) {
             return self.end(Some(Errno(libc::ETIMEDOUT)), wire);
         }
         handshake.tries += 1;

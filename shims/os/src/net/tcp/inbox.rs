@@ -5,11 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::rc::{Rc, Weak};
 
-use super::segment::tuned_window;
+use super::window::Window;
 use crate::net::buffers::{Sink, Source};
 use crate::net::dice::Dice;
-use crate::net::options::{self, Options};
-use crate::net::wire::Path;
 
 pub type SharedInbox = Rc<RefCell<Inbox>>;
 
@@ -17,6 +15,18 @@ pub type SharedInbox = Rc<RefCell<Inbox>>;
 pub struct Offer {
     pub inbox: Weak<RefCell<Inbox>>,
     pub window_end: u64,
+    pub largest_segment: u64,
+}
+
+/// What a receiver tells its sender.
+#[derive(Clone, Copy)]
+pub struct Report {
+    /// Every position before this one has been received.
+    pub received: u64,
+    /// No byte from this position on may be sent yet.
+    pub window_end: u64,
+    /// The highest number of a packet that has arrived.
+    pub packet: u64,
 }
 
 /// Holds every byte that the peer has written and this end has not read, arrived or not.
@@ -31,32 +41,41 @@ pub struct Inbox {
     early: BTreeMap<u64, u64>,
     /// The position of the FIN, once the peer has one to send.
     fin: Option<u64>,
-    window: u64,
+    /// The highest number of a packet that has arrived.
+    packet: u64,
+    pub window: Window,
     advertised_end: u64,
     /// A peek or `FIONREAD` has shown the bytes up to here, so a read must not stop short of them.
     promised: u64,
     reads: u32,
+    is_discarded: bool,
 }
 
 impl Inbox {
-    pub fn offer(shared: &SharedInbox, path: &Path, options: &Options) -> Offer {
-        let window_end = shared.borrow_mut().advertise(path, options);
-        Offer { inbox: Rc::downgrade(shared), window_end }
+    pub fn offer(shared: &SharedInbox, largest_segment: u64) -> Offer {
+        let mut inbox = shared.borrow_mut();
+        // The window of a SYN has 16 bits.
+        inbox.advertised_end = inbox.window.size().min(u16::MAX.into());
+        Offer { inbox: Rc::downgrade(shared), window_end: inbox.advertised_end, largest_segment }
     }
 
     /// For the peer: takes what it writes.
     #[inline]
     pub fn append(&mut self, data: Source<'_>) {
-        data.for_each(|piece| self.bytes.extend(piece));
+        if !self.is_discarded {
+            data.for_each(|piece| self.bytes.extend(piece));
+        }
+    }
+
+    /// The bytes from `position` on, unless that one has been read.
+    pub fn bytes_from(&self, position: u64) -> impl Iterator<Item = u8> {
+        let skipped = position.checked_sub(self.read).map_or(usize::MAX, |ahead| ahead as usize);
+        self.bytes.iter().skip(skipped).copied()
     }
 
     /// For the peer: there will be no more.
     pub fn seal(&mut self, length: u64) {
         self.fin = Some(length);
-    }
-
-    pub fn received(&self) -> u64 {
-        self.received
     }
 
     #[inline]
@@ -73,9 +92,18 @@ impl Inbox {
         self.data_before(range.end) > self.received.max(range.start)
     }
 
+    /// Whether `range` is data that follows what has arrived, with nothing waiting beyond it.
+    #[inline]
+    pub fn is_next(&self, range: &Range<u64>) -> bool {
+        range.start == self.received
+            && self.data_before(range.end) == range.end
+            && self.early.is_empty()
+    }
+
     /// Returns whether there is more to read now.
     #[inline]
-    pub fn arrive(&mut self, range: Range<u64>) -> bool {
+    pub fn arrive(&mut self, range: Range<u64>, packet: u64) -> bool {
+        self.packet = self.packet.max(packet);
         if range.is_empty() || range.end <= self.received {
             return false;
         }
@@ -91,20 +119,27 @@ impl Inbox {
         true
     }
 
-    /// The end of the window to put in an acknowledgement. It never moves back.
+    /// What an acknowledgement would say. The end of the window never moves back.
     #[inline]
-    pub fn advertise(&mut self, path: &Path, options: &Options) -> u64 {
-        self.window = match options.chosen(options::RECEIVE_BUFFER) {
-            Some(size) => u64::from(size / 2),
-            None => self.window.max(tuned_window(path)),
-        };
-        self.advertised_end = self.advertised_end.max(self.read + self.window);
-        self.advertised_end
+    pub fn report(&self) -> Report {
+        let window_end = self.advertised_end.max(self.read + self.window.size());
+        Report { received: self.received, window_end, packet: self.packet }
     }
 
-    /// Whether reading has freed enough to be worth telling the peer.
+    /// The report, for a caller who sends it.
+    #[inline]
+    pub fn advertise(&mut self) -> Report {
+        let report = self.report();
+        self.advertised_end = report.window_end;
+        report
+    }
+
+    /// Whether reading has doubled a window that was half closed, which is worth telling the peer.
+    #[inline]
     pub fn should_advertise(&self) -> bool {
-        self.read + self.window >= self.advertised_end + self.window / 4
+        let known = self.advertised_end.saturating_sub(self.received);
+        let free = self.window.size().saturating_sub(self.readable() as u64);
+        free > 0 && free >= 2 * known && !self.is_complete()
     }
 
     pub fn promise(&mut self) -> usize {
@@ -138,7 +173,7 @@ impl Inbox {
 
     /// Gives back the memory of a connection that nobody will read from again.
     pub fn discard(&mut self) {
-        self.bytes = VecDeque::new();
+        (self.bytes, self.is_discarded) = (VecDeque::new(), true);
     }
 
     /// A connection's first reads are split most often. Those are where protocols shake hands,

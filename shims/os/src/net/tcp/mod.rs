@@ -6,16 +6,24 @@
 //! - Bytes are copied once, straight into the receiver's inbox. A segment names a range of them,
 //!   and its arrival makes that range readable.
 //! - An acknowledgement is handed to the sender at once, stamped with its time of arrival. It
-//!   becomes an event only if the sender is waiting for it.
+//!   becomes an event only if the sender is waiting for it. That goes for a delayed one too.
 //! - The retransmission timer runs only once the wire has reported a loss.
 
 mod binding;
 mod calls;
+mod congestion;
 mod connection;
+mod delayed_ack;
+mod faults;
 mod handshake;
 mod inbox;
+mod info;
+mod losses;
+mod outbox;
 mod segment;
 mod sender;
+mod timer;
+mod window;
 
 use std::collections::VecDeque;
 use std::net::{Shutdown, SocketAddr};
@@ -23,9 +31,10 @@ use std::time::Duration;
 
 use sim_kernel::event::{self, EventId};
 use sim_kernel::slab::Key;
-use sim_kernel::{HostId, ProcessId, Time, clock, process};
+use sim_kernel::{HostId, Time, clock};
 
 pub use calls::{begin_linger, is_flushed, receive, send};
+pub use faults::{reset_connections, strand};
 pub use handshake::{Syn, syn_arrived};
 pub use segment::{HandedAck, Segment, notice_of_loss};
 
@@ -49,7 +58,6 @@ pub type TcpId = Key<Tcp>;
 pub struct Tcp {
     id: TcpId,
     common: Common,
-    owner: ProcessId,
     state: State,
     binding: Binding,
     remote: Option<SocketAddr>,
@@ -101,7 +109,7 @@ enum ConnectCall {
 
 pub fn open(net: &mut Net, common: Common) -> TcpId {
     let dice = net.wire.machine(common.host).dice.split();
-    net.tcp.insert_with(|id| Tcp::new(id, common, process::current(), dice))
+    net.tcp.insert_with(|id| Tcp::new(id, common, dice))
 }
 
 pub fn is_listening(net: &mut Net, host: HostId, port: u16) -> bool {
@@ -175,12 +183,11 @@ fn remove(net: &mut Net, id: TcpId) {
 }
 
 impl Tcp {
-    fn new(id: TcpId, common: Common, owner: ProcessId, dice: Dice) -> Self {
+    fn new(id: TcpId, common: Common, dice: Dice) -> Self {
         Self {
             id,
             binding: Binding::none(common.family),
             common,
-            owner,
             state: State::Closed,
             remote: None,
             connect_call: ConnectCall::NotMade,
@@ -219,7 +226,9 @@ impl Tcp {
         let state = match &self.state {
             State::Listening(listener) => return Ready::IN.when(!listener.queue.is_empty()),
             State::Opening(_) => Ready::NONE,
-            State::Open(open) => Ready::OUT.when(self.common.shut_write || open.sender.has_room()),
+            State::Open(open) => {
+                Ready::OUT.when(self.common.shut_write || open.sender.outbox.has_room())
+            }
             State::Closed | State::TimeWait { .. } => Ready::OUT | Ready::HUP,
         };
         self.common.level() | state | Ready::IN.when(self.readable() > 0)
@@ -247,7 +256,7 @@ impl Tcp {
     fn deadline(&self) -> Option<Time> {
         match &self.state {
             State::Closed | State::Listening(_) => None,
-            State::Opening(handshake) => Some(handshake.retry_at),
+            State::Opening(handshake) => Some(handshake.deadline(&self.common.options)),
             State::Open(connection) => connection.deadline(&self.common.options),
             State::TimeWait { since, .. } => Some(*since + LINGERING),
         }

@@ -1,140 +1,121 @@
-//! The sending half of a connection: flow control, pacing and retransmission.
+//! The sending half of a connection: what leaves when, and what an acknowledgement changes.
 
-use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::rc::Weak;
-use std::time::Duration;
 
 use sim_kernel::{Time, clock};
 
+use super::congestion::Congestion;
 use super::earlier;
-use super::inbox::{Inbox, Offer};
-use super::segment::{Ack, Content, Line, tuned_window};
-use crate::net::buffers::Source;
+use super::inbox::{Offer, Report};
+use super::losses::{Loss, Losses};
+use super::outbox::Outbox;
+use super::segment::{Ack, Data, Line};
+use super::timer::{Patience, RoundTrip, TimedOut, Timer};
 use crate::net::delay::Delay;
 use crate::net::options::{self, Options};
 use crate::net::wire::{Path, Wire};
 
-/// The payload of one packet on Ethernet, with TCP timestamps.
-pub const SEGMENT_SIZE: u64 = 1448;
-
-const SHORTEST_TIMEOUT: Duration = Duration::from_millis(200);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// `acknowledged <= sent <= end()`.
 pub struct Sender {
-    peer_inbox: Weak<RefCell<Inbox>>,
-    capacity: u64,
-    written: u64,
-    /// Whether a FIN follows what was written.
-    pub is_finished: bool,
-    sent: u64,
-    acknowledged: u64,
+    pub outbox: Outbox,
+    pub congestion: Congestion,
+    pub round_trip: RoundTrip,
+    /// The most that a packet can carry, and what it does: at most half the peer's window.
+    pub largest_segment: u64,
+    pub segment_size: u64,
     window_end: u64,
+    /// Packets are numbered from 1. Those up to `settled` have arrived or been given up.
+    packets: u64,
+    settled: u64,
     /// Acknowledgements on their way here, in order.
     acks: VecDeque<Ack>,
-    /// What the wire has lost since the timer last ran out.
-    lost: VecDeque<Range<u64>>,
-    /// What goes out again before anything new.
-    resend: VecDeque<Range<u64>>,
-    /// On a slow link, one burst waits for the last to leave. That is how flows share it.
-    paced_until: Time,
-    /// The longest that a packet travels.
-    one_way: Delay,
-    retry: Option<Retry>,
+    losses: Losses,
+    reordering_due: Option<Time>,
+    /// The first retransmission of a recovery does not wait for the congestion window.
+    may_exceed_window: bool,
+    timer: Timer,
+    /// Something before this position was lost, or the answer to it. Without such a doubt the
+    /// timer could not run out, so it costs no event.
+    doubted: u64,
+    is_window_closed: bool,
+    has_user_timeout: bool,
+    /// When the last burst had left. On a slow link the next waits for that, which is how flows
+    /// share it.
+    departed: Time,
+    /// How long the last burst took to arrive.
+    outbound: Delay,
+    /// When a slow link or a cork lets more leave.
+    resumes_at: Option<Time>,
 }
-
-/// The retransmission timer, which also probes a closed window.
-#[derive(Clone, Copy)]
-struct Retry {
-    at: Time,
-    tries: u32,
-    stalled_since: Time,
-    /// When the peer last answered that its window is closed.
-    answered: Time,
-}
-
-/// How long a sender goes on without progress.
-pub enum Patience {
-    /// As long as the peer answers, and this long after.
-    Silence(Duration),
-    /// This long, whatever the peer says: `TCP_USER_TIMEOUT`.
-    Total(Duration),
-}
-
-pub struct TimedOut;
 
 impl Sender {
-    pub fn new(offer: Offer, path: &Path, options: &Options) -> Self {
+    pub fn new(offer: Offer, largest_segment: u64, handshake: Delay, options: &Options) -> Self {
+        let largest_segment = largest_segment.min(offer.largest_segment);
         let mut sender = Self {
-            peer_inbox: offer.inbox,
-            capacity: 0,
-            written: 0,
-            is_finished: false,
-            sent: 0,
-            acknowledged: 0,
+            outbox: Outbox::new(offer.inbox),
+            congestion: Congestion::new(),
+            round_trip: RoundTrip::new(handshake),
+            largest_segment,
+            segment_size: largest_segment.min(offer.window_end / 2),
             window_end: offer.window_end,
+            packets: 0,
+            settled: 0,
             acks: VecDeque::new(),
-            lost: VecDeque::new(),
-            resend: VecDeque::new(),
-            paced_until: Time::ZERO,
-            one_way: Delay::ZERO,
-            retry: None,
+            losses: Losses::default(),
+            reordering_due: None,
+            may_exceed_window: false,
+            timer: Timer::start(Time::ZERO),
+            doubted: 0,
+            is_window_closed: false,
+            has_user_timeout: false,
+            departed: Time::ZERO,
+            outbound: Delay::ZERO,
+            resumes_at: None,
         };
-        sender.tune(path, options);
+        sender.configure(options);
+        sender.outbox.grow(sender.congestion.window(), largest_segment);
         sender
     }
 
-    /// Fits the buffer and the timeout to `path`.
-    #[inline(always)]
-    pub fn tune(&mut self, path: &Path, options: &Options) {
-        self.one_way = path.link.latency + path.link.jitter;
-        self.capacity = match options.chosen(options::SEND_BUFFER) {
-            Some(size) => size.into(),
-            None if path.is_loopback() => 2560 << 10,
-            None if path.rate.is_none() => tuned_window(path).clamp(512 << 10, 4 << 20),
-            None => tuned_window(path).min(4 << 20),
-        };
+    pub fn configure(&mut self, options: &Options) {
+        self.outbox.configure(options);
+        self.has_user_timeout = options.chosen(options::USER_TIMEOUT).is_some_and(|ms| ms > 0);
     }
 
-    /// Takes as much of `data` as the buffer has room for.
-    pub fn write(&mut self, data: Source<'_>) -> usize {
-        let data = data.take(self.capacity.saturating_sub(self.buffered()) as usize);
-        if let Some(inbox) = self.peer_inbox.upgrade() {
-            inbox.borrow_mut().append(data);
-        }
-        self.written += data.len() as u64;
-        data.len()
+    #[inline]
+    pub fn in_flight(&self) -> u64 {
+        self.packets - self.settled
     }
 
-    pub fn finish(&mut self) {
-        self.is_finished = true;
-        if let Some(inbox) = self.peer_inbox.upgrade() {
-            inbox.borrow_mut().seal(self.written);
-        }
-    }
-
-    pub fn buffered(&self) -> u64 {
-        self.written.saturating_sub(self.acknowledged)
-    }
-
-    /// Like Linux, calls itself writable only once a third of the buffer is free.
-    pub fn has_room(&self) -> bool {
-        3 * self.buffered() <= 2 * self.capacity
-    }
-
-    /// Whether the peer has acknowledged everything, the FIN too if there is one.
-    pub fn is_idle(&self) -> bool {
-        self.acknowledged == self.end()
+    #[inline]
+    pub fn has_sent_all(&self) -> bool {
+        self.outbox.sent == self.outbox.end() && self.losses.next().is_none()
     }
 
     /// Whether anything happens at the moment an acknowledgement arrives.
+    #[inline]
     pub fn awaits_acks(&self) -> bool {
-        self.sent < self.end() || self.is_finished || self.retry.is_some() || !self.has_room()
+        let outbox = &self.outbox;
+        outbox.sent < outbox.written
+            || outbox.is_finished
+            || self.doubted > outbox.acknowledged
+            || !outbox.has_room()
     }
 
+    /// A user timeout can run out on a link that is only slow.
+    #[inline]
+    pub fn is_timed(&self) -> bool {
+        let Outbox { sent, acknowledged, .. } = self.outbox;
+        self.doubted > acknowledged
+            || self.is_window_closed
+            || self.has_user_timeout && sent > acknowledged
+    }
+
+    /// Files `ack` until it arrives. It overtakes those that come later and say no more.
+    #[inline]
     pub fn expect(&mut self, ack: Ack) {
+        let is_overtaken = |old: &mut Ack| old.arrival >= ack.arrival && ack.covers(old);
+        while self.acks.pop_back_if(is_overtaken).is_some() {}
         self.acks.push_back(ack);
     }
 
@@ -153,151 +134,258 @@ impl Sender {
     fn absorb_arrived(&mut self, now: Time) -> Option<Time> {
         let mut last = None;
         while let Some(ack) = self.acks.pop_front_if(|ack| ack.arrival <= now) {
-            self.absorb(ack);
+            self.absorb(&ack);
             last = Some(ack.arrival);
         }
         last
     }
 
-    fn absorb(&mut self, ack: Ack) {
-        let was_only_probing = self.acknowledged == self.sent;
-        let progress = ack.received > self.acknowledged
-            || was_only_probing && ack.window_end > self.window_end;
-        self.acknowledged = self.acknowledged.max(ack.received);
-        self.window_end = self.window_end.max(ack.window_end);
-        let Some(retry) = &mut self.retry else { return };
-        if progress && self.acknowledged == self.sent {
-            self.retry = None;
-            self.lost.clear();
-            self.resend.clear();
-        } else if progress {
-            self.retry = Some(self.first_retry(ack.arrival));
-        } else if was_only_probing {
-            retry.answered = ack.arrival;
-        }
+    /// Takes in the acknowledgement that came with data.
+    #[inline]
+    pub fn absorb_carried(&mut self, ack: &Ack) {
+        while self.acks.pop_front_if(|old| ack.covers(old)).is_some() {}
+        self.absorb(ack);
     }
 
-    pub fn note_loss(&mut self, range: Range<u64>) {
-        if self.is_idle() {
+    fn absorb(&mut self, ack: &Ack) {
+        let Report { received, window_end, packet } = ack.report;
+        let Outbox { sent, acknowledged: before, .. } = self.outbox;
+        if received > before || self.is_window_closed && window_end > self.window_end {
+            (self.timer, self.is_window_closed) = (Timer::start(ack.arrival), false);
+        } else if self.is_window_closed {
+            self.timer.heard_of_closed_window(ack.arrival);
+        }
+        self.window_end = self.window_end.max(window_end);
+        let half_window = window_end.saturating_sub(received) / 2;
+        self.segment_size = self.segment_size.max(half_window.min(self.largest_segment));
+        if received <= before && packet <= self.settled {
             return;
         }
-        match self.lost.back_mut() {
-            _ if range.is_empty() => {}
-            Some(last) if last.end == range.start => last.end = range.end,
-            _ => self.lost.push_back(range),
+
+        let (was_cramped, after) = (!self.outbox.has_room(), before.max(received));
+        let settled = if after == sent { self.packets } else { self.settled.max(packet) };
+        let delivered = settled - std::mem::replace(&mut self.settled, settled);
+        self.outbox.acknowledged = after;
+        self.round_trip.sample(self.outbound + ack.trip);
+        self.congestion.delivered(
+            delivered,
+            [before, after],
+            ack.arrival,
+            self.round_trip.smoothed,
+        );
+        if !self.losses.is_empty() {
+            self.losses.forget_before(after);
+            self.look_for_losses(ack.arrival);
         }
-        self.start_timer();
-    }
-
-    /// Sends what the window and the link allow.
-    #[inline]
-    pub fn transmit(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
-        if !self.has_sent_all() {
-            self.transmit_backlog(line, options, wire);
+        if was_cramped {
+            self.outbox.grow(self.congestion.window(), self.largest_segment);
         }
     }
 
-    #[inline]
-    pub fn has_sent_all(&self) -> bool {
-        self.sent == self.end() && self.resend.is_empty()
+    /// A packet is lost once three have overtaken it, or one has and a while has passed.
+    fn look_for_losses(&mut self, now: Time) {
+        let is_sure = self.congestion.is_recovering()
+            || self.reordering_due.is_some_and(|due| due <= now)
+            || self.losses.has_unnoticed_up_to(self.settled.saturating_sub(3));
+        if is_sure && self.losses.notice_up_to(self.settled) {
+            self.may_exceed_window |= self.congestion.lost(self.outbox.sent);
+        }
+        let due = self.reordering_due.unwrap_or(self.round_trip.reordering_due(now));
+        self.reordering_due = self.losses.has_unnoticed_up_to(self.settled).then_some(due);
     }
 
-    #[inline(never)]
-    fn transmit_backlog(&mut self, line: &mut Line, options: &Options, wire: &mut Wire) {
-        let now = clock::now();
-        if self.has_sendable() && self.paced_until <= now {
-            let path = line.path(wire);
-            self.tune(&path, options);
-            while self.has_sendable() && self.paced_until <= now {
-                let burst = self.next_burst(burst_size(&path));
-                self.paced_until = line.send_along(&path, Content::Data(burst), wire);
+    /// The wire has lost these positions, or with `None` an answer of the peer's.
+    pub fn note_loss(&mut self, loss: Option<Loss>) {
+        self.doubted = self.outbox.sent;
+        if let Some(loss) = loss.filter(|loss| loss.range.end > self.outbox.acknowledged) {
+            self.losses.add(loss);
+        }
+    }
+
+    /// Sends what the windows and the link allow, with `report`. Returns whether there was any.
+    pub fn transmit(
+        &mut self,
+        line: &mut Line,
+        report: Report,
+        now: Time,
+        wire: &mut Wire,
+    ) -> bool {
+        let (path, before) = (line.path(wire), self.packets);
+        let burst = self.burst_size(&path);
+        self.resumes_at = self.outbox.time_cork(now);
+        let timeout = self.round_trip.timeout();
+        if self.outbox.acknowledged == self.outbox.sent && now > self.departed + timeout {
+            self.congestion.restart(Delay::from(now - self.departed).0 / timeout.0);
+            self.departed = now;
+        }
+        while let Some(range) = self.next_burst(burst) {
+            if self.departed > now {
+                self.resumes_at = Some(self.departed);
+                break;
             }
+            self.send(range, line, &path, report, now, wire);
         }
-        if self.acknowledged == self.sent && self.sent < self.end() && !self.has_sendable() {
-            self.start_timer();
+
+        let Outbox { sent, acknowledged, .. } = self.outbox;
+        let is_held_back = self.resumes_at.is_none() && self.sendable_end() > sent;
+        let wants_more = is_held_back && self.congestion_end() <= self.window_end;
+        self.congestion.note_use(self.in_flight(), sent, wants_more);
+        if is_held_back && acknowledged == sent && !self.is_window_closed {
+            (self.timer, self.is_window_closed) = (Timer::start(now), true);
         }
+        self.packets > before
+    }
+
+    #[inline]
+    fn send(
+        &mut self,
+        range: Range<u64>,
+        line: &mut Line,
+        path: &Path,
+        report: Report,
+        now: Time,
+        wire: &mut Wire,
+    ) {
+        let bytes = range.end.min(self.outbox.written) - range.start;
+        let was_idle = self.outbox.acknowledged == self.outbox.sent;
+        let packets =
+            if bytes <= self.segment_size { 1 } else { bytes.div_ceil(self.segment_size) };
+        if range.start < self.outbox.sent {
+            self.losses.resent(range.end);
+        } else {
+            self.outbox.advance(range.end, bytes < packets * self.segment_size);
+        }
+        (self.packets, self.may_exceed_window) = (self.packets + packets, false);
+        let (departure, trip) = line.send_data(path, self.data(range), report, now, wire);
+        (self.departed, self.outbound) = (departure, trip);
+        if was_idle {
+            (self.timer, self.is_window_closed) = (Timer::start(departure), false);
+        }
+    }
+
+    /// Asks the peer for an acknowledgement.
+    pub fn probe(&self, line: &mut Line, report: Report, wire: &mut Wire) {
+        line.send_data(&line.path(wire), self.data(0..0), report, clock::now(), wire);
+    }
+
+    #[inline]
+    fn data(&self, range: Range<u64>) -> Data {
+        let (closes, inbox) = (range.end > self.outbox.written, self.outbox.peer_inbox.clone());
+        Data { range, packet: self.packets, closes, inbox }
     }
 
     /// When there is next something to do, acknowledgements aside.
-    #[inline]
     pub fn deadline(&self, patience: impl FnOnce() -> Patience) -> Option<Time> {
-        let timer = self.retry.map(|retry| match patience() {
-            Patience::Total(limit) => retry.at.min(retry.stalled_since + limit),
-            Patience::Silence(_) => retry.at,
-        });
-        earlier(timer, self.has_sendable().then_some(self.paced_until))
-    }
-
-    /// Retransmits or probes if the timer has run out.
-    pub fn run_timer(
-        &mut self,
-        patience: Patience,
-        line: &mut Line,
-        wire: &mut Wire,
-    ) -> Result<(), TimedOut> {
-        let (now, timeout) = (clock::now(), self.timeout());
-        let Some(retry) = &mut self.retry else { return Ok(()) };
-        match patience {
-            Patience::Total(limit) if now >= retry.stalled_since + limit => return Err(TimedOut),
-            _ if now < retry.at => return Ok(()),
-            Patience::Silence(limit) if now >= retry.answered + limit => return Err(TimedOut),
-            _ => {}
+        let resumes_at = self.resumes_at.filter(|_| !self.has_sent_all());
+        if !self.is_timed() {
+            return resumes_at;
         }
-        retry.tries += 1;
-        let backoff = timeout.saturating_mul(1 << retry.tries.min(10));
-        retry.at = now + backoff.min(LONGEST_TIMEOUT);
-        if self.lost.is_empty() {
-            line.send(Content::Data(0..0), wire);
+        let others = [self.timer.gives_up_at(patience()), self.reordering_due, resumes_at];
+        others.into_iter().fold(Some(self.timer_due()), earlier)
+    }
+
+    /// Acts on the timer if it has run out, and returns whether to [`probe`](Self::probe). Where
+    /// nothing was lost, Linux finds that out and undoes its slowing down, so here it never slows.
+    pub fn run_timer(&mut self, patience: Patience, now: Time) -> Result<bool, TimedOut> {
+        if self.is_timed() && self.timer.gives_up_at(patience).is_some_and(|at| at <= now) {
+            // A peer that is only slow to read would draw the reset by opening its window.
+            return Err(if self.is_window_closed {
+                TimedOut::WithReset
+            } else {
+                TimedOut::Quietly
+            });
         }
-        self.resend.extend(self.lost.drain(..).filter(|range| range.end > self.acknowledged));
-        Ok(())
-    }
-
-    fn timeout(&self) -> Duration {
-        SHORTEST_TIMEOUT.saturating_add((self.one_way + self.one_way).into()).min(LONGEST_TIMEOUT)
-    }
-
-    fn start_timer(&mut self) {
-        if self.retry.is_none() {
-            self.retry = Some(self.first_retry(clock::now()));
+        self.look_for_losses(now);
+        if !self.is_timed() || self.timer_due() > now {
+            return Ok(false);
         }
-    }
-
-    fn first_retry(&self, from: Time) -> Retry {
-        let at = from.max(self.paced_until) + self.timeout();
-        Retry { at, tries: 0, stalled_since: from, answered: from }
-    }
-
-    fn end(&self) -> u64 {
-        self.written + u64::from(self.is_finished)
-    }
-
-    /// A FIN needs no room in the window.
-    fn limit(&self) -> u64 {
-        if self.written <= self.window_end { self.end() } else { self.window_end }
-    }
-
-    fn has_sendable(&self) -> bool {
-        self.sent < self.limit() || !self.resend.is_empty()
-    }
-
-    fn next_burst(&mut self, size: u64) -> Range<u64> {
-        let whole = self.resend.pop_front().unwrap_or(self.sent..self.limit());
-        let burst = whole.start..whole.end.min(whole.start.saturating_add(size));
-        if burst.end < whole.end && whole.end <= self.sent {
-            self.resend.push_front(burst.end..whole.end);
+        let sent = self.outbox.sent;
+        if self.may_probe_tail() {
+            self.timer.probed_tail(now);
+            self.may_exceed_window = self.losses.notice_tail(sent, self.segment_size);
+            if self.may_exceed_window {
+                self.congestion.lost(sent);
+            }
+            return Ok(!self.may_exceed_window);
         }
-        self.sent = self.sent.max(burst.end);
-        burst
+        self.timer.back_off(now, patience, &self.round_trip)?;
+        if !self.losses.is_empty() {
+            self.losses.notice_up_to(self.packets);
+            self.congestion.timed_out(sent);
+            (self.settled, self.reordering_due) = (self.packets, None);
+        }
+        Ok(self.losses.is_empty())
     }
-}
 
-/// Loss strikes single packets. A slow link carries 10 ms' worth at a time, and a fast one all.
-fn burst_size(path: &Path) -> u64 {
-    match path.rate {
-        _ if path.link.partitioned => u64::MAX,
-        _ if path.link.loss.is_possible() => SEGMENT_SIZE,
-        Some(rate) => (rate.get() / 100).clamp(SEGMENT_SIZE, 64 << 10),
-        None => u64::MAX,
+    fn timer_due(&self) -> Time {
+        let due = self.timer.due(&self.round_trip);
+        let last_activity = self.departed.max(self.timer.since());
+        let tail_due = self.round_trip.tail_due(last_activity, self.in_flight());
+        if self.may_probe_tail() { due.min(tail_due) } else { due }
+    }
+
+    fn may_probe_tail(&self) -> bool {
+        self.timer.may_probe_tail() && !self.is_window_closed && !self.congestion.is_recovering()
+    }
+
+    #[inline]
+    fn sendable_end(&self) -> u64 {
+        self.outbox.sendable_end(self.segment_size)
+    }
+
+    /// The bytes that the congestion window has room for.
+    #[inline]
+    fn allowance(&self) -> u64 {
+        self.congestion.window().saturating_sub(self.in_flight()) * self.segment_size
+    }
+
+    #[inline]
+    fn congestion_end(&self) -> u64 {
+        self.outbox.sent + self.allowance()
+    }
+
+    /// What to send next, of at most `size` bytes. A FIN takes no room in any window.
+    #[inline]
+    fn next_burst(&self, size: u64) -> Option<Range<u64>> {
+        let Outbox { written, sent, acknowledged, .. } = self.outbox;
+        if let Some(lost) = self.losses.next() {
+            let least = if self.may_exceed_window { self.segment_size } else { 0 };
+            let limit = lost.start + self.allowance().max(least).min(size);
+            let end = if lost.end.min(written) <= limit { lost.end } else { limit };
+            return (end > lost.start).then_some(lost.start..end);
+        }
+        let (end, limit) = (self.sendable_end(), self.window_end.min(self.congestion_end()));
+        if end <= sent {
+            return None;
+        }
+        let room = limit - sent;
+        if end.min(written) - sent <= room.min(size) {
+            return Some(sent..end);
+        }
+        // While acknowledgements are coming, waiting for more room keeps bursts large and few.
+        let unacknowledged = sent - acknowledged;
+        let least = match unacknowledged {
+            0 => 1,
+            _ if size == u64::MAX && unacknowledged >= 2 * self.segment_size => {
+                (unacknowledged / 2).max(self.segment_size)
+            }
+            _ => self.segment_size,
+        };
+        let whole = if room < self.segment_size { room } else { room - room % self.segment_size };
+        (room >= least).then(|| sent..sent + whole.min(size))
+    }
+
+    /// Loss strikes single packets. A slow link carries 10 ms' worth at a time, and a fast one all.
+    #[inline]
+    fn burst_size(&self, path: &Path) -> u64 {
+        match path.rate {
+            _ if path.link.partitioned => u64::MAX,
+            _ if path.link.loss.is_possible() => self.segment_size,
+            Some(rate) => {
+                let segments = (rate.get() / 100).min(64 << 10) / self.segment_size;
+                segments.max(1) * self.segment_size
+            }
+            None => u64::MAX,
+        }
     }
 }

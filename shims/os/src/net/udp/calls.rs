@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Shutdown, SocketAddr};
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6};
+use sim_kernel::HostId;
 
 use super::delivery::{self, Datagram};
 use super::{UdpId, bind};
@@ -13,9 +14,12 @@ use crate::net::buffers::{Sink, Source};
 use crate::net::interfaces::{Interface, Route, Target};
 use crate::net::options::{self, Name, Value};
 use crate::net::protocol::{Arrival, Common, Outgoing, Protocol, Received};
+use crate::net::wire::Path;
 
 /// `UDP_MAX_SEGMENTS`.
 const MOST_SEGMENTS: usize = 128;
+/// No link has an MTU too small for a datagram of this size.
+const ALWAYS_FITS: usize = 512;
 
 impl Protocol for UdpId {
     fn common<'a>(&self, net: &'a mut Net) -> &'a mut Common {
@@ -70,16 +74,31 @@ impl Protocol for UdpId {
         let class = if route.source.is_ipv4() { options::TOS } else { options::TRAFFIC_CLASS };
         let traffic_class = message.traffic_class.unwrap_or(chosen(class).unwrap_or(0) as u8);
         let segment_size = message.segment_size.map(u32::from).or(chosen(options::SEGMENT_SIZE));
-        let size = segment_size.filter(|&size| size > 0).map_or(largest, |size| size as usize);
+        let segment_size = segment_size.filter(|&size| size > 0);
+        let size = segment_size.map_or(largest, |size| size as usize);
         if data.len() > size * MOST_SEGMENTS {
             return Err(Errno::INVAL);
         }
         let source = SocketAddr::new(route.source, socket.local.port());
+        let first = data.len().min(size);
+        if first > ALWAYS_FITS
+            && (segment_size.is_some() || forbids_fragments(&socket.common, route.source))
+            && delivery::fragments(&path(net, *self, &route), route.source, first) > 1
+        {
+            return Err(Errno(libc::EMSGSIZE));
+        }
         let mut start = 0;
         loop {
             let payload = net.payloads.copy_of(data.skip(start).take(size));
             let destination = route.destination;
-            let datagram = Datagram { sender: *self, source, destination, traffic_class, payload };
+            let datagram = Datagram {
+                sender: *self,
+                source,
+                destination,
+                traffic_class,
+                fragments: 1,
+                payload,
+            };
             delivery::send(net, route.target, datagram);
             start += size;
             if start >= data.len() {
@@ -104,6 +123,7 @@ impl Protocol for UdpId {
                     interface,
                     traffic_class: datagram.traffic_class,
                 }),
+                ..Received::bytes(0)
             };
             if let Some(datagram) = socket.queue.pop_front_if(|_| !peek) {
                 socket.queued_bytes -= datagram.weight();
@@ -144,6 +164,14 @@ impl Protocol for UdpId {
             _ if name == options::V6_ONLY && socket.local.port() != 0 => Err(Errno::INVAL),
             _ => socket.common.set_option(name, value),
         }
+    }
+
+    fn state_option(&self, net: &mut Net, name: Name) -> Option<Value> {
+        if !matches!(name, (IPPROTO_IP, libc::IP_MTU) | (IPPROTO_IPV6, libc::IPV6_MTU)) {
+            return None;
+        }
+        let route = route(net, *self, net.udp[*self].remote?).ok()?;
+        Some(Value::Int(path(net, *self, &route).link.mtu.into()))
     }
 
     fn refresh(&self, net: &mut Net) {
@@ -190,7 +218,23 @@ fn route(net: &Net, id: UdpId, destination: SocketAddr) -> Result<Route> {
     if route.target == Target::Broadcast && !socket.common.options.is_on(options::BROADCAST) {
         return Err(Errno(libc::EACCES));
     }
+    if let Target::Host(to) = route.target {
+        net.wire.links.check_route(socket.common.host, to)?;
+    }
     Ok(route)
+}
+
+/// A packet for many hosts, or for none, takes an ordinary link.
+fn path(net: &Net, id: UdpId, route: &Route) -> Path {
+    let to = if let Target::Host(host) = route.target { host } else { HostId::SHARED };
+    net.wire.path(net.udp[id].common.host, to)
+}
+
+fn forbids_fragments(socket: &Common, source: IpAddr) -> bool {
+    let name = if source.is_ipv4() { options::MTU_DISCOVERY } else { options::MTU_DISCOVERY_V6 };
+    let mode = socket.options.chosen(name).map(u32::cast_signed);
+    matches!(mode, Some(libc::IP_PMTUDISC_DO | libc::IP_PMTUDISC_PROBE))
+        || source.is_ipv6() && socket.options.is_on(options::DONT_FRAGMENT_V6)
 }
 
 fn route_message(net: &Net, id: UdpId, message: &Outgoing) -> Result<Route> {

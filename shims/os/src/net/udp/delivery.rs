@@ -1,17 +1,16 @@
 //! A datagram's way from its sender to the queues of its receivers.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use sim_kernel::{HostId, host};
 
 use super::{Udp, UdpId};
 use crate::fd::{Errno, Ready};
-use crate::net::Net;
 use crate::net::buffers::Source;
 use crate::net::dice::Dice;
 use crate::net::interfaces::{Target, is_broadcast};
-use crate::net::options;
-use crate::net::wire::{Body, Packet, Wire};
+use crate::net::wire::{Body, Packet, Path, Wire};
+use crate::net::{Net, dns, options};
 
 /// A bottleneck with this much waiting drops datagrams.
 const LONGEST_BACKLOG: u64 = 1 << 20;
@@ -22,6 +21,8 @@ pub struct Datagram {
     pub source: SocketAddr,
     pub destination: SocketAddr,
     pub traffic_class: u8,
+    /// The packets that it travelled in.
+    pub fragments: u8,
     pub payload: Vec<u8>,
 }
 
@@ -55,7 +56,7 @@ impl Datagram {
     /// Linux counts its own bookkeeping against the receive buffer, so that 256 small datagrams
     /// fill the default one.
     pub fn weight(&self) -> usize {
-        self.payload.len().max(64) + 768
+        self.payload.len().max(64) + 768 * usize::from(self.fragments)
     }
 }
 
@@ -100,10 +101,12 @@ fn send_to_many(net: &mut Net, target: Target, datagram: &Datagram) {
 }
 
 #[inline(always)]
-fn carry(wire: &mut Wire, from: HostId, to: HostId, datagram: Datagram, dice: &mut Dice) {
+fn carry(wire: &mut Wire, from: HostId, to: HostId, mut datagram: Datagram, dice: &mut Dice) {
     let packet = |datagram| Packet { from, to, body: Body::Datagram(datagram) };
     let path = wire.path(from, to);
-    if path.loses(dice) || path.rate.is_some() && wire.backlog(&path) > LONGEST_BACKLOG {
+    datagram.fragments = fragments(&path, datagram.destination.ip(), datagram.payload.len());
+    let is_lost = (0..datagram.fragments).any(|_| path.loses(dice));
+    if is_lost || path.rate.is_some() && wire.backlog(&path) > LONGEST_BACKLOG {
         return wire.lose(&packet(datagram));
     }
     let departure = wire.serialize(&path, datagram.payload.len());
@@ -113,12 +116,32 @@ fn carry(wire: &mut Wire, from: HostId, to: HostId, datagram: Datagram, dice: &m
     wire.launch(packet(datagram), departure + path.delay(dice));
 }
 
+/// The packets that a datagram of `size` bytes takes on `path`, in the family of `ip`.
+#[inline]
+pub fn fragments(path: &Path, ip: IpAddr, size: usize) -> u8 {
+    const UDP_HEADER: usize = 8;
+    const IPV6_FRAGMENT_HEADER: usize = 8;
+    let (room, size) = (path.room(ip), size + UDP_HEADER);
+    if size <= room {
+        return 1;
+    }
+    let room = if ip.is_ipv4() { room } else { room - IPV6_FRAGMENT_HEADER };
+    size.div_ceil(room - room % 8) as u8
+}
+
 pub fn arrived(net: &mut Net, from: HostId, host: HostId, datagram: Datagram) {
     let ip = datagram.destination.ip();
     if ip.is_multicast() || is_broadcast(ip) {
         return arrived_for_all(net, host, &datagram);
     }
-    match find_receiver(net, host, &datagram) {
+    let receiver = find_receiver(net, host, &datagram);
+    // A host's own name server gets these only if it has bound that very address.
+    if datagram.destination == dns::SERVER
+        && receiver.is_none_or(|id| net.udp[id].local != dns::SERVER)
+    {
+        return dns::serve(net, host, datagram);
+    }
+    match receiver {
         Some(id) => net.udp[id].enqueue(datagram, &net.wire),
         None => refuse(net, from, host, &datagram),
     }

@@ -43,6 +43,7 @@ impl Protocol for UnixId {
         }
         socket.listener.get_or_insert(Listener { backlog, queue: VecDeque::new() }).backlog =
             backlog;
+        socket.process = crate::current_pid();
         recall(net, *self);
         self.refresh(net);
         Ok(())
@@ -73,8 +74,8 @@ impl Protocol for UnixId {
 
     fn send(&self, net: &mut Net, data: Source<'_>, message: &Outgoing) -> Result<usize> {
         let outcome = match net.unix.all[*self].common.kind {
-            Kind::Stream => transfer::send_stream(net, *self, data, message.to.is_some()),
-            _ => transfer::send_message(net, *self, data, message.to.as_ref()),
+            Kind::Stream => transfer::send_stream(net, *self, data, message),
+            _ => transfer::send_message(net, *self, data, message),
         };
         self.refresh(net);
         outcome
@@ -170,7 +171,7 @@ fn connect_to_listener(net: &mut Net, id: UnixId, address: &Address) -> Result<(
         server.turn_away(id);
         return Err(Errno::AGAIN);
     }
-    let name = server.name.clone();
+    let (name, process) = (server.name.clone(), server.process);
     let common = Common::detached(server.common.host, Family::Unix, server.common.kind);
     match &net.unix.all[id] {
         client if client.peer.is_some() => return Err(Errno(libc::EISCONN)),
@@ -178,7 +179,8 @@ fn connect_to_listener(net: &mut Net, id: UnixId, address: &Address) -> Result<(
         _ => {}
     }
     let accepted = open(net, common);
-    net.unix.all[accepted].name = name;
+    (net.unix.all[accepted].name, net.unix.all[accepted].process) = (name, process);
+    net.unix.all[id].process = crate::current_pid();
     join(net, id, accepted);
     join(net, accepted, id);
     if let Some(listener) = &mut net.unix.all[target].listener {
@@ -225,6 +227,7 @@ fn destroy(net: &mut Net, id: UnixId, resets_peer: bool) {
     recall(net, id);
     let Some(socket) = net.unix.all.remove(id) else { return };
     net.unix.namespace.closed(socket.common.host, &socket.name, id);
+    net.unix.passing.closed(socket.common.host, id);
     if let Some(peer) = socket.peer_id().filter(|_| socket.is_connection_based()) {
         shut_peer(net, peer, Shutdown::Both, resets_peer.then_some(Errno(libc::ECONNRESET)));
     }

@@ -2,19 +2,25 @@
 
 mod calls;
 mod namespace;
+mod passing;
 mod transfer;
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
+use libc::pid_t;
 use sim_kernel::HostId;
 use sim_kernel::slab::{Key, Slab};
+
+pub use passing::{purge_host, release_passed};
 
 use super::Net;
 use super::address::{Family, UnixName};
 use super::options;
 use super::protocol::{Common, Kind};
-use crate::fd::Ready;
+use crate::fd::{OpenFile, Ready};
 use namespace::Namespace;
+use passing::Passing;
 
 /// `net.unix.max_dgram_qlen`, as systemd sets it.
 const LONGEST_QUEUE: usize = 512;
@@ -25,11 +31,14 @@ pub type UnixId = Key<Unix>;
 pub struct Sockets {
     all: Slab<Unix>,
     namespace: Namespace,
+    passing: Passing,
 }
 
 pub struct Unix {
     common: Common,
     name: UnixName,
+    /// The process that made it, or last had it listen or connect.
+    process: pid_t,
     peer: Option<Peer>,
     listener: Option<Listener>,
     queue: VecDeque<Message>,
@@ -43,6 +52,7 @@ pub struct Unix {
 struct Peer {
     id: UnixId,
     name: UnixName,
+    process: pid_t,
 }
 
 struct Listener {
@@ -53,7 +63,9 @@ struct Listener {
 struct Message {
     sender: UnixId,
     sender_name: UnixName,
+    process: pid_t,
     bytes: Box<[u8]>,
+    files: Vec<Rc<OpenFile>>,
     /// How much of it has been read. Only a stream is read in parts.
     consumed: usize,
 }
@@ -71,6 +83,7 @@ pub fn open(net: &mut Net, common: Common) -> UnixId {
     net.unix.all.insert(Unix {
         common,
         name: UnixName::Unnamed,
+        process: crate::current_pid(),
         peer: None,
         listener: None,
         queue: VecDeque::new(),
@@ -87,8 +100,14 @@ pub fn pair(net: &mut Net, host: HostId, kind: Kind) -> [UnixId; 2] {
 }
 
 fn join(net: &mut Net, socket: UnixId, peer: UnixId) {
-    let name = net.unix.all[peer].name.clone();
-    net.unix.all[socket].peer = Some(Peer { id: peer, name });
+    let Unix { name, process, .. } = &net.unix.all[peer];
+    net.unix.all[socket].peer = Some(Peer { id: peer, name: name.clone(), process: *process });
+}
+
+pub fn peer_process(net: &Net, id: UnixId) -> Option<pid_t> {
+    let socket = net.unix.all.get(id)?;
+    let own = socket.listener.as_ref().map(|_| socket.process);
+    socket.peer.as_ref().map(|peer| peer.process).or(own)
 }
 
 /// Updates the readiness of `id`, if it still exists.

@@ -2,11 +2,12 @@
 
 use super::calls::find;
 use super::{Message, UnixId, publish, recall};
-use crate::fd::{Errno, Ready, Result};
+use crate::fd::{Errno, Held, Ready, Result};
 use crate::net::Net;
 use crate::net::address::{Address, UnixName};
 use crate::net::buffers::{Sink, Source};
-use crate::net::protocol::{Kind, Received};
+use crate::net::options;
+use crate::net::protocol::{Kind, Outgoing, Received};
 
 const BROKEN_PIPE: Errno = Errno(libc::EPIPE);
 const NOT_CONNECTED: Errno = Errno(libc::ENOTCONN);
@@ -15,9 +16,9 @@ pub fn send_stream(
     net: &mut Net,
     id: UnixId,
     data: Source<'_>,
-    has_address: bool,
+    outgoing: &Outgoing,
 ) -> Result<usize> {
-    let socket = &net.unix.all[id];
+    let (socket, has_address) = (&net.unix.all[id], outgoing.to.is_some());
     let peer = match socket.peer_id() {
         Some(_) if has_address => return Err(Errno(libc::EISCONN)),
         None if has_address => return Err(Errno(libc::EOPNOTSUPP)),
@@ -31,7 +32,7 @@ pub fn send_stream(
         _ if data.len() == 0 => Ok(0),
         _ if net.unix.all.get(peer).is_none_or(|peer| peer.common.shut_read) => Err(BROKEN_PIPE),
         _ if room == 0 => Err(Errno::AGAIN),
-        data => Ok(enqueue(net, id, peer, data)),
+        data => Ok(enqueue(net, id, peer, data, outgoing)),
     }
 }
 
@@ -39,10 +40,10 @@ pub fn send_message(
     net: &mut Net,
     id: UnixId,
     data: Source<'_>,
-    to: Option<&Address>,
+    outgoing: &Outgoing,
 ) -> Result<usize> {
     let socket = &mut net.unix.all[id];
-    let to = to.filter(|_| socket.common.kind == Kind::Datagram);
+    let to = outgoing.to.as_ref().filter(|_| socket.common.kind == Kind::Datagram);
     if socket.common.kind == Kind::SeqPacket {
         socket.common.take_error()?;
     }
@@ -77,7 +78,7 @@ pub fn send_message(
         receiver.turn_away(id);
         return Err(Errno::AGAIN);
     }
-    let sent = enqueue(net, id, target, data);
+    let sent = enqueue(net, id, target, data, outgoing);
     if net.unix.all[target].is_full_for(id) {
         net.unix.all[target].turn_away(id);
     }
@@ -89,10 +90,23 @@ fn set_peer_gone(net: &mut Net, id: UnixId) {
     purge(net, id);
 }
 
-fn enqueue(net: &mut Net, from: UnixId, to: UnixId, data: Source<'_>) -> usize {
+fn enqueue(
+    net: &mut Net,
+    from: UnixId,
+    to: UnixId,
+    data: Source<'_>,
+    outgoing: &Outgoing,
+) -> usize {
     let sender = &mut net.unix.all[from];
-    let sender_name = sender.name.clone();
-    let message = Message { sender: from, sender_name, bytes: data.to_boxed(), consumed: 0 };
+    net.unix.passing.hold(&outgoing.files, sender.common.host, to);
+    let message = Message {
+        sender: from,
+        sender_name: sender.name.clone(),
+        process: crate::current_pid(),
+        bytes: data.to_boxed(),
+        files: outgoing.files.clone(),
+        consumed: 0,
+    };
     sender.unread += message.weight();
     net.unix.all[to].queue.push_back(message);
     publish(net, to, Ready::IN);
@@ -113,19 +127,26 @@ pub fn receive_stream(
         socket.common.take_error()?;
         return if socket.common.shut_read { Ok(Received::bytes(0)) } else { Err(Errno::AGAIN) };
     }
-    let (mut copied, mut emptied) = (0, 0);
+    let tells_sender = socket.common.options.is_on(options::PASS_CREDENTIALS);
+    let sender = tells_sender.then(|| socket.queue[0].process);
+    let (mut copied, mut emptied, mut files) = (0, 0, Vec::new());
+    // A read ends with the first message that has files, and never mixes senders that it names.
     for message in &mut socket.queue {
-        let rest = &message.bytes[message.consumed..];
-        let count = into.put(rest);
-        copied += count;
-        if count < rest.len() {
-            message.consumed += if peek { 0 } else { count };
+        if into.room() == 0 || !files.is_empty() || sender.is_some_and(|pid| pid != message.process)
+        {
             break;
         }
-        emptied += usize::from(!peek);
+        let count = into.put(&message.bytes[message.consumed..]);
+        copied += count;
+        files.extend(message.files.iter().map(Held::new));
+        if !peek {
+            net.unix.passing.drop_all(&mut message.files);
+            message.consumed += count;
+            emptied += usize::from(message.consumed == message.bytes.len());
+        }
     }
     (0..emptied).for_each(|_| dequeue(net, id));
-    Ok(Received::bytes(copied))
+    Ok(Received { files, sender, ..Received::bytes(copied) })
 }
 
 pub fn receive_message(
@@ -145,10 +166,11 @@ pub fn receive_message(
     };
     let is_named = message.sender_name != UnixName::Unnamed;
     let received = Received {
-        copied: into.put(&message.bytes),
         size: message.bytes.len(),
         from: is_named.then(|| Address::Unix(message.sender_name.clone())),
-        arrival: None,
+        files: message.files.iter().map(Held::new).collect(),
+        sender: socket.common.options.is_on(options::PASS_CREDENTIALS).then_some(message.process),
+        ..Received::bytes(into.put(&message.bytes))
     };
     if !peek {
         dequeue(net, id);
@@ -165,7 +187,8 @@ pub fn purge(net: &mut Net, id: UnixId) {
 
 /// Drops the first message, and gives its sender the room back.
 fn dequeue(net: &mut Net, id: UnixId) {
-    let Some(message) = net.unix.all[id].queue.pop_front() else { return };
+    let Some(mut message) = net.unix.all[id].queue.pop_front() else { return };
+    net.unix.passing.drop_all(&mut message.files);
     if let Some(sender) = net.unix.all.get_mut(message.sender) {
         sender.unread -= message.weight();
         publish(net, message.sender, Ready::NONE);

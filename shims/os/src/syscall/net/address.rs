@@ -56,6 +56,7 @@ pub fn decode(bytes: &[u8]) -> Result<Address> {
         libc::AF_UNIX if bytes.len() <= size_of::<sockaddr_un>() => {
             Ok(Address::Unix(decode_unix(&bytes[2..])))
         }
+        libc::AF_NETLINK => Ok(Address::Netlink { port: u32::from_ne_bytes(field(bytes, 4)?) }),
         libc::AF_INET | libc::AF_INET6 | libc::AF_UNIX => Err(Errno::INVAL),
         _ => Err(Errno(libc::EAFNOSUPPORT)),
     }
@@ -91,6 +92,9 @@ pub fn encode(address: &Address) -> Encoded {
         Address::Inet(SocketAddr::V6(v6)) => {
             let (port, ip) = (v6.port().to_be_bytes(), v6.ip().octets());
             join(libc::AF_INET6, &[&port, &[0; 4], &ip, &[0; 4]])
+        }
+        Address::Netlink { port } => {
+            join(libc::AF_NETLINK, &[&[0; 2], &port.to_ne_bytes(), &[0; 4]])
         }
         Address::Unix(UnixName::Unnamed) => join(libc::AF_UNIX, &[]),
         Address::Unix(UnixName::Abstract(name)) => join(libc::AF_UNIX, &[&[0], name]),

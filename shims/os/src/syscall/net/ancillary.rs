@@ -1,20 +1,25 @@
-//! Control messages: packet information, ECN, segmentation and timestamps.
+//! Control messages: packet information, ECN, segmentation, timestamps, files and credentials.
 
 use std::ffi::c_int;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::os::fd::RawFd;
 
-use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET};
+use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET, pid_t};
 
 use super::address::field;
 use crate::clock::Clock;
 use crate::errno::{Errno, Result};
-use crate::net::{Arrival, Family, OptionName, OptionValue, Outgoing, Socket};
-use crate::syscall::caller::unsupported;
+use crate::fd::{self, Held};
+use crate::net::{Arrival, Family, OptionName, OptionValue, Outgoing, Received, Socket};
+use crate::process::Process;
+use crate::syscall::caller::{real_file_type, unsupported};
 
 /// A `cmsghdr`: the length as a `size_t`, then the level and the type.
 const HEADER: usize = size_of::<libc::cmsghdr>();
 const WORD: usize = size_of::<usize>();
 const TIME_TO_LIVE: c_int = 64;
+/// `SCM_MAX_FD`.
+const MOST_FILES: usize = 253;
 
 pub(super) fn read(mut control: &[u8]) -> Result<Outgoing> {
     let mut outgoing = Outgoing::default();
@@ -45,9 +50,20 @@ fn apply(outgoing: &mut Outgoing, name: OptionName, data: &[u8]) -> Result<()> {
         (IPPROTO_UDP, libc::UDP_SEGMENT) => {
             outgoing.segment_size = Some(u16::from_ne_bytes(field(data, 0)?));
         }
-        (SOL_SOCKET, libc::SCM_RIGHTS | libc::SCM_CREDENTIALS) => {
-            unsupported("sendmsg with SCM_RIGHTS or SCM_CREDENTIALS");
-            return Err(Errno(libc::EOPNOTSUPP));
+        (SOL_SOCKET, libc::SCM_RIGHTS) => {
+            for number in data.as_chunks().0.iter().copied().map(RawFd::from_ne_bytes) {
+                if number >= 0 && !fd::is_served(number) && real_file_type(number).is_some() {
+                    return Err(unsupported("passing a descriptor of the real machine"));
+                }
+                let file = fd::get(number).ok().filter(|file| !file.is_closed());
+                outgoing.files.push(file.ok_or(Errno::BADF)?);
+            }
+            if outgoing.files.len() > MOST_FILES {
+                return Err(Errno::INVAL);
+            }
+        }
+        (SOL_SOCKET, libc::SCM_CREDENTIALS) if data != credentials(Some(crate::current_pid())) => {
+            return Err(Errno(libc::EPERM));
         }
         _ => {}
     }
@@ -62,9 +78,15 @@ pub(super) struct Written {
 }
 
 /// Writes the control messages that `socket` has asked for.
-pub(super) fn write(socket: &Socket, arrival: Option<Arrival>, room: usize) -> Written {
+pub(super) fn write(socket: &Socket, received: &Received, room: usize, flags: c_int) -> Written {
     let mut written = Written { room, ..Written::default() };
-    let Some(Arrival { destination, interface, traffic_class }) = arrival else { return written };
+    if received.sender.is_some() {
+        written.push((SOL_SOCKET, libc::SCM_CREDENTIALS), &[&credentials(received.sender)]);
+    }
+    written.push_files(&received.files, flags & libc::MSG_CMSG_CLOEXEC != 0);
+    let Some(Arrival { destination, interface, traffic_class }) = received.arrival else {
+        return written;
+    };
     let mut add = |(level, asked_by): OptionName, kind: c_int, parts: &[&[u8]]| {
         if socket.option((level, asked_by)) == Ok(OptionValue::Int(1)) {
             written.push((level, kind), parts);
@@ -103,7 +125,28 @@ pub(super) fn write(socket: &Socket, arrival: Option<Arrival>, room: usize) -> W
     written
 }
 
+/// A `struct ucred`. Every process is of the same user.
+pub(super) fn credentials(process: Option<pid_t>) -> Vec<u8> {
+    // SAFETY: these take no arguments and cannot fail.
+    let (user, group) = sim_kernel::outside(|| unsafe { (libc::geteuid(), libc::getegid()) });
+    let known = |pid: pid_t| [pid.cast_unsigned(), user, group];
+    process.map_or([0, u32::MAX, u32::MAX], known).map(u32::to_ne_bytes).concat()
+}
+
 impl Written {
+    /// Files for which the buffer or the process has no room are closed.
+    fn push_files(&mut self, files: &[Held], close_on_exec: bool) {
+        let fitting = self.room.saturating_sub(self.bytes.len() + HEADER) / size_of::<RawFd>();
+        let has_number = |_: &&Held| Process::current().check_descriptors(1).is_ok();
+        let install = |held: &Held| fd::insert(held.file(), 0, close_on_exec).to_ne_bytes();
+        let numbers: Vec<_> =
+            files.iter().take(fitting).take_while(has_number).map(install).collect();
+        self.is_truncated |= numbers.len() < files.len();
+        if !numbers.is_empty() {
+            self.push((SOL_SOCKET, libc::SCM_RIGHTS), &[numbers.as_flattened()]);
+        }
+    }
+
     fn push(&mut self, (level, kind): OptionName, parts: &[&[u8]]) {
         let length = HEADER + parts.iter().map(|part| part.len()).sum::<usize>();
         if self.bytes.len() + length > self.room {

@@ -2,6 +2,7 @@
 
 pub(super) mod address;
 mod ancillary;
+pub(super) mod device;
 pub(super) mod options;
 pub(super) mod transfer;
 
@@ -108,6 +109,13 @@ fn classify(domain: c_int, kind: c_int, protocol: c_int) -> Result<(Family, Kind
         libc::AF_INET => Family::V4,
         libc::AF_INET6 => Family::V6,
         libc::AF_UNIX => Family::Unix,
+        libc::AF_NETLINK if protocol == libc::NETLINK_ROUTE => {
+            return match kind & !CREATION_FLAGS {
+                libc::SOCK_RAW | libc::SOCK_DGRAM => Ok((Family::Netlink, Kind::Datagram)),
+                _ => Err(Errno(libc::ESOCKTNOSUPPORT)),
+            };
+        }
+        libc::AF_NETLINK => return Err(refuse(libc::EPROTONOSUPPORT)),
         _ => return Err(refuse(libc::EAFNOSUPPORT)),
     };
     let (kind, usual_protocol) = match kind & !CREATION_FLAGS {
@@ -118,8 +126,10 @@ fn classify(domain: c_int, kind: c_int, protocol: c_int) -> Result<(Family, Kind
         _ => return Err(Errno::INVAL),
     };
     let usual_protocol = if family == Family::Unix { libc::PF_UNIX } else { usual_protocol };
-    if protocol != 0 && protocol != usual_protocol {
-        return Err(refuse(libc::EPROTONOSUPPORT));
+    match protocol {
+        _ if protocol == 0 || protocol == usual_protocol => Ok((family, kind)),
+        // Go tries it for every listener, and many kernels lack it.
+        libc::IPPROTO_MPTCP => Err(Errno(libc::EPROTONOSUPPORT)),
+        _ => Err(refuse(libc::EPROTONOSUPPORT)),
     }
-    Ok((family, kind))
 }

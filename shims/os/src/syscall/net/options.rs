@@ -8,9 +8,10 @@ use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, SOL_SOCKET, c_int, socklen_t};
 
 use super::act_on;
 use super::address::field;
+use super::ancillary::credentials;
 use crate::errno::{Errno, Result};
 use crate::memory::Ptr;
-use crate::net::{self, Family, OptionName, OptionValue, Socket};
+use crate::net::{self, OptionName, OptionValue, Socket};
 use crate::syscall::caller::{Caller, Outcome};
 
 pub fn setsockopt(
@@ -87,7 +88,7 @@ fn timeout(bytes: &[u8]) -> Result<Option<Duration>> {
 
 fn get(socket: &Socket, name: OptionName) -> Result<Vec<u8>> {
     if name == (SOL_SOCKET, libc::SO_PEERCRED) {
-        return Ok(peer_credentials(socket).map(u32::to_ne_bytes).concat());
+        return Ok(credentials(socket.peer_process()));
     }
     Ok(match socket.option(name)? {
         OptionValue::Int(number) => number.to_ne_bytes().to_vec(),
@@ -101,13 +102,4 @@ fn get(socket: &Socket, name: OptionName) -> Result<Vec<u8>> {
         OptionValue::Bytes(bytes) => bytes,
         OptionValue::Group(_) => return Err(Errno(libc::ENOPROTOOPT)),
     })
-}
-
-/// A `struct ucred`. A host has one process, so the peer of a Unix socket is the caller.
-fn peer_credentials(socket: &Socket) -> [u32; 3] {
-    if socket.family() != Family::Unix {
-        return [0, u32::MAX, u32::MAX];
-    }
-    // SAFETY: these take no arguments and cannot fail.
-    unsafe { [crate::owner_pid().cast_unsigned(), libc::geteuid(), libc::getegid()] }
 }

@@ -10,7 +10,7 @@ use super::{act_on, address, ancillary};
 use crate::errno::{Errno, Result};
 use crate::fd::Status;
 use crate::memory::{Ptr, Sink};
-use crate::net::{Address, Flags, Outgoing, Received, Socket};
+use crate::net::{Address, Family, Flags, Kind, Outgoing, Received, Socket};
 use crate::syscall::caller::{Caller, Outcome, unsupported};
 
 pub fn sendto(
@@ -24,7 +24,7 @@ pub fn sendto(
 ) -> Outcome {
     act_on(c, fd, |socket, status| {
         let message = Outgoing { to: destination(c, to, to_length)?, ..Outgoing::default() };
-        c.drain(&[buffer.span(length)], |slices| send_with(socket, slices, &message, status, flags))
+        c.drain(&[buffer.span(length)], |slices| send_with(socket, slices, message, status, flags))
     })
 }
 
@@ -35,7 +35,7 @@ pub fn sendmsg(c: Caller<'_>, fd: RawFd, header: Ptr<msghdr>, flags: c_int) -> O
         let to = destination(c, header.msg_name.into(), header.msg_namelen)?;
         let control = c.bytes(Ptr::<u8>::from(header.msg_control).span(header.msg_controllen))?;
         let message = Outgoing { to, ..ancillary::read(&control)? };
-        c.drain(&spans, |slices| send_with(socket, slices, &message, status, flags))
+        c.drain(&spans, |slices| send_with(socket, slices, message, status, flags))
     })
 }
 
@@ -101,7 +101,7 @@ fn read_flags(status: Status, flags: c_int) -> Flags {
 fn send_with(
     socket: &Socket,
     buffers: &[IoSlice<'_>],
-    message: &Outgoing,
+    mut message: Outgoing,
     status: Status,
     flags: c_int,
 ) -> Result<usize> {
@@ -112,7 +112,11 @@ fn send_with(
     if flags & libc::MSG_FASTOPEN != 0 {
         return Err(Errno(libc::EOPNOTSUPP));
     }
-    socket.send(buffers, message, read_flags(status, flags))
+    message.expects_more = flags & libc::MSG_MORE != 0;
+    if message.expects_more && socket.kind() == Kind::Datagram && socket.family() != Family::Unix {
+        return Err(unsupported("a datagram sent in parts, with MSG_MORE"));
+    }
+    socket.send(buffers, &message, read_flags(status, flags))
 }
 
 fn receive_with(
@@ -152,7 +156,7 @@ fn receive_message(
     let name_length = at.field(offset_of!(msghdr, msg_namelen));
     address::write(c, received.from.as_ref(), header.msg_name.into(), name_length)?;
     let room = if header.msg_control.is_null() { 0 } else { header.msg_controllen };
-    let written = ancillary::write(socket, received.arrival, room);
+    let written = ancillary::write(socket, &received, room, flags);
     c.write_bytes(header.msg_control.into(), &written.bytes)?;
     c.write(at.field(offset_of!(msghdr, msg_controllen)), &written.bytes.len())?;
     let cut = if received.size > received.copied { libc::MSG_TRUNC } else { 0 }

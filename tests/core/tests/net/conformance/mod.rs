@@ -23,7 +23,9 @@ macro_rules! conformance {
     )*};
 }
 
+mod interfaces;
 mod options;
+mod passing;
 mod reported;
 mod tcp;
 mod udp;

@@ -6,8 +6,8 @@ use tokio::net::UdpSocket;
 use tokio::time::{sleep, timeout};
 
 use super::SETTLE;
-use super::options::set_int;
 use crate::support::errno;
+use crate::support::set_int;
 
 async fn bind() -> UdpSocket {
     UdpSocket::bind("127.0.0.1:0").await.unwrap()
