@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_uint, c_void};
 use libc::{AT_EACCESS, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY};
 
 use crate::real::real;
-use crate::syscall::sys;
+use crate::syscall::{sys, words};
 
 type I = c_int;
 type U = c_uint;
@@ -15,6 +15,12 @@ type N = usize;
 /// `ssize_t` and `off_t`.
 type L = isize;
 type P = *mut c_void;
+
+/// Whether this `fcntl` asks after a descriptor that has outlived its run. std does that when it
+/// drops one, and aborts unless it is open.
+fn outlived([fd, command, ..]: [usize; 6]) -> bool {
+    sim_os::fd::is_simulated(fd as I) && command as I == libc::F_GETFD
+}
 
 /// With `if`, glibc gets the other calls: those that `_FORTIFY_SOURCE` must stop, for one.
 macro_rules! calls {
@@ -28,6 +34,7 @@ macro_rules! calls {
             unsafe {
                 match sim_kernel::is_callable() $(&& $when)? {
                     true => sys!($number $words) as $result,
+                    false if libc::$number == libc::SYS_fcntl && outlived(words! $words) => 0 as $result,
                     false => $name::real($($arg),*),
                 }
             }

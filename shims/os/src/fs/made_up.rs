@@ -5,7 +5,6 @@ use std::os::fd::RawFd;
 use std::rc::Rc;
 
 use libc::{ENOENT, c_int, mode_t};
-use sim_kernel::outside;
 
 use super::backing::{Backing, by_descriptor, c_path, call};
 use super::file::File;
@@ -101,11 +100,8 @@ fn of_process(path: &[u8]) -> Option<Result<Node>> {
             Some(fd) if is_linked() && !fd::is_simulated(fd) => real_descriptor(path, fd, link),
             fd => fd.and_then(behind).map(link).ok_or(Errno(ENOENT)),
         },
-        _ => {
-            let real = outside(|| format!("/proc/{}", std::process::id()));
-            let rest = &below[names[0].len()..];
-            node(path, MadeUp::Real(outside(|| [real.as_bytes(), rest].concat())))
-        }
+        [] => node(path, MadeUp::Real(b"/proc/self/.".to_vec())),
+        _ => node(path, MadeUp::Real([b"/proc/self", &below[names[0].len()..]].concat())),
     })
 }
 

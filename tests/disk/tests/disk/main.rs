@@ -8,7 +8,6 @@ mod files;
 mod folders;
 mod inotify;
 mod layer;
-mod like_linux;
 mod losses;
 mod mappings;
 mod name_space;

@@ -119,6 +119,7 @@ fn the_usual_devices() {
         let mut zeros = [1; 3];
         File::open("/dev/zero").unwrap().read_exact(&mut zeros).unwrap();
         fs::write("/dev/null", "x").unwrap();
+        File::options().append(true).open("/dev/stderr").unwrap().write_all(b"").unwrap();
         (zeros, fs::read("/dev/null").unwrap(), errno(fs::write("/dev/full", "x")))
     });
 }

@@ -142,3 +142,15 @@ async fn a_host_changes_only_what_is_shared() {
     assert_eq!(names(&*folder), ["out"]);
     assert_eq!(names(folder.join("out")), ["f", "link"]);
 }
+
+#[test]
+fn what_others_have_in_the_temporary_directory_is_found_but_not_listed() {
+    let other = Folder::new();
+    run(0, async || assert!(other.is_dir() && names(temp_dir()).is_empty()));
+}
+
+#[test]
+fn a_file_that_outlives_its_run_is_closed() {
+    let mut file = run(0, async || tempfile::tempfile().unwrap());
+    assert_eq!(errno(file.write(b"x")), libc::EBADF);
+}

@@ -11,7 +11,7 @@ use sim_kernel::{host, outside};
 use super::contents::Contents;
 use super::inode::{Body, Ino};
 use super::tree::Tree;
-use super::{Disk, FolderError};
+use super::{Disk, FolderError, real_path};
 use crate::errno::{Errno, Result};
 use crate::fs::backing::{Backing, io_call};
 use crate::fs::refuse_if;
@@ -27,16 +27,14 @@ impl Disk {
     /// Copies the files, as a program would see them now, into a real folder that is new or empty.
     /// Of a layer, those are the ones that the host has made or changed.
     pub fn export_to(&self, folder: &Path) -> Copied {
-        let tree = &mut self.control().tree;
-        let folder = tree.real.canonical(folder);
-        tree.real.scratch.claim_lineage(&folder).map_err(FolderError::at(&folder))?;
+        let (folder, tree) = (real_path(folder), &mut self.control().tree);
+        tree.real.make_directories(&folder).map_err(FolderError::at(&folder))?;
         export(tree, &folder).map(drop)
     }
 
     /// Writes what [`Self::start_from`] needs into a real folder, which outlasts the run.
     pub fn capture(&self, folder: &Path) -> Copied {
-        let tree = &mut self.control().tree;
-        let folder = tree.real.canonical(folder);
+        let (folder, tree) = (real_path(folder), &mut self.control().tree);
         let (removed, list) = (export(tree, &join(&folder, FILES))?, join(&folder, REMOVED));
         let actual = tree.real.locate(&list);
         io_call(|| fs::write(actual, removed)).map_err(FolderError::at(&list))
@@ -44,7 +42,8 @@ impl Disk {
 
     /// Has the files exported into a new folder under `folder` if the run fails.
     pub fn export_on_failure(&self, folder: &Path) {
-        self.state().post_mortem = Some(folder.to_owned());
+        let folder = real_path(folder);
+        self.state().post_mortem = Some(folder);
     }
 
     /// Carries out [`Self::export_on_failure`], and says how it went.
@@ -53,8 +52,7 @@ impl Disk {
         let disk = format!("the disk {:?} of host {host:?}", self.mount_point());
         let stem = format!("{}-seed-{}", host.replace('/', "_"), sim_kernel::seed());
         let tree = &mut self.state().tree;
-        let parent = tree.real.canonical(&parent);
-        // What the run has made in the temporary directory goes with it, and this is to stay.
+        let parent = tree.real.scratch.lasting(&parent).to_vec();
         let made = outside(|| new_folder(as_path(&parent), &stem));
         let exported = made.map_err(FolderError::at(&parent)).and_then(|folder| {
             let bytes = folder.as_os_str().as_encoded_bytes();

@@ -7,7 +7,7 @@ use std::{fs, io};
 use super::export::{FILES, REMOVED};
 use super::inode::{Body, Ino};
 use super::tree::Tree;
-use super::{Disk, FolderError, State};
+use super::{Disk, FolderError, State, real_path};
 use crate::errno::Errno;
 use crate::fs::backing::io_call;
 use crate::fs::metadata::{Attributes, FileId, Name, Timestamp};
@@ -19,8 +19,7 @@ impl Disk {
     /// Copies in what the real `folder` holds. Directories merge with those already there, and
     /// files replace theirs.
     pub fn fill_from(&self, folder: &Path) -> Result<(), FolderError> {
-        let state = &mut *self.control();
-        let folder = state.tree.real.canonical(folder);
+        let (folder, state) = (real_path(folder), &mut *self.control());
         let mut import = Import { state, now: Timestamp::now(), seen: BTreeMap::new() };
         import.directory(&folder, Ino::ROOT, Import::copy)
     }
@@ -28,9 +27,8 @@ impl Disk {
     /// Takes over what [`Self::capture`] wrote to `folder`, which must then stay as it is: a file is
     /// not copied until the host changes it.
     pub fn start_from(&self, folder: &Path) -> Result<(), FolderError> {
-        let state = &mut *self.control();
+        let (folder, state) = (real_path(folder), &mut *self.control());
         let (tree, now) = (&mut state.tree, Timestamp::now());
-        let folder = tree.real.canonical(folder);
         let list = join(&folder, REMOVED);
         let actual = tree.real.locate(&list);
         let removed = io_call(|| fs::read(actual)).map_err(FolderError::at(&list))?;

@@ -70,7 +70,7 @@ struct State {
     losses: Rng,
     faults: Rng,
     /// Where to write the files should the run fail.
-    post_mortem: Option<PathBuf>,
+    post_mortem: Option<Vec<u8>>,
     device: u64,
     in_use: bool,
     is_active: bool,
@@ -300,6 +300,11 @@ impl State {
         }
         Ok(())
     }
+}
+
+/// Canonical. A relative one may lead through the caller's own disks, so none can be borrowed.
+fn real_path(folder: &Path) -> Vec<u8> {
+    with_files(|files| files.real.canonical(folder))
 }
 
 /// A fault that is switched off draws nothing, so it does not shift the others.

@@ -58,7 +58,7 @@ impl DiskNode {
             self.found_as.clone().filter(|it| may_have_several && tree.place(self.ino) != Some(it));
         let found =
             found.filter(|(directory, name)| tree.child(*directory, name) == Ok(Some(self.ino)));
-        found.or_else(|| tree.place(self.ino).cloned())
+        found.or_else(|| tree.place(self.ino).cloned()).or_else(|| self.found_as.clone())
     }
 
     /// The inode of `other`, which must be on the same disk.

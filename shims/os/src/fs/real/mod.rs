@@ -15,14 +15,14 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
 use libc::mode_t;
-use sim_kernel::HostId;
+use sim_kernel::{HostId, outside};
 
 use self::scratch::Scratch;
 pub(super) use self::stamps::Examined;
 use self::stamps::Stamps;
 use super::backing::{Backing, by_descriptor, io_call};
 use super::metadata::Name;
-use super::spelling::{join, split, without_root};
+use super::spelling::{join, lineage, split, without_root};
 use crate::errno::Result;
 
 /// What hosts see of the real machine and cannot change.
@@ -102,13 +102,13 @@ impl RealTree {
 
     /// Sees to it that something is at `shown`.
     pub fn make_directories(&self, shown: &[u8]) -> Result<()> {
-        if self.examine(shown).is_ok() {
-            return Ok(());
+        for path in lineage(shown).filter(|path| self.examine(path).is_err()) {
+            self.scratch.claim(path, false)?;
+            let actual = self.locate(path);
+            io_call(|| fs::create_dir_all(&actual))?;
+            self.adopt(&actual, None)?;
         }
-        self.scratch.claim_lineage(shown)?;
-        let actual = self.locate(shown);
-        io_call(|| fs::create_dir_all(&actual))?;
-        self.adopt(&actual, None).map(drop)
+        Ok(())
     }
 
     fn examine_actual(&self, actual: &Path) -> Result<Examined> {
@@ -117,9 +117,13 @@ impl RealTree {
 
     fn list_at(&self, shown: &[u8], actual: &Path) -> Result<Vec<Name>> {
         let name = |entry: fs::DirEntry| entry.file_name().into_vec();
-        let mut names: BTreeSet<_> =
-            io_call(|| fs::read_dir(actual)?.map(|it| it.map(name)).collect())?;
-        self.scratch.amend_listing(shown, &mut names);
+        let mut names = BTreeSet::new();
+        // What others have in a temporary directory comes and goes, and is not the run's to clear.
+        if !self.scratch.is_temporary(shown) {
+            names = io_call(|| fs::read_dir(actual)?.map(|it| it.map(name)).collect())?;
+        }
+        let diverted = self.scratch.names_in(shown);
+        outside(|| names.extend(diverted));
         Ok(names.iter().map(|name| Name::from(&**name)).collect())
     }
 }

@@ -5,7 +5,7 @@
 //! between a run and its replay.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -69,11 +69,6 @@ impl Scratch {
         Ok(())
     }
 
-    /// Claims `shown` and the directories above it.
-    pub fn claim_lineage(&self, shown: &[u8]) -> Result<()> {
-        lineage(shown).try_for_each(|path| self.claim(path, false))
-    }
-
     /// Forgets where a name was kept, now that it is gone.
     pub fn release(&self, shown: &[u8]) {
         let mut names = self.names.borrow_mut();
@@ -99,14 +94,16 @@ impl Scratch {
         Ok(())
     }
 
-    /// Adds the names that are diverted from `directory`, and takes out the runs' own folders.
-    pub fn amend_listing(&self, directory: &[u8], listing: &mut BTreeSet<Vec<u8>>) {
-        let (is_temporary, own) = (self.is_temporary(directory), self.diverted_below(directory));
-        outside(|| {
-            listing.retain(|name| !is_temporary || !name.starts_with(PREFIX.as_bytes()));
-            let own = own.iter().map(|path| split(path)).filter(|(above, _)| *above == directory);
-            listing.extend(own.map(|(_, name)| name.to_vec()));
-        });
+    /// The names that are diverted from `directory`.
+    pub fn names_in(&self, directory: &[u8]) -> Vec<Vec<u8>> {
+        let below = self.diverted_below(directory);
+        let own = below.iter().map(|path| split(path)).filter(|(above, _)| *above == directory);
+        own.map(|(_, name)| name.to_vec()).collect()
+    }
+
+    /// `shown`, or if that will go with the run, the nearest directory above it that will not.
+    pub fn lasting<'a>(&self, shown: &'a [u8]) -> &'a [u8] {
+        lineage(shown).find(|path| self.is_diverted(path)).map_or(shown, |path| split(path).0)
     }
 
     pub fn remove(&self) {
@@ -128,7 +125,7 @@ impl Scratch {
         found.map(|(path, _)| path.clone()).collect()
     }
 
-    fn is_temporary(&self, directory: &[u8]) -> bool {
+    pub fn is_temporary(&self, directory: &[u8]) -> bool {
         directory == self.temporary() || USUAL_TEMPORARIES.contains(&directory)
     }
 

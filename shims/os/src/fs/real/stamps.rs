@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
 
 use libc::mode_t;
 use sim_kernel::outside;
@@ -29,8 +30,12 @@ impl Examined {
     }
 }
 
-/// The real device and inode.
-pub(super) type Key = (u64, u64);
+/// The real device, inode and time of birth, since inodes are used again.
+pub(super) type Key = (u64, u64, Option<SystemTime>);
+
+fn key_of(real: &fs::Metadata) -> Key {
+    (real.dev(), real.ino(), real.created().ok())
+}
 
 pub struct Stamps {
     device: u64,
@@ -45,9 +50,9 @@ struct Record {
     id: FileId,
     is_new: bool,
     shown: Attributes,
-    /// Tells of writes that the run did not see, such as those through a mapping or a real
-    /// descriptor. `None` after one that it did.
-    really_modified: Option<(i64, i64)>,
+    /// Tells of writes that the run did not see, such as those through a real descriptor. Real times
+    /// are too coarse to tell the same in every run. `None` after a change that it did see.
+    size: Option<u64>,
 }
 
 impl Default for Stamps {
@@ -59,13 +64,12 @@ impl Default for Stamps {
 
 impl Stamps {
     pub fn describe(&self, real: &fs::Metadata) -> Examined {
-        let known = self.records.borrow().get(&(real.dev(), real.ino())).copied();
+        let known = self.records.borrow().get(&key_of(real)).copied();
         let Some(mut record) = known else {
             let shown = Attributes::fresh(usual_permissions(real), Timestamp::before_the_run());
             return self.store(real, self.new_record(shown, false));
         };
-        let modified = (real.mtime(), real.mtime_nsec());
-        if real.is_file() && record.really_modified.is_some_and(|before| before != modified) {
+        if real.is_file() && record.size.is_some_and(|before| before != real.size()) {
             record.shown.touch(Timestamp::now());
         }
         self.store(real, record)
@@ -81,7 +85,7 @@ impl Stamps {
     pub(super) fn amend(&self, key: Key, change: impl FnOnce(&mut Attributes, Timestamp)) {
         let now = Timestamp::now();
         if let Some(record) = self.records.borrow_mut().get_mut(&key) {
-            (record.shown.changed, record.really_modified) = (now, None);
+            (record.shown.changed, record.size) = (now, None);
             change(&mut record.shown, now);
         }
     }
@@ -95,12 +99,12 @@ impl Stamps {
 
     fn new_record(&self, shown: Attributes, is_new: bool) -> Record {
         let id = FileId::new(FileId::REAL, self.count.replace(self.count.get() + 1));
-        Record { id, is_new, shown, really_modified: None }
+        Record { id, is_new, shown, size: None }
     }
 
     fn store(&self, real: &fs::Metadata, mut record: Record) -> Examined {
-        let key = (real.dev(), real.ino());
-        record.really_modified = Some((real.mtime(), real.mtime_nsec()));
+        let key = key_of(real);
+        record.size = Some(real.size());
         outside(|| self.records.borrow_mut().insert(key, record));
         // Each kind of file system has its own idea of a directory's size and links.
         let (links, size) = match real.nlink() as u32 {

@@ -1,5 +1,6 @@
 //! Storage engines, unedited, under power cuts, on a host that has no disk mounted.
 
+mod lmdb;
 mod redb;
 mod sqlite;
 

@@ -1,10 +1,12 @@
 //! Plays the same random file operations on the real file system and in a simulation.
+//!
+//! This is a binary of its own, since a child that another test started would hold real locks
+//! until its `exec`.
 
 mod operation;
 mod player;
 
 use std::fs;
-use std::ops::Range;
 use std::path::Path;
 
 use sim_disk_tests::{Folder, names, on, run};
@@ -74,27 +76,23 @@ fn as_the_test(seed: u64) {
     assert_same(seed, &script, &simulated, &play(&folder, &script));
 }
 
-fn compare(seeds: Range<u64>, place: fn(u64)) {
-    seeds.for_each(place);
-}
-
 #[test]
 fn a_disk_gives_the_same_results_and_errors() {
-    compare(0..60, on_a_disk);
+    (0..60).for_each(on_a_disk);
 }
 
 #[test]
 fn a_layer_gives_the_same_results_and_leaves_the_real_tree_alone() {
-    compare(0..60, on_a_layer);
+    (0..60).for_each(on_a_layer);
 }
 
 #[test]
 fn the_tests_real_files_give_the_same_results() {
-    compare(0..20, as_the_test);
+    (0..20).for_each(as_the_test);
 }
 
 #[test]
 #[ignore = "a long sweep"]
 fn all_give_the_same_results_at_length() {
-    [on_a_disk, on_a_layer, as_the_test].into_iter().for_each(|place| compare(60..2000, place));
+    [on_a_disk, on_a_layer, as_the_test].into_iter().for_each(|place| (60..2000).for_each(place));
 }
