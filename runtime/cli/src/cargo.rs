@@ -10,6 +10,7 @@ use cargo_metadata::camino::Utf8Path;
 use cargo_metadata::semver::Version;
 
 use crate::args::{CargoArgs, Verb};
+use crate::cargo_config::CargoConfig;
 use crate::error::{Error, Result};
 
 /// The first cargo on which `resolver.lockfile-path` is stable.
@@ -17,6 +18,7 @@ const STABLE_LOCKFILE_PATH: (u64, u64) = (1, 97);
 
 /// A cargo, and the options of the user's that bear on how it sees the project.
 pub struct Cargo {
+    pub config: CargoConfig,
     version: Version,
     host: String,
     project_options: Vec<String>,
@@ -42,7 +44,12 @@ impl Cargo {
         if args.has(if args.verb == Verb::Nextest { "--cargo-quiet" } else { "--quiet" }) {
             project_options.push("--quiet".to_owned());
         }
-        Ok(Self { version, host: host.to_owned(), project_options })
+        Ok(Self {
+            config: CargoConfig::load(args),
+            version,
+            host: host.to_owned(),
+            project_options,
+        })
     }
 
     /// The triple of this machine.
@@ -62,11 +69,26 @@ impl Cargo {
         command
     }
 
-    /// Makes a cargo subcommand read and write `lockfile` in place of the workspace's own.
+    /// An older cargo has to be unlocked for that, and would then heed the user's `[unstable]` too.
+    pub fn can_redirect_lockfile(&self) -> bool {
+        let is_unlocked = self.version.pre.contains("nightly")
+            || env::var_os("RUSTC_BOOTSTRAP").is_some_and(|value| value == "1");
+        !self.is_older() || is_unlocked || !self.config.has_unstable()
+    }
+
+    fn is_older(&self) -> bool {
+        (self.version.major, self.version.minor) < STABLE_LOCKFILE_PATH
+    }
+
+    /// Makes a cargo subcommand read and write `lockfile` in place of the workspace's own, if
+    /// that can be done.
     pub fn redirect_lockfile(&self, command: &mut Command, lockfile: &Utf8Path) {
+        if !self.can_redirect_lockfile() {
+            return;
+        }
         let path = toml::Value::from(lockfile.as_str());
         command.arg("--config").arg(format!("resolver.lockfile-path={path}"));
-        if (self.version.major, self.version.minor) < STABLE_LOCKFILE_PATH {
+        if self.is_older() {
             // Unlike RUSTC_BOOTSTRAP, this unlocks cargo alone and leaves rustc stable.
             command.env("__CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS", "nightly");
             // Not `-Z`, which nextest does not pass on to its `cargo metadata`.

@@ -102,8 +102,15 @@ pub enum Error {
     #[error("--json and --junit cannot both write to `{}`", .0.display())]
     SameOutput(PathBuf),
 
+    #[error(
+        "`{}` holds the results of a sweep, and would be overwritten\n\
+         help: --json and --junit name the file to write, as in `merge shard-*.json --json all.json`",
+        .0.display()
+    )]
+    Overwrites(PathBuf),
+
     #[error("cannot merge `{}`: {cause}", path.display())]
-    Merge { path: PathBuf, cause: crate::results::MergeError },
+    Results { path: PathBuf, cause: crate::results::MergeError },
 
     /// Cargo has already said why.
     #[error("`cargo {0}` failed")]

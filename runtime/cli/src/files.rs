@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::ErrorKind;
+use std::path::PathBuf;
 
 use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
 
@@ -50,6 +51,27 @@ pub fn read_tree(folder: &Utf8Path) -> Result<Tree> {
         }
     }
     Ok(tree)
+}
+
+/// A checksum of the Rust files of the packages in `folders`, the same on every machine.
+pub fn fingerprint<'a>(folders: impl Iterator<Item = &'a Utf8Path>) -> Result<u32> {
+    let (mut sum, mut folders) = (0_u32, Vec::from_iter(folders.map(PathBuf::from)));
+    while let Some(folder) = folders.pop() {
+        // A folder that cannot be listed holds nothing that was compiled.
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            let path = entry.path();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+                let marks = ["Cargo.toml", "CACHEDIR.TAG", "sim/swap"];
+                let is_apart = marks.iter().any(|mark| path.join(mark).exists());
+                folders.extend((!is_hidden && !is_apart).then_some(path));
+            } else if path.extension().is_some_and(|ending| ending == "rs") && path.is_file() {
+                let text = fs::read(&path).map_err(Error::io("read", &path))?;
+                sum = sum.wrapping_add(crc32fast::hash(&text));
+            }
+        }
+    }
+    Ok(sum)
 }
 
 /// Makes `folder` hold `tree` and no other file.

@@ -1,6 +1,7 @@
 //! `cargo sim`: runs cargo with tokio replaced by the async-sim simulator.
 
 mod cargo;
+mod cargo_config;
 mod commands;
 mod error;
 mod explore;

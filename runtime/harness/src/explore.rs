@@ -4,12 +4,12 @@
 //! request: a seed to run, or `describe` or `shrink` for the failure that it has just had.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::FromRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::parent_id;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{env, fs};
 
 use miniserde::{Serialize, json};
 
@@ -23,7 +23,7 @@ use crate::shrink::{shrink, signature};
 use crate::spec::Spec;
 use crate::{command, report, sometimes};
 
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 
 /// An example comes with so much of the end of its output.
 const MAX_OUTPUT_BYTES: usize = 32 << 10;
@@ -37,9 +37,14 @@ impl Explorer {
     pub(crate) fn find() -> Option<Self> {
         static IS_TAKEN: AtomicBool = AtomicBool::new(false);
         let text = env::var("SIM_EXPLORE").ok()?;
-        let (descriptor, explorer) = text.split_once(' ')?;
+        let [descriptor, inode, test] = text.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
         // What an ordinary test starts inherits the variable too.
-        let descriptor = descriptor.parse().ok().filter(|_| explorer.parse() == Ok(parent_id()))?;
+        env::args_os().find(|argument| argument == test)?;
+        let socket = fs::metadata(format!("/proc/self/fd/{descriptor}")).map(|it| it.ino());
+        let is_open = IS_TAKEN.load(Relaxed) || socket.is_ok_and(|it| inode.parse() == Ok(it));
+        let descriptor = descriptor.parse().ok().filter(|_| is_open)?;
         // SAFETY: the parent left the descriptor open for this, and it is taken only once.
         Some(Self((!IS_TAKEN.swap(true, Relaxed)).then(|| unsafe {
             libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);

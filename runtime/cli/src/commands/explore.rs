@@ -1,5 +1,6 @@
 //! `explore`: fresh seeds for every simulated test, on all cores.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
@@ -8,13 +9,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser};
+use crc32fast::hash;
 use indicatif::{ProgressBar, ProgressStyle};
 use sim_harness::parse;
 
 use super::outputs::Outputs;
 use crate::error::{Error, Result};
-use crate::explore::{self, Budget, Progress};
-use crate::results::Shard;
+use crate::explore::{self, Budget, Progress, Target};
+use crate::files;
+use crate::results::{Shard, Terms};
+use crate::swap::Swap;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(60);
 const BAR_LENGTH: u64 = 1000;
@@ -58,14 +62,17 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let (own, cargos) = separate(words);
     let options = Options::parse_from(own);
     let budget = options.budget()?;
-    options.outputs.check()?;
-    let tests = explore::discover(&cargos)?;
+    options.outputs.check(false)?;
+    let args = explore::arguments(&cargos)?;
+    let swap = Swap::prepare(&args)?;
+    let tests = explore::discover(&swap, &args)?;
+    let terms = options.terms(&swap, &tests)?;
 
     let template = "{elapsed_precise} [{bar:30}] {wide_msg}";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::new(BAR_LENGTH).with_style(style.progress_chars("=> "));
     // A bar clears itself when it is dropped.
-    let results = explore::sweep(&tests, &budget, move |progress| show(&bar, progress))?;
+    let results = explore::sweep(&tests, &budget, terms, move |progress| show(&bar, progress))?;
     options.outputs.deliver(&results)
 }
 
@@ -93,6 +100,31 @@ impl Options {
             jobs,
             fail_fast: self.fail_fast,
         })
+    }
+
+    fn terms(&self, swap: &Swap, tests: &[Target]) -> Result<Terms> {
+        let given = |number: Option<u64>| number.map(|number| number.to_string());
+        let variable = |name| {
+            let value = env::var(name).ok().map(|value| value.trim().to_lowercase());
+            (name, value.filter(|value| !value.is_empty()))
+        };
+        let names = BTreeSet::from_iter(tests.iter().map(|it| format!("{} {}", it.suite, it.name)));
+        let members = swap.workspace.workspace_packages().into_iter();
+        let sources = files::fingerprint(members.filter_map(|it| it.manifest_path.parent()))?;
+        let terms = [
+            ("--first-seed", given(self.first_seed)),
+            ("--seeds", given(self.seeds.map(NonZeroU64::get))),
+            variable("SIM_CPU"),
+            variable("SIM_TIME_LIMIT"),
+            (
+                "the choice of tests",
+                Some(format!("{:08x}", hash(String::from_iter(names).as_bytes()))),
+            ),
+            ("the source code", Some(format!("{sources:08x}"))),
+        ];
+        let text =
+            |(name, value): (&str, Option<_>)| (name.into(), value.unwrap_or("unset".into()));
+        Ok(terms.map(text).into())
     }
 }
 

@@ -1,13 +1,11 @@
 //! `merge`: the results of several sweeps as one.
 
-use std::fs::File;
-use std::io::BufReader;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::outputs::Outputs;
+use super::outputs::{Outputs, read};
 use crate::error::{Error, Result};
 use crate::results::Results;
 
@@ -21,13 +19,9 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    options.outputs.check()?;
-    let mut merged = Results::default();
-    for path in options.files {
-        let file = File::open(&path).map_err(Error::io("read", &path))?;
-        let added = Results::read(BufReader::new(file)).and_then(|results| merged.merge(results));
-        added.map_err(|cause| Error::Merge { path, cause })?;
-    }
-    merged.note_missing_shards();
+    options.outputs.check(true)?;
+    let parts = options.files.iter().map(|path| read(path)).collect::<Result<_>>()?;
+    let merged = Results::of_parts(parts)
+        .map_err(|(place, cause)| Error::Results { path: options.files[place].clone(), cause })?;
     options.outputs.deliver(&merged)
 }

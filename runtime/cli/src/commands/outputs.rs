@@ -1,7 +1,7 @@
 //! How `explore` and `merge` hand over their results: a summary, files and an exit code.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -26,13 +26,19 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    /// Refuses now the files that could not be written hours from now.
-    pub fn check(&self) -> Result<()> {
+    /// Refuses now the files that could not be written hours from now, and those that hold
+    /// results of another kind: a shell makes the first file of `--json shard-*.json` the output.
+    pub fn check(&self, is_merge: bool) -> Result<()> {
         if let Some(path) = self.json.as_ref().filter(|_| self.json == self.junit) {
             return Err(Error::SameOutput(path.clone()));
         }
         let paths = [&self.json, &self.junit].into_iter().flatten();
         for path in paths.filter(|&path| path != STDOUT) {
+            let is_json = Some(path) == self.json.as_ref();
+            let held = Some(path).filter(|path| path.is_file()).and_then(|path| read(path).ok());
+            if held.is_some_and(|held| !is_json || is_merge && !held.is_merged()) {
+                return Err(Error::Overwrites(path.clone()));
+            }
             try_writing(path).map_err(Error::io("write", path))?;
         }
         Ok(())
@@ -61,6 +67,11 @@ impl Outputs {
             () => 0,
         }
     }
+}
+
+pub fn read(path: &Path) -> Result<Results> {
+    let file = fs::File::open(path).map_err(Error::io("read", path))?;
+    Results::read(BufReader::new(file)).map_err(|cause| Error::Results { path: path.into(), cause })
 }
 
 /// Leaves no trace.

@@ -3,16 +3,19 @@
 //! Cargo is told that this program is the runner of test binaries. So it says exactly how it would
 //! have started each: in which folder, with which variables and with which filters.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::Arc;
-use std::{env, io};
+use std::{env, io, process};
 
 use serde::{Deserialize, Serialize};
+use toml::Value;
 
 use crate::args::{ArgsError, CargoArgs, Verb};
-use crate::cargo::{self, Cargo};
+use crate::cargo;
+use crate::cargo_config::CargoConfig;
 use crate::error::{Error, Result};
 use crate::swap::Swap;
 
@@ -32,7 +35,8 @@ const SELECTIONS: [&str; 11] = [
 ];
 
 /// These choose seeds or take over the process, which is the sweep's to do.
-const OVERRULED: [&str; 5] = ["SIM_BREAK", "SIM_DEBUG", "SIM_REPLAY", "SIM_SEED", "SIM_SEEDS"];
+const OVERRULED: [&str; 6] =
+    ["SIM_BRANCHES", "SIM_BREAK", "SIM_DEBUG", "SIM_REPLAY", "SIM_SEED", "SIM_SEEDS"];
 
 /// One `#[test]`, which may or may not be simulated.
 pub struct Target {
@@ -44,23 +48,31 @@ pub struct Target {
 /// How cargo starts one test binary.
 #[derive(Serialize, Deserialize)]
 struct Launch {
+    /// The user's own, which comes before the program.
+    #[serde(skip)]
+    runner: Vec<String>,
     program: PathBuf,
     arguments: Vec<OsString>,
     folder: PathBuf,
     variables: Vec<(OsString, OsString)>,
 }
 
-/// The tests that `cargo test` would run, given `words`.
-pub fn discover(words: &[OsString]) -> Result<Vec<Target>> {
-    let mut args = CargoArgs::parse(Verb::Test, words)?;
+/// The arguments for `cargo test`.
+pub fn arguments(words: &[OsString]) -> Result<CargoArgs> {
+    let args = CargoArgs::parse(Verb::Test, words)?;
     if let Some(option) = ["--doc", "--no-run"].into_iter().find(|option| args.has(option)) {
         return Err(Error::NotForExplore(option));
     }
-    if !SELECTIONS.iter().any(|option| args.has(option)) {
-        args = CargoArgs::parse(Verb::Test, &[&["--tests".into()], words].concat())?;
+    if SELECTIONS.iter().any(|option| args.has(option)) {
+        return Ok(args);
     }
+    Ok(CargoArgs::parse(Verb::Test, &[&["--tests".into()], words].concat())?)
+}
+
+/// The tests that `cargo test` would run.
+pub fn discover(swap: &Swap, args: &CargoArgs) -> Result<Vec<Target>> {
     let mut targets = Vec::new();
-    for launch in build(&args)? {
+    for launch in build(swap, args)? {
         let (suite, launch) = (launch.suite(), Arc::new(launch));
         let target = |name| Target { suite: suite.clone(), name, launch: launch.clone() };
         targets.extend(launch.list()?.into_iter().map(target));
@@ -68,25 +80,32 @@ pub fn discover(words: &[OsString]) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
-fn build(args: &CargoArgs) -> Result<Vec<Launch>> {
-    let this = env::current_exe().map_err(Error::io("find", "cargo-sim"))?;
-    let runner = toml::Value::from(vec![this.to_string_lossy().as_ref(), "describe-launch"]);
+fn build(swap: &Swap, args: &CargoArgs) -> Result<Vec<Launch>> {
+    let (config, host) = (&swap.cargo.config, swap.cargo.host());
+    let named = config.targets(args).into_iter().map(|name| name.replace("host-tuple", host));
+    let triples: Vec<_> = named.chain([host.to_owned()]).collect();
+    // Unlike this program's own path, that one has no space for cargo to split at.
+    let ours = [format!("/proc/{}/exe", process::id()), "describe-launch".to_owned()];
     let mut command = cargo::command();
     command.arg("test");
-    for triple in args.values("--target").chain([Cargo::new(args)?.host()]) {
-        let option = format!("target.{}.runner={runner}", toml::Value::from(triple));
-        if !command.get_args().any(|given| *given == *option) {
-            command.arg("--config").arg(option);
-        }
+    for triple in BTreeSet::from_iter(&triples) {
+        let key = ["target", triple, "runner"];
+        // Cargo does not let a list take the place of a string.
+        let is_string = config.written(&key).is_some_and(Value::is_str);
+        let runner = if is_string { Value::from(ours.join(" ")) } else { ours.to_vec().into() };
+        command.env_remove(CargoConfig::variable(&key));
+        command.arg("--config").arg(format!("target.{}.runner={runner}", Value::from(&**triple)));
     }
-    Swap::prepare(args)?.apply(&mut command);
+    swap.apply(&mut command);
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.map_err(Error::io("run", command.get_program()))?;
     if !output.status.success() {
         return Err(Error::Cargo("test"));
     }
     let lines = output.stdout.split(|&byte| byte == b'\n');
-    Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+    let runner = config.runner(&triples[0]);
+    let launches = lines.filter_map(|line| serde_json::from_slice(line).ok());
+    Ok(launches.map(|launch| Launch { runner: runner.clone(), ..launch }).collect())
 }
 
 /// What this program does as cargo's runner: it prints the command `words`, and does not run it.
@@ -95,6 +114,7 @@ pub fn describe_launch(words: &[OsString]) -> Result<ExitCode> {
         return Err(ArgsError::MissingValue("describe-launch".to_owned()).into());
     };
     let launch = Launch {
+        runner: Vec::new(),
         program: program.into(),
         arguments: arguments.to_vec(),
         folder: env::current_dir().map_err(Error::io("find", "."))?,
@@ -107,7 +127,9 @@ pub fn describe_launch(words: &[OsString]) -> Result<ExitCode> {
 
 impl Launch {
     fn command(&self) -> Command {
-        let mut command = Command::new(&self.program);
+        let mut words = self.runner.iter().map(OsStr::new).chain([self.program.as_os_str()]);
+        let mut command = Command::new(words.next().expect("there is the program"));
+        command.args(words);
         let is_kept = |(name, _): &&(OsString, _)| !OVERRULED.iter().any(|other| name == other);
         command.env_clear().envs(self.variables.iter().filter(is_kept).cloned());
         command.current_dir(&self.folder).stdin(Stdio::null());

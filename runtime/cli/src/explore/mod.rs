@@ -12,12 +12,12 @@ use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
 
-pub use discover::{Target, describe_launch, discover};
+pub use discover::{Target, arguments, describe_launch, discover};
 use ledger::{Ledger, Turn};
 use session::{Halt, Session};
 
 use crate::error::{Error, Result};
-use crate::results::{Results, Shard, Sweep};
+use crate::results::{Results, Shard, Sweep, Terms};
 
 /// How often progress is shown, and how soon a waiting job notices that it should stop.
 const TICK: Duration = Duration::from_millis(50);
@@ -52,6 +52,7 @@ pub struct Progress {
 pub fn sweep(
     targets: &[Target],
     budget: &Budget,
+    terms: Terms,
     mut bar: impl FnMut(Progress),
 ) -> Result<Results> {
     interrupt::listen();
@@ -75,7 +76,7 @@ pub fn sweep(
     if results.tests.is_empty() && !interrupted {
         return Err(Error::NothingToExplore(targets.len()));
     }
-    results.sweeps.push(Sweep { shard, first_seed, seconds, interrupted });
+    results.sweeps.push(Sweep { shard, first_seed, seconds, interrupted, terms });
     Ok(results)
 }
 

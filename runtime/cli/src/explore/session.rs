@@ -6,9 +6,10 @@ use std::net::Shutdown;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
+use rustix::fs::fstat;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self as unix, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use serde::Deserialize;
@@ -16,7 +17,7 @@ use serde::Deserialize;
 use super::{TICK, Target};
 use crate::results::{Example, Sometimes};
 
-const PROTOCOL: u32 = 1;
+const PROTOCOL: u32 = 2;
 
 /// How long a test is given to clean up after itself.
 const FAREWELL: Duration = Duration::from_secs(1);
@@ -75,8 +76,8 @@ impl Session {
         let (socket, far_end) = UnixStream::pair()?;
         socket.set_read_timeout(Some(TICK))?;
         let (output, descriptor) = (tempfile::tempfile()?, far_end.as_raw_fd());
-        let mut command = target.command();
-        command.env("SIM_EXPLORE", format!("{descriptor} {}", process::id()));
+        let (inode, mut command) = (fstat(&far_end)?.st_ino, target.command());
+        command.env("SIM_EXPLORE", format!("{descriptor} {inode} {}", target.name));
         command.stdout(output.try_clone()?).stderr(output.try_clone()?).process_group(0);
         let hook = move || {
             unix::set_parent_process_death_signal(Some(Signal::KILL))?;

@@ -32,7 +32,13 @@ pub struct Results {
     /// The shards that a merge was not given.
     #[serde(default)]
     pub missing_shards: Vec<Shard>,
+    /// Whether `merge` wrote it, and so can write it again.
+    #[serde(default)]
+    pub merged: bool,
 }
+
+/// What the shards of one sweep have in common, by name.
+pub type Terms = BTreeMap<String, String>;
 
 /// One call of `explore`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +47,27 @@ pub struct Sweep {
     pub first_seed: u64,
     pub seconds: f64,
     pub interrupted: bool,
+    #[serde(default)]
+    pub terms: Terms,
+}
+
+impl Sweep {
+    /// Refuses two shards that cannot be of one sweep.
+    fn check_sibling(&self, other: &Self) -> Result<(), MergeError> {
+        let mut terms = self.terms.iter();
+        let term = terms.find_map(|(name, this)| {
+            let that = other.terms.get(name).filter(|that| *that != this)?;
+            Some(format!("{name} differs ({this} and {that})"))
+        });
+        let why = match () {
+            () if self.shard.count() != other.shard.count() => {
+                Some("they are cut differently".into())
+            }
+            () if self.shard == other.shard => Some("a sweep has each shard once".into()),
+            () => term,
+        };
+        why.map_or(Ok(()), |why| Err(MergeError::Strangers(self.shard, other.shard, why)))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -94,12 +121,14 @@ pub enum MergeError {
     Newer(u32),
     #[error("shard {shard} from seed {first_seed} is there already, and would count twice")]
     Twice { shard: Shard, first_seed: u64 },
+    #[error("its shard {0} and the shard {1} before it are of different sweeps: {2}")]
+    Strangers(Shard, Shard, String),
 }
 
 impl Default for Results {
     fn default() -> Self {
         let (sweeps, tests, sometimes, missing_shards) = Default::default();
-        Self { format: FORMAT, sweeps, tests, sometimes, missing_shards }
+        Self { format: FORMAT, sweeps, tests, sometimes, missing_shards, merged: false }
     }
 }
 
@@ -116,7 +145,7 @@ impl Results {
         serde_json::to_string_pretty(self).expect("every key is a string") + "\n"
     }
 
-    pub fn merge(&mut self, other: Self) -> Result<(), MergeError> {
+    fn merge(&mut self, other: Self) -> Result<(), MergeError> {
         for sweep in other.sweeps {
             let Sweep { shard, first_seed, .. } = sweep;
             if self.sweeps.iter().any(|old| (old.shard, old.first_seed) == (shard, first_seed)) {
@@ -155,11 +184,33 @@ impl Results {
         }
     }
 
-    pub fn note_missing_shards(&mut self) {
-        let present: BTreeSet<Shard> = self.sweeps.iter().map(|sweep| sweep.shard).collect();
-        let by_count: BTreeMap<u64, Shard> = present.iter().map(|&s| (s.count(), s)).collect();
-        let expected = by_count.into_values().flat_map(Shard::siblings);
-        self.missing_shards = expected.filter(|shard| !present.contains(shard)).collect();
+    /// Combines `parts`. Those that are not whole sweeps must be shards of one, which it checks for
+    /// gaps. An error comes with the place of its part.
+    pub fn of_parts(parts: Vec<Self>) -> Result<Self, (usize, MergeError)> {
+        let (mut all, mut shards) = (Self { merged: true, ..Self::default() }, Vec::<Sweep>::new());
+        for (place, part) in parts.into_iter().enumerate() {
+            let lacks = |count| match part.is_merged() {
+                true => part.missing_shards.iter().any(|shard| shard.count() == count),
+                false => count > 1,
+            };
+            let open = part.sweeps.iter().filter(|sweep| lacks(sweep.shard.count()));
+            let open: Vec<_> = open.cloned().collect();
+            all.merge(part).map_err(|error| (place, error))?;
+            for new in open {
+                let agrees = shards.iter().try_for_each(|old| new.check_sibling(old));
+                agrees.map_err(|error| (place, error))?;
+                shards.push(new);
+            }
+        }
+        let present: BTreeSet<Shard> = shards.iter().map(|sweep| sweep.shard).collect();
+        let expected = present.first().into_iter().flat_map(|shard| shard.siblings());
+        all.missing_shards = expected.filter(|shard| !present.contains(shard)).collect();
+        Ok(all)
+    }
+
+    /// Files of an earlier version do not say.
+    pub fn is_merged(&self) -> bool {
+        self.merged || self.sweeps.len() > 1 || !self.missing_shards.is_empty()
     }
 
     pub fn runs(&self) -> u64 {
@@ -232,6 +283,29 @@ mod tests {
     }
 
     #[test]
+    fn shards_of_different_sweeps_are_refused_and_whole_sweeps_are_not() {
+        let shard = |shard: &str, first_seed: u64, seeds: &str| {
+            let mut results = Results::read(FORMAT_1.replace("1/2", shard).as_bytes()).unwrap();
+            results.sweeps[0].first_seed = first_seed;
+            results.sweeps[0].terms.insert("--seeds".into(), seeds.into());
+            results
+        };
+        for (other, why) in [
+            (shard("2/3", 0, "9"), "cut differently"),
+            (shard("1/2", 50, "9"), "each shard once"),
+            (shard("2/2", 0, "8"), "--seeds differs (8 and 9)"),
+        ] {
+            let (place, error) = Results::of_parts(vec![shard("1/2", 0, "9"), other]).unwrap_err();
+            assert!(place == 1 && error.to_string().contains(why), "{error}");
+        }
+        let night = |seed| Results::of_parts(vec![shard("1/2", seed, ""), shard("2/2", seed, "")]);
+        let parts = vec![night(0).unwrap(), night(50).unwrap(), shard("1/1", 99, "")];
+        assert!(Results::of_parts(parts).unwrap().is_complete());
+        let parts = vec![night(0).unwrap(), shard("1/2", 50, "")];
+        assert_eq!(Results::of_parts(parts).unwrap().missing_shards, ["2/2".parse().unwrap()]);
+    }
+
+    #[test]
     fn causes_without_end_share_a_group() {
         let mut test = Test::default();
         for seed in (0..100).rev() {
@@ -252,9 +326,10 @@ mod tests {
         for _ in 0..2_000 {
             let (mut text, at) = (FORMAT_1.to_owned(), below(FORMAT_1.len() - 1));
             text.replace_range(at..at + below(2), pieces[below(pieces.len())]);
-            let mut merged = Results::read(FORMAT_1.replace("1/2", "2/2").as_bytes()).unwrap();
-            if Results::read(text.as_bytes()).and_then(|results| merged.merge(results)).is_ok() {
-                merged.note_missing_shards();
+            let other = Results::read(FORMAT_1.replace("1/2", "2/2").as_bytes()).unwrap();
+            if let Ok(damaged) = Results::read(text.as_bytes())
+                && let Ok(merged) = Results::of_parts(vec![other, damaged])
+            {
                 assert!(Summary(&merged).to_string().ends_with('\n'));
                 assert!(junit(&merged).ends_with("</testsuites>\n"));
                 accepted += 1;

@@ -1,55 +1,127 @@
 //! The cargo configuration that brings the replacement into a build.
 
+use cargo_metadata::{Metadata, Package};
 use toml::{Table, Value};
 
-use super::Swap;
 use super::graph::Graph;
 use super::manifest::{Origin, table};
 use super::package::Replacement;
 use super::settings::Settings;
 use super::simulator::Simulator;
+use crate::args::CargoArgs;
+use crate::cargo::Cargo;
+use crate::cargo_config::{entries, read_table};
 use crate::error::Result;
 
-pub fn render(
-    swap: &Swap,
-    graph: &Graph,
-    simulator: &Simulator,
-    replacement: Option<&Replacement>,
-    settings: &Settings,
-) -> Result<String> {
-    let mut config = Table::new();
-    let mut build = Table::new();
-    if let Some(replacement) = replacement {
-        config.insert("patch".into(), patches(graph, replacement)?.into());
-        if replacement.plain_at_build_time {
-            // Only with a target named does cargo build a crate twice, once for each side.
-            build.insert("target".into(), swap.cargo.host().into());
+/// What the user has told cargo, with which the additions must agree.
+pub struct Project<'a> {
+    cargo: &'a Cargo,
+    workspace: &'a Metadata,
+    manifest: Table,
+    names_a_target: bool,
+}
+
+impl<'a> Project<'a> {
+    pub fn new(cargo: &'a Cargo, workspace: &'a Metadata, args: &CargoArgs) -> Self {
+        let manifest = read_table(workspace.workspace_root.join("Cargo.toml").as_ref());
+        let names_a_target = !cargo.config.targets(args).is_empty();
+        Self { cargo, workspace, manifest: manifest.unwrap_or_default(), names_a_target }
+    }
+
+    /// Whether a `[patch]` can bring the replacement in. If not, a `paths` override does, of which
+    /// cargo warns.
+    ///
+    /// A patch changes the lockfile. It takes the place of the manifest's that has its name, but is
+    /// merged with one in the configuration.
+    pub fn can_be_patched(&self) -> bool {
+        let is_a_path = |patch: &Value| entries(Some(patch)).map(|(key, _)| key).eq(["path"]);
+        let mut configured = self.cargo.config.tables().flat_map(patches_of_tokio);
+        self.cargo.can_redirect_lockfile()
+            && patches_of_tokio(&self.manifest).all(|(name, _)| name == "tokio")
+            && configured.all(|(_, patch)| is_a_path(patch))
+    }
+
+    pub fn render(
+        &self,
+        graph: &Graph,
+        simulator: &Simulator,
+        replacement: Option<&Replacement>,
+        settings: &Settings,
+    ) -> Result<String> {
+        let mut config = Table::new();
+        let mut build = Table::new();
+        if let Some(replacement) = replacement {
+            let patches = patches(graph, replacement)?;
+            match self.can_be_patched() {
+                true => config.insert("patch".into(), patches.into()),
+                false => config.insert("paths".into(), vec![replacement.folder.as_str()].into()),
+            };
+            if replacement.plain_at_build_time && !self.names_a_target {
+                // Only with a target named does cargo build a crate twice, once for each side.
+                build.insert("target".into(), self.cargo.host().into());
+            }
         }
+        if settings.share_build_dir {
+            let plain = self.workspace.build_directory.as_ref();
+            let plain = plain.unwrap_or(&self.workspace.target_directory);
+            build.insert("build-dir".into(), plain.as_str().into());
+        }
+        config.insert("build".into(), build.into());
+        if settings.optimize {
+            let packages = graph.linked_into(simulator.packages().into_iter()).into_iter();
+            let packages: Table = packages.filter_map(|package| self.optimized(package)).collect();
+            config
+                .insert("profile".into(), table([("dev", table([("package", packages.into())]))]));
+        }
+        Ok(config.to_string())
     }
-    if settings.share_build_dir {
-        let plain = swap.workspace.build_directory.as_ref();
-        let plain = plain.unwrap_or(&swap.workspace.target_directory);
-        build.insert("build-dir".into(), plain.as_str().into());
+
+    /// The override that optimises `package`, as far as the user's own leave that open. Cargo
+    /// refuses two spellings of one package, so it takes theirs.
+    fn optimized(&self, package: &Package) -> Option<(String, Value)> {
+        let tables = self.cargo.config.tables().chain([&self.manifest]);
+        let profiles = tables.flat_map(|table| entries(table.get("profile")));
+        // These never inherit from `dev`.
+        let profiles = profiles.filter(|(name, _)| !["release", "bench"].contains(&name.as_str()));
+        let overrides = profiles.flat_map(|(_, profile)| entries(profile.get("package")));
+        let theirs: Vec<_> = overrides.filter(|(spec, _)| names(spec, package)).collect();
+        let exact = format!("{}@{}", package.name, package.version);
+        let spec = theirs.first().map_or(&exact, |(spec, _)| spec);
+        let ours = [
+            ("opt-level", Value::from(3)),
+            ("debug-assertions", false.into()),
+            ("overflow-checks", false.into()),
+        ];
+        let open =
+            ours.into_iter().filter(|(key, _)| theirs.iter().all(|it| it.1.get(key).is_none()));
+        let profile: Table = open.map(|(key, value)| (key.to_owned(), value)).collect();
+        theirs.iter().all(|(other, _)| *other == spec).then(|| (spec.clone(), profile.into()))
     }
-    config.insert("build".into(), build.into());
-    if settings.optimize {
-        let packages = table([("package", optimized(graph, simulator).into())]);
-        config.insert("profile".into(), table([("dev", packages)]));
-    }
-    Ok(config.to_string())
+}
+
+/// Whether a package id specification, such as `libc`, `libc@0.2` or a URL, can mean `package`.
+fn names(spec: &str, package: &Package) -> bool {
+    let (url, fragment) = spec.rsplit_once('#').unwrap_or(("", spec));
+    let (name, version) = match fragment.rsplit_once('/') {
+        Some((_, name)) => (name, ""),
+        None if !url.is_empty() && fragment.starts_with(char::is_numeric) => {
+            (url.rsplit('/').next().unwrap_or(url), fragment)
+        }
+        None => fragment.split_once(['@', ':']).unwrap_or((fragment, "")),
+    };
+    let rest = package.version.to_string().strip_prefix(version).map(str::to_owned);
+    package.name == name
+        && rest.is_some_and(|rest| version.is_empty() || !rest.starts_with(char::is_numeric))
+}
+
+fn patches_of_tokio(table: &Table) -> impl Iterator<Item = (&String, &Value)> {
+    let patches = entries(table.get("patch")).flat_map(|(_, source)| entries(Some(source)));
+    patches
+        .filter(|(name, it)| it.get("package").and_then(Value::as_str).unwrap_or(name) == "tokio")
 }
 
 fn patches(graph: &Graph, replacement: &Replacement) -> Result<Table> {
     let patch = table([("tokio", table([("path", replacement.folder.as_str().into())]))]);
     let sources = graph.declared_sources(replacement.tokio)?.into_iter();
     Ok(sources.map(|source| (Origin::of(source).patch_key().to_owned(), patch.clone())).collect())
-}
-
-/// The simulator and what it is built from.
-fn optimized(graph: &Graph, simulator: &Simulator) -> Table {
-    let packages = graph.linked_into(simulator.packages().into_iter()).into_iter();
-    let off = |check| (check, Value::from(false));
-    let profile =
-        || table([("opt-level", 3.into()), off("debug-assertions"), off("overflow-checks")]);
-    packages.map(|package| (format!("{}@{}", package.name, package.version), profile())).collect()
 }

@@ -25,6 +25,7 @@ use std::process::Command;
 use cargo_metadata::Metadata;
 use cargo_metadata::camino::{self, Utf8Path, Utf8PathBuf};
 
+use self::config::Project;
 use self::graph::Graph;
 use self::lockfile::Lockfiles;
 use self::package::Replacement;
@@ -41,9 +42,9 @@ const FEATURE_OPTIONS: &[&str] = &["--features", "--all-features", "--no-default
 /// A project made ready to build with tokio replaced.
 pub struct Swap<'a> {
     args: &'a CargoArgs,
-    cargo: Cargo,
-    workspace: Metadata,
-    target_dir: Utf8PathBuf,
+    pub cargo: Cargo,
+    pub workspace: Metadata,
+    pub target_dir: Utf8PathBuf,
     config: Utf8PathBuf,
     lockfiles: Lockfiles,
 }
@@ -86,12 +87,14 @@ impl<'a> Swap<'a> {
             stock.check_program_uses_tokio(self.args.value("--package"))?;
         }
         let replacement = tokio.map(|tokio| Replacement::new(folder, &stock, tokio, &simulator));
-        let config = config::render(self, &stock, &simulator, replacement.as_ref(), settings)?;
+        let project = Project::new(&self.cargo, &self.workspace, self.args);
+        let config = project.render(&stock, &simulator, replacement.as_ref(), settings)?;
 
         let _alone = files::lock(folder)?;
         replacement.as_ref().map_or(Ok(()), Replacement::write)?;
         files::write(&self.config, config)?;
-        self.lockfiles.save(&resolved, replacement.as_ref())?;
+        self.lockfiles
+            .save(&resolved, replacement.as_ref().filter(|_| project.can_be_patched()))?;
         replacement.as_ref().map_or(Ok(()), |replacement| self.check_in_use(replacement))
     }
 

@@ -104,6 +104,16 @@ fn merged_shards_find_what_one_sweep_does() {
     }
     let merged = sim("merge b/2 b/1 --json -").exits(1).says("1 of 2 `sometimes!` never held");
     assert_eq!(findings(&serde_json::from_str(&merged.stdout).unwrap()), IN_21_SEEDS);
+    let first = PROJECT.read("b/1");
+    sim("merge --json b/1 b/2").exits(2).says("`b/1` holds the results of a sweep");
+    sim("merge --junit b/1 b/2").exits(2).says("would be overwritten");
+    assert_eq!(PROJECT.read("b/1"), first);
+    for _ in 0..2 {
+        sim("merge b/1 --json b/merged").exits(1).says("MISSING shards: 2/2");
+    }
+    sim("merge b/merged b/2").exits(1).never_says("MISSING");
+    sim("explore --seeds 21 --first-seed 0 --shard 2/2 --json b/other sound").succeeds();
+    sim("merge b/1 b/other").exits(2).says("different sweeps: the choice of tests differs");
     sim("merge b/1 b/1").exits(2).says("would count twice");
     sim("merge b/1 Cargo.toml").exits(2).says("cannot merge `Cargo.toml`");
 }

@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod commands;
+mod configured;
 mod explore;
 mod install;
 mod lockfile;

@@ -1,0 +1,97 @@
+//! Projects whose own settings for cargo meet those that `cargo sim` adds.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use cargo_metadata::MetadataCommand;
+use sim_cli_tests::{NAP, Project, run};
+
+fn host(project: &Project) -> String {
+    let version = project.cargo(&["version", "--verbose"]).stdout;
+    version.lines().find_map(|line| line.strip_prefix("host: ")).unwrap().to_owned()
+}
+
+/// The opt-level and the debug assertions that `cargo sim test` would give the crate `name`.
+fn planned(project: &Project, name: &str) -> (String, bool) {
+    let mut command = project.sim_command();
+    command.args(["test", "--lib", "--unit-graph", "-Zunstable-options"]);
+    let plan = run(command.env("RUSTC_BOOTSTRAP", "1")).succeeds().stdout;
+    let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
+    let mut units = plan["units"].as_array().unwrap().iter();
+    let profile = &units.find(|unit| unit["target"]["name"] == name).unwrap()["profile"];
+    (profile["opt_level"].as_str().unwrap().to_owned(), profile["debug_assertions"] == true)
+}
+
+#[test]
+fn overrides_of_the_crates_that_the_simulator_links() {
+    let project = Project::new("overriding");
+    let overrides = "[profile.dev.package.libc]\nopt-level = 1\n\
+                     [profile.test.package.'sim-kernel@0']\ndebug-assertions = true\n\
+                     [profile.release.package.sim-os]\nopt-level = 2\n[workspace]";
+    project.edit("Cargo.toml", "optimize = false", "optimize = true");
+    project.edit("Cargo.toml", "[workspace]", overrides);
+    project.file(".cargo/config.toml", "include = ['more.toml']");
+    project.file(".cargo/more.toml", "profile.dev.package.sim-libc.opt-level = 's'");
+    assert_eq!(planned(&project, "libc"), ("1".into(), false));
+    assert_eq!(planned(&project, "sim_kernel"), ("3".into(), true));
+    assert_eq!(planned(&project, "sim_os"), ("3".into(), false));
+    assert_eq!(planned(&project, "sim_libc"), ("s".into(), false));
+}
+
+#[test]
+fn explore_goes_through_the_runner_however_it_is_given() {
+    let project = Project::new("with-runner");
+    let test = r#"#[sim::test] async fn run() { assert_eq!(std::env::var("VIA").unwrap(), "it") }"#;
+    project.file("src/lib.rs", test).file("tools/run", "#!/bin/sh\nexport VIA=$1; shift; \"$@\"");
+    fs::set_permissions(project.root.join("tools/run"), Permissions::from_mode(0o755)).unwrap();
+    let (host, explore) = (host(&project), ["explore", "--lib", "--seeds", "2"]);
+    for config in [
+        format!("target.{host}.runner = 'tools/run it'"),
+        format!("target.{host}.runner = ['tools/run', 'it']"),
+        "target.'cfg(windows)'.runner = 'no'\ntarget.'cfg(unix)'.runner = 'tools/run it'".into(),
+    ] {
+        project.file(".cargo/config.toml", &config);
+        let mut command = project.sim_command();
+        run(command.args(explore).current_dir(project.root.join("src"))).succeeds().says("2 runs");
+    }
+    let variable = format!("CARGO_TARGET_{}_RUNNER", host.to_uppercase().replace('-', "_"));
+    run(project.sim_command().args(explore).env(variable, "env VIA=other")).exits(1).says("other");
+}
+
+#[test]
+fn an_unstable_table_stays_off() {
+    let project = Project::new("unstable");
+    project.file(".cargo/config.toml", "[unstable]\nbuild-std = ['no-such-crate']");
+    let before = project.snapshot();
+    project.sim(&["test", "--lib"]).succeeds().says("test nap ... ok");
+    project.sim(&["test", "--lib", "--locked"]).succeeds().never_says("Compiling");
+    assert!(project.snapshot() == before);
+}
+
+#[test]
+fn a_fork_in_git_that_the_configuration_or_another_name_brings_in() {
+    let (project, fork) = (Project::new("git-fork"), Project::empty("git-fork-of-tokio"));
+    let metadata = MetadataCommand::new().current_dir(&project.root).exec().unwrap();
+    let tokio = metadata.packages.iter().find(|package| package.name == "tokio").unwrap();
+    let source = tokio.manifest_path.with_file_name(".");
+    run(Command::new("cp").arg("-R").arg(source).arg(&fork.root)).succeeds();
+    fork.file("src/lib.rs", &(fork.read("src/lib.rs") + "pub const FORK: u8 = 1;"));
+    // The same commit each time, so that cargo keeps one checkout.
+    let script = "export GIT_AUTHOR_DATE='@1 +0000' GIT_COMMITTER_DATE='@1 +0000'; git init -q; \
+                  git add .; git -c user.name=test -c user.email=test commit -qm fork";
+    run(fork.command("sh").args(["-ec", script])).succeeds();
+    let url = format!("file://{}", fork.root.display());
+    project.file("src/lib.rs", &format!("{NAP} const _: u8 = tokio::FORK;"));
+
+    project.file(".cargo/config.toml", &format!("patch.crates-io.tokio.git = {url:?}"));
+    let before = project.snapshot();
+    project.sim(&["test", "--lib"]).succeeds().says("test nap ... ok");
+    assert!(project.snapshot() == before);
+
+    let renamed = format!("[patch.crates-io]\nfork = {{ package = 'tokio', git = {url:?} }}\n");
+    project
+        .file(".cargo/config.toml", "")
+        .file("Cargo.toml", &(project.read("Cargo.toml") + &renamed));
+    project.sim(&["test", "--lib"]).succeeds().says("test nap ... ok");
+}
