@@ -109,7 +109,7 @@ pub enum Error {
     )]
     Overwrites(PathBuf),
 
-    #[error("cannot merge `{}`: {cause}", path.display())]
+    #[error("cannot use the results in `{}`: {cause}", path.display())]
     Results { path: PathBuf, cause: crate::results::MergeError },
 
     /// Cargo has already said why.

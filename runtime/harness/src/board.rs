@@ -4,6 +4,7 @@
 //! child only between its fork and its exit. All are the same binary, so types agree.
 
 use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
@@ -14,7 +15,9 @@ use std::{fmt, io, slice};
 
 use memmap2::{Advice, MmapRaw};
 use rustix::fs::{MemfdFlags, memfd_create};
+use sim_kernel::{Branch, Moment, Time};
 
+use crate::draws::{self, Draws, MAX_BRANCHES, Permit};
 use crate::plan::Plan;
 use crate::replay::{Conditions, MAX_FAULTS, MAX_TAPE_BYTES};
 
@@ -25,10 +28,12 @@ pub(crate) const MAX_TRACE_BYTES: usize = 1 << 30;
 #[derive(Clone, Copy)]
 pub(crate) struct Order {
     pub(crate) seed: u64,
+    /// Gives each test entropy of its own.
+    pub(crate) salt: u64,
     pub(crate) conditions: Conditions,
     pub(crate) cores: usize,
     pub(crate) watchdog: Duration,
-    /// Whether the costs are read from the tape, or written to it.
+    /// Whether the tape is read.
     pub(crate) replay: bool,
     /// Whether only the permitted faults may strike.
     pub(crate) selective: bool,
@@ -56,8 +61,6 @@ pub(crate) enum Verdict {
     Failed,
     /// A signal or the watchdog ended the run, so there is no digest.
     Stopped,
-    /// A replay left its tape.
-    Departed,
     /// The run left the log of steps.
     Differed,
 }
@@ -69,34 +72,40 @@ pub(crate) struct Shared {
     verdict: AtomicU8,
     pub(crate) digest: AtomicU64,
     pub(crate) step_count: AtomicU64,
+    /// The step at which a replay left its tape, or 0, and the time.
+    pub(crate) departure: [AtomicU64; 2],
     /// Why the run did not pass.
     reason: Log<{ 1 << 20 }>,
-    /// The ids of the faults that may strike, and a description of each that has.
-    pub(crate) permitted: Log<{ 8 * MAX_FAULTS }>,
+    /// The faults that may strike, and a description of each that has.
+    permitted: Log<{ Permit::BYTES * MAX_FAULTS }>,
     pub(crate) struck: Log<{ 8 * MAX_FAULTS }>,
-    /// What the run has seen of each `sometimes!`.
-    pub(crate) sometimes: Log<{ 1 << 20 }>,
+    branches: Log<{ size_of::<[u64; 4]>() * MAX_BRANCHES }>,
+    /// The real variables that the run has read: a name, `=` and the value if it has one, and NUL.
+    pub(crate) variables: Log<{ 4 << 20 }>,
+    landmarks: Log<{ 64 << 20 }>,
     pub(crate) trace: Log<MAX_TRACE_BYTES>,
     pub(crate) tape: Log<MAX_TAPE_BYTES>,
     pub(crate) steps: Log<{ 512 << 20 }>,
 }
 
 impl Shared {
-    /// Readies the board for a run of `seed`, in which only the `faults` with these sorted ids may
-    /// strike, if any are given.
-    pub(crate) fn prepare(&self, plan: &Plan, seed: u64, faults: Option<&[u64]>) {
+    /// Readies the board for a run.
+    pub(crate) fn prepare(&self, plan: &Plan, Draws { seed, branches, faults }: &Draws) {
         let settings = &plan.settings;
         self.tape.clear();
         plan.replay.iter().for_each(|replay| self.tape.push(&replay.tape));
         self.permitted.clear();
-        // Big-endian, so that the bytes sort as the numbers do.
-        faults.into_iter().flatten().for_each(|id| self.permitted.push(&id.to_be_bytes()));
+        faults.iter().flatten().for_each(|permit| self.permitted.push(&permit.to_bytes()));
+        self.branches.clear();
+        branches.iter().for_each(|&branch| self.branches.push_words(draws::to_words(branch)));
         self.post(Order {
-            seed,
+            seed: *seed,
+            salt: crc32fast::hash(plan.identity.name.as_bytes()).into(),
             conditions: plan.conditions,
             cores: plan.cores,
             watchdog: if settings.debug { Duration::MAX } else { plan.watchdog },
-            replay: plan.replay.is_some(),
+            // Format 1 has a tape only in `measured`.
+            replay: plan.replay.as_ref().is_some_and(|replay| !replay.tape.is_empty()),
             selective: faults.is_some(),
             traced: settings.trace.is_some(),
             steps: match settings.break_at {
@@ -113,7 +122,9 @@ impl Shared {
         unsafe { self.order.get().write(MaybeUninit::new(order)) };
         self.verdict.store(Verdict::Missing as u8, Relaxed);
         self.struck.clear();
-        self.sometimes.clear();
+        self.landmarks.clear();
+        self.variables.clear();
+        self.departure[0].store(0, Relaxed);
         self.trace.clear();
         if !order.replay {
             self.tape.clear();
@@ -128,10 +139,38 @@ impl Shared {
         unsafe { self.order.get().read().assume_init() }
     }
 
+    /// What it was readied with.
+    pub(crate) fn draws(&self) -> Draws {
+        let Order { seed, selective, .. } = self.order();
+        let faults = selective.then(|| self.permits().iter().map(Permit::from_bytes).collect());
+        Draws { seed, branches: self.branches().collect(), faults }
+    }
+
+    pub(crate) fn permits(&self) -> &[[u8; Permit::BYTES]] {
+        self.permitted.bytes().as_chunks().0
+    }
+
+    pub(crate) fn branches(&self) -> impl Iterator<Item = Branch> {
+        self.branches.words().map(draws::from_words)
+    }
+
+    pub(crate) fn reach(&self, landmark: u64, at: Moment) {
+        self.landmarks.push_words([landmark, at.time.as_nanos(), at.ticks]);
+    }
+
+    /// Each that the run has reached, and when it first did.
+    pub(crate) fn landmarks(&self) -> BTreeMap<u64, Moment> {
+        let mut first = BTreeMap::new();
+        for [landmark, nanos, ticks] in self.landmarks.words() {
+            first.entry(landmark).or_insert(Moment { time: Time::from_nanos(nanos), ticks });
+        }
+        first
+    }
+
     pub(crate) fn verdict(&self) -> Verdict {
         use Verdict::*;
         let stored = self.verdict.load(Relaxed);
-        let verdicts = [Passed, Failed, Stopped, Departed, Differed];
+        let verdicts = [Passed, Failed, Stopped, Differed];
         verdicts.into_iter().find(|&verdict| verdict as u8 == stored).unwrap_or(Missing)
     }
 
@@ -178,6 +217,15 @@ impl<const N: usize> Log<N> {
     pub(crate) fn bytes(&self) -> &[u8] {
         // SAFETY: the range is within the array, and is rewritten only in a later turn.
         unsafe { slice::from_raw_parts(self.start(), self.len.load(Relaxed).min(N)) }
+    }
+
+    fn push_words<const W: usize>(&self, words: [u64; W]) {
+        self.push(words.map(u64::to_ne_bytes).as_flattened());
+    }
+
+    fn words<const W: usize>(&self) -> impl Iterator<Item = [u64; W]> {
+        let (groups, _) = self.bytes().as_chunks().0.as_chunks::<W>();
+        groups.iter().map(|group| group.map(u64::from_ne_bytes))
     }
 
     pub(crate) fn is_whole(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The command that runs one test again, built the way it was built this time.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::parent_id;
@@ -39,8 +40,54 @@ pub(crate) fn for_main(swapped: Option<&str>) -> String {
     swapped.map_or_else(|| join([executable()].into_iter().chain(arguments)), str::to_owned)
 }
 
+/// What gives a command the variables that a run has `read`, as the board has them.
+pub(crate) fn environment(read: &[u8]) -> String {
+    let entries = read.split(|&byte| byte == 0).map(String::from_utf8_lossy);
+    let (mut line, mut for_env, mut unset) = (String::new(), String::new(), String::new());
+    for entry in BTreeSet::from_iter(entries.filter(|entry| !entry.is_empty())) {
+        let name = entry.split('=').next().unwrap_or_default();
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && name.starts_with(|c: char| !c.is_ascii_digit());
+        match entry.split_once('=') {
+            // People put these in front of the line, to see more of the failure.
+            _ if name.ends_with("_BACKTRACE") => {}
+            None if name == "RUST_LOG" => {}
+            None => unset += &format!("-u {} ", quote(name)),
+            Some((_, value)) if is_secret(name, value) && !is_plain => {}
+            Some((_, value)) if is_secret(name, value) => line += &format!("{name}=\"${name}\" "),
+            Some((_, value)) if is_plain => line += &format!("{name}={} ", quote(value)),
+            Some(_) => for_env += &format!("{} ", quote(&*entry)),
+        }
+    }
+    if unset.is_empty() && for_env.is_empty() {
+        line
+    } else {
+        format!("{line}env {unset}{for_env}")
+    }
+}
+
+/// A report ends up in logs that many can read. A URL may have a password in it.
+fn is_secret(name: &str, value: &str) -> bool {
+    let words = ["AUTH", "CREDENTIAL", "KEY", "PASS", "PRIVATE", "SECRET", "TOKEN"];
+    words.iter().any(|word| name.to_uppercase().contains(word))
+        || value.contains("://") && value.contains('@')
+}
+
 pub(crate) fn executable() -> PathBuf {
     env::current_exe().unwrap_or_else(|_| env::args_os().next().unwrap_or_default().into())
+}
+
+/// `sim/<name>` in the target directory that the binary is in. Cargo tags that as a cache, and the
+/// folder of a `--target` within it too.
+pub(crate) fn output_folder(name: &str) -> PathBuf {
+    let executable = executable();
+    let is_target = |folder: &&Path| folder.join(".rustc_info.json").exists();
+    let is_cache = |folder: &&Path| folder.join("CACHEDIR.TAG").exists();
+    let folders = || executable.ancestors();
+    match folders().filter(is_target).last().or_else(|| folders().find(is_cache)) {
+        Some(target) => target.join("sim").join(name),
+        None => env::temp_dir().join(format!("sim-{name}")),
+    }
 }
 
 /// The options that select the test's target.
@@ -82,6 +129,13 @@ fn parent_cargo() -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn variables_are_repeated_but_for_secrets() {
+        let read = b"MODE=a b\0API_TOKEN=x\0DB=pg://me:x@db\0GONE\0a.b=1\0RUST_LOG\0GONE\0";
+        let line = r#"API_TOKEN="$API_TOKEN" DB="$DB" MODE='a b' env -u GONE 'a.b=1' "#;
+        assert_eq!((environment(read).as_str(), environment(b"").as_str()), (line, ""));
+    }
 
     #[test]
     fn a_shell_reads_back_what_was_quoted() {

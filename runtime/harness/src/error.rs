@@ -11,6 +11,15 @@ pub(crate) enum Error {
     #[error("{name}={value:?} is not valid: expected {expected}")]
     Setting { name: &'static str, value: OsString, expected: &'static str },
 
+    #[error("{found} is not a setting of the simulator. Did you mean {meant}?")]
+    Misspelt { found: String, meant: &'static str },
+
+    #[error("SIM_BRANCHES continues the run of one seed: give that too, in SIM_SEED")]
+    BranchesAlone,
+
+    #[error("there is no folder {0:?} (SIM_FAILURES)")]
+    NoFailures(PathBuf),
+
     #[error("cannot load the profile {path:?} ({setting}): {source}")]
     Profile { setting: &'static str, path: PathBuf, source: profile::Error },
 
@@ -43,8 +52,8 @@ pub(crate) enum Error {
     )]
     ServerStuck { output: String },
 
-    #[error("the time for shrinking is up")]
-    OutOfTime,
+    #[error("shrinking has had its share of time or of work")]
+    Exhausted,
 
     #[error("cannot run a process for each seed: {0}")]
     System(#[from] io::Error),

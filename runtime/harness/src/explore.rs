@@ -1,7 +1,8 @@
 //! A test's side of `cargo sim explore`, which chooses the seeds and gathers the results.
 //!
 //! They talk over a socket, a line at a time. The test says hello, and then answers in JSON each
-//! request: a seed to run, or `describe` or `shrink` for the failure that it has just had.
+//! request: a seed to run with any branches after a space, or `describe` or `shrink` for the
+//! failure that it has just had.
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
@@ -13,6 +14,7 @@ use std::{env, fs};
 
 use miniserde::{Serialize, json};
 
+use crate::draws::{Branches, Draws};
 use crate::error::Error;
 use crate::jobs::Jobs;
 use crate::libtest::Test;
@@ -74,20 +76,45 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     jobs.grow()?;
     let describe = |probe| [("place", sometimes::place(probe)), ("name", probe.name.into())];
     let probes: Vec<_> = sometimes::all().map(describe).map(BTreeMap::from).collect();
-    say(socket, "hello", &object([("protocol", &PROTOCOL), ("sometimes", &probes)]))?;
+    // A measured run cannot be repeated up to a branch.
+    let can_branch = !plan.conditions.is_measured();
+    let hello =
+        object([("protocol", &PROTOCOL), ("sometimes", &probes), ("can_branch", &can_branch)]);
+    say(socket, "hello", &hello)?;
     let mut last = None;
     for request in BufReader::new(socket).lines() {
         let request = request?;
-        if let Ok(seed) = request.parse() {
-            let run = jobs.find([(seed, None)].into_iter(), |_| true, drop)?;
-            let run = last.insert(run.expect("any run is wanted"));
-            say(socket, "ran", &object([("cause", &cause(run)), ("sometimes", &run.sometimes)]))?;
+        if let Some(draws) = draws(&request) {
+            let run = jobs.find([draws].into_iter(), |_| true, drop)?;
+            say(socket, "ran", &Ran::of(last.insert(run.expect("any run is wanted"))))?;
         } else if let Some(run) = last.take() {
             let run = if request == "shrink" { shrink(plan, run, spawn)? } else { run };
             say(socket, "example", &example(plan, last.insert(run), command))?;
         }
     }
     Ok(())
+}
+
+fn draws(request: &str) -> Option<Draws> {
+    let (seed, branches) = request.split_once(' ').unwrap_or((request, ""));
+    Some(Draws { seed: seed.parse().ok()?, branches: Branches::parse(branches)?.0, faults: None })
+}
+
+#[derive(Serialize)]
+struct Ran {
+    cause: Option<String>,
+    /// For each `sometimes!`, whether it was reached and whether it held.
+    sometimes: Vec<(bool, bool)>,
+    /// Each with its nanoseconds and its ticks.
+    landmarks: Vec<(u64, (u64, u64))>,
+}
+
+impl Ran {
+    fn of(run: &Run) -> Self {
+        let landmarks = run.landmarks.iter().map(|(&id, at)| (id, (at.time.as_nanos(), at.ticks)));
+        let sometimes = sometimes::seen(&run.landmarks).map(Into::into).collect();
+        Self { cause: cause(run), sometimes, landmarks: landmarks.collect() }
+    }
 }
 
 fn say(mut socket: &UnixStream, kind: &str, value: &dyn Serialize) -> io::Result<()> {
@@ -112,6 +139,7 @@ fn returned_error(run: &Run) -> Option<String> {
 #[derive(Serialize)]
 struct Example {
     seed: u64,
+    is_continued: bool,
     report: String,
     replay: Option<String>,
     output: String,
@@ -128,5 +156,6 @@ fn example(plan: &Plan, run: &Run, command: &str) -> Example {
     };
     let output = run.output.text();
     let end = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_OUTPUT_BYTES))..];
-    Example { seed: run.seed, report, replay, output: end.to_owned() }
+    let is_continued = run.draws.is_continued();
+    Example { seed: run.draws.seed, is_continued, report, replay, output: end.to_owned() }
 }

@@ -3,14 +3,16 @@
 use std::fmt::Write;
 
 use sim_kernel::fault::{Fault, Gate};
+use sim_kernel::{Branch, Time};
 
 use crate::board::Shared;
+use crate::draws::Permit;
 
 /// A fault that struck.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Struck {
     pub(crate) id: u64,
-    pub(crate) time: String,
+    pub(crate) time: Time,
     pub(crate) what: String,
 }
 
@@ -20,7 +22,11 @@ impl Struck {
         let parse = |line: &str| {
             let (id, rest) = line.split_once(' ')?;
             let (time, what) = rest.split_once(' ')?;
-            Some(Self { id: id.parse().ok()?, time: time.to_owned(), what: what.to_owned() })
+            Some(Self {
+                id: id.parse().ok()?,
+                time: Time::from_nanos(time.parse().ok()?),
+                what: what.to_owned(),
+            })
         };
         let log = if board.struck.is_whole() { board.struck.bytes() } else { &[] };
         String::from_utf8_lossy(log).split_terminator('\0').filter_map(parse).collect()
@@ -43,18 +49,39 @@ impl Struck {
     }
 }
 
-/// Lets a child's faults through as it was told, and writes them down. It allocates nothing.
-pub(crate) struct FaultGate(pub(crate) &'static Shared);
+/// Steers a child as it was told, and writes down its faults. It allocates nothing.
+pub(crate) struct BoardGate {
+    board: &'static Shared,
+    branches_given: usize,
+}
 
-impl Gate for FaultGate {
+impl BoardGate {
+    pub(crate) fn new(board: &'static Shared) -> Self {
+        Self { board, branches_given: 0 }
+    }
+
+    fn permit(&self, id: u64) -> Option<Permit> {
+        let permits = self.board.permits();
+        let place = permits.binary_search_by_key(&id, |bytes| Permit::from_bytes(bytes).id).ok()?;
+        Some(Permit::from_bytes(&permits[place]))
+    }
+}
+
+impl Gate for BoardGate {
     fn admits(&mut self, &Fault { id, time, what, .. }: &Fault) -> bool {
-        let board = self.0;
-        let (permitted, _) = board.permitted.bytes().as_chunks();
-        let admitted =
-            !board.order().selective || permitted.binary_search(&id.to_be_bytes()).is_ok();
+        let admitted = !self.board.order().selective || self.permit(id).is_some();
         if admitted {
-            let _ = write!(&board.struck, "{id} {time} {what}\0");
+            let _ = write!(&self.board.struck, "{id} {} {what}\0", time.as_nanos());
         }
         admitted
+    }
+
+    fn halvings(&mut self, id: u64) -> u8 {
+        self.permit(id).map_or(0, |permit| permit.halvings)
+    }
+
+    fn next_branch(&mut self) -> Option<Branch> {
+        self.branches_given += 1;
+        self.board.branches().nth(self.branches_given - 1)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use crate::draws::Draws;
 use crate::error::Error;
 use crate::output::Transcript;
 use crate::plan::Plan;
@@ -34,13 +35,13 @@ pub(crate) fn sweep(plan: &Plan, mut transcript: Transcript, spawn: Spawn) -> Re
     jobs.streams = transcript.is_live() && plan.is_one_seed();
     let mut first = None;
     let passed = |mut run: Run| {
-        sometimes::count(&run.sometimes);
-        transcript.add(run.seed, std::mem::take(&mut run.output));
+        sometimes::count(&run.landmarks);
+        transcript.add(run.draws.seed, std::mem::take(&mut run.output));
         first.get_or_insert(run);
     };
-    let trials = plan.seeds.clone().map(|seed| (seed, plan.faults.as_deref()));
+    let trials = plan.seeds.clone().map(|seed| plan.draws(seed));
     match jobs.find(trials, |run| run.failure.is_some(), passed)? {
-        Some(failed) => sometimes::count(&first.insert(failed).sometimes),
+        Some(failed) => sometimes::count(&first.insert(failed).landmarks),
         None => transcript.print(),
     }
     Ok(first.expect("a plan has a seed"))
@@ -74,10 +75,10 @@ impl<'a> Jobs<'a> {
     }
 
     /// Returns the run of the first trial that `is_wanted`, and gives those before it to `other`, in
-    /// order. A trial is a seed, and perhaps the only faults that may strike.
-    pub(crate) fn find<'f>(
+    /// order.
+    pub(crate) fn find(
         &mut self,
-        trials: impl Iterator<Item = (u64, Option<&'f [u64]>)>,
+        trials: impl Iterator<Item = Draws>,
         is_wanted: impl Fn(&Run) -> bool,
         mut other: impl FnMut(Run),
     ) -> Result<Option<Run>, Error> {
@@ -100,14 +101,14 @@ impl<'a> Jobs<'a> {
                 let Some(idle) = self.servers.iter_mut().find(|(it, _)| !it.is_busy()) else {
                     break;
                 };
-                let (place, (seed, faults)) = unstarted.next().expect("it was peeked at");
-                idle.0.start(self.plan, seed, faults)?;
+                let (place, draws) = unstarted.next().expect("it was peeked at");
+                idle.0.start(self.plan, &draws)?;
                 idle.1 = Some(place);
             }
             if unstarted.peek().is_none() && self.servers.iter().all(|(_, place)| place.is_none()) {
                 return Ok(None);
             } else if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
-                return Err(Error::OutOfTime);
+                return Err(Error::Exhausted);
             }
             let replies = wait_for_any(self.servers.iter().map(|(server, _)| server), TICK)?;
             for ((server, place), has_reply) in self.servers.iter_mut().zip(replies) {

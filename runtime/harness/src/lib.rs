@@ -9,6 +9,7 @@
 // Settings: what the user asks for.
 pub mod cargo;
 mod command;
+mod draws;
 mod error;
 mod libtest;
 mod output;
@@ -47,6 +48,7 @@ mod test;
 #[cfg(test)]
 mod fuzz;
 
+pub use draws::{Branches, MAX_BRANCHES};
 pub use program::main;
 pub use sim_kernel::Cpu;
 pub use spec::{Origin, Spec};

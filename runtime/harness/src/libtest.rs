@@ -1,5 +1,6 @@
 //! What the harness knows of libtest, which runs the `#[test]` around it.
 
+use std::process::Command;
 use std::{env, thread};
 
 use crate::spec::Origin;
@@ -45,4 +46,12 @@ impl Test {
         let names = [&self.name, origin.function()];
         ["--exact", names[0], names[1], "--include-ignored", "--nocapture", "--test-threads=1"]
     }
+}
+
+/// Those of all the tests in this binary.
+pub(crate) fn names() -> Vec<String> {
+    let listed = Command::new("/proc/self/exe").args(["--list", "--include-ignored"]).output();
+    let listed = listed.map(|output| output.stdout).unwrap_or_default();
+    let text = String::from_utf8_lossy(&listed);
+    text.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
 }

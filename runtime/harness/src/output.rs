@@ -8,7 +8,12 @@ const LIMIT_BYTES: usize = 16 << 20;
 
 /// Prints past libtest's capture, which would hide a warning from a test that passes.
 pub(crate) fn warn(message: impl fmt::Display) {
-    let _ = io::stderr().write_all(format!("sim: warning: {message}\n").as_bytes());
+    say(format_args!("warning: {message}"));
+}
+
+/// Prints at once, past libtest's capture.
+pub(crate) fn say(message: impl fmt::Display) {
+    let _ = io::stderr().write_all(format!("sim: {message}\n").as_bytes());
 }
 
 /// One seed's stdout and stderr, in the order written. Of a flood, the end is kept.

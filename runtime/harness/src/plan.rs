@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use sim_kernel::Costs;
 
+use crate::draws::Draws;
 use crate::error::Error;
 use crate::output::warn;
 use crate::profile;
@@ -29,12 +30,14 @@ pub(crate) struct Plan {
     pub(crate) watchdog: Duration,
     /// The recording in `SIM_REPLAY`, if it is of this test.
     pub(crate) replay: Option<Replay>,
-    /// The sorted ids of the only faults that may strike.
-    pub(crate) faults: Option<Vec<u64>>,
     /// The folder of saved failures.
     pub(crate) saved: PathBuf,
-    /// It comes from a saved failure, so the seed alone does not name its run.
+    /// It comes from a saved failure, which is expected to depart from its record.
     pub(crate) is_saved: bool,
+    /// What the runs draw, but for their seeds.
+    pub(crate) draws: Draws,
+    /// Only a build by `cargo sim` has one.
+    pub(crate) reseed: Option<fn(u64)>,
     pub(crate) settings: Settings,
 }
 
@@ -48,7 +51,7 @@ impl Plan {
             None => None,
         };
         let (seeds, conditions) = match &replay {
-            Some(replay) => (replay.seed..=replay.seed, replay.conditions),
+            Some(replay) => (replay.draws.seed..=replay.draws.seed, replay.conditions),
             None => (seeds(spec, &settings), conditions(spec, &settings)?),
         };
         let watchdog = settings.watchdog.unwrap_or(spec.watchdog);
@@ -59,7 +62,11 @@ impl Plan {
             conditions,
             cores: spec.cores,
             watchdog,
-            faults: replay.as_ref().and_then(|replay| replay.faults.clone()),
+            draws: match &replay {
+                Some(replay) => replay.draws.clone(),
+                None => Draws { branches: settings.branches.0.clone(), ..Draws::default() },
+            },
+            reseed: spec.reseed,
             saved: settings.failures.clone().unwrap_or_else(|| package.join("sim-failures")),
             is_saved: false,
             replay,
@@ -67,6 +74,9 @@ impl Plan {
         };
         if plan.settings.debug && !plan.is_one_seed() {
             return Err(Error::DebugSweep);
+        }
+        if plan.settings.failures.is_some() && !plan.saved.is_dir() {
+            return Err(Error::NoFailures(plan.saved));
         }
         // A bad folder is refused before a long sweep, not after it.
         if let Some(path) = plan.settings.trace.clone() {
@@ -77,6 +87,14 @@ impl Plan {
             WARNED.call_once(|| warn(SLOW_BUILD));
         }
         Ok(plan)
+    }
+
+    pub(crate) fn draws(&self, seed: u64) -> Draws {
+        Draws { seed, ..self.draws.clone() }
+    }
+
+    pub(crate) fn is_swapped(&self) -> bool {
+        self.reseed.is_some()
     }
 
     pub(crate) fn is_one_seed(&self) -> bool {

@@ -101,7 +101,7 @@ fn run_in_place<F: Future>(
 ) -> Result<F::Output, Error> {
     let (board, _) = Board::new()?;
     let seed = SEED.get().copied().unwrap_or(*plan.seeds.start());
-    board.prepare(plan, seed, plan.faults.as_deref());
+    board.prepare(plan, &plan.draws(seed));
     let output = child::run(spec, &board, isolation, body);
     let run = Run::read(&board, ExitStatus::default(), Output::default()).finish(plan, &board);
     match report::unless_failed(plan, run) {

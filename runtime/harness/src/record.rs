@@ -51,14 +51,16 @@ pub(crate) enum Tag {
     Failed,
     /// Nothing.
     End,
+    /// Host, when it began; the text. Its time is its end.
+    Call,
 }
 
 impl Tag {
-    pub(crate) const ALL: [Self; 14] = {
+    pub(crate) const ALL: [Self; 15] = {
         use Tag::*;
         [
             Step, Site, Host, Fault, LinkFault, Injected, Lifted, Note, Alarm, Sent, Lost, Output,
-            Failed, End,
+            Failed, End, Call,
         ]
     };
 }
@@ -96,6 +98,9 @@ impl Recorder {
             }
             Mark::Note { host, text } => self.begin(Tag::Note, time, &[number(host)]).text(text),
             Mark::Alarm { host, text } => self.begin(Tag::Alarm, time, &[number(host)]).text(text),
+            Mark::Call { host, start, end, text } => {
+                self.begin(Tag::Call, end, &[number(host), start.as_nanos()]).text(text)
+            }
             Mark::Sent { from, to, arrival, what } => {
                 let numbers = [number(from), number(to), arrival.as_nanos()];
                 self.begin(Tag::Sent, time, &numbers).text(what)
@@ -127,7 +132,7 @@ impl Recorder {
                 Cause::Panic(panic) => (panic.at.time, panic.at.host.as_deref()),
                 _ => (failure.time, None),
             };
-            let blames_last = matches!(failure.cause, Cause::Error(_) | Cause::Departed { .. });
+            let blames_last = matches!(failure.cause, Cause::Error(_));
             self.begin(Tag::Failed, time, &[blames_last.into()]).text(host.unwrap_or_default());
         }
         self.begin(Tag::End, time, &[]);

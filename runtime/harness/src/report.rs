@@ -1,11 +1,12 @@
 //! What the user reads when a seed fails.
 
-use std::env;
 use std::fmt::Write as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::command::{executable, quote};
+use crate::command::{environment, output_folder, quote};
+use crate::draws::Branches;
 use crate::faults::Struck;
+use crate::output::warn;
 use crate::plan::Plan;
 use crate::replay::{MAX_TAPE_BYTES, Replay};
 use crate::run::{Run, Shrunk};
@@ -30,17 +31,35 @@ pub(crate) fn unless_failed(plan: &Plan, run: Run) -> Option<Run> {
         return Some(run);
     }
     trace::write(plan, &run).inspect(|place| eprintln!("sim: {place}"));
+    if let Some(departure) = departure(plan, &run).filter(|_| !plan.is_saved) {
+        warn(format_args!(
+            "{departure} It then passed, which proves little: a different run may simply have \
+             missed the bug. Sweep seeds to see whether that is gone."
+        ));
+    }
     None
+}
+
+/// How a replay differed from its record, if it did.
+fn departure(plan: &Plan, run: &Run) -> Option<String> {
+    let (place, replay) = (run.departure.as_ref()?, plan.replay.as_ref()?);
+    let usual = "the code has changed, or depends on something outside the simulation";
+    let why = replay.difference_from(plan.is_swapped()).unwrap_or(usual);
+    Some(format!(
+        "The replay departs from the record {place}: {why}. It went on with the same seed, faults \
+         and costs."
+    ))
 }
 
 /// Also writes the files that the report names.
 pub(crate) fn compose(plan: &Plan, run: &Run, command: &str) -> Report {
     let reason = run.failure.as_deref().unwrap_or_default();
-    let page = trace::write(plan, run);
+    let notes = [departure(plan, run), trace::write(plan, run)].into_iter().flatten();
     Report {
         failure: format!("{}: {}", headline(run), reason.trim_end()),
-        details: story(run) + &page.map(|page| format!("\n\n{page}")).unwrap_or_default(),
-        replay: replay_variables(plan, run).map(|variables| variables + command),
+        details: notes.fold(story(run), |details, note| details + "\n\n" + &note),
+        replay: replay_variables(plan, run)
+            .map(|ours| ours + &environment(&run.variables) + command),
     }
 }
 
@@ -62,7 +81,11 @@ pub(crate) fn failure(plan: &Plan, run: Run, command: &str) -> String {
 }
 
 fn headline(run: &Run) -> String {
-    let Run { seed, steps, .. } = run;
+    let Run { steps, draws, .. } = run;
+    let seed = match draws.is_continued() {
+        true => format!("{}, continued,", draws.seed),
+        false => draws.seed.to_string(),
+    };
     match run.digest {
         Some(digest) => format!("seed {seed} failed (step {steps}, digest {digest:016x})"),
         None => format!("seed {seed} failed"),
@@ -78,8 +101,8 @@ fn story(run: &Run) -> String {
         Some(Shrunk { from, .. }) if count == 0 => {
             format!("\n\nShrunk from {} to none: it fails without them.", faults(from))
         }
-        Some(Shrunk { from, trials, ran_out_of_time }) => {
-            let more = if ran_out_of_time { "; SIM_SHRINK=5m would try for longer" } else { "" };
+        Some(Shrunk { from, trials, is_minimal }) => {
+            let more = if is_minimal { "" } else { "; SIM_SHRINK=30m would try for longer" };
             format!("\n\nShrunk from {} to {count} (trials: {trials}{more}):", faults(from))
         }
     };
@@ -88,7 +111,7 @@ fn story(run: &Run) -> String {
         let _ = write!(story, "\n  ... {hidden} earlier");
     }
     for Struck { time, what, .. } in &run.faults[hidden..] {
-        let _ = write!(story, "\n  {time:>12}  {what}");
+        let _ = write!(story, "\n  {:>12}  {what}", time.to_string());
     }
     story
 }
@@ -108,10 +131,12 @@ fn replay_variables(plan: &Plan, run: &Run) -> Result<String, String> {
     };
     if plan.replay.is_some() {
         set("SIM_REPLAY", settings.replay.as_ref().map(quote));
-    } else if plan.is_recording() || plan.is_saved || run.shrunk.is_some() {
+    } else if plan.is_recording() || run.draws.faults.is_some() || run.shrunk.is_some() {
         set("SIM_REPLAY", Some(quote(save(plan, run)?)));
     } else {
-        set("SIM_SEED", Some(run.seed.to_string()));
+        set("SIM_SEED", Some(run.draws.seed.to_string()));
+        let branches = Branches(run.draws.branches.clone());
+        set("SIM_BRANCHES", (!branches.0.is_empty()).then(|| branches.to_string()));
         set("SIM_CPU", settings.cpu.map(|cpu| cpu.to_string()));
         set("SIM_TIME_LIMIT", settings.time_limit.map(limit_text));
         set("SIM_PROFILE", settings.profile.as_ref().map(quote));
@@ -125,21 +150,8 @@ fn save(plan: &Plan, run: &Run) -> Result<PathBuf, String> {
     let tape = (run.tape.clone().or((!plan.is_recording()).then(Vec::new)))
         .ok_or_else(|| format!("its measured costs take more than {} MiB", MAX_TAPE_BYTES >> 20))?;
     let (identity, conditions) = (plan.identity.clone(), plan.conditions);
-    let faults = run.shrunk.map(|_| Struck::ids(&run.faults)).or_else(|| plan.faults.clone());
-    let replay = Replay { identity, seed: run.seed, conditions, digest: run.digest, faults, tape };
-    let folder = replay_folder();
+    let (draws, is_swapped) = (run.draws.clone(), Some(plan.is_swapped()));
+    let replay = Replay { identity, draws, is_swapped, conditions, digest: run.digest, tape };
+    let folder = output_folder("replays");
     replay.save(&folder).map_err(|error| format!("writing to {folder:?} failed: {error}"))
-}
-
-/// `sim/replays` in the target directory that the binary is in. Cargo tags that as a cache, and
-/// the folder of a `--target` within it too.
-fn replay_folder() -> PathBuf {
-    let executable = executable();
-    let is_target = |folder: &&Path| folder.join(".rustc_info.json").exists();
-    let is_cache = |folder: &&Path| folder.join("CACHEDIR.TAG").exists();
-    let folders = || executable.ancestors();
-    match folders().filter(is_target).last().or_else(|| folders().find(is_cache)) {
-        Some(target) => target.join("sim/replays"),
-        None => env::temp_dir().join("sim-replays"),
-    }
 }

@@ -1,10 +1,14 @@
 //! What came of one seed.
 
+use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::Relaxed;
 
+use sim_kernel::{Moment, Time};
+
 use crate::board::{Shared, Verdict};
+use crate::draws::Draws;
 use crate::faults::Struck;
 use crate::output::Output;
 use crate::plan::Plan;
@@ -16,7 +20,7 @@ pub(crate) const PANIC_STATUS: i32 = 101;
 pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 
 pub(crate) struct Run {
-    pub(crate) seed: u64,
+    pub(crate) draws: Draws,
     pub(crate) output: Output,
     pub(crate) verdict: Verdict,
     /// Only a run that came to an orderly end has one.
@@ -26,13 +30,17 @@ pub(crate) struct Run {
     pub(crate) failure: Option<String>,
     /// The status for a program to exit with, if the run failed.
     pub(crate) status: i32,
-    /// The measured costs of a new failure, if they all fitted.
+    /// The tape of a new failure, if it all fitted.
     pub(crate) tape: Option<Vec<u8>>,
     /// The faults that the seed drew and that struck, if the run failed.
     pub(crate) faults: Vec<Struck>,
     pub(crate) shrunk: Option<Shrunk>,
-    /// What it saw of each `sometimes!`.
-    pub(crate) sometimes: Vec<u8>,
+    /// Those that it reached, and when.
+    pub(crate) landmarks: BTreeMap<u64, Moment>,
+    /// The real variables that it read, if it failed, as the board has them.
+    pub(crate) variables: Vec<u8>,
+    /// Where a replay left its record, in words.
+    pub(crate) departure: Option<String>,
     pub(crate) trace: Option<Trace>,
 }
 
@@ -42,7 +50,8 @@ pub(crate) struct Shrunk {
     /// How many faults there were.
     pub(crate) from: usize,
     pub(crate) trials: usize,
-    pub(crate) ran_out_of_time: bool,
+    /// It has been seen that none of the faults can be left out.
+    pub(crate) is_minimal: bool,
 }
 
 impl Run {
@@ -57,14 +66,16 @@ impl Run {
         };
         let is_orderly = matches!(verdict, Verdict::Passed | Verdict::Failed);
         Self {
-            seed: board.order().seed,
+            draws: board.draws(),
             output,
             verdict,
             digest: is_orderly.then(|| board.digest.load(Relaxed)),
             steps: board.step_count.load(Relaxed),
             faults: if failure.is_some() { Struck::read(board) } else { Vec::new() },
             shrunk: None,
-            sometimes: board.sometimes.bytes().to_vec(),
+            landmarks: board.landmarks(),
+            variables: failure.as_ref().map_or(Vec::new(), |_| board.variables.bytes().to_vec()),
+            departure: None,
             trace: None,
             failure,
             status: status.code().filter(|&code| code != 0).unwrap_or(PANIC_STATUS),
@@ -82,21 +93,22 @@ impl Run {
 
     /// Holds the run against a replay's record, and takes from `board` what its report may need.
     pub(crate) fn finish(mut self, plan: &Plan, board: &Shared) -> Self {
-        // The kernel notices a departure while the tape lasts. This notices one at the very end.
-        if self.digest.is_some() && plan.replay.as_ref().is_some_and(|it| it.digest != self.digest)
-        {
-            self.fail(format!(
-                "the replay departs from the record by step {}, its last: the code has changed, \
-                 or depends on something outside the simulation",
-                self.steps
-            ));
+        if let Some(replay) = &plan.replay {
+            self.departure = match board.departure.each_ref().map(|number| number.load(Relaxed)) {
+                [0, _] if replay.digest == self.digest => None,
+                [0, _] if self.digest.is_none() => Some("by its end".to_owned()),
+                [0, _] => Some(format!("by step {}, its last", self.steps)),
+                [step, at] => {
+                    Some(format!("at step {step}, virtual time {}", Time::from_nanos(at)))
+                }
+            };
         }
         let Shared { tape, trace, .. } = board;
         let has_failed = self.failure.is_some();
-        if has_failed && plan.is_recording() && tape.is_whole() {
+        if has_failed && plan.replay.is_none() && tape.is_whole() {
             self.tape = Some(tape.bytes().to_vec());
         }
-        if plan.settings.trace.is_some() && (has_failed || self.seed == *plan.seeds.start()) {
+        if plan.settings.trace.is_some() && (has_failed || self.draws.seed == *plan.seeds.start()) {
             self.trace = Some(Trace { bytes: trace.bytes().to_vec(), is_whole: trace.is_whole() });
         }
         self

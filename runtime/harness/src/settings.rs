@@ -4,17 +4,22 @@ use std::ffi::OsString;
 use std::ops::RangeInclusive;
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::Duration;
 use std::{env, fs, path};
 
 use sim_kernel::Cpu;
 
+use crate::command;
+use crate::draws::Branches;
 use crate::error::Error;
+use crate::output::warn;
 use crate::parse::{self, number};
 
 /// Every variable that the harness reads. A run never sees them, so they cannot change it by
 /// any way but the intended one.
-pub(crate) const VARIABLES: [&str; 16] = [
+pub(crate) const VARIABLES: [&str; 17] = [
+    "SIM_BRANCHES",
     "SIM_BREAK",
     "SIM_CHECK",
     "SIM_COMMAND",
@@ -36,6 +41,9 @@ pub(crate) const VARIABLES: [&str; 16] = [
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Settings {
     pub(crate) seeds: Option<RangeInclusive<u64>>,
+    /// `SIM_SEED` asks for one run and no other.
+    pub(crate) is_one_run: bool,
+    pub(crate) branches: Branches,
     pub(crate) jobs: Option<usize>,
     pub(crate) cpu: Option<Cpu>,
     pub(crate) time_limit: Option<Duration>,
@@ -44,6 +52,7 @@ pub(crate) struct Settings {
     pub(crate) replay: Option<PathBuf>,
     /// The folder of saved failures.
     pub(crate) failures: Option<PathBuf>,
+    pub(crate) skips_failures: bool,
     /// The real time that shrinking may take.
     pub(crate) shrink: Option<Duration>,
     /// The folder for timelines.
@@ -57,6 +66,12 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) fn from_env() -> Result<Self, Error> {
+        let strangers = strangers(env::vars_os())?;
+        static WARNED: Once = Once::new();
+        if !strangers.is_empty() {
+            let (found, known) = (strangers.join(", "), VARIABLES.join(", "));
+            WARNED.call_once(|| warn(format!("the simulator ignores {found}. It reads {known}")));
+        }
         Self::read(&|name| env::var_os(name))
     }
 
@@ -66,7 +81,13 @@ impl Settings {
         let seeds = variables.parse("SIM_SEEDS", seeds, SEEDS)?;
         let break_at = variables.parse("SIM_BREAK", number, "the number of a step, such as 120")?;
         let debug = variables.parse("SIM_DEBUG", switch, "1 or 0")?;
+        let branches = variables.parse("SIM_BRANCHES", Branches::parse, "what a report printed")?;
+        if branches.is_some() && seed.is_none() {
+            return Err(Error::BranchesAlone);
+        }
         Ok(Self {
+            is_one_run: seed.is_some(),
+            branches: branches.unwrap_or_default(),
             // A pasted replay line must work in a shell that has exported a sweep.
             seeds: seed.map(|seed| seed..=seed).or(seeds),
             jobs: variables.parse("SIM_JOBS", parse::jobs, parse::JOBS)?,
@@ -80,14 +101,42 @@ impl Settings {
             profile: variables.path("SIM_PROFILE"),
             replay: variables.path("SIM_REPLAY"),
             failures: variables.path("SIM_FAILURES"),
+            skips_failures: variables.switch("SIM_FAILURES") == Some(false),
             shrink: variables.parse("SIM_SHRINK", budget, "a duration such as 30s, or off")?,
-            trace: variables.typed_path("SIM_TRACE").map(|typed| cargo_folder().join(typed)),
+            trace: match variables.switch("SIM_TRACE") {
+                Some(true) => Some(command::output_folder("traces")),
+                _ => variables.typed_path("SIM_TRACE").map(|typed| cargo_folder().join(typed)),
+            },
             check: variables.parse("SIM_CHECK", switch, "1 or 0")?.unwrap_or(false),
             debug: debug.unwrap_or(false) || break_at.is_some(),
             break_at,
             command: variables.get("SIM_COMMAND").map(|text| text.to_string_lossy().into_owned()),
         })
     }
+}
+
+/// The variables that look like ours and are not. They may be the user's own, but one that is a
+/// slip of the finger away from ours is refused.
+fn strangers(variables: impl Iterator<Item = (OsString, OsString)>) -> Result<Vec<String>, Error> {
+    let mut strangers = Vec::new();
+    for (name, value) in variables {
+        let found = name.to_string_lossy().into_owned();
+        let is_ours = VARIABLES.contains(&&*found)
+            || found.as_bytes() == sim_kernel::FORK_SERVER_VARIABLE.to_bytes();
+        let plain = found.trim().to_uppercase().replace('-', "_");
+        let Some(rest) = plain.strip_prefix("SIM_").filter(|_| !is_ours && !value.is_empty())
+        else {
+            continue;
+        };
+        let distances = VARIABLES.map(|ours| (strsim::osa_distance(rest, &ours[4..]), ours));
+        match distances.into_iter().min() {
+            Some((distance, meant)) if distance <= 1 + usize::from(rest.len() > 5) => {
+                return Err(Error::Misspelt { found, meant });
+            }
+            _ => strangers.push(found),
+        }
+    }
+    Ok(strangers)
 }
 
 const SEEDS: &str = "a positive count such as 1000, or a range such as 500..1000 that is not empty";
@@ -112,9 +161,18 @@ impl Variables<'_> {
         parsed.map(Some).ok_or(Error::Setting { name, value, expected })
     }
 
+    fn switch(&self, name: &str) -> Option<bool> {
+        switch(self.get(name)?.to_str()?.trim())
+    }
+
+    /// `off` and its like are no path. A file of settings has no shell to expand `~`.
     fn typed_path(&self, name: &str) -> Option<PathBuf> {
-        let value = self.get(name)?;
-        Some(value.to_str().map_or(Path::new(&value), |text| Path::new(text.trim())).to_owned())
+        let value = self.get(name).filter(|_| self.switch(name) != Some(false))?;
+        let path = value.to_str().map_or(Path::new(&value), |text| Path::new(text.trim()));
+        match (path.strip_prefix("~"), self.get("HOME")) {
+            (Ok(rest), Some(home)) => Some(Path::new(&home).join(rest)),
+            _ => Some(path.to_owned()),
+        }
     }
 
     /// Cargo runs a test in its package's directory, but a relative path was typed in the shell's.
@@ -165,7 +223,7 @@ pub(crate) fn limit_text(limit: Duration) -> String {
 fn switch(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => Some(true),
-        "0" | "false" | "no" | "off" => Some(false),
+        "0" | "false" | "no" | "none" | "off" => Some(false),
         _ => None,
     }
 }
@@ -230,6 +288,34 @@ mod tests {
                 assert!(error.starts_with(&format!("{name}={value:?}")), "{error}");
             }
         }
+    }
+
+    #[test]
+    fn off_is_no_path() {
+        for name in ["SIM_TRACE", "SIM_REPLAY", "SIM_PROFILE"] {
+            for value in ["off", "OFF\r", "0", "false"] {
+                assert_eq!(read(&[(name, value)]).unwrap(), Settings::default());
+            }
+        }
+        let trace = |value| read(&[("SIM_TRACE", value), ("HOME", "/me")]).unwrap().trace.unwrap();
+        assert!(trace("1").ends_with("sim/traces") && trace("./off").ends_with("off"));
+        assert_eq!(trace("~/traces"), Path::new("/me/traces"));
+    }
+
+    #[test]
+    fn a_slip_of_the_finger_is_refused_and_a_stranger_is_named() {
+        let check = |name: &str| strangers([(name.into(), "1".into())].into_iter());
+        for (name, meant) in [
+            ("SIM_SEDS", "SIM_SEEDS"),
+            ("sim_seed", "SIM_SEED"),
+            ("SIM_TIMELIMIT", "SIM_TIME_LIMIT"),
+            ("SIM_CHEKC", "SIM_CHECK"),
+            ("SIM_JOB", "SIM_JOBS"),
+        ] {
+            assert!(check(name).unwrap_err().to_string().ends_with(&format!("mean {meant}?")));
+        }
+        assert_eq!(check("SIM_NODES").unwrap(), ["SIM_NODES"]);
+        assert!(check("SIMPLE").unwrap().is_empty() && check("SIM_SEED").unwrap().is_empty());
     }
 
     #[test]

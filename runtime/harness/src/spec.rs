@@ -99,6 +99,8 @@ pub struct Spec {
     pub(crate) watchdog: Duration,
     pub(crate) profile: Option<&'static str>,
     pub(crate) should_panic: bool,
+    /// Only a build by `cargo sim` has one.
+    pub(crate) reseed: Option<fn(u64)>,
 }
 
 impl Spec {
@@ -115,6 +117,7 @@ impl Spec {
             watchdog: Duration::from_secs(30),
             profile: None,
             should_panic: false,
+            reseed: None,
         }
     }
 
@@ -161,6 +164,11 @@ impl Spec {
     /// The [profile](crate::profile) to load, relative to the package's directory.
     pub fn profile(self, path: &'static str) -> Self {
         Self { profile: Some(path), ..self }
+    }
+
+    /// What `cargo sim` has generated to reseed a thread's generators, if this is its build.
+    pub fn swapped(self, reseed: Option<fn(u64)>) -> Self {
+        Self { reseed, ..self }
     }
 
     /// Whether libtest takes a panic for success. A bad setting must then not be reported by one.

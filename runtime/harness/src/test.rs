@@ -78,7 +78,7 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
             return Err(Error::DebugSuite(command::quote(&test.name)));
         }
         let (board, file) = Board::new()?;
-        board.prepare(&plan, *plan.seeds.start(), plan.faults.as_deref());
+        board.prepare(&plan, &plan.draws(*plan.seeds.start()));
         return Err(become_child(&spec.origin, &arguments, &file).into());
     }
     if test.arguments.by_name && is_debugged() {

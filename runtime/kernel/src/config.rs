@@ -29,8 +29,13 @@ pub struct Config {
     pub costs: Costs,
     /// The cores of the `test` host.
     pub cores: usize,
-    /// A recorded tape, which `measured` then reads in place of the stopwatch.
+    /// A recorded tape, to compare the steps with. `measured` reads it in place of the stopwatch.
     pub replay: Option<Cow<'static, [u8]>>,
+    /// Whether to record a tape even if the costs are not measured.
+    pub record: bool,
+    /// Called on each thread after a [`Branch`](crate::Branch), with some random bits, for the
+    /// generators that the user's code keeps there.
+    pub reseed: Option<fn(u64)>,
     /// Told of what happens.
     pub observer: Option<Box<dyn Observer>>,
     /// Decides which of the faults that the seed draws strike. Without one, all do.
@@ -53,6 +58,8 @@ impl Default for Config {
             costs: Costs::default(),
             cores: 1,
             replay: None,
+            record: false,
+            reseed: None,
             observer: None,
             gate: None,
             isolated: false,

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
-use crate::base::SimId;
+use crate::base::{SimId, Variations};
 use crate::costs::Transfer;
 use crate::memory::fiber::{self, Fibers};
 use crate::owners::Owners;
@@ -17,6 +17,8 @@ pub(crate) struct Sim {
     pub(crate) id: SimId,
     pub(crate) seed: u64,
     pub(crate) salt: u64,
+    pub(crate) variations: Variations,
+    pub(crate) reseed: Option<fn(u64)>,
     pub(crate) cpu: Cpu,
     pub(crate) costs: Costs,
     pub(crate) send_cost: Transfer,
@@ -57,6 +59,18 @@ impl Sim {
         if !AWAKE.replace(true) {
             let _busy = self.world();
             drop(std::hint::black_box(Box::new(0u8)));
+        }
+    }
+
+    /// After a branch, has the calling thread's own generators forget what they were seeded with.
+    #[inline]
+    pub(crate) fn follow_branches(&self) {
+        thread_local!(static FOLLOWED: Cell<u64> = const { Cell::new(0) });
+        if let bits @ 1.. = self.variations.others.get()
+            && FOLLOWED.replace(bits) != bits
+            && let Some(reseed) = self.reseed
+        {
+            reseed(bits);
         }
     }
 
@@ -192,11 +206,23 @@ pub fn fold(value: u64) {
 impl Rng {
     /// Stream `number` of `concern`, in the current run.
     pub fn stream(concern: &str, number: u64) -> Rng {
-        Rng::from_seed(seed(), concern, number)
+        Rng::from_seed(seed(), concern, number).varied_by(&sim().variations.others)
+    }
+
+    /// The same for a stream that draws faults, which some branches leave as it is.
+    pub fn fault_stream(concern: &str, number: u64) -> Rng {
+        Rng::from_seed(seed(), concern, number).varied_by(&sim().variations.faults)
     }
 
     /// Like [`stream`](Self::stream), but another for each test.
     pub fn salted(concern: &str, number: u64) -> Rng {
-        Rng::from_seed(seed() ^ sim().salt, concern, number)
+        Rng::from_seed(seed() ^ sim().salt, concern, number).varied_by(&sim().variations.others)
     }
+}
+
+/// What a generator other than [`Rng`] is to give in place of `bits`, so that it follows the run's
+/// [branches](crate::Branch) too. Works anywhere.
+#[inline]
+pub fn vary(bits: u64) -> u64 {
+    try_sim().map_or(bits, |sim| sim.variations.others.vary(bits))
 }

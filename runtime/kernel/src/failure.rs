@@ -45,11 +45,6 @@ pub enum Cause {
         /// What had not finished.
         waiting: Vec<Waiter>,
     },
-    /// A replay did something other than what was recorded.
-    Departed {
-        /// The first step that differs.
-        step: u64,
-    },
     /// The process of the `test` host ended.
     Ended(End),
 }
@@ -173,11 +168,6 @@ impl fmt::Display for Failure {
                 )?;
                 list(f, waiting)?;
             }
-            Cause::Departed { step } => write!(
-                f,
-                "the replay departs from the record at step {step}, virtual time {time}: \
-                 the code has changed, or depends on something outside the simulation"
-            )?,
             Cause::Ended(End::Exit(code)) => {
                 write!(f, "the test exited with code {code} at virtual time {time}")?;
             }

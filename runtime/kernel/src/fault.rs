@@ -1,10 +1,17 @@
 //! The way in for faults that the seed draws, so that they can be listed, shown and left out.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::context::sim;
 pub use crate::journal::{Fault, Gate};
 use crate::{HostId, cpu};
+
+/// How long the fault with this id is to last. Shrinking may have cut what was `drawn`.
+pub fn length(id: u64, drawn: Duration) -> Duration {
+    let halvings = cpu::uncharged(|| sim().world().journal.halvings(id));
+    drawn / (1 << halvings.min(31))
+}
 
 /// Whether the caller is to inject this fault. Ask last, when nothing else stands in its way.
 ///

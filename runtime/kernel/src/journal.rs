@@ -2,13 +2,25 @@
 
 use std::fmt;
 
+use crate::base::Variations;
 use crate::base::{Digest, TaskId};
-use crate::{End, HostId, Site, Time, outside};
+use crate::{Branch, End, HostId, Moment, Site, Time, outside};
 
 /// Watches a run. It is called [`outside`](crate::outside), so it cannot disturb it.
 pub trait Observer {
     /// The next bytes of the tape of measured costs.
     fn recorded(&mut self, _bytes: &[u8]) {}
+
+    /// A replay has left its tape for the first time, in the step with this number. It goes on.
+    fn departed(&mut self, _step: u64, _time: Time) {}
+
+    /// The run has got to a landmark: something that a search may want to go on from.
+    fn reached(&mut self, _landmark: u64, _at: Moment) {}
+
+    /// Whether to call [`stepped`](Self::stepped). Asked once, before the run.
+    fn wants_steps(&self) -> bool {
+        true
+    }
 
     /// A poll, or a thread's stretch between blocking calls, has stopped.
     fn stepped(&mut self, _step: &Step<'_>) {}
@@ -68,6 +80,8 @@ pub enum Mark<'a> {
     Sent { from: HostId, to: HostId, arrival: Time, what: fmt::Arguments<'a> },
     /// A message is lost: one that is due now, or else one that was to leave now.
     Lost { from: HostId, to: HostId, what: fmt::Arguments<'a> },
+    /// A call in a history that is not linearizable.
+    Call { host: HostId, start: Time, end: Time, text: fmt::Arguments<'a> },
     /// The host has written to standard output or standard error.
     Output { host: HostId, is_error: bool, bytes: &'a [u8] },
 }
@@ -97,10 +111,20 @@ pub struct Fault<'a> {
     pub what: fmt::Arguments<'a>,
 }
 
-/// Decides which faults strike. It is called [`outside`].
+/// Decides which faults strike, and where the run branches. It is called [`outside`].
 pub trait Gate {
     /// Whether `fault` does.
     fn admits(&mut self, fault: &Fault<'_>) -> bool;
+
+    /// How many times the length of the fault with this id is halved.
+    fn halvings(&mut self, _id: u64) -> u8 {
+        0
+    }
+
+    /// The next branch, in the order of their moments.
+    fn next_branch(&mut self) -> Option<Branch> {
+        None
+    }
 }
 
 pub(crate) struct Journal {
@@ -108,14 +132,61 @@ pub(crate) struct Journal {
     pub(crate) digest: Digest,
     /// Whether the observer is given marks.
     pub(crate) traced: bool,
-    pub(crate) observer: Option<Box<dyn Observer>>,
+    wants_steps: bool,
+    landmarks: u64,
+    next_branch: Option<Branch>,
+    variations: Variations,
+    observer: Option<Box<dyn Observer>>,
     gate: Option<Box<dyn Gate>>,
 }
 
 impl Journal {
-    pub(crate) fn new(observer: Option<Box<dyn Observer>>, gate: Option<Box<dyn Gate>>) -> Self {
+    pub(crate) fn new(
+        observer: Option<Box<dyn Observer>>,
+        mut gate: Option<Box<dyn Gate>>,
+        variations: Variations,
+    ) -> Self {
         let traced = observer.as_ref().is_some_and(|observer| observer.wants_marks());
-        Journal { steps: 0, digest: Digest::START, traced, observer, gate }
+        let wants_steps = observer.as_ref().is_some_and(|observer| observer.wants_steps());
+        let next_branch = outside(|| gate.as_mut()?.next_branch());
+        let (steps, landmarks, digest) = (0, 0, Digest::START);
+        Journal {
+            steps,
+            digest,
+            traced,
+            wants_steps,
+            landmarks,
+            next_branch,
+            variations,
+            observer,
+            gate,
+        }
+    }
+
+    /// Whether the end of a step is of any interest.
+    #[inline]
+    pub(crate) fn is_observed(&self) -> bool {
+        self.wants_steps || self.next_branch.is_some()
+    }
+
+    /// Takes the branches that are due, after a step or a landmark.
+    pub(crate) fn tick(&mut self, time: Time) -> Moment {
+        let now = Moment { time, ticks: self.steps + self.landmarks };
+        while let Some(branch) = self.next_branch.filter(|branch| branch.at <= now) {
+            self.variations.take(branch);
+            self.next_branch = outside(|| self.gate.as_mut()?.next_branch());
+        }
+        now
+    }
+
+    pub(crate) fn reach(&mut self, landmark: u64, time: Time) {
+        self.landmarks += 1;
+        let now = self.tick(time);
+        self.tell(|observer| observer.reached(landmark, now));
+    }
+
+    pub(crate) fn halvings(&mut self, fault: u64) -> u8 {
+        outside(|| self.gate.as_mut().map_or(0, |gate| gate.halvings(fault)))
     }
 
     #[inline]

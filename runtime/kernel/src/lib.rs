@@ -63,6 +63,7 @@ pub mod ambient;
 mod run;
 
 pub use alarm::fail;
+pub use base::branch::{Branch, Moment};
 pub use base::ids::{End, HostId, ProcessId};
 pub use base::rng::Rng;
 pub use base::site::{Site, SiteName};
@@ -70,7 +71,9 @@ pub use base::slab;
 pub use base::time::Time;
 pub use config::{Config, Statics};
 pub use confined::Confined;
-pub use context::{FORK_SERVER_VARIABLE, digest, fold, is_callable, is_isolated, require, seed};
+pub use context::{
+    FORK_SERVER_VARIABLE, digest, fold, is_callable, is_isolated, require, seed, vary,
+};
 pub use costs::{Costs, Cpu};
 pub use current::{inside, outside};
 pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts};

@@ -78,6 +78,7 @@ fn step(sim: &Sim, key: TaskKey, mut stage: Pin<&mut dyn Stage>) -> bool {
         if aborted {
             return stage.as_mut().fail(JoinError::cancelled(id));
         }
+        sim.follow_branches();
         let waker = std::mem::ManuallyDrop::new(sim.wakers.make(Target::task(sim.id, key)));
         ended = stage.as_mut().advance(&mut Context::from_waker(&waker)).is_ready();
     };

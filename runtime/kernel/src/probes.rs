@@ -1,4 +1,4 @@
-//! What `buggify!` and `always!` do in a simulation.
+//! What `buggify!`, `always!` and `sometimes!` do in a simulation.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -8,6 +8,7 @@ use sim_image::Single;
 use sim_probes::__private::{self as probes, Kind, Place, Probe, Simulator};
 
 use crate::base::Digest;
+use crate::context::sim;
 use crate::layer::{Layer, Owner, with};
 use crate::trace::{self, Mark};
 use crate::{Rng, cpu, fail, fault, host, process};
@@ -48,6 +49,18 @@ pub fn set_buggify(on: bool) {
     with(|Probes(state)| state.borrow_mut().is_off = !on);
 }
 
+/// Says that the run has got to a landmark, which is any number that means the same in every run:
+/// a `sometimes!` that holds, or a block of instrumented code. Guided search goes on from those
+/// that few runs reach. Call it only the first time, and from the user's own code.
+pub fn reach(landmark: u64) {
+    cpu::uncharged(|| {
+        let mut world = sim().world();
+        let now = world.now();
+        world.journal.reach(landmark, now);
+    });
+    sim().follow_branches();
+}
+
 fn buggify(probe: &'static Probe, probability: f64) -> bool {
     let (file, line, column) = probe.place;
     if !(0.0..=1.0).contains(&probability) {
@@ -80,13 +93,13 @@ fn draw(probe: &Probe) -> Option<Box<Switched>> {
     let mut identity = Digest::START;
     probe.module.bytes().for_each(|byte| identity.fold(byte.into()));
     identity.fold(probes::all(Kind::Buggify).filter(is_earlier).count() as u64);
-    let (id, mut dice) = (identity.0 | FAULT_IDS, Rng::stream("buggify", identity.0));
+    let (id, mut dice) = (identity.0 | FAULT_IDS, Rng::fault_stream("buggify", identity.0));
     dice.chance(SWITCHED_ON).then(|| Box::new(Switched { id, dice, has_fired: false }))
 }
 
 /// The harness reads the original's probes.
 fn observe(probe: &'static Probe, holds: bool) {
-    Single::original(probe).observe(holds);
+    Single::original(probe).observe(holds, reach);
 }
 
 /// What the destructors of a dead process find is no state that a real one would have been in.

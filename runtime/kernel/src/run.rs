@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::base::Variations;
 use crate::context::{Bridge, Sim, try_sim};
 use crate::costs::Transfer;
 use crate::memory::fiber::{self, Fibers};
@@ -83,10 +84,13 @@ fn simulate<F: Future>(
     body: impl FnOnce() -> F,
 ) -> Outcome<F::Output> {
     let (cores, costs, wakers) = (config.cores, config.costs, waker::wakers(inbox.id));
+    let variations = Variations::default();
     let sim = Sim {
         id: inbox.id,
         seed: config.seed,
         salt: config.salt,
+        variations: variations.clone(),
+        reseed: config.reseed,
         cpu: config.cpu,
         costs,
         send_cost: Transfer::new(costs.send, costs.send_per_kib),
@@ -99,7 +103,7 @@ fn simulate<F: Future>(
         switch_hook: Cell::new(None),
         fibers,
         owners: Default::default(),
-        world: RefCell::new(World::new(config, fibers, wakers, inbox.clone())),
+        world: RefCell::new(World::new(config, variations, fibers, wakers, inbox.clone())),
     };
     // SAFETY: only this run's fibers and events get the reference, and none outlasts this call.
     let sim: &'static Sim = unsafe { &*std::ptr::from_ref(&sim) };

@@ -73,7 +73,8 @@ macro_rules! always {
 /// Says that the condition should hold in at least one run. A name may follow, as a literal.
 ///
 /// A sweep reports each one that never held, including those that it never reached: the tests
-/// have not been there. Outside a simulation the condition is not evaluated.
+/// have not been there. `cargo sim explore` goes on from the runs in which one holds that seldom
+/// does. Outside a simulation the condition is not evaluated.
 ///
 /// ```
 /// let attempts = 1;
@@ -104,7 +105,7 @@ macro_rules! __probe {
         );
         #[cfg(target_os = "linux")]
         #[used]
-        #[unsafe(link_section = "sim_probes_v1")]
+        #[unsafe(link_section = "sim_probes_v2")]
         static __SIM_ENTRY: ::core::option::Option<&$crate::__private::Probe> =
             ::core::option::Option::Some(&__SIM_PROBE);
         &__SIM_PROBE

@@ -22,6 +22,7 @@
 //! | Slow, cut and heal the network | [`net`] |
 //! | Lose what was not synced | [`HostBuilder::disk`], [`Disk`] |
 //! | Let the seed draw the faults | [`chaos()`], [`buggify!`] |
+//! | Check what clients saw against a model | [`history`] |
 //! | Spend CPU time, and see where it went | [`Cpu`], [`cpu`] |
 //!
 //! **Statics are shared by all hosts, and survive a restart**: the hosts are one process.
@@ -34,6 +35,7 @@ mod chaos;
 pub mod cpu;
 mod disk;
 mod entry;
+pub mod history;
 mod host;
 pub mod net;
 mod process;
@@ -80,8 +82,19 @@ pub mod __private {
         F: Future<Output: std::process::Termination>,
     {
         crate::stock::install();
-        sim_harness::test(spec, body);
+        sim_harness::test(spec.swapped(RESEED), body);
     }
+
+    /// The tokio of `cargo sim` has a constant that shadows ours.
+    const RESEED: Option<fn(u64)> = {
+        #[allow(dead_code)]
+        const __SIM_RESEED: Option<fn(u64)> = None;
+        {
+            #[allow(unused_imports)]
+            use tokio::*;
+            __SIM_RESEED
+        }
+    };
 }
 
 /// Starts a task on the caller's host.

@@ -2,6 +2,11 @@
 #[doc(hidden)]
 pub const __SIMULATED: bool = true;
 
+/// `cargo sim` replaces the module in a project that uses `rand`.
+#[doc(hidden)]
+pub const __SIM_RESEED: Option<fn(u64)> = Some(generators::reseed);
+mod generators;
+
 /// What the attributes expand to.
 #[doc(hidden)]
 pub mod __sim {
@@ -19,7 +24,7 @@ pub mod __sim {
     /// Runs what `#[tokio::test]` made of a test: code that builds a runtime and blocks on it.
     #[track_caller]
     pub fn test<R: std::process::Termination>(spec: sim_harness::Spec, body: impl FnOnce() -> R) {
-        sim_harness::test(spec.tokio().cores(entry::CORES), || async {
+        sim_harness::test(spec.tokio().swapped(crate::__SIM_RESEED).cores(entry::CORES), || async {
             entry::as_main_thread(body)
         });
     }
@@ -30,7 +35,7 @@ pub mod __sim {
         if entry::inside() {
             return entry::nested_main(body);
         }
-        sim_harness::main(spec.tokio().cores(entry::CORES), || async {
+        sim_harness::main(spec.tokio().swapped(crate::__SIM_RESEED).cores(entry::CORES), || async {
             entry::as_main_thread(body)
         })
     }

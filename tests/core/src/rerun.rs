@@ -9,7 +9,12 @@ use std::{env, fs, thread};
 
 /// What the subject has been asked to do. Empty unless another test started it.
 pub fn scenario() -> String {
-    env::var("SCENARIO").unwrap_or_default()
+    // Only the host `test` has the real variables in its `environ`.
+    sim_kernel::outside(|| {
+        let all = fs::read("/proc/self/environ").unwrap();
+        let value = all.split(|&byte| byte == 0).find_map(|it| it.strip_prefix(b"SCENARIO="));
+        String::from_utf8_lossy(value.unwrap_or_default()).into_owned()
+    })
 }
 
 /// A run that is being set up.

@@ -2,7 +2,6 @@
 
 mod figure_8;
 mod hunt;
-mod linearizability;
 mod referee;
 mod scenario;
 

@@ -1,20 +1,37 @@
 //! A cluster, some clients and chaos. It knows nothing of how the nodes work.
 
-use std::cell::Cell;
 use std::net::IpAddr;
-use std::rc::Rc;
 use std::time::Duration;
 
 use rand::seq::IndexedRandom;
-use sim_raft::kv::{Key, Op};
+use sim::history::{History, Model};
+use sim_raft::kv::{Key, Op, Value};
 use sim_raft::{Client, NodeId};
-
-use crate::linearizability::{self, Call};
 
 const CLIENTS: u64 = 3;
 const KEYS: Key = 2;
 const CHAOS: Duration = Duration::from_secs(8);
 const RECOVERY: Duration = Duration::from_secs(60);
+
+/// What one key should behave like.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Register(Value);
+
+impl Model for Register {
+    type Op = Op;
+    type Answer = Value;
+
+    fn apply(&mut self, op: &Op) -> Value {
+        if let Op::Put(_, value) = *op {
+            self.0 = value;
+        }
+        self.0
+    }
+
+    fn key(&(Op::Get(key) | Op::Put(key, _)): &Op) -> impl Ord {
+        key
+    }
+}
 
 /// Calls `node` on each host at every boot, with its place among the cluster's addresses and a
 /// disk at `/data`. Fails unless the cluster recovers and the clients' history is linearizable.
@@ -33,24 +50,21 @@ where
     sim::net::all_links().latency(latency).jitter(latency * 2).duplicate(0.01);
 
     let chaos = sim::chaos(&hosts).pace(Duration::from_millis(any(&[200, 400, 1000])));
-    let clock = Rc::new(Cell::new(0));
+    let history = History::new(Register(0));
     let start =
-        |n| sim::host(&format!("c{n}")).start().spawn(work(n, addresses.clone(), clock.clone()));
+        |n| sim::host(&format!("c{n}")).start().spawn(work(n, addresses.clone(), history.clone()));
     let clients: Vec<_> = (0..CLIENTS).map(start).collect();
     sim::sleep(CHAOS).await;
     chaos.stop();
     sim::set_buggify(false);
 
-    let mut history = Vec::new();
     for client in clients {
         tokio::select! {
-            calls = client => history.push(calls.unwrap()),
+            done = client => done.unwrap(),
             () = sim::sleep(RECOVERY) => panic!("the cluster did not recover"),
         }
     }
-    if let Err(evidence) = linearizability::check(&history) {
-        panic!("the history is not linearizable\n{evidence}");
-    }
+    history.check();
 }
 
 /// One of `choices`. As all randomness does, it follows from the seed.
@@ -59,22 +73,18 @@ pub fn any<T: Copy>(choices: &[T]) -> T {
 }
 
 /// Reads and writes for as long as chaos lasts, and then reads every key.
-async fn work(number: u64, nodes: Vec<IpAddr>, clock: Rc<Cell<u64>>) -> Vec<Call> {
+async fn work(number: u64, nodes: Vec<IpAddr>, history: History<Register>) {
     let mut client = Client::new(nodes).await.unwrap();
-    let tick = || clock.replace(clock.get() + 1);
     let mut last_reads = (0..KEYS).map(Op::Get);
-    let mut calls = Vec::new();
-    loop {
+    for unique in (number + 1) * 1_000_000.. {
         let key = rand::random_range(0..KEYS);
-        let unique = (number + 1) * 1_000_000 + calls.len() as u64;
         let usual = (sim::elapsed() < CHAOS).then(|| any(&[Op::Get(key), Op::Put(key, unique)]));
-        let Some(op) = usual.or_else(|| last_reads.next()) else { return calls };
+        let Some(op) = usual.or_else(|| last_reads.next()) else { return };
         if rand::random_ratio(1, 4) {
             client.forget_leader();
         }
-        let began = tick();
-        let answer = client.call(op).await.unwrap();
-        calls.push(Call { op, answer, began, ended: tick() });
+        let call = history.begin(op);
+        call.end(client.call(op).await.unwrap());
         sim::sleep(Duration::from_millis(rand::random_range(0..100))).await;
     }
 }

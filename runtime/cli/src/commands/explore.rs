@@ -5,19 +5,21 @@ use std::env;
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use cargo_metadata::camino::Utf8Path;
 use clap::{CommandFactory, Parser};
 use crc32fast::hash;
 use indicatif::{ProgressBar, ProgressStyle};
 use sim_harness::parse;
 
-use super::outputs::Outputs;
+use super::outputs::{Outputs, read};
 use crate::error::{Error, Result};
-use crate::explore::{self, Budget, Progress, Target};
+use crate::explore::{self, Budget, Kept, Progress, Target};
 use crate::files;
-use crate::results::{Shard, Terms};
+use crate::results::{Results, Shard, Terms, interleave};
 use crate::swap::Swap;
 
 const DEFAULT_DURATION: Duration = Duration::from_secs(60);
@@ -54,6 +56,15 @@ struct Options {
     /// Start no seed after the first failure
     #[arg(long)]
     fail_fast: bool,
+    /// Run only fresh seeds [default with --seeds]
+    #[arg(long, conflicts_with_all = ["guided", "resume"])]
+    blind: bool,
+    /// Also continue the runs in which a rare `sometimes!` holds [default without --seeds]
+    #[arg(long)]
+    guided: bool,
+    /// Go on from the runs that these results have kept, too
+    #[arg(long, value_name = "FILE")]
+    resume: Vec<PathBuf>,
     #[command(flatten)]
     outputs: Outputs,
 }
@@ -61,25 +72,58 @@ struct Options {
 pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let (own, cargos) = separate(words);
     let options = Options::parse_from(own);
-    let budget = options.budget()?;
+    let mut budget = options.budget()?;
     options.outputs.check(false)?;
     let args = explore::arguments(&cargos)?;
     let swap = Swap::prepare(&args)?;
     let tests = explore::discover(&swap, &args)?;
     let terms = options.terms(&swap, &tests)?;
+    let store = swap.target_dir.join("kept");
+    if let Some(kept) = &mut budget.guidance {
+        load(&store)?.into_iter().for_each(|(title, runs)| add(kept, title, &runs));
+    }
 
-    let template = "{elapsed_precise} [{bar:30}] {wide_msg}";
+    let template = "{elapsed_precise} [{bar:10}] {wide_msg}";
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::new(BAR_LENGTH).with_style(style.progress_chars("=> "));
     // A bar clears itself when it is dropped.
     let results = explore::sweep(&tests, &budget, terms, move |progress| show(&bar, progress))?;
+    if budget.guidance.is_some() {
+        save(&store, &results).unwrap_or_else(|error| eprintln!("warning: {error}"));
+    }
     options.outputs.deliver(&results)
 }
 
-fn show(bar: &ProgressBar, Progress { done, runs, failed, causes }: Progress) {
+/// Like all else in the target folder, what cannot be read is made anew.
+fn load(store: &Utf8Path) -> Result<Kept> {
+    let text = files::read(&store.join("runs.json"))?.unwrap_or_default();
+    Ok(serde_json::from_str(&text).unwrap_or_default())
+}
+
+fn save(store: &Utf8Path, results: &Results) -> Result<()> {
+    let _alone = files::lock(store)?;
+    let mut kept = load(store)?;
+    let guided = results.tests.iter().filter(|test| test.landmarks > 0);
+    kept.extend(guided.map(|test| (test.title(), test.kept.clone())));
+    files::write(&store.join("runs.json"), serde_json::json!(kept).to_string())
+}
+
+fn add(kept: &mut Kept, title: String, runs: &[String]) {
+    let known = kept.entry(title).or_default();
+    *known = interleave(known, runs);
+}
+
+fn show(bar: &ProgressBar, Progress { done, runs, landmarks, kept, failed, causes }: Progress) {
     let rate = runs as f64 / bar.elapsed().as_secs_f64();
+    let guided = if landmarks > 0 {
+        format!("landmarks: {landmarks}, kept: {kept}, ")
+    } else {
+        String::new()
+    };
     bar.set_position((done * BAR_LENGTH as f64) as u64);
-    bar.set_message(format!("runs: {runs} ({rate:.0}/s), failed: {failed}, causes: {causes}"));
+    bar.set_message(format!(
+        "runs: {runs} ({rate:.0}/s), {guided}failed: {failed}, causes: {causes}"
+    ));
 }
 
 impl Options {
@@ -92,7 +136,14 @@ impl Options {
         };
         // Shards that each draw their own first seed still keep to different remainders.
         let drawn = RandomState::new().hash_one(0) % FIRST_SEEDS;
+        let mut kept = Kept::new();
+        for path in &self.resume {
+            read(path)?.tests.iter().for_each(|test| add(&mut kept, test.title(), &test.kept));
+        }
+        let is_guided =
+            self.guided || !self.resume.is_empty() || self.seeds.is_none() && !self.blind;
         Ok(Budget {
+            guidance: is_guided.then_some(kept),
             first_seed: self.first_seed.unwrap_or(drawn - drawn % self.shard.count()),
             seeds: self.seeds.map(NonZeroU64::get),
             duration: self.duration.or(self.seeds.is_none().then_some(DEFAULT_DURATION)),

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::session::{Halt, Ran};
+use sim_kernel::{Moment, Rng, Time};
+
+use super::guide::{Guide, Path};
+use super::session::{Halt, Hello, Ran};
 use super::{Budget, Progress, Target};
 use crate::results::{Example, Group, Results, Sometimes, Test};
 
@@ -38,6 +41,9 @@ struct Entry {
     seeds_taken: u64,
     found: Test,
     sometimes: Vec<Sometimes>,
+    guide: Option<Guide>,
+    /// The causes for which an example has been asked for.
+    illustrated: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -84,10 +90,14 @@ impl<'a> Ledger<'a> {
         self.entries[test].spent += length;
     }
 
-    pub fn greeted(&mut self, test: usize, sometimes: Vec<Sometimes>, warnings: Vec<String>) {
-        let entry = &mut self.entries[test];
+    pub fn greeted(&mut self, test: usize, hello: Hello, warnings: Vec<String>) {
+        let (entry, budget) = (&mut self.entries[test], self.budget);
         if entry.kind == Kind::Unknown {
-            (entry.kind, entry.sometimes) = (Kind::Simulated, sometimes);
+            (entry.kind, entry.sometimes) = (Kind::Simulated, hello.sometimes);
+            entry.guide = budget.guidance.as_ref().filter(|_| hello.can_branch).map(|earlier| {
+                let rng = Rng::from_seed(budget.first_seed, "guide", budget.shard.position(0));
+                Guide::new(earlier.get(&entry.found.title()).map_or(&[], Vec::as_slice), rng)
+            });
         }
         self.warnings.extend(warnings);
     }
@@ -106,27 +116,38 @@ impl<'a> Ledger<'a> {
         entry.found.error.get_or_insert(error);
     }
 
-    pub fn take_seed(&mut self, test: usize) -> Option<u64> {
+    pub fn take_path(&mut self, test: usize) -> Option<Path> {
         let quota = self.quota();
         let entry = self.entries.get_mut(test).filter(|entry| entry.is_open(quota))?;
-        let position = self.budget.shard.position(entry.seeds_taken);
-        entry.seeds_taken += 1;
-        Some(self.budget.first_seed.wrapping_add(position))
+        entry.guide.as_mut().and_then(Guide::choose).or_else(|| {
+            let position = self.budget.shard.position(entry.seeds_taken);
+            entry.seeds_taken += 1;
+            Some(Path::of_seed(self.budget.first_seed.wrapping_add(position)))
+        })
     }
 
-    /// If the seed is the lowest to fail for its cause, returns the cause: it needs an example.
-    pub fn record(&mut self, test: usize, seed: u64, ran: Ran) -> Option<String> {
+    /// Returns the cause of a failure that needs an example: the first, or the lowest seed.
+    pub fn record(&mut self, test: usize, path: &Path, ran: Ran) -> Option<String> {
         let entry = &mut self.entries[test];
         entry.found.runs += 1;
+        entry.found.continued += u64::from(path.is_continued());
         self.has_run = true;
-        for (sometimes, seen) in entry.sometimes.iter_mut().zip(ran.sometimes) {
-            sometimes.reached += u64::from(seen > 0);
-            sometimes.held += u64::from(seen > 1);
+        for (sometimes, (is_reached, has_held)) in entry.sometimes.iter_mut().zip(ran.sometimes) {
+            sometimes.reached += u64::from(is_reached);
+            sometimes.held += u64::from(has_held);
         }
-        let failure = Group { cause: ran.cause?, count: 1, seeds: vec![seed], example: None };
+        if let Some(guide) = &mut entry.guide {
+            let moment = |(nanos, ticks)| Moment { time: Time::from_nanos(nanos), ticks };
+            guide.learn(path, ran.landmarks.into_iter().map(|(id, at)| (id, moment(at))));
+            entry.found.landmarks = guide.landmarks();
+        }
+        let seed = (!path.is_continued()).then_some(path.seed);
+        let failure =
+            Group { cause: ran.cause?, count: 1, seeds: Vec::from_iter(seed), example: None };
         self.has_failed = true;
         let group = entry.found.add_failures(failure);
-        (group.seeds[0] == seed).then(|| group.cause.clone())
+        let is_first = entry.illustrated.insert(group.cause.clone());
+        (is_first || seed.is_some_and(|seed| group.seeds[0] == seed)).then(|| group.cause.clone())
     }
 
     pub fn illustrate(&mut self, test: usize, cause: &str, example: Example) {
@@ -137,11 +158,14 @@ impl<'a> Ledger<'a> {
     pub fn progress(&self, elapsed: Duration) -> Progress {
         let tests = || self.entries.iter().filter(|entry| entry.kind != Kind::Ordinary);
         let runs = tests().map(|entry| entry.found.runs).sum();
-        let by_count = runs as f64 / (self.quota() as f64 * tests().count() as f64).max(1.0);
+        let seeds: u64 = tests().map(|entry| entry.seeds_taken).sum();
+        let by_count = seeds as f64 / (self.quota() as f64 * tests().count() as f64).max(1.0);
         let by_time = self.budget.duration.map_or(0.0, |limit| elapsed.div_duration_f64(limit));
         Progress {
             done: by_count.max(by_time).min(1.0),
             runs,
+            landmarks: tests().map(|entry| entry.found.landmarks).sum(),
+            kept: tests().flat_map(|entry| &entry.guide).map(|it| it.kept().len()).sum(),
             failed: tests().map(|entry| entry.found.failed()).sum(),
             causes: tests().map(|entry| entry.found.failures.len()).sum(),
         }
@@ -156,7 +180,8 @@ impl<'a> Ledger<'a> {
         }
         let mut results = Results::default();
         for entry in self.entries.into_iter().filter(|entry| entry.kind == Kind::Simulated) {
-            results.add_test(Test { seconds: entry.spent.as_secs_f64(), ..entry.found });
+            let kept = entry.guide.as_ref().map(Guide::kept).unwrap_or_default();
+            results.add_test(Test { seconds: entry.spent.as_secs_f64(), kept, ..entry.found });
             entry.sometimes.into_iter().for_each(|sometimes| results.add_sometimes(sometimes));
         }
         (results, self.warnings)

@@ -4,10 +4,12 @@
 //! [`Ledger`] says which test is next, and keeps what comes back.
 
 mod discover;
+mod guide;
 mod interrupt;
 mod ledger;
 mod session;
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -35,13 +37,20 @@ pub struct Budget {
     pub shard: Shard,
     pub jobs: usize,
     pub fail_fast: bool,
+    /// Without it the search is blind.
+    pub guidance: Option<Kept>,
 }
+
+/// The runs that earlier sweeps have kept, by the title of their test.
+pub type Kept = BTreeMap<String, Vec<String>>;
 
 #[derive(Clone, Copy)]
 pub struct Progress {
     /// From 0 to 1.
     pub done: f64,
     pub runs: u64,
+    pub landmarks: u64,
+    pub kept: usize,
     pub failed: u64,
     pub causes: usize,
 }
@@ -130,8 +139,8 @@ impl<'a> Engine<'a> {
 
     fn open(&self, test: usize) -> std::result::Result<Session, Halt> {
         let mut session = Session::start(&self.targets[test])?;
-        let sometimes = session.greeting(&|| self.is_over())?;
-        self.ledger().greeted(test, sometimes, session.warnings());
+        let hello = session.greeting(&|| self.is_over())?;
+        self.ledger().greeted(test, hello, session.warnings());
         Ok(session)
     }
 
@@ -143,14 +152,14 @@ impl<'a> Engine<'a> {
         length: Duration,
     ) -> std::result::Result<Session, Halt> {
         let (began, give_up) = (Instant::now(), || self.is_past(GRACE));
-        while let Some(seed) = { self.ledger().take_seed(test) } {
-            let ran = session.run(seed, &give_up).map_err(|halt| match halt {
+        while let Some(path) = { self.ledger().take_path(test) } {
+            let ran = session.run(&path, &give_up).map_err(|halt| match halt {
                 Halt::GaveUp if !interrupt::has_come() => Halt::Broken(format!(
-                    "seed {seed} was still running {GRACE:?} after the time was up"
+                    "seed {path} was still running {GRACE:?} after the time was up"
                 )),
                 halt => halt,
             })?;
-            let wanted = self.ledger().record(test, seed, ran);
+            let wanted = self.ledger().record(test, &path, ran);
             if let Some(cause) = wanted {
                 // The plain one comes first, in case the user does not wait for the shrunk one.
                 for request in ["describe", "shrink"] {

@@ -14,6 +14,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self as unix, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use serde::Deserialize;
 
+use super::guide::Path;
 use super::{TICK, Target};
 use crate::results::{Example, Sometimes};
 
@@ -26,18 +27,28 @@ const FAREWELL: Duration = Duration::from_secs(1);
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
-    Hello { protocol: u32, sometimes: Vec<Sometimes> },
+    Hello(Hello),
     Ran(Ran),
     Example(Example),
     Error(String),
 }
 
 #[derive(Deserialize)]
+pub struct Hello {
+    protocol: u32,
+    /// Those of its binary.
+    pub sometimes: Vec<Sometimes>,
+    pub can_branch: bool,
+}
+
+#[derive(Deserialize)]
 pub struct Ran {
     /// Why it failed, without what varies between seeds.
     pub cause: Option<String>,
-    /// For each `sometimes!` of the greeting: 0 if it was not reached, 1 if it was, 3 if it held.
-    pub sometimes: Vec<u8>,
+    /// For each `sometimes!` of the greeting: whether it was reached, and whether it held.
+    pub sometimes: Vec<(bool, bool)>,
+    /// Each with its nanoseconds and its ticks.
+    pub landmarks: Vec<(u64, (u64, u64))>,
 }
 
 /// Why a session cannot go on.
@@ -88,17 +99,17 @@ impl Session {
         Ok(Self { pid, socket: BufReader::new(socket), output, is_waiting: false })
     }
 
-    /// Waits for the test to start, and returns the `sometimes!`s of its binary.
-    pub fn greeting(&mut self, give_up: GiveUp) -> Result<Vec<Sometimes>, Halt> {
+    /// Waits for the test to start.
+    pub fn greeting(&mut self, give_up: GiveUp) -> Result<Hello, Halt> {
         match self.reply(give_up)? {
-            Some(Reply::Hello { protocol: PROTOCOL, sometimes }) => Ok(sometimes),
+            Some(Reply::Hello(hello @ Hello { protocol: PROTOCOL, .. })) => Ok(hello),
             Some(_) => Err(mismatch()),
             None => Err(Halt::NotSimulated),
         }
     }
 
-    pub fn run(&mut self, seed: u64, give_up: GiveUp) -> Result<Ran, Halt> {
-        let Reply::Ran(ran) = self.ask(&seed.to_string(), give_up)? else { return Err(mismatch()) };
+    pub fn run(&mut self, path: &Path, give_up: GiveUp) -> Result<Ran, Halt> {
+        let Reply::Ran(ran) = self.ask(&path.to_string(), give_up)? else { return Err(mismatch()) };
         Ok(ran)
     }
 

@@ -21,6 +21,9 @@ const MAX_SEEDS: usize = 20;
 const MAX_GROUPS: usize = 20;
 const OTHER_CAUSES: &str = "(other causes)";
 
+/// The most runs of one test that are kept for later sweeps.
+pub const MAX_KEPT: usize = 1000;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
     format: u32,
@@ -80,6 +83,15 @@ pub struct Test {
     pub failures: Vec<Group>,
     /// What kept it from being explored to the end.
     pub error: Option<String>,
+    /// How many of the runs went on from an earlier one.
+    #[serde(default)]
+    pub continued: u64,
+    /// How many guided search has seen, in the sweep that saw most.
+    #[serde(default)]
+    pub landmarks: u64,
+    /// The runs for later sweeps to go on from, the most valuable first.
+    #[serde(default)]
+    pub kept: Vec<String>,
 }
 
 /// The failures of one test that have one cause.
@@ -87,14 +99,17 @@ pub struct Test {
 pub struct Group {
     pub cause: String,
     pub count: u64,
+    /// Those that fail by themselves, without being continued.
     pub seeds: Vec<u64>,
-    /// That of the lowest seed.
+    /// That of the lowest seed, or else of a continued run.
     pub example: Option<Example>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Example {
     pub seed: u64,
+    #[serde(default)]
+    pub is_continued: bool,
     pub report: String,
     /// The line to paste.
     pub replay: Option<String>,
@@ -166,6 +181,9 @@ impl Results {
                 let old = &mut self.tests[index];
                 old.runs = old.runs.saturating_add(new.runs);
                 old.seconds += new.seconds;
+                old.continued = old.continued.saturating_add(new.continued);
+                old.landmarks = old.landmarks.max(new.landmarks);
+                old.kept = interleave(&old.kept, &new.kept);
                 old.error = old.error.take().or(new.error);
                 new.failures.into_iter().for_each(|group| _ = old.add_failures(group));
             }
@@ -234,7 +252,19 @@ impl Results {
     }
 }
 
+/// The best of two lists of kept runs.
+pub fn interleave(one: &[String], other: &[String]) -> Vec<String> {
+    let pairs = (0..MAX_KEPT).flat_map(|place| [one.get(place), other.get(place)]).flatten();
+    let mut seen = BTreeSet::new();
+    pairs.filter(|run| seen.insert(*run)).take(MAX_KEPT).cloned().collect()
+}
+
 impl Test {
+    /// Names it among all the tests of a workspace.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.suite, self.name)
+    }
+
     pub fn failed(&self) -> u64 {
         self.failures.iter().map(|group| group.count).fold(0, u64::saturating_add)
     }
@@ -257,7 +287,7 @@ impl Test {
         group.seeds.truncate(MAX_SEEDS);
         // Of two for one seed, the later is the shrunk one.
         let examples = [new.example, group.example.take()].into_iter().flatten();
-        group.example = examples.min_by_key(|example| example.seed);
+        group.example = examples.min_by_key(|example| (example.is_continued, example.seed));
         group
     }
 

@@ -24,6 +24,7 @@ impl Display for Summary<'_> {
             let count = results.missing_shards.len() as u64;
             writeln!(f, "\nMISSING shards: {}", list(&results.missing_shards, count))?;
         }
+        guidance(f, results)?;
         totals(f, results)
     }
 }
@@ -35,7 +36,9 @@ fn failures(f: &mut Formatter, test: &Test, group: &Group) -> fmt::Result {
     for line in report.lines() {
         writeln!(f, "{}{}", if line.is_empty() { "" } else { "    " }, Text(line))?;
     }
-    writeln!(f, "    Seeds: {}", list(&group.seeds, group.count))?;
+    if !group.seeds.is_empty() {
+        writeln!(f, "    Seeds: {}", list(&group.seeds, group.count))?;
+    }
     let mut replay = group.example.iter().filter_map(|example| example.replay.as_deref());
     replay.try_for_each(|line| writeln!(f, "    To replay it:\n{}", Text(line)))
 }
@@ -52,6 +55,18 @@ fn never_held(f: &mut Formatter, results: &Results) -> fmt::Result {
         }
     }
     Ok(())
+}
+
+fn guidance(f: &mut Formatter, results: &Results) -> fmt::Result {
+    let sum = |of: fn(&Test) -> u64| results.tests.iter().map(of).fold(0, u64::saturating_add);
+    let landmarks = sum(|test| test.landmarks);
+    if landmarks == 0 {
+        return Ok(());
+    }
+    let (landmarks, continued) =
+        (Count(landmarks, "landmark"), Count(sum(|it| it.continued), "run"));
+    let kept = sum(|test| test.kept.len() as u64);
+    writeln!(f, "\nGuided search reached {landmarks}, continued {continued} and kept {kept}.")
 }
 
 fn totals(f: &mut Formatter, results: &Results) -> fmt::Result {

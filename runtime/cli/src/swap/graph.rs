@@ -2,19 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cargo_metadata::{DependencyKind, Metadata, NodeDep, Package, PackageId, Source};
+use cargo_metadata::{DependencyKind, Metadata, Node, NodeDep, Package, PackageId, Source};
 
 use crate::error::{Error, Result};
 
 pub struct Graph {
     pub metadata: Metadata,
-    edges: BTreeMap<PackageId, Vec<NodeDep>>,
+    nodes: BTreeMap<PackageId, Node>,
 }
 
 impl Graph {
     pub fn new(mut metadata: Metadata) -> Self {
         let nodes = metadata.resolve.take().into_iter().flat_map(|resolve| resolve.nodes);
-        Self { edges: nodes.map(|node| (node.id, node.deps)).collect(), metadata }
+        Self { nodes: nodes.map(|node| (node.id.clone(), node)).collect(), metadata }
+    }
+
+    pub fn has_feature(&self, package: &Package, feature: &str) -> bool {
+        self.nodes.get(&package.id).is_some_and(|it| it.features.iter().any(|on| **on == feature))
+    }
+
+    fn edges(&self, from: &PackageId) -> &[NodeDep] {
+        self.nodes.get(from).map_or(&[], |node| &node.deps)
     }
 
     pub fn named(&self, name: &str) -> impl Iterator<Item = &Package> {
@@ -29,14 +37,14 @@ impl Graph {
     /// Whether a member of the workspace depends on `package` itself.
     pub fn is_direct_dependency(&self, package: &Package) -> bool {
         let members = self.metadata.workspace_members.iter();
-        members.filter_map(|id| self.edges.get(id)).flatten().any(|edge| edge.pkg == package.id)
+        members.flat_map(|id| self.edges(id)).any(|edge| edge.pkg == package.id)
     }
 
     /// Where the dependents of `tokio` ask for it, which a patch may have redirected.
     pub fn declared_sources(&self, tokio: &Package) -> Result<Vec<&Source>> {
         let mut sources = Vec::new();
         for dependent in &self.metadata.packages {
-            let edges = self.edges.get(&dependent.id).into_iter().flatten();
+            let edges = self.edges(&dependent.id).iter();
             let kinds: Vec<_> = edges
                 .filter(|edge| edge.pkg == tokio.id)
                 .flat_map(|edge| &edge.dep_kinds)
@@ -91,7 +99,7 @@ impl Graph {
     }
 
     fn dependencies(&self, of: &Package, kind: DependencyKind) -> impl Iterator<Item = &Package> {
-        let edges = self.edges.get(&of.id).into_iter().flatten();
+        let edges = self.edges(&of.id).iter();
         edges
             .filter(move |edge| edge.dep_kinds.iter().any(|used| used.kind == kind))
             .map(|edge| &self.metadata[&edge.pkg])

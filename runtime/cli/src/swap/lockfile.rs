@@ -101,6 +101,8 @@ fn replace_tokio(entries: &mut Vec<Value>, replacement: &Replacement) {
 
     if let Some(Value::Array(dependencies)) = tokio.get_mut("dependencies") {
         dependencies.extend(replacement.simulator.packages().map(|it| it.name.as_str().into()));
+        let versions = replacement.generators.iter().map(|it| &it.package.version);
+        dependencies.extend(versions.map(|version| format!("rand {version}").into()));
         dependencies.extend(replacement.plain_at_build_time.then(|| PLAIN.into()));
     }
     entries.extend(replacement.plain_at_build_time.then(|| plain.into()));

@@ -83,8 +83,8 @@ impl Manifest {
         manifest
     }
 
-    /// Depends on the very copy of `package` that the project has.
-    pub fn depend_on(&mut self, package: &Package) {
+    /// Depends on the very copy of `package` that the project has, as `name`.
+    pub fn depend_on(&mut self, name: &str, package: &Package, features: &[&str]) {
         let mut keys = match (&package.source, package.manifest_path.parent()) {
             (Some(source), _) => Origin::of(source).keys(),
             (None, folder) => {
@@ -92,7 +92,10 @@ impl Manifest {
             }
         };
         keys.insert("version".into(), format!("={}", package.version).into());
-        self.section(&["dependencies"]).insert(package.name.to_string(), keys.into());
+        keys.insert("package".into(), package.name.as_str().into());
+        keys.insert("default-features".into(), false.into());
+        keys.insert("features".into(), features.to_vec().into());
+        self.section(&["dependencies"]).insert(name.into(), keys.into());
     }
 
     /// Depends on [`PLAIN`], in the folder of that name, with the same features on.

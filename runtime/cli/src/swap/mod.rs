@@ -12,6 +12,7 @@
 //! The ids keep apart the projects that share a target folder.
 
 mod config;
+mod generators;
 mod graph;
 mod lockfile;
 mod manifest;

@@ -9,6 +9,7 @@ use cargo_metadata::Package;
 use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
 use quote::ToTokens;
 
+use super::generators::Generator;
 use super::graph::Graph;
 use super::manifest::{Manifest, PLAIN};
 use super::simulator::Simulator;
@@ -34,6 +35,7 @@ fn main() {
 pub struct Replacement<'a> {
     pub tokio: &'a Package,
     pub simulator: &'a Simulator<'a>,
+    pub generators: Vec<Generator<'a>>,
     pub folder: Utf8PathBuf,
     /// A patch reaches build scripts and procedural macros too, which need the real thing.
     pub plain_at_build_time: bool,
@@ -42,14 +44,16 @@ pub struct Replacement<'a> {
 impl<'a> Replacement<'a> {
     pub fn new(
         parent: &Utf8Path,
-        graph: &Graph,
+        graph: &'a Graph,
         tokio: &'a Package,
         simulator: &'a Simulator<'a>,
     ) -> Self {
         let plain_at_build_time = graph.runs_at_build_time(tokio);
-        let id = super::id((&tokio.id, &simulator.shim.id, plain_at_build_time));
+        let generators = Generator::all(graph);
+        let rands: Vec<_> = generators.iter().map(|generator| &generator.package.id).collect();
+        let id = super::id((&tokio.id, &simulator.shim.id, rands, plain_at_build_time));
         let folder = parent.join(format!("tokio-{}-{id}", tokio.version));
-        Self { tokio, simulator, folder, plain_at_build_time }
+        Self { tokio, simulator, generators, folder, plain_at_build_time }
     }
 
     pub fn is(&self, package: &Package) -> bool {
@@ -61,7 +65,15 @@ impl<'a> Replacement<'a> {
         let stock = files::read_tree(&self.tokio.manifest_path.with_file_name("src"))?;
         let mut sources = overlaid(stock.clone(), files::read_tree(&self.simulator.overlay())?);
         let mut manifest = Manifest::like(self.tokio, "tokio");
-        self.simulator.packages().into_iter().for_each(|package| manifest.depend_on(package));
+        for package in self.simulator.packages() {
+            manifest.depend_on(&package.name, package, &[]);
+        }
+        for generator in &self.generators {
+            manifest.depend_on(&generator.name(), generator.package, generator.features);
+        }
+        if !self.generators.is_empty() {
+            sources.insert("generators.rs".into(), Generator::source(&self.generators).into());
+        }
         let mut package = Tree::new();
         if self.plain_at_build_time {
             manifest.depend_on_plain();

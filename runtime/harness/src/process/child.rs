@@ -8,15 +8,15 @@ use std::{mem, ptr};
 
 use sim_kernel::fault::Fault;
 use sim_kernel::trace::Mark;
-use sim_kernel::{Cause, Config, End, Failure, Observer, Step, Time};
+use sim_kernel::{Cause, Config, End, Failure, Moment, Observer, Step, Time};
 
 use super::{or_leave, watchdog};
 use crate::board::{Order, Shared, Steps, Verdict};
-use crate::faults::FaultGate;
+use crate::check;
+use crate::faults::BoardGate;
 use crate::record::Recorder;
 use crate::run::PANIC_STATUS;
 use crate::spec::Spec;
-use crate::{check, sometimes};
 
 /// The kind of process that a run takes place in.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +71,11 @@ pub(crate) fn run<F: Future>(
     }
     // SAFETY: the configuration, which is all that keeps the reference, ends with the run.
     let lasting = unsafe { &*ptr::from_ref(board) };
-    let config = Config { statics: spec.statics, ..configure(lasting, order, isolation) };
+    let config = Config {
+        statics: spec.statics,
+        reseed: spec.reseed,
+        ..configure(lasting, order, isolation)
+    };
     if matches!(order.steps, Steps::Break(0 | 1)) {
         trap();
     }
@@ -82,7 +86,6 @@ pub(crate) fn run<F: Future>(
 
     board.digest.store(outcome.digest, Relaxed);
     board.step_count.store(outcome.steps, Relaxed);
-    sometimes::publish(board);
     if order.traced {
         let end = Time::ZERO + outcome.elapsed;
         Recorder::new(&lasting.trace).end(end, outcome.result.as_ref().err());
@@ -99,11 +102,7 @@ pub(crate) fn run<F: Future>(
             leave(*status)
         }
         Ok(_) => board.conclude(Verdict::Passed, format_args!("")),
-        Err(failure) => {
-            let departed = matches!(failure.cause, Cause::Departed { .. });
-            let verdict = if departed { Verdict::Departed } else { Verdict::Failed };
-            board.conclude(verdict, format_args!("{failure}"));
-        }
+        Err(failure) => board.conclude(Verdict::Failed, format_args!("{failure}")),
     }
     outcome.result.ok()
 }
@@ -126,20 +125,18 @@ fn unseen_writes(spec: &Spec) -> Option<String> {
 fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Config {
     let recorder = order.traced.then(|| Recorder::new(&board.trace));
     let writer = BoardWriter { board, steps: order.steps, recorder };
-    let mut observer = Some(Box::new(writer) as Box<dyn Observer>);
-    let is_taping = !order.replay && order.conditions.is_measured();
-    if order.steps == Steps::Ignore && !is_taping && !order.traced {
-        mem::forget(observer.take());
-    }
     Config {
         seed: order.seed,
+        salt: order.salt,
         cpu: order.conditions.cpu,
         time_limit: order.conditions.time_limit,
         costs: order.conditions.costs,
         cores: order.cores,
         replay: order.replay.then(|| Cow::Borrowed(board.tape.bytes())),
-        observer,
-        gate: Some(Box::new(FaultGate(board))),
+        // Such a run is named by a file, whose replay can then say where it departs.
+        record: order.selective,
+        observer: Some(Box::new(writer)),
+        gate: Some(Box::new(BoardGate::new(board))),
         isolated: isolation != Isolation::Shared,
         ..Config::default()
     }
@@ -155,6 +152,24 @@ struct BoardWriter {
 impl Observer for BoardWriter {
     fn recorded(&mut self, bytes: &[u8]) {
         self.board.tape.push(bytes);
+    }
+
+    fn variable(&mut self, name: &[u8], value: Option<&[u8]>) {
+        let parts = [Some(name), value.and(Some(b"=")), value, Some(b"\0")];
+        parts.into_iter().flatten().for_each(|part| self.board.variables.push(part));
+    }
+
+    fn departed(&mut self, step: u64, time: Time) {
+        self.board.departure[0].store(step, Relaxed);
+        self.board.departure[1].store(time.as_nanos(), Relaxed);
+    }
+
+    fn reached(&mut self, landmark: u64, at: Moment) {
+        self.board.reach(landmark, at);
+    }
+
+    fn wants_steps(&self) -> bool {
+        self.steps != Steps::Ignore || self.recorder.is_some()
     }
 
     fn wants_marks(&self) -> bool {

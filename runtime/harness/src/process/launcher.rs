@@ -20,6 +20,7 @@ use super::server::{self, Inherited};
 use super::{checked, die_with_parent, fork, or_leave, reap};
 use crate::board::{Board, Order, Shared, Steps};
 use crate::check;
+use crate::draws::Draws;
 use crate::error::Error;
 use crate::output::{Output, warn};
 use crate::plan::Plan;
@@ -98,13 +99,8 @@ impl ForkServer {
         !matches!(self.state, State::Idle)
     }
 
-    pub(crate) fn start(
-        &mut self,
-        plan: &Plan,
-        seed: u64,
-        faults: Option<&[u64]>,
-    ) -> io::Result<()> {
-        self.board.prepare(plan, seed, faults);
+    pub(crate) fn start(&mut self, plan: &Plan, draws: &Draws) -> io::Result<()> {
+        self.board.prepare(plan, draws);
         self.state = State::Running(Box::new(self.board.order()));
         if self.starting.is_some() { Ok(()) } else { self.ask_for_child() }
     }

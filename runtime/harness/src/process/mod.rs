@@ -27,7 +27,7 @@ pub(crate) use launcher::{ForkServer, Forked, become_child, wait_for_any};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};
 pub(crate) use server::Role;
-pub(crate) use watchdog::is_debugged;
+pub(crate) use watchdog::{REASON as WATCHDOG_REASON, is_debugged};
 
 /// The result of a C function that returns -1 on failure.
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {

@@ -17,6 +17,9 @@ use crate::board::Shared;
 /// Debuggers pass this one on without stopping.
 pub(super) const SIGNAL: libc::c_int = libc::SIGALRM;
 
+/// How the failure of a run that stood still begins.
+pub(crate) const REASON: &str = "the watchdog stopped the run";
+
 /// How many ticks the watchdog's length is divided into.
 const TICKS: u32 = 8;
 
@@ -82,7 +85,7 @@ pub(super) fn tick(board: &Shared, stop: &dyn Fn(fmt::Arguments)) {
     };
     let length = humantime::format_duration(board.order().watchdog);
     let reason = format_args!(
-        "the watchdog stopped the run: {what} for {length} of real time. Look for {cause}, or \
+        "{REASON}: {what} for {length} of real time. Look for {cause}, or \
          allow more with SIM_WATCHDOG."
     );
     stop(reason);

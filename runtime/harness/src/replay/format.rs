@@ -8,7 +8,11 @@
 //!          time limit: seconds u64, nanoseconds u32
 //!          digest: whether there is one u8, value u64
 //!          costs: count u8, then for each its name: text, and its value u64
-//!          faults: whether only some may strike u8, count u32, then their ids u64, ascending
+//!          faults: whether only some may strike u8, count u32, then for each, ascending,
+//!              its id u64, and how often its length is halved u8 (from format 2)
+//!          whether `cargo sim` built it u8 (from format 2)
+//!          branches (from format 2): count u32, then for each, ascending, its nanoseconds,
+//!              its ticks, its variant and whether it keeps the faults, each u64
 //!          tape: the rest
 //! ```
 //!
@@ -17,21 +21,23 @@
 use std::io::Read;
 use std::time::Duration;
 
-use sim_kernel::Costs;
+use sim_kernel::{Branch, Costs};
 
 use super::{Conditions, Error, Identity, MAX_FAULTS, MAX_TAPE_BYTES, Replay};
+use crate::draws::{self, Draws, MAX_BRANCHES, Permit};
 use crate::profile::{FIELDS, Field};
 
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 /// It holds both kinds of line end, so that converting either shows at once.
 const MAGIC: &[u8; 8] = b"\x89SIM\r\n\x1a\n";
 const HEADER_BYTES: u64 = 24;
-const MAX_FILE_BYTES: u64 = (MAX_TAPE_BYTES + 8 * MAX_FAULTS) as u64 + (64 << 10);
+const MAX_FILE_BYTES: u64 = (MAX_TAPE_BYTES + Permit::BYTES * MAX_FAULTS) as u64 + (128 << 10);
 
 /// The file, and its checksum.
 pub(super) fn encode(replay: &Replay) -> (Vec<u8>, u32) {
-    let Replay { identity, seed, conditions, digest, faults, tape } = replay;
+    let Replay { identity, draws, is_swapped, conditions, digest, tape } = replay;
+    let Draws { seed, branches, faults } = draws;
     let mut body = Vec::new();
     for name in [&identity.package, &identity.target, &identity.name] {
         put_text(&mut body, name);
@@ -47,10 +53,13 @@ pub(super) fn encode(replay: &Replay) -> (Vec<u8>, u32) {
         put_text(&mut body, field.name);
         body.extend(field.get(conditions.costs).to_le_bytes());
     }
-    let ids = faults.as_deref().unwrap_or_default();
+    let permits = faults.as_deref().unwrap_or_default();
     body.push(faults.is_some().into());
-    body.extend((ids.len() as u32).to_le_bytes());
-    body.extend(ids.iter().flat_map(|id| id.to_le_bytes()));
+    body.extend((permits.len() as u32).to_le_bytes());
+    body.extend(permits.iter().flat_map(|it| it.id.to_le_bytes().into_iter().chain([it.halvings])));
+    body.push(is_swapped.unwrap_or_default().into());
+    body.extend((branches.len() as u32).to_le_bytes());
+    body.extend(branches.iter().copied().flat_map(draws::to_words).flat_map(u64::to_le_bytes));
     body.extend_from_slice(tape);
     seal(&body)
 }
@@ -71,17 +80,17 @@ fn seal(body: &[u8]) -> (Vec<u8>, u32) {
 pub(super) fn decode(mut file: impl Read, size: u64) -> Result<Replay, Error> {
     let mut header = Vec::new();
     file.by_ref().take(HEADER_BYTES).read_to_end(&mut header)?;
-    let checksum = check_header(&header, size)?;
+    let (version, checksum) = check_header(&header, size)?;
     let mut body = vec![0; (size - HEADER_BYTES) as usize];
     file.read_exact(&mut body)?;
     if crc32fast::hash(&body) != checksum {
         return Err(Error::Corrupt("its checksum does not match"));
     }
-    Reader(&body).replay().ok_or(Error::Corrupt("its contents make no sense"))
+    Reader(&body).replay(version).ok_or(Error::Corrupt("its contents make no sense"))
 }
 
-/// Returns the checksum that the body should have.
-fn check_header(header: &[u8], size: u64) -> Result<u32, Error> {
+/// Returns the format, and the checksum that the body should have.
+fn check_header(header: &[u8], size: u64) -> Result<(u32, u32), Error> {
     match header {
         _ if header.iter().zip(MAGIC).all(|(found, expected)| found == expected) => {}
         [0x89, b'S', b'I', b'M', b'\r' | b'\n', b'\r' | b'\n' | 0x1a, ..] => {
@@ -91,8 +100,9 @@ fn check_header(header: &[u8], size: u64) -> Result<u32, Error> {
         _ => return Err(Error::Foreign),
     }
     let mut reader = Reader(header.get(MAGIC.len()..).unwrap_or_default());
-    match reader.u32().ok_or(Error::Truncated(size))? {
-        VERSION => {}
+    let version = reader.u32().ok_or(Error::Truncated(size))?;
+    match version {
+        1..=VERSION => {}
         0 => return Err(Error::Corrupt("there is no format 0")),
         newer => return Err(Error::Newer(newer)),
     }
@@ -102,14 +112,14 @@ fn check_header(header: &[u8], size: u64) -> Result<u32, Error> {
         stated if stated > MAX_FILE_BYTES => Err(Error::Corrupt("it states an impossible length")),
         stated if stated > size => Err(Error::Truncated(size)),
         stated if stated < size => Err(Error::Corrupt("it goes on past its stated length")),
-        _ => Ok(checksum),
+        _ => Ok((version, checksum)),
     }
 }
 
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    fn replay(mut self) -> Option<Replay> {
+    fn replay(mut self, version: u32) -> Option<Replay> {
         let mut name = || self.text().map(str::to_owned);
         let identity = Identity { package: name()?, target: name()?, name: name()? };
         let seed = self.u64()?;
@@ -117,9 +127,14 @@ impl<'a> Reader<'a> {
         let time_limit = Duration::new(self.u64()?, self.u32().filter(|&n| n < 1_000_000_000)?);
         let digest = (self.u8()? != 0).then_some(self.u64()?);
         let conditions = Conditions { cpu, time_limit, costs: self.costs()? };
-        let faults = (self.u8()? != 0).then_some(self.ids()?);
+        let faults = (self.u8()? != 0).then_some(self.permits(version)?);
+        let (is_swapped, branches) = match version {
+            1 => (None, Vec::new()),
+            _ => (Some(self.u8()? != 0), self.sorted(MAX_BRANCHES, Self::branch)?),
+        };
         let tape = (self.0.len() <= MAX_TAPE_BYTES).then(|| self.0.to_vec())?;
-        Some(Replay { identity, seed, conditions, digest, faults, tape })
+        let draws = Draws { seed, branches, faults };
+        Some(Replay { identity, draws, is_swapped, conditions, digest, tape })
     }
 
     fn costs(&mut self) -> Option<Costs> {
@@ -130,9 +145,26 @@ impl<'a> Reader<'a> {
         Some(costs)
     }
 
-    fn ids(&mut self) -> Option<Vec<u64>> {
-        let count = self.u32().filter(|&count| count as usize <= MAX_FAULTS)?;
-        (0..count).map(|_| self.u64()).collect::<Option<Vec<_>>>().filter(|ids| ids.is_sorted())
+    fn permits(&mut self, version: u32) -> Option<Vec<Permit>> {
+        self.sorted(MAX_FAULTS, |reader| {
+            Some(Permit {
+                id: reader.u64()?,
+                halvings: if version == 1 { 0 } else { reader.u8()? },
+            })
+        })
+    }
+
+    fn branch(&mut self) -> Option<Branch> {
+        Some(draws::from_words([self.u64()?, self.u64()?, self.u64()?, self.u64()?]))
+    }
+
+    fn sorted<T: Ord>(
+        &mut self,
+        most: usize,
+        read: impl Fn(&mut Self) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let count = self.u32().filter(|&count| count as usize <= most)?;
+        (0..count).map(|_| read(self)).collect::<Option<Vec<_>>>().filter(|all| all.is_sorted())
     }
 
     fn text(&mut self) -> Option<&'a str> {
@@ -171,10 +203,17 @@ mod tests {
         let time_limit = Duration::MAX;
         Replay {
             identity: Identity { package, target, name },
-            seed: u64::MAX,
+            draws: Draws {
+                seed: u64::MAX,
+                branches: [[0, 1, 5, 1], [1500, 0, u64::MAX, 0]].map(draws::from_words).into(),
+                faults: Some(vec![
+                    Permit { id: 7, halvings: 3 },
+                    Permit { id: u64::MAX, halvings: 0 },
+                ]),
+            },
+            is_swapped: Some(true),
             conditions: Conditions { cpu: Cpu::Measured, time_limit, costs: Costs::default() },
             digest: Some(0x0123_4567_89ab_cdef),
-            faults: Some(vec![7, u64::MAX]),
             tape: (0..=255).collect(),
         }
     }
@@ -185,9 +224,19 @@ mod tests {
 
     #[test]
     fn what_is_written_is_read() {
-        for replay in [sample(), Replay { digest: None, faults: None, tape: vec![], ..sample() }] {
+        for replay in
+            [sample(), Replay { digest: None, draws: Draws::default(), tape: vec![], ..sample() }]
+        {
             assert_eq!(read(&encode(&replay).0).unwrap(), replay);
         }
+    }
+
+    /// Users keep these files, so this one is never to be written again.
+    #[test]
+    fn a_file_of_format_2_opens() {
+        let Replay { draws, is_swapped, tape, .. } =
+            read(include_bytes!("../../fixtures/format-2.replay")).unwrap();
+        assert_eq!((draws, is_swapped, tape), (sample().draws, Some(true), sample().tape));
     }
 
     #[test]
@@ -210,8 +259,8 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_named_whatever_follows() {
-        let bytes = [&MAGIC[..], &2_u32.to_le_bytes()].concat();
-        assert!(matches!(read(&bytes), Err(Error::Newer(2))));
+        let bytes = [&MAGIC[..], &3_u32.to_le_bytes()].concat();
+        assert!(matches!(read(&bytes), Err(Error::Newer(3))));
     }
 
     #[test]

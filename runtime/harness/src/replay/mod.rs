@@ -10,6 +10,7 @@ use std::{fmt, process};
 
 use sim_kernel::{Costs, Cpu};
 
+use crate::draws::Draws;
 use crate::spec::Origin;
 
 /// The longest tape that is recorded, and so the longest that is read.
@@ -21,13 +22,13 @@ pub(crate) const MAX_FAULTS: usize = 1 << 20;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Replay {
     pub(crate) identity: Identity,
-    pub(crate) seed: u64,
+    pub(crate) draws: Draws,
+    /// Whether `cargo sim` built the test. Format 1 does not say.
+    pub(crate) is_swapped: Option<bool>,
     pub(crate) conditions: Conditions,
     /// A run that a signal or the watchdog stopped has none.
     pub(crate) digest: Option<u64>,
-    /// The sorted ids of the only faults that may strike.
-    pub(crate) faults: Option<Vec<u64>>,
-    /// The measured costs, as the kernel wrote them.
+    /// The steps and any measured costs, as the kernel wrote them.
     pub(crate) tape: Vec<u8>,
 }
 
@@ -66,7 +67,7 @@ pub(crate) enum Error {
     #[error("its line ends were converted, as if it were text; have git treat it as binary")]
     Converted,
     #[error(
-        "it has format {0}, and this version of async-sim reads format {known}; upgrade async-sim",
+        "it has format {0}, and this version of async-sim reads up to format {known}; upgrade async-sim",
         known = format::VERSION
     )]
     Newer(u32),
@@ -88,11 +89,26 @@ impl Replay {
         format::decode(BufReader::new(File::open(path)?), metadata.len())
     }
 
+    /// Why this build, whatever its code, cannot run as the recorded one did.
+    pub(crate) fn difference_from(&self, is_swapped: bool) -> Option<&'static str> {
+        match (self.is_swapped, is_swapped) {
+            (None, _) => Some("it was recorded by async-sim 0.1, in which seeds ran differently"),
+            (Some(true), false) => {
+                Some("it was recorded under `cargo sim`, and this is plain cargo")
+            }
+            (Some(false), true) => {
+                Some("it was recorded under plain cargo, and this is `cargo sim`")
+            }
+            _ => None,
+        }
+    }
+
     /// Writes the file into `folder`. Its name tells recordings apart, so that a line printed
     /// earlier goes on replaying the run that it was printed for.
     pub(crate) fn save(&self, folder: &Path) -> io::Result<PathBuf> {
         let (bytes, checksum) = format::encode(self);
-        let name = format!("{}-{}-{checksum:08x}.replay", self.identity.file_stem(), self.seed);
+        let name =
+            format!("{}-{}-{checksum:08x}.replay", self.identity.file_stem(), self.draws.seed);
         let path = folder.join(name);
         let unfinished = path.with_extension(format!("{}.part", process::id()));
         fs::create_dir_all(folder)?;
@@ -132,14 +148,14 @@ mod tests {
     #[test]
     fn a_file_of_format_1_opens() {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1.replay");
-        let Replay { identity, seed, conditions, digest, faults, tape } =
+        let Replay { identity, draws, is_swapped, conditions, digest, tape } =
             Replay::load(path.as_ref()).unwrap();
         assert_eq!(
             identity.to_string(),
             r#""subject" (target "determinism", package "sim-tests")"#
         );
-        assert_eq!((seed, digest, tape.len()), (0, Some(0xbc11_632a_78ff_a900), 341));
-        assert_eq!(faults, None);
+        assert_eq!((digest, tape.len()), (Some(0xbc11_632a_78ff_a900), 341));
+        assert_eq!((draws, is_swapped), (Draws::default(), None));
         assert_eq!(conditions.cpu, Cpu::Measured);
         assert_eq!(conditions.time_limit, Duration::from_secs(3600));
         assert_eq!(conditions.costs.send, Duration::from_micros(4));

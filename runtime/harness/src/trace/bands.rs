@@ -8,9 +8,14 @@ use super::timeline::{Lane, WORLD};
 /// A band names this many of the hosts at the far end of its links.
 const MAX_NAMED: usize = 4;
 
+/// A band that bears on more hosts counts as bearing on all.
+const MAX_CONCERNED: usize = 32;
+
 /// A fault, for as long as it stayed the same.
 pub(super) struct Band {
     pub(super) lane: usize,
+    /// The other hosts that it bears on. The world stands for all.
+    pub(super) hosts: Rc<[usize]>,
     pub(super) start: u64,
     pub(super) end: u64,
     /// Bands of one kind have one colour.
@@ -115,7 +120,12 @@ impl Bands {
         // Changing many links one by one passes through states that last no time.
         if end > open.start || open.peers == Peers::None {
             let (start, kind) = (open.start, kind.to_owned());
-            self.closed.push(Band { lane, start, end: end.max(start), kind, text });
+            let hosts = match &open.peers {
+                Peers::None => [].into(),
+                Peers::These(hosts) if hosts.len() <= MAX_CONCERNED => hosts.clone(),
+                _ => [WORLD].into(),
+            };
+            self.closed.push(Band { lane, hosts, start, end: end.max(start), kind, text });
         }
     }
 }

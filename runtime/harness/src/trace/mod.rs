@@ -23,7 +23,7 @@ use crate::run::Run;
 
 /// Writes both files if `run` was traced, and returns a sentence that says where they are.
 pub(crate) fn write(plan: &Plan, run: &Run) -> Option<String> {
-    let (folder, identity, seed) = (plan.settings.trace.as_ref()?, &plan.identity, run.seed);
+    let (folder, identity, seed) = (plan.settings.trace.as_ref()?, &plan.identity, run.draws.seed);
     let title = format!("{}::{}, seed {seed}", identity.target, identity.name);
     let timeline = Timeline::new(title, run.trace.as_ref()?, run.failure.clone());
     let stem = format!("{}.{}-{seed}", identity.package, identity.file_stem());

@@ -12,10 +12,11 @@ use super::timeline::{Message, Step, Timeline};
 
 const FRAME: &str = include_str!("page/frame.html");
 const STYLE: &str = include_str!("page/style.css");
-const SCRIPTS: [&str; 4] = [
+const SCRIPTS: [&str; 5] = [
     include_str!("page/model.js"),
     include_str!("page/chart.js"),
     include_str!("page/log.js"),
+    include_str!("page/address.js"),
     include_str!("page/controls.js"),
 ];
 
@@ -67,6 +68,7 @@ fn data(timeline: &Timeline) -> Data<'_> {
         ("band.start", column(bands, |band| band.start)),
         ("band.end", column(bands, |band| band.end)),
         ("band.lane", column(bands, |band| band.lane)),
+        ("band.hosts", column(bands, |band| band.hosts.to_vec())),
         ("band.kind", column(bands, |band| &band.kind)),
         ("band.text", column(bands, |band| &band.text)),
         ("line.time", column(lines, |line| line.time)),

@@ -52,15 +52,13 @@ impl fmt::Display for Micros {
 struct Events<'a> {
     timeline: &'a Timeline,
     out: &'a mut dyn Write,
-    labels: Vec<String>,
     tracks: BTreeSet<(usize, Track)>,
 }
 
 pub(super) fn write(timeline: &Timeline, out: &mut dyn Write) -> io::Result<()> {
     write!(out, r#"{{"displayTimeUnit":"ns","otherData":{{"run":{}}},"#, json(&timeline.title))?;
     writeln!(out, r#""traceEvents":["#)?;
-    let labels = timeline.labels.iter().map(json).collect();
-    let mut events = Events { timeline, out, labels, tracks: BTreeSet::new() };
+    let mut events = Events { timeline, out, tracks: BTreeSet::new() };
     events.steps()?;
     events.messages()?;
     events.bands()?;
@@ -83,7 +81,7 @@ impl Events<'_> {
     }
 
     fn steps(&mut self) -> io::Result<()> {
-        let labels = std::mem::take(&mut self.labels);
+        let labels: Vec<_> = self.timeline.labels.iter().map(json).collect();
         for step in &self.timeline.steps {
             let fields = format_args!(
                 r#""ph":"X","cat":"step","dur":{},"name":{},"args":{{"step":{},"task":{}}}"#,
@@ -94,24 +92,28 @@ impl Events<'_> {
             );
             self.event((step.lane, Track::Core(step.row)), step.start, fields)?;
         }
-        self.labels = labels;
         Ok(())
     }
 
     /// A message is a slice of no length at each end, and a flow that binds them.
     fn messages(&mut self) -> io::Result<()> {
-        let labels = std::mem::take(&mut self.labels);
         for (id, message) in (1..).zip(&self.timeline.messages) {
             let (from, to) = ((message.from, Track::Network), (message.to, Track::Network));
-            let head = format_args!(r#""ph":"X","dur":0,"name":{}"#, labels[message.label]);
+            let label = &self.timeline.labels[message.label];
+            let (name, contents) = label.split_once('\n').unwrap_or((label, ""));
+            let (name, contents) = (json(name), json(contents));
+            let head = format_args!(r#""ph":"X","dur":0,"name":{name}"#);
             if message.is_lost {
                 let to = json(&self.timeline.lanes[message.to].name);
-                let fields = format_args!(r#"{head},"cat":"lost","args":{{"lost to":{to}}}"#);
+                let fields = format_args!(
+                    r#"{head},"cat":"lost","args":{{"lost to":{to},"contents":{contents}}}"#
+                );
                 self.event(from, message.sent, fields)?;
                 continue;
             }
             let head = format_args!(r#"{head},"cat":"message","bind_id":"{id:#x}""#);
-            self.event(from, message.sent, format_args!(r#"{head},"flow_out":true"#))?;
+            let fields = format_args!(r#"{head},"flow_out":true,"args":{{"contents":{contents}}}"#);
+            self.event(from, message.sent, fields)?;
             if message.arrival <= self.timeline.end {
                 self.event(to, message.arrival, format_args!(r#"{head},"flow_in":true"#))?;
             }

@@ -27,7 +27,7 @@ pub(super) struct Timeline {
     pub(super) messages: Vec<Message>,
     pub(super) bands: Vec<Band>,
     pub(super) lines: Vec<Line>,
-    /// The places of steps and the labels of messages, which repeat.
+    /// The places of steps and the labels of messages, which repeat. A second line is contents.
     pub(super) labels: Vec<String>,
 }
 
@@ -133,6 +133,7 @@ struct Builder {
     end: u64,
     blamed: Option<(u64, Option<usize>)>,
     labels: BTreeMap<String, usize>,
+    texts: Vec<String>,
     /// The label in each slot.
     sites: Vec<usize>,
     steps: Latest<Step>,
@@ -183,6 +184,11 @@ impl Builder {
                 let (lane, text) = (reader.index(hosts)?, reader.text()?.into_owned());
                 self.lines.push(Line { lane, time, source, text });
             }
+            Tag::Call => {
+                let (lane, start) = (reader.index(hosts)?, reader.number()?.min(time));
+                let (hosts, kind, text) = ([].into(), "history".into(), reader.text()?.into());
+                self.drawn.push(Band { lane, hosts, start, end: time, kind, text });
+            }
             Tag::Sent => self.sent(time, reader)?,
             Tag::Lost => self.lost(time, reader)?,
             Tag::Output => {
@@ -205,6 +211,7 @@ impl Builder {
         let next = self.labels.len();
         self.labels.get(text).copied().unwrap_or_else(|| {
             self.labels.insert(text.to_owned(), next);
+            self.texts.push(text.to_owned());
             next
         })
     }
@@ -233,10 +240,12 @@ impl Builder {
     fn lost(&mut self, time: u64, reader: &mut Reader) -> Option<()> {
         let (from, to) = (reader.index(self.lanes.len())?, reader.index(self.lanes.len())?);
         let label = self.label(&reader.text()?);
+        // The contents may be gone by now.
+        let name = |label: usize| self.texts[label].lines().next();
         let Latest { items, dropped } = &mut self.messages;
         let due = self.under_way.get(&(time, from, to)).into_iter().flatten();
         let mut due = due.filter_map(|number| number.checked_sub(*dropped));
-        match due.find(|&index| !items[index].is_lost && items[index].label == label) {
+        match due.find(|&index| !items[index].is_lost && name(items[index].label) == name(label)) {
             Some(index) => items[index].is_lost = true,
             None => {
                 let (sent, arrival) = (time, time);
@@ -249,10 +258,12 @@ impl Builder {
     /// A fault that takes no time is a note on its hosts' lanes.
     fn lift(&mut self, id: u64, end: u64) {
         let Some((start, lanes, text)) = self.injected.remove(&id) else { return };
+        let lanes = if lanes.is_empty() { vec![WORLD] } else { lanes };
         if end > start {
-            return self.drawn.push(Band { lane: WORLD, start, end, kind: "chaos".into(), text });
+            let (hosts, kind) = (lanes.into(), "chaos".into());
+            return self.drawn.push(Band { lane: WORLD, hosts, start, end, kind, text });
         }
-        for lane in if lanes.is_empty() { vec![WORLD] } else { lanes } {
+        for lane in lanes {
             self.lines.push(Line { lane, time: start, source: Source::Note, text: text.clone() });
         }
     }
@@ -297,8 +308,6 @@ impl Builder {
         let mut bands = self.bands.finish(self.end, &self.lanes);
         bands.append(&mut self.drawn);
         bands.sort_by_key(|band| band.start);
-        let mut labels = vec![String::new(); self.labels.len()];
-        self.labels.into_iter().for_each(|(text, index)| labels[index] = text);
 
         let mut caveats = Vec::new();
         let mut steps = self.steps.finish("steps", |step| step.start, &mut caveats);
@@ -313,7 +322,7 @@ impl Builder {
             messages: self.messages.finish("messages", |message| message.sent, &mut caveats),
             bands,
             lines: self.lines.finish("lines", |line| line.time, &mut caveats),
-            labels,
+            labels: self.texts,
             caveats,
         }
     }

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub(crate) mod branch;
 pub(crate) mod digest;
 pub(crate) mod ids;
 pub(crate) mod queue;
@@ -10,6 +11,7 @@ pub(crate) mod site;
 pub mod slab;
 pub(crate) mod time;
 
+pub(crate) use branch::{Variation, Variations};
 pub(crate) use digest::Digest;
 pub(crate) use ids::{
     OfPool, OfTask, OfThread, PoolKey, SimId, TaskId, TaskKey, ThreadId, ThreadKey,

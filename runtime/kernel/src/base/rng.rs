@@ -6,12 +6,17 @@ use std::time::Duration;
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng as _, SeedableRng};
 
+use super::branch::Variation;
 use super::time::nanos;
 
 /// One stream of the seed. Each concern has its own, so that an extra draw in one does not
 /// reshuffle the others.
 #[derive(Clone, Debug)]
-pub struct Rng(ChaCha8Rng);
+pub struct Rng {
+    stream: ChaCha8Rng,
+    /// That of the run, if the stream is one of a run.
+    variation: Option<Variation>,
+}
 
 impl Rng {
     /// Stream `number` of `concern`, for `seed`. Works outside a simulation.
@@ -23,13 +28,23 @@ impl Rng {
         }
         let mut stream = ChaCha8Rng::from_seed(key);
         stream.set_stream(number);
-        Rng(stream)
+        Rng { stream, variation: None }
+    }
+
+    pub(crate) fn varied_by(self, variation: &Variation) -> Rng {
+        Rng { variation: Some(variation.clone()), ..self }
+    }
+
+    #[inline(always)]
+    fn vary(&self, bits: u64) -> u64 {
+        self.variation.as_ref().map_or(bits, |variation| variation.vary(bits))
     }
 
     /// Any `u64`.
     #[inline]
     pub fn next_u64(&mut self) -> u64 {
-        self.0.next_u64()
+        let bits = self.stream.next_u64();
+        self.vary(bits)
     }
 
     /// A number in `0..bound`, or 0 if `bound` is 0.
@@ -37,7 +52,8 @@ impl Rng {
     pub fn below(&mut self, bound: u64) -> u64 {
         // Half a word is enough for a small bound: the bias stays under one in 4,000.
         if bound < 1 << 20 {
-            return (u64::from(self.0.next_u32()) * bound) >> 32;
+            let bits = self.stream.next_u32().into();
+            return (u64::from(self.vary(bits) as u32) * bound) >> 32;
         }
         ((u128::from(self.next_u64()) * u128::from(bound)) >> 64) as u64
     }
@@ -63,6 +79,11 @@ impl Rng {
 
     /// Fills `bytes`.
     pub fn fill(&mut self, bytes: &mut [u8]) {
-        self.0.fill_bytes(bytes);
+        if self.variation.as_ref().is_none_or(|variation| variation.get() == 0) {
+            return self.stream.fill_bytes(bytes);
+        }
+        for chunk in bytes.chunks_mut(8) {
+            chunk.copy_from_slice(&self.next_u64().to_le_bytes()[..chunk.len()]);
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::base::ThreadKey;
-use crate::{Cause, Step, Time};
+use crate::{Step, Time};
 
 impl World {
     #[inline]
@@ -28,7 +28,7 @@ impl World {
 
     #[inline(never)]
     fn charge_reading(&mut self) {
-        let work = self.take_reading();
+        let work = self.meter.take_reading(&mut self.journal);
         self.charge_running(work);
     }
 
@@ -55,8 +55,8 @@ impl World {
     pub(crate) fn end_step(&mut self, key: ThreadKey) {
         let work = match self.meter.draw() {
             Some(work) => work,
-            _ if self.meter.is_unread() => self.take_reading(),
-            _ => 0,
+            None if self.meter.predicts_real_time() => self.meter.end_step(&mut self.journal),
+            None => 0,
         };
         let thread = &mut self.threads[key];
         let end = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
@@ -71,17 +71,9 @@ impl World {
         if let Some(task) = task {
             self.sites.add_poll(task.site, end.nanos_since(start));
         }
-        if self.journal.observer.is_some() || self.meter.predicts_real_time() {
+        if self.journal.is_observed() || self.meter.has_tape() {
             self.report_step(key, start);
         }
-    }
-
-    #[inline(never)]
-    fn take_reading(&mut self) -> u64 {
-        self.meter.take_reading(&mut self.journal).unwrap_or_else(|| {
-            self.depart(self.journal.steps + 1);
-            0
-        })
     }
 
     #[inline(never)]
@@ -102,14 +94,9 @@ impl World {
                 digest,
             });
         });
-        if !self.meter.check_tape(&mut self.journal) {
-            self.depart(number);
+        if self.meter.departs(&mut self.journal) {
+            self.journal.tell(|observer| observer.departed(number, start));
         }
-    }
-
-    #[cold]
-    fn depart(&mut self, step: u64) {
-        self.meter.switch_off();
-        self.verdict.fail(Cause::Departed { step });
+        self.journal.tick(self.now);
     }
 }

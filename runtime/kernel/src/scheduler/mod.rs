@@ -21,7 +21,7 @@ use std::task::Waker;
 
 pub(crate) use self::steps::{Turn, run};
 pub(crate) use self::tasks::{NewTask, Place};
-use crate::base::{OfPool, PoolKey, Queue, Slab, TaskKey, ThreadKey};
+use crate::base::{OfPool, PoolKey, Queue, Slab, TaskKey, ThreadKey, Variations};
 use crate::journal::{Journal, Mark};
 use crate::memory::fiber::Fibers;
 use crate::state::{
@@ -79,6 +79,7 @@ macro_rules! reader {
 impl World {
     pub(crate) fn new(
         mut config: Config,
+        variations: Variations,
         fibers: &'static Fibers,
         wakers: Wakers,
         inbox: Arc<Inbox>,
@@ -95,15 +96,15 @@ impl World {
             tasks: Tasks::default(),
             tasks_spawned: 0,
             pools: Slab::default(),
-            meter: Meter::new(&mut config, fibers.are_real_threads()),
+            meter: Meter::new(&mut config, &variations.others, fibers.are_real_threads()),
             sites: Sites::default(),
-            strategy: Strategy::of_seed(config.seed),
+            strategy: Strategy::of_seed(config.seed, &variations.others),
             wakers,
             inbox: (!config.isolated).then_some(inbox),
             time_limit: Time::ZERO + config.time_limit,
             events: Queue::default(),
             to_wake: VecDeque::new(),
-            journal: Journal::new(config.observer, config.gate),
+            journal: Journal::new(config.observer, config.gate, variations),
             verdict: Verdict::default(),
         }
     }

@@ -1,8 +1,10 @@
 //! The source of costs.
 
+use std::{iter, mem};
+
 use super::stopwatch::Stopwatch;
 use super::tape::{Entry, Reader};
-use crate::base::nanos;
+use crate::base::{Variation, nanos};
 use crate::costs::ColdStart;
 use crate::journal::Journal;
 use crate::{Config, Cpu, Rng};
@@ -16,11 +18,18 @@ enum Source {
     Free,
     Seeded(Box<Rng>),
     Measured(Stopwatch),
-    Replayed(Reader),
+    Replayed,
+}
+
+enum Tape {
+    Off,
+    Writing,
+    Reading { reader: Reader, has_departed: bool },
 }
 
 pub(crate) struct Meter {
     source: Source,
+    tape: Tape,
     /// The user's code has run under the stopwatch since the last reading. Only readings go on
     /// the tape, so a replay survives edits that do not look at the time, such as a `println!`.
     unread: bool,
@@ -28,21 +37,33 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn new(config: &mut Config, real_threads: bool) -> Meter {
-        let source = match (config.cpu, config.replay.take()) {
-            (Cpu::Free, _) => Source::Free,
-            (Cpu::Seeded, _) => Source::Seeded(Box::new(Rng::from_seed(config.seed, "cpu", 0))),
-            (Cpu::Measured, Some(tape)) => Source::Replayed(Reader::new(tape)),
-            (Cpu::Measured, None) => {
+    pub(crate) fn new(config: &mut Config, variation: &Variation, real_threads: bool) -> Meter {
+        let source = match config.cpu {
+            Cpu::Free => Source::Free,
+            Cpu::Seeded => {
+                Source::Seeded(Box::new(Rng::from_seed(config.seed, "cpu", 0).varied_by(variation)))
+            }
+            Cpu::Measured if config.replay.is_some() => Source::Replayed,
+            Cpu::Measured => {
                 Source::Measured(Stopwatch::new(nanos(config.costs.timer_overhead), real_threads))
             }
         };
-        Meter { source, unread: false, cold_start: config.costs.cold_start }
+        let tape = match config.replay.take() {
+            Some(tape) => Tape::Reading { reader: Reader::new(tape), has_departed: false },
+            None if config.record || config.cpu == Cpu::Measured => Tape::Writing,
+            None => Tape::Off,
+        };
+        Meter { source, tape, unread: false, cold_start: config.costs.cold_start }
+    }
+
+    #[inline]
+    pub(crate) fn has_tape(&self) -> bool {
+        !matches!(self.tape, Tape::Off)
     }
 
     #[inline]
     pub(crate) fn predicts_real_time(&self) -> bool {
-        matches!(self.source, Source::Measured(_) | Source::Replayed(_))
+        matches!(self.source, Source::Measured(_) | Source::Replayed)
     }
 
     #[inline]
@@ -67,7 +88,7 @@ impl Meter {
 
     /// The run is over, and what is dropped now is neither timed nor recorded.
     pub(crate) fn switch_off(&mut self) {
-        self.source = Source::Free;
+        (self.source, self.tape) = (Source::Free, Tape::Off);
     }
 
     #[inline]
@@ -82,33 +103,48 @@ impl Meter {
         Some(SEEDED_MIN_NANOS + rng.below(SEEDED_MAX_NANOS - SEEDED_MIN_NANOS + 1))
     }
 
-    /// The work since the last reading, or `None` if a replay has departed from its tape.
-    pub(crate) fn take_reading(&mut self, journal: &mut Journal) -> Option<u64> {
+    /// The work since the last reading. A replay that takes more readings in a step than the
+    /// record did, as more logging does, gets the rest for nothing.
+    #[inline(never)]
+    pub(crate) fn take_reading(&mut self, journal: &mut Journal) -> u64 {
         self.unread = false;
-        match &mut self.source {
-            Source::Free | Source::Seeded(_) => Some(0),
-            Source::Measured(stopwatch) => {
+        match (&mut self.source, &mut self.tape) {
+            (Source::Measured(stopwatch), _) => {
                 let work = stopwatch.take_nanos();
                 record(journal, Entry::Work(work));
-                Some(work)
+                work
             }
-            Source::Replayed(tape) => match tape.next()? {
-                Entry::Work(work) => Some(work),
-                Entry::EndOfStep(_) => None,
-            },
+            (Source::Replayed, Tape::Reading { reader, .. }) => reader.work().unwrap_or(0),
+            _ => 0,
         }
     }
 
-    /// Each step leaves a few bits of the digest on the tape. Returns whether a replay agrees.
+    /// The work that is left of a step. In a replay that is all of its recorded readings that
+    /// were not asked for, so the step is as long as it was.
+    #[inline(never)]
+    pub(crate) fn end_step(&mut self, journal: &mut Journal) -> u64 {
+        let last = if self.unread { self.take_reading(journal) } else { 0 };
+        let Tape::Reading { reader, .. } = &mut self.tape else { return last };
+        iter::from_fn(|| reader.work()).fold(last, u64::saturating_add)
+    }
+
+    /// Each step leaves a few bits of the digest on the tape. Returns whether this is the first at
+    /// which a replay disagrees. One that outlasts its tape takes its costs from the start again.
     #[inline]
-    pub(crate) fn check_tape(&mut self, journal: &mut Journal) -> bool {
+    pub(crate) fn departs(&mut self, journal: &mut Journal) -> bool {
         let mark = Entry::end_of_step(journal.digest.0);
-        match &mut self.source {
-            Source::Free | Source::Seeded(_) => {}
-            Source::Measured(_) => record(journal, mark),
-            Source::Replayed(tape) => return tape.next() == Some(mark),
+        match &mut self.tape {
+            Tape::Off => {}
+            Tape::Writing => record(journal, mark),
+            Tape::Reading { reader, has_departed } => {
+                let recorded = reader.next();
+                if recorded.is_none() {
+                    reader.rewind();
+                }
+                return recorded != Some(mark) && !mem::replace(has_departed, true);
+            }
         }
-        true
+        false
     }
 }
 

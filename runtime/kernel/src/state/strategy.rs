@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 
 use super::task::{Rank, Tasks};
-use crate::base::{TaskId, TaskKey};
+use crate::base::{TaskId, TaskKey, Variation};
 use crate::{Rng, Time};
 
 /// A task that has waited this long outranks the rest: a longer stall would be a fault.
@@ -88,8 +88,9 @@ pub(crate) struct Strategy {
 }
 
 impl Strategy {
-    pub(crate) fn of_seed(seed: u64) -> Strategy {
-        Strategy { rng: Rng::from_seed(seed, "scheduling", 0), ranking: Ranking::of_seed(seed) }
+    pub(crate) fn of_seed(seed: u64, variation: &Variation) -> Strategy {
+        let rng = Rng::from_seed(seed, "scheduling", 0).varied_by(variation);
+        Strategy { rng, ranking: Ranking::of_seed(seed) }
     }
 
     /// An index into a ready list of `len` entries. `best` finds the leader from an index on.

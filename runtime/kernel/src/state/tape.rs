@@ -1,4 +1,4 @@
-//! The record of a measured run's costs.
+//! The record of a run's steps, and of its costs if they are measured.
 //!
 //! A tape is a sequence of LEB128 numbers. An even one is twice a reading of the stopwatch in
 //! nanoseconds. An odd one ends a step: twice the low 13 bits of the digest, plus one.
@@ -42,6 +42,20 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) fn new(tape: Cow<'static, [u8]>) -> Reader {
         Reader { tape, position: 0 }
+    }
+
+    pub(super) fn rewind(&mut self) {
+        self.position = 0;
+    }
+
+    /// The next entry, if that is a reading.
+    pub(super) fn work(&mut self) -> Option<u64> {
+        let before = self.position;
+        let Some(Entry::Work(work)) = self.next() else {
+            self.position = before;
+            return None;
+        };
+        Some(work)
     }
 
     /// `None` at the end of the tape, or if a number is malformed.

@@ -26,7 +26,7 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn new(storm: usize, kind: FaultKind) -> Lane {
         let first_id = (storm as u64) << 40 | (kind as u64) << 32;
-        let mut gaps = Rng::stream("chaos lane", first_id);
+        let mut gaps = Rng::fault_stream("chaos lane", first_id);
         let ticket = gaps.next_u64();
         let (mean_gap, longest) = (any_scale(&mut gaps, 125, 5), any_scale(&mut gaps, 125, 5));
         Lane { kind, ticket, mean_gap, longest, last_id: first_id, gaps }
@@ -47,7 +47,7 @@ impl Lane {
 
     /// The fault that `id` names, beginning now.
     pub(super) fn fault(&self, id: u64, hosts: &[Host], pace: Duration) -> Fault {
-        let rng = &mut Rng::stream("chaos fault", id);
+        let rng = &mut Rng::fault_stream("chaos fault", id);
         let longest = thousandths(pace, self.longest);
         let length = round(if rng.below(3) == 0 {
             thousandths(longest, any_scale(rng, 4, 8))
@@ -70,7 +70,7 @@ pub(super) enum Style {
 impl Style {
     pub(super) fn new(storm: usize) -> Style {
         let styles = [Style::Lanes, Style::Raids, Style::Both];
-        styles[Rng::stream("chaos style", storm as u64).pick(styles.len())]
+        styles[Rng::fault_stream("chaos style", storm as u64).pick(styles.len())]
     }
 }
 
@@ -84,7 +84,7 @@ impl Raids {
     pub(super) fn new(storm: usize) -> Raids {
         // In the place of a kind that will never be.
         let next_id = (storm as u64) << 40 | 0xff << 32;
-        Raids { next_id, rng: Rng::stream("chaos raids", next_id) }
+        Raids { next_id, rng: Rng::fault_stream("chaos raids", next_id) }
     }
 
     pub(super) fn first_gap(&mut self, pace: Duration) -> Duration {
@@ -114,7 +114,7 @@ impl Raid {
     pub(super) fn next(&mut self, has_disks: bool, pace: Duration) -> Option<Ambush> {
         let id = self.left.next()?;
         let like = if self.repeats { id.min(self.first + 1) } else { id };
-        let mut rng = Rng::stream("chaos fault", like);
+        let mut rng = Rng::fault_stream("chaos fault", like);
         let on_the_network = if id == self.first { Cue::Send } else { Cue::Novelty };
         let cue = if rng.below(3) == 0 && has_disks { Cue::Sync } else { on_the_network };
         let skips = any_scale(&mut rng, 1, if self.repeats { 2 } else { 3 }) - 1;
@@ -259,7 +259,7 @@ fn thousandths(whole: Duration, count: u64) -> Duration {
 }
 
 /// To three digits, so that a report is both short and exact.
-fn round(duration: Duration) -> Duration {
+pub(super) fn round(duration: Duration) -> Duration {
     let nanos = duration.as_nanos().max(1);
     Duration::from_nanos_u128(nanos - nanos % 10_u128.pow(nanos.ilog10().saturating_sub(2)))
 }

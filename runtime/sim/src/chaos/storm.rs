@@ -12,7 +12,7 @@ use sim_kernel::{HostId, ProcessId, cpu, fault as gate, host, process};
 use sim_os::activity::{self, Act};
 use sim_os::fs;
 
-use super::draw::{Lane, Style};
+use super::draw::{Lane, Style, round};
 use super::effect::{self, Undo};
 use super::fault::{Fault, FaultKind, Target};
 use super::raid::Raider;
@@ -224,7 +224,8 @@ fn observe(host: HostId, act: Act) {
 }
 
 /// Begins `fault`, unless a cap or shrinking rules it out.
-pub(super) fn inflict(storm: StormId, id: u64, fault: Fault) {
+pub(super) fn inflict(storm: StormId, id: u64, mut fault: Fault) {
+    fault.length = round(gate::length(id, fault.length));
     // All up to the gate is done whether or not the fault gets through, allocations included.
     let hosts: Vec<_> = fault.hosts().iter().map(|host| host.id).collect();
     if !with(|storms: &mut Storms| storms.has_room_for(storm, &fault))

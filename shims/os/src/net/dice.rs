@@ -49,7 +49,7 @@ impl Dice {
 
     fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        scramble(self.0)
+        sim_kernel::vary(scramble(self.0))
     }
 }
 

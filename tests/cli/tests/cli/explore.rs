@@ -115,7 +115,7 @@ fn merged_shards_find_what_one_sweep_does() {
     sim("explore --seeds 21 --first-seed 0 --shard 2/2 --json b/other sound").succeeds();
     sim("merge b/1 b/other").exits(2).says("different sweeps: the choice of tests differs");
     sim("merge b/1 b/1").exits(2).says("would count twice");
-    sim("merge b/1 Cargo.toml").exits(2).says("cannot merge `Cargo.toml`");
+    sim("merge b/1 Cargo.toml").exits(2).says("cannot use the results in `Cargo.toml`");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod calibrate;
 mod commands;
 mod configured;
 mod explore;
+mod guided;
 mod install;
 mod lockfile;
 mod projects;

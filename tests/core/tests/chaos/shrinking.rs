@@ -24,10 +24,13 @@ async fn subject() {
     sim::chaos(&hosts).only([FaultKind::Partition, FaultKind::ClockJump]);
     sim::sleep(Duration::from_secs(40)).await;
     kills.stop();
+    if scenario() == "edited" {
+        sim::yield_now().await;
+    }
     sim::sleep(Duration::from_secs(1)).await;
     let [a, b, _] = boots.map(|boots| boots.get() - 1);
     match scenario().as_str() {
-        "buggy" => assert!(a < 2 || b < 1, "restarts: {a} and {b}"),
+        "buggy" | "edited" => assert!(a < 2 || b < 1, "restarts: {a} and {b}"),
         "two bugs" if a >= 2 && b >= 1 => panic!("the first bug"),
         "two bugs" | "always" => panic!("another bug"),
         "abort" if b >= 1 => std::process::abort(),
@@ -36,7 +39,7 @@ async fn subject() {
 }
 
 fn rerun(scenario: &str) -> Rerun {
-    Rerun::new("shrinking::subject", scenario).env("SIM_SHRINK", "10m")
+    Rerun::new("shrinking::subject", scenario)
 }
 
 /// The hosts that the report lists as crashed. It lists nothing else.
@@ -65,6 +68,25 @@ fn a_failure_is_cut_to_the_faults_that_it_needs_and_replays() {
         replayed.has("3 faults struck:").lacks("departs");
         assert_eq!(replayed.failure().lines().next(), report.failure().lines().next());
     }
+}
+
+#[test]
+fn faults_are_shortened_and_any_number_of_jobs_agree() {
+    let [one, three] = ["1", "3"].map(|jobs| rerun("buggy").env("SIM_JOBS", jobs).fails());
+    assert_eq!((one.failure(), one.replay_line()), (three.failure(), three.replay_line()));
+    for length in one.after(" for ") {
+        let millis = length.strip_suffix("ms").map(|number| number.parse::<f64>().unwrap());
+        assert!(length.ends_with("µs") || millis.is_some_and(|it| it < 4.0), "{}", one.0);
+    }
+}
+
+#[test]
+fn a_shrunk_run_of_changed_code_goes_on_with_its_faults() {
+    let found = rerun("buggy").fails();
+    let replay = |scenario| rerun(scenario).env("SIM_REPLAY", replay_file(&found));
+    let edited = replay("edited").fails();
+    edited.has("restarts: 2 and 1").has("3 faults struck:").has("departs from the record at step ");
+    replay("fixed").passes().has("which proves little");
 }
 
 #[test]
@@ -98,14 +120,36 @@ fn a_saved_failure_runs_first_and_passes_once_it_is_fixed() {
         scratch.write("from ci.replay", fs::read(replay_file(&found)).unwrap());
         scratch.write("README.md", "Not a failure.");
         let with_saved =
-            |scenario| rerun(scenario).env("SIM_FAILURES", scratch.path("")).env("SIM_SEEDS", "2");
+            |scenario| rerun(scenario).env("SIM_FAILURES", scratch.path("")).env("SIM_SEEDS", "1");
 
         let again = with_saved("buggy").fails();
         again.has("from ci.replay\" still fails").has("seed 100 failed").has("restarts: 2 and 1");
-        with_saved("fixed").passes();
+        with_saved("fixed").passes().lacks("proves little");
         with_saved("buggy").env("SIM_SEED", "7").fails().lacks("still fails");
 
         scratch.write("broken.replay", "text");
         with_saved("fixed").fails().has("broken.replay\": it is not a replay file");
     }
+}
+
+#[test]
+fn no_saved_failure_is_skipped_without_a_word() {
+    let scratch = Scratch::new();
+    let with_saved = |scenario| rerun(scenario).env("SIM_FAILURES", scratch.path(""));
+    rerun("").env("SIM_FAILURES", scratch.path("typo")).fails().has("typo\" (SIM_FAILURES)");
+    rerun("").env("SIM_FAILURE", "x").fails().has("Did you mean SIM_FAILURES?");
+
+    // Seed 100 with three faults, as 0.1 saved it.
+    fs::create_dir(scratch.path("old")).unwrap();
+    scratch.write("old/saved.replay", include_bytes!("shrunk-format-1.replay"));
+    with_saved("always").env("SIM_SEEDS", "1").fails().has("still fails").has("seed 100 failed");
+    with_saved("fixed").passes().has("proves little: it was recorded by async-sim 0.1");
+
+    let mut renamed = fs::read(replay_file(&rerun("buggy").fails())).unwrap();
+    let name = renamed.windows(7).position(|word| word == b"subject").unwrap();
+    renamed[name] = b'S';
+    let checksum = crc32fast::hash(&renamed[24..]);
+    renamed[20..24].copy_from_slice(&checksum.to_le_bytes());
+    scratch.write("renamed.replay", renamed);
+    with_saved("fixed").passes().has("is not run: there is no test \"shrinking::Subject\"");
 }

@@ -17,7 +17,8 @@ fn leak() -> u64 {
 #[sim::test(seeds = 3)]
 #[ignore = "run by the tests below"]
 async fn subject() {
-    let db = sim::host("db").share_files(env::temp_dir()).start();
+    let counter = env::var("COUNTER").unwrap_or_default();
+    let db = sim::host("db").env("COUNTER", counter).share_files(env::temp_dir()).start();
     let job = db.spawn(async {
         sim::sleep(Duration::from_secs(1)).await;
         println!("at {:?}", sim::elapsed());

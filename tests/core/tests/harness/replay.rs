@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
@@ -12,11 +12,15 @@ use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
 async fn subject() {
     let scenario = scenario();
     let rounds: u64 = if scenario == "slower" { 200_000 } else { 2_000 };
+    let is_logging = scenario == "logging";
     let db = sim::host("db").cores(2).start();
     let job = || {
         db.spawn(async move {
             for _ in 0..5 {
                 black_box((0..rounds).map(black_box).sum::<u64>());
+                if is_logging {
+                    println!("{:?}", [Instant::now(), Instant::now()]);
+                }
                 sim::yield_now().await;
             }
         })
@@ -24,10 +28,10 @@ async fn subject() {
     for job in [job(), job(), job()] {
         job.await.unwrap();
     }
-    if scenario == "edited" {
+    if scenario == "edited" || scenario == "fixed" {
         sim::sleep(Duration::from_millis(1)).await;
     }
-    assert!(scenario.is_empty(), "planted at {:?}", sim::elapsed());
+    assert!(scenario.is_empty() || scenario == "fixed", "planted at {:?}", sim::elapsed());
 }
 
 fn rerun(scenario: &str) -> Rerun {
@@ -65,11 +69,29 @@ fn a_relative_path_is_taken_from_where_it_was_typed() {
 }
 
 #[test]
-fn changed_code_is_told_the_step_at_which_it_departs() {
+fn more_logging_fails_with_the_same_costs() {
+    let scratch = Scratch::new();
+    let (recorded, path) = record(&scratch);
+    let logged = rerun("logging").env("SIM_REPLAY", path).fails();
+    // Each of the 30 readings of the clock has a modelled cost of its own.
+    let nanos = |report: &Report| {
+        let time = report.after("planted at ")[0];
+        let (number, unit) = time.split_at(time.find(char::is_alphabetic).unwrap());
+        number.parse::<f64>().unwrap() * if unit == "ms" { 1e6 } else { 1e3 }
+    };
+    assert!((nanos(&logged) - nanos(&recorded)).abs() < 2e3, "{}{}", logged.0, recorded.0);
+}
+
+#[test]
+fn changed_code_goes_on_and_is_told_the_step_at_which_it_departs() {
     let scratch = Scratch::new();
     let (_, path) = record(&scratch);
-    let report = rerun("edited").env("SIM_REPLAY", path).fails();
-    report.has("the replay departs from the record at step ");
+    let report = rerun("edited").env("SIM_REPLAY", &path).fails();
+    assert!(report.failure().lines().next().unwrap().contains("planted at"), "{}", report.0);
+    report.has("The replay departs from the record at step ");
+    assert_eq!(Rerun::paste(report.replay_line(), "edited").fails().failure(), report.failure());
+    let fixed = rerun("fixed").env("SIM_REPLAY", &path).passes();
+    fixed.has("departs from the record at step ").has("It then passed, which proves little");
 }
 
 #[test]
@@ -97,7 +119,7 @@ fn a_bad_file_is_refused_with_its_path_and_the_cause() {
         (scratch.write("text", "SIM_SEED=3"), "it is not a replay file"),
         (scratch.write("short", &good[..good.len() - 1]), "it is truncated"),
         (scratch.write("corrupt", changed(40, !good[40])), "it is corrupt"),
-        (scratch.write("newer", changed(8, 2)), "it has format 2"),
+        (scratch.write("newer", changed(8, 3)), "it has format 3"),
         (huge, "it is too large"),
     ] {
         let report = rerun("").env("SIM_REPLAY", &path).fails();
@@ -111,4 +133,20 @@ fn measuring_an_unoptimised_build_is_warned_of_once() {
     let report = suite.args(["attribute::each_seed", "attribute::a_test_may"]).passes();
     let warnings = report.has("2 passed").after("is timing an unoptimised build").len();
     assert_eq!(warnings, usize::from(cfg!(debug_assertions)));
+}
+
+#[sim::test(seed = 0)]
+#[ignore = "run by the test below"]
+async fn configured() {
+    let [mode, absent, token] = ["MODE", "ABSENT", "API_TOKEN"].map(|name| env::var(name).ok());
+    assert!(mode.is_none(), "{mode:?} {absent:?} {:?}", token.map(|token| token.len()));
+}
+
+#[test]
+fn the_line_repeats_the_variables_that_the_run_read() {
+    let rerun = Rerun::new("replay::configured", "").env("MODE", "it's $on").env("UNREAD", "1");
+    let found = rerun.env("API_TOKEN", "hunter2").fails();
+    let pasted = Rerun::paste(found.lacks("hunter2").lacks("UNREAD").replay_line(), "");
+    let pasted = pasted.env("ABSENT", "1").env("API_TOKEN", "hunter2").fails();
+    assert_eq!(pasted.has(r#"Some("it's $on") None Some(7)"#).failure(), found.failure());
 }

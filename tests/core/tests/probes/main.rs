@@ -3,6 +3,7 @@
 // Production code that forbids it can still have probes.
 #![forbid(unsafe_code)]
 
+mod histories;
 mod sweeps;
 
 use std::collections::BTreeSet;

@@ -1,7 +1,9 @@
 //! `SIM_TRACE`.
 
+mod browser;
 mod contents;
 mod files;
+mod page;
 mod subject;
 mod undisturbed;
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 use std::{io, net};
 
+use sim::history::{History, Model};
 use sim_kernel::fault;
 use sim_tests::rerun::scenario;
 
@@ -30,6 +31,10 @@ async fn echo() -> io::Result<()> {
 async fn cluster() {
     let (db, app) = (sim::host("db").boot(echo), sim::host("app").cores(2).start());
     sim::net::link(&app, &db).latency(millis(20));
+    if scenario() == "rich" {
+        let name = "orders-replica-7.eu-central-1.internal.example";
+        sim::host(name).start().spawn(async { println!("ready") });
+    }
     let socket = app.spawn(async { net::UdpSocket::bind("0.0.0.0:0").unwrap() }).await.unwrap();
     app.spawn(async move {
         for _ in 0..4 {
@@ -66,6 +71,10 @@ fn end() {
         "late" => assert_ne!(sim::seed(), 2),
         "abort" => std::process::abort(),
         "drawn" => draw_faults(),
+        "rich" => {
+            draw_faults();
+            read_a_stale_value();
+        }
         _ => {}
     }
 }
@@ -78,6 +87,28 @@ fn draw_faults() {
     fault::end(2);
     sim::cpu::spend(millis(30));
     fault::end(1);
+}
+
+fn read_a_stale_value() {
+    #[derive(Clone, PartialEq, Eq, Hash)]
+    struct Flag(bool);
+
+    impl Model for Flag {
+        type Op = &'static str;
+        type Answer = bool;
+
+        fn apply(&mut self, op: &&str) -> bool {
+            self.0 |= *op == "set";
+            self.0
+        }
+    }
+    let history = History::new(Flag(false));
+    for (op, answer) in [("set", true), ("get", false)] {
+        let call = history.begin(op);
+        sim::cpu::spend(millis(5));
+        call.end(answer);
+    }
+    history.check();
 }
 
 /// For trying the page on a long run, as docs/timeline.md does.

@@ -2,8 +2,6 @@
 //!
 //! Nodes talk over TCP, take snapshots and purge their logs. Reads go through a read index.
 
-#[path = "../../../../examples/raft/tests/chaos/linearizability.rs"]
-mod linearizability;
 mod machine;
 mod network;
 #[path = "../../../../examples/raft/tests/chaos/scenario.rs"]

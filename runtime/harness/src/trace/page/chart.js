@@ -1,15 +1,18 @@
 // Draws the lanes and the overview, and tells what is under the pointer.
 
-const [GUTTER, AXIS, BAND_ROW, CPU_HEIGHT, LOG_HEIGHT, PADDING] = [130, 22, 15, 18, 10, 6];
+const [AXIS, BAND_ROW, CPU_HEIGHT, LOG_HEIGHT, PADDING] = [22, 15, 18, 10, 6];
 /** Beyond so many, arrows are sampled and steps become a graph of CPU use. */
 const [MAX_ARROWS, MAX_STEPS, MAX_CORE_ROWS] = [1200, 400, 8];
-const BAND_HUES = { down: 0, pause: 270, speed: 170, partition: 32, hold: 200, chaos: 320 };
+/** Up to so many arrows have their contents written beside them. */
+const MAX_LABELLED = 40;
+const NAME_FONT = "bold 12px system-ui, sans-serif";
+const BAND_HUES = { down: 0, history: 350, pause: 270, speed: 170, partition: 32, hold: 200, chaos: 320 };
 
-const chart = { shown: null, width: 0, height: 0, top: 0, targets: [], arrows: [], sampling: 1 };
+const chart = { shown: null, gutter: 0, width: 0, height: 0, top: 0, targets: [], arrows: [], sampling: 1 };
 const colour = (name) => getComputedStyle(document.body).getPropertyValue("--" + name);
 const bandColour = (band, alpha) => `hsl(${BAND_HUES[band.kind] ?? 55} 80% 52% / ${alpha})`;
-const xOf = (time) => GUTTER + ((time - view.from) / view.span) * (chart.width - GUTTER);
-const timeAt = (x) => view.from + ((x - GUTTER) / (chart.width - GUTTER)) * view.span;
+const xOf = (time) => chart.gutter + ((time - view.from) / view.span) * (chart.width - chart.gutter);
+const timeAt = (x) => view.from + ((x - chart.gutter) / (chart.width - chart.gutter)) * view.span;
 
 /** A cleared context that draws in CSS pixels. */
 function penFor(canvas) {
@@ -39,13 +42,17 @@ function label(pen, style, text, x, y, room) {
 
 /** The left edge and the width of a span of time, cut to the chart. */
 function extentOf(start, end) {
-  const left = Math.max(xOf(start), GUTTER);
+  const left = Math.max(xOf(start), chart.gutter);
   return [left, Math.max(1, Math.min(xOf(end), chart.width) - left)];
 }
 
 /** Gives each lane its place. A few lanes spread out to fill the chart. */
 function layOut() {
   const { lanes } = chart.shown;
+  const pen = $("lanes").getContext("2d");
+  pen.font = NAME_FONT;
+  const widest = lanes.reduce((most, lane) => Math.max(most, pen.measureText(lane.name).width), 0);
+  chart.gutter = Math.round(Math.max(130, Math.min(widest + 24, $("chart").clientWidth * 0.45)));
   const needed = (lane) => 2 * PADDING + lane.bands.length * BAND_ROW + CPU_HEIGHT + LOG_HEIGHT;
   const spare = $("chart").clientHeight - AXIS - lanes.reduce((sum, lane) => sum + needed(lane), 0);
   const extra = Math.max(0, Math.min(60, Math.floor(spare / lanes.length)));
@@ -74,7 +81,8 @@ function drawChart() {
   for (const lane of lanes) [drawBands, drawSteps, drawLines].forEach((draw) => draw(pen, lane));
   chart.shown.flights.forEach((flights, lost) => drawArrows(pen, flights, lost));
   drawFailure(pen);
-  box(pen, colour("stripe"), 0, top, GUTTER, height);
+  drawChosen(pen);
+  box(pen, colour("stripe"), 0, top, chart.gutter, height);
   for (const lane of lanes) drawName(pen, lane);
 
   pen.translate(0, top);
@@ -85,16 +93,21 @@ function drawChart() {
   }
 }
 
+/** Of all the host's steps, whatever the filters, and of the part of the view that the run fills. */
+function useOf({ id }) {
+  const [from, to] = [Math.max(0, view.from), Math.min(view.to, LENGTH)];
+  const share = busyWithin({ cores: allSteps[id] }, from, to) / Math.max(1, to - from) / hosts.cores[id];
+  return `CPU ${(100 * share).toFixed(1)}% of ${hosts.cores[id]}`;
+}
+
 function drawName(pen, lane) {
-  const [cores, busy] = [hosts.cores[lane.id], busyWithin(lane, view.from, view.to)];
-  const use = `CPU ${((100 * busy) / view.span / cores).toFixed(1)}% of ${cores}`;
-  box(pen, colour("grid"), 0, lane.top + lane.height - 1, GUTTER, 1);
-  if (lane.id !== WORLD && lane.cores.length) label(pen, colour("faint"), use, 12, lane.middle + 12, GUTTER - 16);
+  box(pen, colour("grid"), 0, lane.top + lane.height - 1, chart.gutter, 1);
+  if (lane.id !== WORLD && lane.id !== OTHERS) label(pen, colour("faint"), useOf(lane), 12, lane.middle + 12, chart.gutter - 16);
   pen.save();
-  pen.font = "bold 12px system-ui, sans-serif";
-  label(pen, colour(run.failure?.lane === lane.id ? "alarm" : "ink"), lane.name, 12, lane.middle - 3, GUTTER - 16);
+  pen.font = NAME_FONT;
+  label(pen, colour(run.failure?.lane === lane.id ? "alarm" : "ink"), lane.name, 12, lane.middle - 3, chart.gutter - 16);
   pen.restore();
-  chart.targets.push({ x: 0, y: lane.top, width: GUTTER, height: lane.height, text: () => lane.name });
+  chart.targets.push({ x: 0, y: lane.top, width: chart.gutter, height: lane.height, text: () => lane.name });
 }
 
 function drawBands(pen, lane) {
@@ -129,7 +142,7 @@ function drawSteps(pen, lane) {
       const [start, length, place] = [steps.start[index], steps.length[index], run.labels[steps.label[index]]];
       const [x, width] = extentOf(start, start + length);
       box(pen, fill, x, y, Math.max(1, width - 1), height - 1);
-      if (height >= 12) label(pen, ink, place.slice(place.lastIndexOf("/") + 1), x + 3, y + height / 2, width - 6);
+      if (height >= 12) label(pen, ink, formatPlace(place), x + 3, y + height / 2, width - 6);
       const task = steps.task[index] ? `task ${steps.task[index]} spawned at ${place}` : place;
       const text = () => `step ${steps.number[index]}: ${task}\nfrom ${formatTime(start)} for ${formatLength(length)}`;
       chart.targets.push({ x, y, width, height, text });
@@ -141,7 +154,7 @@ function drawSteps(pen, lane) {
 function drawUse(pen, lane) {
   const cores = lane.id === WORLD ? lane.cores.length : hosts.cores[lane.id];
   pen.fillStyle = colour("cpu");
-  for (let x = GUTTER; x < chart.width; x += 2) {
+  for (let x = chart.gutter; x < chart.width; x += 2) {
     const [from, to] = [timeAt(x), timeAt(x + 2)];
     const share = busyWithin(lane, from, to) / (to - from) / cores;
     const height = share > 1e-9 ? Math.max(2, share * CPU_HEIGHT) : 0;
@@ -166,7 +179,7 @@ function drawLines(pen, { lines, middle }) {
   }
 }
 
-/** A lost message gets a third of the way, and ends in a cross. */
+/** A lost message ends in a cross before it leaves its sender's lane. */
 function drawArrows(pen, flights, lost) {
   const [first, end] = flights.within(view.from, view.to);
   const stride = Math.ceil((end - first) / MAX_ARROWS) || 1;
@@ -176,15 +189,19 @@ function drawArrows(pen, flights, lost) {
   for (let group = Math.floor(first / stride); group * stride < end; group++) {
     // Every n-th message might always be between the same two hosts.
     const index = flights.indices[group * stride + ((Math.imul(group, 0x9e3779b1) >>> 8) % stride)];
-    const [from, to] = [chart.byId[messages.from[index]], chart.byId[messages.to[index]]];
+    if (index === undefined) continue;
+    const [from, to] = [messages.from[index], messages.to[index]].map((id) => chart.byId[id] ?? chart.byId[OTHERS]);
     if (!from || !to) continue;
-    const part = lost ? 1 / 3 : 1;
     const [x, y] = [xOf(messages.start[index]), from.middle];
+    const edge = to.middle > y ? from.top + from.height - 6 : from.top + 6;
+    const part = lost && from !== to ? (edge - y) / (to.middle - y) : 1;
     const dx = (xOf(messages.start[index] + messages.length[index]) - x) * part;
     const dy = (to.middle - y) * part;
-    if (x + dx < GUTTER || Math.max(y, y + dy) < chart.top || Math.min(y, y + dy) > chart.top + chart.height) continue;
+    if (x + dx < chart.gutter || Math.max(y, y + dy) < chart.top || Math.min(y, y + dy) > chart.top + chart.height) continue;
     chart.arrows.push({ x, y, dx, dy, index });
     drawArrow(pen, x, y, dx, dy, lost ? [0.8, -0.8, 2.35, -2.35] : stride > 1 ? [] : [2.7, -2.7]);
+    const [name, contents] = run.labels[messages.label[index]].split("\n");
+    if (end - first <= MAX_LABELLED) label(pen, pen.strokeStyle, contents ?? name, x + dx / 2 + 6, y + dy / 2, 200);
   }
   pen.globalAlpha = 1;
 }
@@ -214,6 +231,13 @@ function drawFailure(pen) {
   pen.fill();
 }
 
+function drawChosen(pen) {
+  if (!view.chosen) return;
+  const [x, lane] = [xOf(view.chosen.time), chart.byId[view.chosen.lane]];
+  box(pen, colour("ink"), x - 0.5, chart.top, 1, chart.height);
+  if (lane) box(pen, colour("ink"), x - 3, lane.middle + CPU_HEIGHT / 2 + 2, 6, LOG_HEIGHT);
+}
+
 /** What is drawn at a point of the chart, in words. */
 function describe(x, y) {
   y += chart.top;
@@ -234,20 +258,20 @@ function describe(x, y) {
 function drawOverview() {
   const pen = penFor($("overview"));
   const [width, height] = [$("overview").clientWidth, $("overview").clientHeight];
-  const scale = (width - GUTTER - 4) / LENGTH;
+  const scale = (width - chart.gutter - 4) / LENGTH;
   const before = (x) => firstWhere(steps.start.length, (at) => steps.start[at] >= x / scale);
-  const counts = Array.from({ length: Math.max(0, width - GUTTER) }, (_, x) => before(x + 1) - before(x));
+  const counts = Array.from({ length: Math.max(0, width - chart.gutter) }, (_, x) => before(x + 1) - before(x));
   const [most, fill] = [Math.max(1, ...counts), colour("cpu")];
-  label(pen, colour("faint"), "whole run", 12, height / 2, GUTTER);
-  counts.forEach((count, x) => box(pen, fill, GUTTER + x, height, 1, -Math.ceil((count / most) * (height - 8))));
+  label(pen, colour("faint"), "whole run", 12, height / 2, chart.gutter);
+  counts.forEach((count, x) => box(pen, fill, chart.gutter + x, height, 1, -Math.ceil((count / most) * (height - 8))));
   let drawnTo = 0;
   for (const band of bands) {
     const [x, end] = [Math.floor(band.start * scale), Math.ceil(band.end * scale)];
-    if (end - x > 2 || end > drawnTo) box(pen, bandColour(band, 0.6), GUTTER + x, 1, Math.max(1, end - x), 5);
+    if (end - x > 2 || end > drawnTo) box(pen, bandColour(band, 0.6), chart.gutter + x, 1, Math.max(1, end - x), 5);
     drawnTo = end;
   }
   const left = Math.max(0, view.from) * scale;
   pen.strokeStyle = colour("ink");
-  pen.strokeRect(GUTTER + left - 1, 0.5, Math.max(2, Math.min(view.to, LENGTH) * scale - left + 2), height - 1);
-  if (run.failure) box(pen, colour("alarm"), GUTTER + run.failure.time * scale - 1, 0, 2, height);
+  pen.strokeRect(chart.gutter + left - 1, 0.5, Math.max(2, Math.min(view.to, LENGTH) * scale - left + 2), height - 1);
+  if (run.failure) box(pen, colour("alarm"), chart.gutter + run.failure.time * scale - 1, 0, 2, height);
 }

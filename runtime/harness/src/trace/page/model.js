@@ -41,7 +41,16 @@ const rowsOf = (columns, count) =>
   });
 const bands = rowsOf(table("band"), run["band.start"].length);
 const lines = rowsOf(table("line"), run["line.time"].length);
+/** The lane in which messages to and from hidden hosts end. */
+const OTHERS = hosts.name.length;
 for (const line of lines) line.source = ["stdout", "stderr", "note", "alarm"][line.source];
+for (const band of bands) {
+  const source = band.kind === "history" ? "alarm" : "fault";
+  band.entries = [{ lane: band.lane, time: band.start, source, text: band.text }];
+  if (source === "fault" && band.end < run.end) band.entries.push({ ...band.entries[0], time: band.end, text: "over: " + band.text });
+}
+/** All that the log can list. A link names an entry by its place here. */
+const allEntries = lines.concat(bands.flatMap((band) => band.entries));
 
 /** Spans sorted by their starts, out of which those that touch a range of time can be found. */
 class Spans {
@@ -71,51 +80,63 @@ class Spans {
   }
 }
 
+/** For each lane and each of its cores, the steps whose index `passes`. */
+function stepsByCore(passes) {
+  const cores = hosts.name.map(() => []);
+  for (let index = 0; index < steps.start.length; index++) {
+    if (passes(index)) (cores[steps.lane[index]][steps.row[index]] ??= []).push(index);
+  }
+  return cores.map((rows) => Array.from(rows, (indices) => new Spans(steps, indices ?? [])));
+}
+const allSteps = stepsByCore(() => true);
+
 /** What passes the filters. */
 function select({ text, names, show }) {
   const matches = (candidate) => !text || candidate.toLowerCase().includes(text);
   const labelMatches = run.labels.map(matches);
-  const lanes = hosts.name.map((name, id) =>
-    names.length && !names.some((part) => name.toLowerCase().includes(part))
-      ? null
-      : { id, name, cores: [], bands: [], bandEnds: [], lines: [] });
+  const isChosen = hosts.name.map((name) => !names.length || names.some((part) => name.toLowerCase().includes(part)));
+  const cores = !show.steps ? [] : text ? stepsByCore((index) => labelMatches[steps.label[index]]) : allSteps;
+  const lanes = [...hosts.name, "(other hosts)"].map((name, id) => ({
+    id, name, cores: (isChosen[id] && cores[id]) || [], bands: [], bandEnds: [], lines: [],
+  }));
 
-  for (let index = 0; show.steps && index < steps.start.length; index++) {
-    const lane = lanes[steps.lane[index]];
-    if (lane && labelMatches[steps.label[index]]) (lane.cores[steps.row[index]] ??= []).push(index);
-  }
   const flights = [[], []];
+  let reachesOthers = false;
   for (let index = 0; show.messages && index < messages.start.length; index++) {
-    if (lanes[messages.from[index]] && lanes[messages.to[index]] && labelMatches[messages.label[index]]) {
-      flights[messages.lost[index]].push(index);
-    }
+    const [from, to] = [isChosen[messages.from[index]], isChosen[messages.to[index]]];
+    if (!(from || to) || !labelMatches[messages.label[index]]) continue;
+    flights[messages.lost[index]].push(index);
+    reachesOthers ||= from !== to;
   }
   const entries = [];
   // Faults are the setting of whatever is being looked for, so text does not hide their bands.
-  for (const band of show.bands ? bands.filter((band) => lanes[band.lane]) : []) {
-    const { bands, bandEnds } = lanes[band.lane];
-    const free = bandEnds.findIndex((end) => end <= band.start);
-    band.row = free < 0 ? bandEnds.length : free;
-    bandEnds[band.row] = band.end;
-    (bands[band.row] ??= []).push(band);
-    if (!matches(band.text)) continue;
-    entries.push({ lane: band.lane, time: band.start, source: "fault", text: band.text });
-    if (band.end < run.end) entries.push({ lane: band.lane, time: band.end, source: "fault", text: "over: " + band.text });
+  // One whose own lane is hidden moves to the hosts that it bears on.
+  for (const band of show.bands && isChosen.includes(true) ? bands : []) {
+    const places = isChosen[band.lane] ? [band.lane] : band.hosts.filter((id) => id === WORLD || isChosen[id]);
+    const isMoved = !isChosen[band.lane] && band.lane !== WORLD;
+    const shown = isMoved ? { ...band, text: `${hosts.name[band.lane]}: ${band.text}` } : band;
+    for (const { bands, bandEnds } of places.map((id) => lanes[id])) {
+      const free = bandEnds.findIndex((end) => end <= band.start);
+      const row = free < 0 ? bandEnds.length : free;
+      bandEnds[row] = band.end;
+      (bands[row] ??= []).push(shown);
+    }
+    if (places.length && matches(band.text)) entries.push(...band.entries);
   }
   for (const line of lines) {
-    if (!show.lines || !lanes[line.lane] || !matches(line.text)) continue;
+    if (!show.lines || !isChosen[line.lane] || !matches(line.text)) continue;
     lanes[line.lane].lines.push(line);
     entries.push(line);
   }
 
-  const isUsed = (lane) => lane.id !== WORLD || lane.cores.length || lane.bands.length || lane.lines.length;
-  for (const lane of lanes) {
-    if (lane) lane.cores = Array.from(lane.cores, (indices) => new Spans(steps, indices ?? []));
-  }
+  const hasContent = (lane) => lane.cores.length || lane.bands.length || lane.lines.length;
+  const isShown = (lane) => (lane.id === OTHERS ? reachesOthers : lane.id === WORLD ? hasContent(lane) : isChosen[lane.id]);
+  const isEmpty = !entries.length && !flights.some((indices) => indices.length) && !lanes.some((lane) => lane.cores.length);
   return {
-    lanes: lanes.filter((lane) => lane && isUsed(lane)),
+    lanes: lanes.filter(isShown),
     flights: flights.map((indices) => new Spans(messages, indices)),
     entries: entries.sort((a, b) => a.time - b.time),
+    notice: !isChosen.includes(true) ? "No host has such a name." : isEmpty ? "Nothing matches the filters." : "",
   };
 }
 
@@ -123,6 +144,8 @@ const LENGTH = Math.max(run.end, 1000);
 const view = {
   from: 0,
   span: LENGTH,
+  /** The entry of the log that was chosen last. */
+  chosen: null,
   get to() {
     return this.from + this.span;
   },
@@ -145,3 +168,7 @@ function formatLength(length) {
 }
 
 const formatCount = (count, what) => `${count.toLocaleString("en")} ${what}${count === 1 ? "" : "s"}`;
+
+/** A place in the source, without what all places have in common. */
+const formatPlace = (place) =>
+  place.replace(/:\d+$/, "").replace(/\/mod\.rs/, "").replace(/(^|\/)src\//, "$1").replace(/^.*\/((?:[^/]*\/){2}[^/]*)$/, "$1");
