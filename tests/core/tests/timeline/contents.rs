@@ -51,7 +51,8 @@ fn faults_that_the_seed_draws_are_bands_of_the_world_or_else_notes() {
 #[test]
 fn messages_are_flows_unless_they_are_lost() {
     let events = Traces::of("", 0).events();
-    let ping = |host, time| at(host, time, 0, "UDP to port 7, 4 B\nping");
+    let ping = |host, time| at(host, time, 0, "UDP to port 7, 4 B");
+    assert!(events.iter().any(|event| event["args"]["contents"] == "ping"));
     let pings = |field: &str, value: Value| {
         seen(&events, |event| event[field] == value && event["name"] == ping("", 0).3)
     };

@@ -73,7 +73,7 @@ fn pointing(page: &mut Browser) {
                  (chart.arrows[0], $('lanes').getBoundingClientRect())";
     let point = serde_json::from_value(page.eval(point)).unwrap();
     page.mouse("mouseMoved", point, 0);
-    page.holds("!$('tip').hidden && $('tip').textContent.includes('UDP to port 7')");
+    page.holds("!$('tip').hidden && $('tip').textContent.includes('UDP to port 7, 4 B\\nping')");
     page.press("f");
     page.holds("$('tip').hidden || !$('tip').textContent.includes('UDP')");
 }
