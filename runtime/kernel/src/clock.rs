@@ -4,6 +4,7 @@ use std::time::Duration;
 
 pub use crate::base::Pace;
 use crate::context::{Sim, sim};
+use crate::scheduler::World;
 use crate::state::Then;
 use crate::{HostId, Time, cpu};
 
@@ -38,7 +39,7 @@ pub fn read() -> Time {
     cpu::uncharged(|| {
         let mut world = sim.world();
         world.read_meter();
-        let spinning = world.charge_modelled(READ_NANOS)
+        let spinning = charge_reading(sim, &mut world)
             && world.running_thread().is_some_and(|thread| {
                 thread.clock_reads = thread.clock_reads.wrapping_add(1);
                 thread.clock_reads % SPINNING == 0
@@ -54,6 +55,38 @@ pub fn read() -> Time {
         }
         sim.world().local()
     })
+}
+
+/// Returns whether it cost anything. A program calibrates `rdtsc` by spinning on the clock, so once
+/// it has used that, reading is never free.
+fn charge_reading(sim: &Sim, world: &mut World) -> bool {
+    world.charge_modelled(READ_NANOS) || {
+        let is_calibrating = sim.counter.get() > 0;
+        world.charge_running(READ_NANOS * u64::from(is_calibrating));
+        is_calibrating
+    }
+}
+
+/// What `rdtsc` gives: the host's monotonic clock, in sixteenths of a nanosecond. The last four
+/// bits are noise, without which the libraries that gather entropy from them give up. Never waits.
+#[cfg(target_arch = "x86_64")]
+pub(crate) fn read_counter(sim: &Sim) -> u64 {
+    const AT_START: u64 = 1 << 40;
+    sim.counter.update(|reads| reads + 1);
+    // The first four bits of a multiplicative hash: a stream of the seed would cost far more.
+    let mix = |word: u64| (word ^ word >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let noise = mix(mix(mix(sim.seed ^ sim.salt) ^ sim.counter.get())) >> 60;
+    // The kernel may have called an allocator.
+    let reading = match crate::is_callable() {
+        true => cpu::uncharged(|| {
+            let mut world = sim.world();
+            world.read_meter();
+            charge_reading(sim, &mut world);
+            world.hosts()[world.current_host()].pace.reading_at(world.local())
+        }),
+        false => crate::progress().map_or(Time::ZERO, |progress| progress.now),
+    };
+    reading.as_nanos().wrapping_mul(16).wrapping_add(AT_START + noise)
 }
 
 /// The pace of the clocks of the caller's host.

@@ -19,6 +19,8 @@ pub(crate) struct Sim {
     pub(crate) salt: u64,
     pub(crate) variations: Variations,
     pub(crate) reseed: Option<fn(u64)>,
+    /// How often `rdtsc` has been answered.
+    pub(crate) counter: Cell<u64>,
     pub(crate) cpu: Cpu,
     pub(crate) costs: Costs,
     pub(crate) send_cost: Transfer,

@@ -20,6 +20,13 @@ pub fn add_arguments(host: HostId, arguments: Vec<CString>) {
     sim().world().host_mut(host).arguments.extend(arguments);
 }
 
+/// What `std::env::args` gives on the host.
+pub fn arguments(host: HostId) -> Vec<CString> {
+    let world = sim().world();
+    let host = &world.hosts()[host];
+    [&[CString::new(&*host.name).unwrap_or_default()], &host.arguments[..]].concat()
+}
+
 /// Makes the bare function pointers in `value` lead to the code of the host's process.
 pub fn adopt<T>(host: HostId, value: &mut T) {
     let sim = sim();
@@ -64,14 +71,13 @@ pub(crate) fn construct_once(sim: &Sim) {
         return;
     }
     let mut world = sim.world();
-    let host = world.current_host();
-    let host = world.host_mut(host);
+    let id = world.current_host();
+    let host = world.host_mut(id);
     if !std::mem::take(&mut host.process.needs_constructing) {
         return;
     }
-    let name = CString::new(&*host.name).unwrap_or_default();
-    let arguments = [&[name], &host.arguments[..]].concat();
     drop(world);
+    let arguments = arguments(id);
     cpu::untimed(|| {
         alarm::install_panic_hook();
         probes::install();

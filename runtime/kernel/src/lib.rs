@@ -55,6 +55,8 @@ pub mod task;
 pub mod thread;
 pub mod timer;
 pub mod trace;
+#[cfg(target_arch = "x86_64")]
+mod traps;
 mod waker;
 mod watch;
 

@@ -45,6 +45,8 @@ pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Ou
 pub fn prepare() {
     alarm::install_panic_hook();
     drop(Fibers::new(false));
+    #[cfg(target_arch = "x86_64")]
+    crate::traps::prepare();
     // The first draw asks the processor for its features, which is slow in a virtual machine.
     crate::Rng::from_seed(0, "", 0).next_u64();
 }
@@ -96,6 +98,7 @@ fn simulate<F: Future>(
         send_cost: Transfer::new(costs.send, costs.send_per_kib),
         receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
         ticking: Cell::new(false),
+        counter: Cell::new(0),
         isolated: config.isolated,
         statics: if config.isolated { config.statics } else { Statics::Shared },
         bridge,
@@ -110,6 +113,8 @@ fn simulate<F: Future>(
     sim.enter();
     let _heap = crate::heap::claim(sim.seed);
     let _exposed = crate::watch::expose(sim);
+    #[cfg(target_arch = "x86_64")]
+    let _traps = crate::traps::set(sim);
 
     for (name, cores) in [("<shared>", usize::MAX), ("test", cores)] {
         host::start_process(sim, host::add(name, cores).expect("these are the first hosts"));

@@ -81,6 +81,7 @@ impl Builder {
     pub fn run<F: Future>(&self, body: impl FnOnce() -> F) -> Result<F::Output, Failure> {
         let Builder { seed, cpu, time_limit, costs, date } = *self;
         crate::stock::install();
+        crate::stock::prepare_signals();
         sim_libc::process::prepare_for_exits();
         let body = || {
             date.into_iter().for_each(sim_os::clock::set_date);

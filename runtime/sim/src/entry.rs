@@ -77,6 +77,7 @@ impl<F: Fn() -> T, T: Termination> Main<F> {
     fn run(self) {
         // SAFETY: only the threads of earlier boots have used it, and they never run again.
         let main = unsafe { &mut *self.0.get() };
+        sim_os::process::pthread::become_main();
         image::adopt(host::current(), main);
         let _panicked = scopeguard::guard((), |()| exit(PANIC_CODE));
         let code = main().report();

@@ -82,7 +82,10 @@ pub mod __private {
         F: Future<Output: std::process::Termination>,
     {
         crate::stock::install();
-        sim_harness::test(spec.swapped(RESEED), body);
+        sim_harness::test(spec.swapped(RESEED), || {
+            crate::stock::prepare_signals();
+            body()
+        });
     }
 
     /// The tokio of `cargo sim` has a constant that shadows ours.

@@ -71,9 +71,6 @@ impl HostBuilder {
 
 impl Host {
     /// Sends a signal to its process. If nothing there listens for it, the process ends.
-    ///
-    /// Stock tokio keeps its listeners in a static, so under plain `cargo test` those on other
-    /// hosts hear the signal too. `cargo sim test` keeps them apart.
     #[track_caller]
     pub fn signal(&self, signal: Signal) {
         signal::send(self.id_for("`Host::signal`"), signal as i32);

@@ -29,7 +29,7 @@ pub(crate) unsafe fn takes(number: c_long, [a, b, ..]: [usize; 6]) -> bool {
     match newest_form(number) {
         libc::SYS_socket | libc::SYS_socketpair | libc::SYS_pipe2 | libc::SYS_eventfd2 => is_open(),
         libc::SYS_timerfd_create | libc::SYS_epoll_create1 | libc::SYS_pidfd_open => is_open(),
-        libc::SYS_uname | libc::SYS_getpid | libc::SYS_getppid => is_open(),
+        libc::SYS_uname | libc::SYS_sysinfo | libc::SYS_getpid | libc::SYS_getppid => is_open(),
         libc::SYS_pidfd_send_signal | libc::SYS_close_range => is_open(),
         libc::SYS_getpgid | libc::SYS_getsid | libc::SYS_prlimit64 => is_open(),
         libc::SYS_kill | libc::SYS_tgkill => {

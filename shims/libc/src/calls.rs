@@ -106,6 +106,7 @@ calls! {
     timer_delete(id: P) -> I = SYS_timer_delete(id);
     sched_setaffinity(thread: I, n: N, cores: P) -> I = SYS_sched_setaffinity(thread, n, cores);
     sched_yield() -> I = SYS_sched_yield();
+    sysinfo(out: P) -> I = SYS_sysinfo(out);
     uname(out: P) -> I = SYS_uname(out);
     sethostname(name: P, n: N) -> I = SYS_sethostname(name, n);
 

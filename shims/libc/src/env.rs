@@ -5,12 +5,25 @@ use std::ptr;
 
 use sim_os::env;
 
-use crate::real::{aliases, door, refuse};
+use crate::real::{door, refuse};
+
+/// `rdrand` and `rdseed` cannot be trapped, but OpenSSL and its forks, aws-lc among them, let a
+/// variable hide them. They may read it before `main`, so it is answered outside a simulation too.
+const WITHOUT_RANDOM: &CStr = c"~0x4000000000000000:~0x40000";
 
 door! {
-    fn getenv(name: *const c_char) -> *const c_char {
+    fn getenv(name: *const c_char) -> *const c_char where (!asks_for_features(name)) {
         // SAFETY: the caller gives a C string.
         env::get(unsafe { CStr::from_ptr(name) }).map_or(ptr::null(), CStr::as_ptr)
+    } else if (asks_for_features(name)) {
+        WITHOUT_RANDOM.as_ptr()
+    }
+
+    fn secure_getenv(name: *const c_char) -> *const c_char {
+        // SAFETY: the argument means the same there.
+        unsafe { getenv(name) }
+    } else if (asks_for_features(name)) {
+        WITHOUT_RANDOM.as_ptr()
     }
 
     fn setenv(name: *const c_char, value: *const c_char, replace: c_int) -> c_int {
@@ -49,8 +62,10 @@ door! {
     }
 }
 
-aliases! {
-    fn secure_getenv(name: *const c_char) -> *const c_char = getenv(name);
+/// `name` is a door's C string.
+fn asks_for_features(name: *const c_char) -> bool {
+    // SAFETY: both are C strings.
+    unsafe { libc::strcmp(name, c"OPENSSL_ia32cap".as_ptr()) == 0 }
 }
 
 /// The test's own host changes the real variables, whose number must not move the heap.

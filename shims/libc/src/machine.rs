@@ -16,10 +16,21 @@ door! {
         if whole { 0 } else { refuse(libc::ENAMETOOLONG) }
     }
 
-    fn sysconf(name: c_int) -> c_long
-    where (matches!(name, libc::_SC_NPROCESSORS_ONLN | libc::_SC_NPROCESSORS_CONF | libc::_SC_OPEN_MAX)) {
-        // SAFETY: it takes no arguments.
-        if name == libc::_SC_OPEN_MAX { unsafe { getdtablesize() }.into() } else { cores() as c_long }
+    fn sysconf(name: c_int) -> c_long {
+        // SAFETY: zeroes are a valid `sysinfo`, and the other calls take no pointers.
+        unsafe {
+            let mut memory = std::mem::zeroed::<libc::sysinfo>();
+            match name {
+                libc::_SC_NPROCESSORS_ONLN | libc::_SC_NPROCESSORS_CONF => cores() as c_long,
+                libc::_SC_OPEN_MAX => getdtablesize().into(),
+                libc::_SC_PHYS_PAGES | libc::_SC_AVPHYS_PAGES => {
+                    libc::sysinfo(&mut memory);
+                    let bytes = if name == libc::_SC_PHYS_PAGES { memory.totalram } else { memory.freeram };
+                    bytes as c_long / sysconf::real(libc::_SC_PAGESIZE)
+                }
+                _ => sysconf::real(name),
+            }
+        }
     }
 
     fn getdtablesize() -> c_int {

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
 use sim_image::Image;
 use sim_kernel::process;
+use sim_os::process::Process;
 
 use crate::bridge;
 use crate::real::{door, refuse};
@@ -17,7 +18,16 @@ type Strings = *const *const c_char;
 door! {
     fn exit(code: c_int) -> ! {
         forget_exiting_thread();
+        Process::current().run_exit_handlers();
         process::exit(code)
+    }
+
+    // What is in the test's own executable, or in a library, ends with the real process.
+    fn __cxa_atexit(handler: unsafe extern "C" fn(*mut c_void), value: *mut c_void, object: *mut c_void) -> c_int
+    where (sim_image::original_address(handler as usize) != handler as usize) {
+        // SAFETY: the caller asked for this call at its process's exit.
+        Process::current().at_exit(move || unsafe { handler(value) });
+        0
     }
 
     fn _exit(code: c_int) -> ! {

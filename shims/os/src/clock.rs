@@ -9,10 +9,8 @@ use std::time::Duration;
 use libc::{clockid_t, timespec, timeval};
 use sim_kernel::{HostId, Time, ambient, clock, host};
 
-pub use sim_kernel::clock::set_drift;
-
 use crate::errno::{Errno, Result};
-use crate::with_clock;
+use crate::{clock_changed, with_clock};
 
 /// The monotonic clock when a run begins. Programs subtract from it, so it is far from zero.
 const UPTIME_AT_START: Duration = Duration::from_secs(100_000_000);
@@ -81,11 +79,19 @@ pub fn wall() -> Duration {
 pub fn set_date(date: Duration) {
     let at_start = nanos(date) - nanos(clock::now().since_start());
     with_clock(host::current(), |date, _| date.0.set(at_start));
+    (0..host::count()).map(HostId::from_index).for_each(clock_changed);
 }
 
 /// Moves the wall clock of `host` by `step_nanos`.
 pub fn step(host: HostId, step_nanos: i128) {
     with_clock(host, |_, clock| clock.0.update(|jumps| jumps + step_nanos));
+    clock_changed(host);
+}
+
+/// From now on the clocks of `host` gain `drift` nanoseconds a second. They must not stop.
+pub fn set_drift(host: HostId, drift: i64) {
+    clock::set_drift(host, drift);
+    clock_changed(host);
 }
 
 /// The length that a `timespec` gives.
@@ -111,13 +117,35 @@ pub fn finer(time: timeval) -> timespec {
     timespec { tv_sec: time.tv_sec, tv_nsec: time.tv_usec.saturating_mul(1000) }
 }
 
-/// The moment at which the clock `id` shows `reading`. No reading, or the end of time, is never.
-pub fn deadline(id: clockid_t, reading: Option<timespec>) -> Result<Option<Time>> {
+/// When a wait gives up. It follows its clock, should that jump or change its pace meanwhile.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline(Option<(Clock, Duration)>);
+
+impl Deadline {
+    /// When `clock` shows `reading`.
+    pub fn at(clock: Clock, reading: Duration) -> Self {
+        Self(Some((clock, reading)))
+    }
+
+    /// As things stand. The end of time is never.
+    pub(crate) fn moment(self) -> Option<Time> {
+        self.0.map(|(clock, reading)| clock.when(reading)).filter(|&moment| moment != Time::MAX)
+    }
+}
+
+impl From<Option<Time>> for Deadline {
+    fn from(moment: Option<Time>) -> Self {
+        Self(moment.map(|moment| (Clock::Monotonic, Clock::Monotonic.at(moment))))
+    }
+}
+
+/// When the clock `id` shows `reading`. No reading is never.
+pub fn deadline(id: clockid_t, reading: Option<timespec>) -> Result<Deadline> {
     let clock = Clock::of(id).ok_or(Errno::INVAL)?;
     Ok(match reading {
-        None => None,
-        Some(reading) if reading.tv_sec < 0 => Some(Time::ZERO),
-        Some(reading) => Some(clock.when(from_timespec(reading)?)).filter(|&at| at != Time::MAX),
+        None => Deadline(None),
+        Some(reading) if reading.tv_sec < 0 => Deadline::at(clock, Duration::ZERO),
+        Some(reading) => Deadline::at(clock, from_timespec(reading)?),
     })
 }
 

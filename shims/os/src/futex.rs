@@ -13,8 +13,9 @@ use std::task::{Poll, Waker};
 
 use libc::pid_t;
 use sim_image::Single;
-use sim_kernel::{Time, outside, wake_later};
+use sim_kernel::{outside, wake_later};
 
+use crate::clock::Deadline;
 use crate::errno::{Errno, Restart};
 use crate::{current_pid, with};
 
@@ -75,7 +76,7 @@ impl Futex {
     pub fn wait(
         self,
         what: &'static str,
-        deadline: Option<Time>,
+        deadline: impl Into<Deadline>,
         must_wait: impl FnOnce() -> bool,
     ) -> Waited {
         let place = Place::join(self);

@@ -49,7 +49,7 @@ impl Default for Os {
             processes: process::Processes::new(&hosts),
             hosts,
             net: RefCell::default(),
-            files: fs::Files::default(),
+            files: fs::Files::new(process::about::supply),
             futexes: futex::Waits::default(),
             date: clock::Date::default(),
             watcher: Cell::default(),
@@ -132,9 +132,17 @@ fn current_pid() -> pid_t {
 /// Blocks the calling thread, until `future` is ready, `deadline` comes or a signal ends the wait.
 fn block_on<F: Future>(
     what: &'static str,
-    deadline: Option<sim_kernel::Time>,
+    deadline: impl Into<clock::Deadline>,
     restart: errno::Restart,
     future: F,
 ) -> errno::Result<Option<F::Output>> {
-    signal::block_on(what, deadline, restart, future)
+    signal::block_on(what, deadline.into(), restart, future)
+}
+
+/// Has the threads of `host` that wait for a deadline look at it again.
+fn clock_changed(host: HostId) {
+    with(|os| {
+        let processes = os.processes.of_host(host);
+        processes.iter().flat_map(|process| process.threads()).for_each(|thread| thread.retime());
+    });
 }

@@ -25,13 +25,49 @@ pub(crate) fn read_clock(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// `rdtsc`, in a form that [`leaves_counter`] does not take for the program's.
+#[cfg(target_arch = "x86_64")]
 #[inline]
-fn ticks() -> u64 {
-    #[cfg(target_arch = "x86_64")]
+pub(crate) fn counter() -> u64 {
+    let (low, high): (u32, u32);
     // SAFETY: every x86-64 processor has the instruction.
-    return unsafe { std::arch::x86_64::_rdtsc() };
-    #[cfg(not(target_arch = "x86_64"))]
-    return read_clock(libc::CLOCK_MONOTONIC_RAW);
+    unsafe { std::arch::asm!("rdtsc", "nop", out("eax") low, out("edx") high, options(nostack)) };
+    u64::from(high) << 32 | u64::from(low)
+}
+
+/// Whether the program reads the processor's counter itself. That must then be trapped, so the
+/// stopwatch leaves it alone, and makes a system call for each reading.
+pub(crate) fn leaves_counter() -> bool {
+    cfg_select! {
+        target_arch = "x86_64" => {
+            /// What LLVM makes of `_rdtsc()`: the instruction, and a shift of its high half.
+            static READING: [u8; 6] = [0x0f, 0x31, 0x48, 0xc1, 0xe2, 0x20];
+            static IS_FOUND: Single<OnceLock<bool>> = Single::new(OnceLock::new());
+            let search = || {
+                let code = crate::memory::code::around(leaves_counter as *const () as usize);
+                // SAFETY: both ranges can be read.
+                !unsafe { libc::memmem(code.start as _, code.len(), READING.as_ptr().cast(), READING.len()) }.is_null()
+            };
+            *outside(|| IS_FOUND.get_or_init(search))
+        }
+        _ => { false }
+    }
+}
+
+#[inline]
+fn ticks(leaves_counter: bool) -> u64 {
+    if !leaves_counter {
+        return cfg_select! {
+            target_arch = "x86_64" => counter(),
+            _ => read_clock(libc::CLOCK_MONOTONIC_RAW),
+        };
+    }
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid for writes. The vDSO would use the counter.
+    outside(|| unsafe {
+        libc::syscall(libc::SYS_clock_gettime, libc::CLOCK_MONOTONIC_RAW, &raw mut time)
+    });
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
 /// Nanoseconds per tick, with 32 binary places.
@@ -39,7 +75,8 @@ fn tick_length() -> u64 {
     /// Both clocks at one instant: the tightest of a few tries, in case one is interrupted.
     fn both() -> (u64, u64) {
         let try_once = |_| {
-            let (before, nanos, after) = (ticks(), read_clock(libc::CLOCK_MONOTONIC_RAW), ticks());
+            let (before, nanos, after) =
+                (ticks(false), read_clock(libc::CLOCK_MONOTONIC_RAW), ticks(false));
             (after.wrapping_sub(before), before.midpoint(after), nanos)
         };
         let (_, ticks, nanos) = (0..5).map(try_once).min().expect("there are five");
@@ -57,6 +94,7 @@ fn tick_length() -> u64 {
 }
 
 pub(super) struct Stopwatch {
+    leaves_counter: bool,
     tick_length: u64,
     overhead_nanos: u64,
     /// Each real thread has its own CPU clock, so no checkpoint outlives a stretch.
@@ -69,9 +107,13 @@ pub(super) struct Stopwatch {
 
 impl Stopwatch {
     pub(super) fn new(overhead_nanos: u64, changes_threads: bool) -> Stopwatch {
+        let leaves_counter = leaves_counter();
+        let least_between =
+            || (0..64).map(|_| ticks(true).abs_diff(ticks(true))).min().unwrap_or(0);
         Stopwatch {
-            tick_length: tick_length(),
-            overhead_nanos,
+            leaves_counter,
+            tick_length: if leaves_counter { 1 << 32 } else { tick_length() },
+            overhead_nanos: if leaves_counter { least_between() } else { overhead_nanos },
             changes_threads,
             checkpoint_ticks: 0,
             checkpoint_cpu_nanos: 0,
@@ -87,7 +129,7 @@ impl Stopwatch {
 
     #[inline]
     pub(super) fn start(&mut self) {
-        self.started_ticks = ticks();
+        self.started_ticks = ticks(self.leaves_counter);
         let age = self.nanos_between(self.checkpoint_ticks, self.started_ticks);
         if age > CHECKPOINT_NANOS || self.changes_threads {
             self.checkpoint();
@@ -97,7 +139,7 @@ impl Stopwatch {
 
     #[inline]
     pub(super) fn pause(&mut self) {
-        let now = ticks();
+        let now = ticks(self.leaves_counter);
         let mut stretch = self.nanos_between(self.started_ticks, now);
         if stretch > SUSPICIOUS_NANOS {
             let passed = self.nanos_between(self.checkpoint_ticks, now);
@@ -111,7 +153,7 @@ impl Stopwatch {
     #[cold]
     fn checkpoint(&mut self) -> u64 {
         let cpu = read_clock(libc::CLOCK_THREAD_CPUTIME_ID);
-        self.checkpoint_ticks = ticks();
+        self.checkpoint_ticks = ticks(self.leaves_counter);
         cpu.saturating_sub(std::mem::replace(&mut self.checkpoint_cpu_nanos, cpu))
     }
 

@@ -47,10 +47,22 @@ pub(crate) fn install() {
 fn prepare() -> bool {
     let lazy = sim_libc::first_use::watch(|| drop(Handle::try_current()), &on_first_use);
     sim_libc::unwinding::follow(panics::recruit);
-    // The first runtime opens a socket pair for signals and keeps it in a static. It has to be a
-    // real one, since real runtimes and later simulations will use it too.
-    Builder::new_current_thread().enable_all().build().expect("a runtime with no threads builds");
     lazy
+}
+
+/// The first runtime opens a socket pair for signals and keeps it in a static. Where statics outlast
+/// a process it has to be a real one, since other hosts and real runtimes will use it too.
+pub(crate) fn prepare_signals() {
+    static ONCE: Once = Once::new();
+    if SWAPPED
+        || sim_kernel::inside() && sim_kernel::image::statics() != sim_kernel::Statics::Shared
+    {
+        return;
+    }
+    let build = || drop(Builder::new_current_thread().enable_all().build());
+    outside(|| {
+        ONCE.call_once(|| std::thread::spawn(build).join().expect("tokio can build a runtime"))
+    });
 }
 
 /// Runs `f` for no host, with the runtime that belongs to none.
@@ -141,6 +153,7 @@ fn current_runtime() -> Option<Rc<Handle>> {
 /// A worker that is idle when its process dies runs on, to find the runtime shut down and drop
 /// the tasks. One that is busy must not, for it would poll more of them first.
 fn build(cores: usize) -> Runtime {
+    prepare_signals();
     Builder::new_multi_thread()
         .worker_threads(cores)
         .enable_all()

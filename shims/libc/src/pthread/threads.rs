@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use libc::{clockid_t, cpu_set_t, pid_t, pthread_attr_t, pthread_t, sched_param, timespec};
 use sim_image::Single;
 use sim_kernel::{Time, ambient, cpu, inside, thread};
-use sim_os::clock::deadline;
+use sim_os::clock::{Deadline, deadline};
 use sim_os::fd::{Errno, Result};
 use sim_os::process::Thread;
 use sim_os::process::pthread::{self, edit};
@@ -69,7 +69,7 @@ door! {
 
     fn pthread_tryjoin_np(id: pthread_t, result: *mut *mut c_void) -> c_int where (id >= FIRST_ID) {
         // SAFETY: the caller gives room for the result, or null.
-        match unsafe { join(id, Some(Time::ZERO), result) } {
+        match unsafe { join(id, Some(Time::ZERO).into(), result) } {
             Err(Errno(libc::ETIMEDOUT)) => libc::EBUSY,
             joined => code(joined),
         }
@@ -194,7 +194,7 @@ unsafe extern "C" fn pthread_join(id: pthread_t, result: *mut *mut c_void) -> c_
     // SAFETY: the caller gives a thread, and room for its result or null.
     unsafe {
         match (id >= FIRST_ID, inside()) {
-            (true, true) => cpu::uncharged(|| code(join(id, None, result))),
+            (true, true) => cpu::uncharged(|| code(join(id, None.into(), result))),
             (true, false) => libc::ESRCH,
             (false, true) => cpu::uncharged(|| real_threads::join(id, result)),
             (false, false) => pthread_join::real(id, result),
@@ -283,7 +283,7 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
     Ok(id)
 }
 
-unsafe fn join(id: pthread_t, deadline: Option<Time>, out: *mut *mut c_void) -> Result<()> {
+unsafe fn join(id: pthread_t, deadline: Deadline, out: *mut *mut c_void) -> Result<()> {
     if is_own(id) {
         return Err(Errno(libc::EDEADLK));
     }

@@ -81,3 +81,11 @@ impl Drop for Files {
 fn refuse_if(condition: bool, code: libc::c_int) -> Result<()> {
     if condition { Err(Errno(code)) } else { Ok(()) }
 }
+
+impl Files {
+    pub(crate) fn new(supplier: Supplier) -> Self {
+        let files = Self::default();
+        files.suppliers.borrow_mut().push(supplier);
+        files
+    }
+}

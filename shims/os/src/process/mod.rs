@@ -4,6 +4,7 @@
 //! The processes that descend from it are *traced*: real programs, each of whose threads is served
 //! by a simulated thread of the host.
 
+pub(crate) mod about;
 pub mod env;
 mod limits;
 pub mod pthread;
@@ -16,7 +17,7 @@ use std::rc::{Rc, Weak};
 
 use libc::pid_t;
 use sim_kernel::thread::ThreadId;
-use sim_kernel::{End, HostId, Rng};
+use sim_kernel::{End, HostId, Rng, Time};
 
 pub use limits::{Limit, exhaust_descriptors, limit_descriptors};
 pub use thread::Thread;
@@ -39,6 +40,9 @@ pub struct Process {
     pub descriptors: Rc<fd::Table>,
     /// Its working directory and `umask`.
     pub fs: RefCell<fs::Context>,
+    started: Time,
+    /// What `atexit` was given.
+    exit_handlers: RefCell<Vec<Box<dyn FnOnce()>>>,
     environment: env::Environment,
     limits: limits::Limits,
     signals: signal::OfProcess,
@@ -97,6 +101,16 @@ impl Process {
         self.signals.exec();
     }
 
+    /// `atexit`.
+    pub fn at_exit(&self, handler: impl FnOnce() + 'static) {
+        self.exit_handlers.borrow_mut().push(Box::new(handler));
+    }
+
+    /// What `exit` does first: runs those handlers, the last first.
+    pub fn run_exit_handlers(&self) {
+        std::iter::from_fn(|| self.exit_handlers.borrow_mut().pop()).for_each(|handler| handler());
+    }
+
     /// Gives up all that it holds. Its threads must make no more calls.
     pub fn end(&self, how: End) {
         with(|os| {
@@ -122,6 +136,8 @@ impl Process {
             parent: Cell::new(INIT),
             descriptors,
             fs: RefCell::default(),
+            started: sim_kernel::clock::now(),
+            exit_handlers: RefCell::default(),
             environment: env::Environment::default(),
             limits: limits::Limits::default(),
             signals: signal::OfProcess::default(),

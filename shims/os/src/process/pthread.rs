@@ -11,9 +11,10 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 
 use libc::pthread_t;
-use sim_kernel::{Time, cpu, wake_later};
+use sim_kernel::{cpu, wake_later};
 
 use super::Thread;
+use crate::clock::Deadline;
 use crate::errno::{Errno, Restart, Result};
 use crate::with;
 
@@ -72,7 +73,7 @@ pub fn finish(id: pthread_t, result: usize) {
 }
 
 /// Waits for a thread to end, and gives its result.
-pub fn join(id: pthread_t, deadline: Option<Time>) -> Result<usize> {
+pub fn join(id: pthread_t, deadline: Deadline) -> Result<usize> {
     let ended = poll_fn(|context| {
         edit(id, |record| match record.result {
             _ if record.detached => Poll::Ready(Err(Errno::INVAL)),
@@ -92,4 +93,15 @@ pub fn join(id: pthread_t, deadline: Option<Time>) -> Result<usize> {
 /// The executor's thread for which `pthread_self` gives `id`, the address of its thread block.
 pub fn by_block(id: pthread_t) -> Option<Rc<Thread>> {
     super::Process::current().threads().into_iter().find(|thread| thread.block.get() == id)
+}
+
+/// Makes the caller, which `pthread_create` has started, the main thread of its process.
+pub fn become_main() {
+    let before = Thread::current();
+    let main = before.lead();
+    started(|all| {
+        let is_callers = |thread: &&mut Rc<Thread>| Rc::ptr_eq(thread, &before);
+        let own = all.values_mut().filter_map(|record| record.thread.as_mut()).find(is_callers);
+        own.into_iter().for_each(|thread| *thread = main.clone());
+    });
 }

@@ -24,7 +24,7 @@ pub fn futex(
         FUTEX_WAIT | FUTEX_WAIT_BITSET => {
             let deadline = match c.read_optional(timeout)? {
                 Some(length) if command == FUTEX_WAIT => {
-                    Some(sim_kernel::clock::after(from_timespec(length)?))
+                    Some(sim_kernel::clock::after(from_timespec(length)?)).into()
                 }
                 at if has(libc::FUTEX_CLOCK_REALTIME) => deadline(libc::CLOCK_REALTIME, at)?,
                 at => deadline(libc::CLOCK_MONOTONIC, at)?,

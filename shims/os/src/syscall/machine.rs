@@ -4,9 +4,11 @@ use libc::{c_int, utsname};
 use sim_kernel::{host, thread};
 
 use super::caller::{Caller, Outcome, only, real};
+use crate::clock::Clock;
 use crate::entropy;
 use crate::errno::Errno;
 use crate::memory::{Plain, Ptr};
+use crate::process::about::MEMORY_BYTES;
 
 pub fn getrandom(c: Caller<'_>, buffer: Ptr<u8>, length: usize, flags: c_int) -> Outcome {
     only(flags, (libc::GRND_NONBLOCK | libc::GRND_RANDOM | libc::GRND_INSECURE) as c_int)?;
@@ -31,6 +33,12 @@ pub fn sched_getaffinity(c: Caller<'_>, size: u32, out: Ptr<u8>) -> Outcome {
     let byte = |at: usize| ((1_u16 << cores.saturating_sub(at * 8).min(8)) - 1) as u8;
     let mask: Vec<_> = (0..(cores.div_ceil(64) * 8).min(size as usize)).map(byte).collect();
     c.write_bytes(out, &mask).map(|()| mask.len())
+}
+
+/// A `struct sysinfo`, in words.
+pub fn sysinfo(c: Caller<'_>, out: Ptr<[u64; 14]>) -> Outcome<()> {
+    let uptime = Clock::Monotonic.at(sim_kernel::clock::now()).as_secs();
+    c.write(out, &[uptime, 0, 0, 0, MEMORY_BYTES, MEMORY_BYTES / 2, 0, 0, 0, 0, 1, 0, 0, 1])
 }
 
 pub fn getcpu(c: Caller<'_>, core: Ptr<u32>, node: Ptr<u32>) -> Outcome<()> {

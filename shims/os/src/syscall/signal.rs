@@ -171,12 +171,13 @@ pub(super) fn broken_pipe() {
 
 /// Whether this `fcntl` duplicates a real Unix socket other than a standard stream.
 ///
-/// Stock tokio's signal handler writes to a real pair that a static holds, and each runtime
-/// watches a duplicate of its other end.
+/// Where statics outlast a process, stock tokio's signal handler writes to a real pair that one of
+/// them holds, and each runtime watches a duplicate of its other end.
 pub(super) fn copies_signal_socket(fd: RawFd, command: c_int) -> bool {
     let (mut domain, mut length) = (libc::AF_UNSPEC, size_of::<c_int>() as libc::socklen_t);
     let out = (&raw mut domain).cast();
     command == libc::F_DUPFD_CLOEXEC
+        && sim_kernel::image::statics() == sim_kernel::Statics::Shared
         && (libc::STDERR_FILENO + 1..fd::FIRST).contains(&fd)
         // SAFETY: `length` is the size of `domain`.
         && real(|| unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_DOMAIN, out, &mut length) })

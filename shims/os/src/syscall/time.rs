@@ -7,9 +7,10 @@ use libc::{c_int, clockid_t, rusage, timespec, timeval};
 use sim_kernel::host;
 
 use super::caller::{Caller, Outcome};
-use crate::clock::{Clock, from_timespec, time_left, to_timespec, to_timeval};
+use crate::clock::{Clock, Deadline, from_timespec, to_timespec, to_timeval};
 use crate::errno::{Errno, Restart};
 use crate::memory::{Plain, Ptr};
+use crate::process::about::ticks;
 
 pub fn clock_gettime(c: Caller<'_>, id: clockid_t, out: Ptr<timespec>) -> Outcome<()> {
     match Clock::of(id) {
@@ -45,7 +46,6 @@ pub fn getrusage(c: Caller<'_>, who: c_int, out: Ptr<rusage>) -> Outcome<()> {
 }
 
 pub fn times(c: Caller<'_>, out: Ptr<[u64; 4]>) -> Outcome<u64> {
-    let ticks = |time: Duration| time.as_millis() as u64 / 10;
     c.write_optional(out, &[ticks(cpu_time()), 0, 0, 0]).map(|()| ticks(read(Clock::Monotonic)))
 }
 
@@ -58,10 +58,13 @@ pub fn clock_nanosleep(
 ) -> Outcome<()> {
     let (clock, length) = (Clock::of(id).ok_or(Errno::INVAL)?, from_timespec(c.read(length)?)?);
     let absolute = flags & libc::TIMER_ABSTIME != 0;
-    let deadline = if absolute { clock.when(length) } else { sim_kernel::clock::after(length) };
-    let slept = crate::block_on("a sleep to end", Some(deadline), Restart::Never, pending::<()>());
+    let now = || Clock::Monotonic.at(sim_kernel::clock::now());
+    let end = now().saturating_add(length);
+    let deadline =
+        if absolute { Deadline::at(clock, length) } else { Deadline::at(Clock::Monotonic, end) };
+    let slept = crate::block_on("a sleep to end", deadline, Restart::Never, pending::<()>());
     if slept.is_err() && !absolute {
-        c.write_optional(left, &to_timespec(time_left(deadline)))?;
+        c.write_optional(left, &to_timespec(end.saturating_sub(now())))?;
     }
     Ok(slept.map(drop)?)
 }

@@ -62,7 +62,7 @@ fn the_first_step_that_differs_is_named() {
     for cpu in ["seeded", "measured"] {
         let report = checked("work", &Scratch::new()).env("SIM_CPU", cpu).fails();
         report.has("two runs of this seed first differ at step 3\n");
-        let place = format!("on host \"db\", in task 2 spawned at {}:21:", file!());
+        let place = format!("on host \"db\", in task 2 spawned at {}:22:", file!());
         report.has(&format!("first run:  {place}")).has(&format!("second run: {place}"));
         assert!(report.replay_line().contains(" SIM_CHECK=1 "));
     }

@@ -113,3 +113,26 @@ async fn no_sleep_ends_early_when_the_clock_slows_during_it() {
         assert_eq!((sleep.await.unwrap(), sim::elapsed().as_secs()), (10, 16));
     }
 }
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn a_sleep_until_a_date_follows_a_jump() {
+    let db = sim::host("db").start();
+    let sleep = db.spawn(async {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
+        let until = libc::timespec { tv_sec: now.as_secs() as i64 + 100, tv_nsec: 0 };
+        // SAFETY: the time left may be null.
+        unsafe {
+            libc::clock_nanosleep(
+                libc::CLOCK_REALTIME,
+                libc::TIMER_ABSTIME,
+                &until,
+                std::ptr::null_mut(),
+            )
+        }
+    });
+    sim::sleep(10 * SECOND).await;
+    db.clock_back(50 * SECOND);
+    sim::sleep(100 * SECOND).await;
+    db.clock_forward(30 * SECOND);
+    assert_eq!((sleep.await.unwrap(), sim::elapsed()), (0, 120 * SECOND));
+}

@@ -1,5 +1,6 @@
 //! A host's process: its clock, environment, signals and end, and the tokio that it runs.
 
+mod about;
 mod captured;
 mod clock;
 mod environment;

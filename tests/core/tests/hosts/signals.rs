@@ -198,3 +198,49 @@ async fn a_broken_pipe_ends_a_process_that_asks_for_that() {
     let fatal = async move { (unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) }, write()) };
     assert!(host.spawn(fatal).await.is_err() && !host.is_up());
 }
+
+#[sim::test(seeds = 2)]
+async fn a_handler_is_one_processs_own() {
+    let (caught, plain) =
+        (sim::host("caught").start(), sim::host("plain").restart_after(SECOND).start());
+    caught.spawn(async { catch(libc::SIGUSR1) }).await.unwrap();
+    catch(libc::SIGUSR1);
+    [&caught, &plain].into_iter().for_each(|host| host.signal(Signal::User1));
+    assert_eq!([caught.is_up(), plain.is_up()], [true, false]);
+    sim::sleep(MS).await;
+    caught.restart();
+    caught.signal(Signal::User1);
+    assert!(!caught.is_up());
+}
+
+#[sim::test(seeds = 2, statics = "shared")]
+async fn with_shared_statics_a_listener_hears_at_every_boot() {
+    let (host, heard) = (sim::host("db").start(), Counter::default());
+    for round in 1..=2 {
+        let counted = heard.clone();
+        host.spawn(async move { (tokio::signal::ctrl_c().await.unwrap(), counted.add()) });
+        sim::sleep(SECOND).await;
+        host.signal(Signal::Interrupt);
+        sim::sleep(SECOND).await;
+        assert_eq!((heard.get(), host.is_up()), (round, true));
+        host.restart();
+    }
+}
+
+#[sim::test(seeds = 2)]
+async fn a_real_main_is_the_main_thread_and_its_exit_runs_handlers() {
+    extern "C" fn say_goodbye() {
+        std::net::UdpSocket::bind("0.0.0.0:0").unwrap().send_to(b"bye", "test:9").unwrap();
+    }
+    let socket = std::net::UdpSocket::bind("0.0.0.0:9").unwrap();
+    let host = sim::host("db").main(|| {
+        // SAFETY: they take no pointers but to a function.
+        unsafe { assert_eq!((libc::gettid(), libc::atexit(say_goodbye)), (libc::getpid(), 0)) };
+        catch(libc::SIGTERM);
+        assert_eq!(read_for_ever(), std::io::ErrorKind::Interrupted);
+    });
+    sim::sleep(SECOND).await;
+    host.signal(Signal::Terminate);
+    socket.set_read_timeout(Some(SECOND)).unwrap();
+    assert_eq!((socket.recv(&mut [0; 8]).unwrap(), host.is_up()), (3, false));
+}

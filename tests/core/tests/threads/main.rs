@@ -29,6 +29,8 @@ mod descriptors;
 mod interrupted;
 mod mixed;
 mod outside;
+#[cfg(target_arch = "x86_64")]
+mod processor;
 mod pthread;
 mod scheduling;
 mod standard;

@@ -12,7 +12,7 @@ use std::{mem, ptr};
 
 use libc::{c_int, c_void};
 use sim_kernel::task::Spawn;
-use sim_kernel::{End, HostId, ambient, host, is_isolated, outside, thread};
+use sim_kernel::{End, HostId, Statics, ambient, host, image, is_isolated, outside, thread};
 
 use super::{Action, Effect, Info, Set, is_fault};
 use crate::fd::OpenFile;
@@ -135,7 +135,7 @@ impl Shared {
         let note = |(host, signal)| {
             format!(
                 "signal {signal}, sent to {:?}, went to a handler that all hosts share, so their \
-                 listeners heard it too; `cargo sim test` keeps tokio's signals apart",
+                 listeners heard it too; only hosts with statics of their own keep them apart",
                 host::name(host)
             )
         };
@@ -144,7 +144,7 @@ impl Shared {
 }
 
 fn all_share_statics() -> bool {
-    true
+    image::statics() == Statics::Shared
 }
 
 fn has_the_tests_statics(process: &Process) -> bool {
@@ -198,7 +198,7 @@ pub(crate) fn add_doorbell(doorbell: Rc<OpenFile>) {
 
 fn ring_doorbells(process: &Process, signal: c_int) {
     let doorbells = process.signals.doorbells.borrow().clone();
-    if all_share_statics() && !doorbells.is_empty() {
+    if !doorbells.is_empty() {
         with(|os| os.processes.shared_signals.last_rung.set(Some((process.host, signal))));
     }
     for doorbell in doorbells {

@@ -86,6 +86,8 @@ pub(super) struct OfThread {
     pending: Queue,
     stack: Cell<Stack>,
     is_interrupted: Cell<bool>,
+    /// Whether its wait has a deadline, and no clock has changed since that was worked out.
+    has_deadline: Cell<bool>,
     /// While it is in a wait that a signal ends.
     waker: RefCell<Option<Waker>>,
 }

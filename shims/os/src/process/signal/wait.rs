@@ -7,6 +7,7 @@ use std::task::Poll;
 use sim_kernel::{Time, clock, thread};
 
 use super::{Info, Set};
+use crate::clock::Deadline;
 use crate::errno::{Errno, Restart, Result};
 use crate::process::Thread;
 
@@ -16,36 +17,38 @@ use crate::process::Thread;
 /// [`Errno::RESTART`] where that is up to the handler.
 pub(crate) fn block_on<F: Future>(
     what: &'static str,
-    mut deadline: Option<Time>,
+    deadline: Deadline,
     restart: Restart,
     future: F,
 ) -> Result<Option<F::Output>> {
     let (thread, mut future) = (Thread::current(), pin!(future));
     let (signals, is_linked) = (&thread.signals, thread.process.is_linked());
-    let reading = deadline.map(|deadline| clock::pace().reading_at(deadline));
     loop {
+        let moment = deadline.moment();
+        signals.has_deadline.set(moment.is_some());
         let either = poll_fn(|context| match future.as_mut().poll(context) {
             Poll::Ready(output) => Poll::Ready(Some(output)),
             Poll::Pending if thread.has_signal() || signals.is_interrupted.get() => {
                 Poll::Ready(None)
             }
+            // Its clock has changed.
+            Poll::Pending if moment.is_some() && !signals.has_deadline.get() => Poll::Ready(None),
             Poll::Pending => {
                 signals.waker.borrow_mut().get_or_insert_with(|| context.waker().clone());
                 Poll::Pending
             }
         });
-        let ended = thread::block_on(what, deadline, either);
+        let ended = thread::block_on(what, moment, either);
         signals.waker.take();
+        let is_interrupted =
+            matches!(ended, Some(None)) && (thread.has_signal() || signals.is_interrupted.get());
         let restarts = if is_linked { thread.run_handlers() } else { None };
         match (ended, restart) {
             (Some(Some(output)), _) => return Ok(Some(output)),
-            (None, _) => {
-                // The host's clock may have been slowed meanwhile.
-                deadline = reading.map(|reading| clock::pace().moment_of(reading));
-                if deadline <= Some(clock::now()) {
-                    return Ok(None);
-                }
+            (None, _) if deadline.moment().is_some_and(|moment| moment <= clock::now()) => {
+                return Ok(None);
             }
+            _ if !is_interrupted => {}
             _ if signals.is_interrupted.get() => return Err(Errno::INTR),
             (_, Restart::Never) if !is_linked => return Err(Errno::INTR),
             _ if !is_linked => return Err(Errno::RESTART),
@@ -79,6 +82,13 @@ impl Thread {
         outcome
     }
 
+    /// Has it look at its deadline again, if it is waiting for one.
+    pub(crate) fn retime(&self) {
+        if self.signals.has_deadline.take() {
+            self.wake();
+        }
+    }
+
     /// `sigprocmask`, by the calling thread, which this is.
     pub(crate) fn change_mask(&self, mask: Set) {
         self.set_mask(mask);
@@ -96,7 +106,7 @@ impl Thread {
         let wanted = wanted & !Set::UNCATCHABLE;
         self.signals.awaited.set(wanted);
         let next = poll_fn(|_| self.take_signal(wanted).map_or(Poll::Pending, Poll::Ready));
-        let taken = block_on("a signal", deadline, Restart::Never, next);
+        let taken = block_on("a signal", deadline.into(), Restart::Never, next);
         self.signals.awaited.take();
         taken?.ok_or(Errno::AGAIN)
     }

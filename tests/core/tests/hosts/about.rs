@@ -1,0 +1,35 @@
+//! What a process can read about itself and its machine.
+
+use std::fs::{read_dir, read_to_string};
+
+#[sim::test(seeds = 1)]
+async fn proc_tells_of_the_host_and_not_of_the_real_machine() {
+    let host = sim::host("db").cores(3).args(["--id", "1"]).open_files(99).start();
+    let read = host.spawn(async {
+        let pid = std::process::id();
+        let own = |name: &str| read_to_string(format!("/proc/{pid}/{name}")).unwrap();
+        let (stat, real) = (own("stat"), sim_kernel::outside(|| read_to_string("/proc/self/stat")));
+        assert!(stat.starts_with(&format!("{pid} (db) R 1 {pid} ")), "{stat}");
+        let fields = |text: &str| text.rsplit(')').next().unwrap().split(' ').count();
+        assert_eq!(fields(&stat), fields(&real.unwrap()));
+        // SAFETY: it takes no pointers.
+        assert_eq!(unsafe { libc::getpgid(pid as i32) }, pid as i32);
+        assert!(own("status").contains(&format!("\nPid:\t{pid}\n")));
+        assert_eq!(own("cmdline"), "db\0--id\x001\0");
+        assert!(own("environ").contains("\0HOSTNAME=db\0"));
+        let limit = own("limits")
+            .lines()
+            .find(|line| line.starts_with("Max open files"))
+            .unwrap()
+            .to_owned();
+        assert_eq!(limit.split_whitespace().collect::<Vec<_>>()[3..], ["99", "99", "files"]);
+        assert_eq!(own(&format!("task/{pid}/comm")), "db\n");
+        assert!(read_dir("/proc/self/task").unwrap().count() >= 1);
+
+        assert_eq!(read_to_string("/proc/cpuinfo").unwrap().matches("processor").count(), 3);
+        assert!(read_to_string("/proc/meminfo").unwrap().starts_with("MemTotal: 16777216 kB"));
+        assert_eq!(read_to_string("/etc/hostname").unwrap(), "db\n");
+        read_to_string("/etc/machine-id").unwrap()
+    });
+    assert_ne!(read.await.unwrap(), read_to_string("/etc/machine-id").unwrap());
+}
