@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use libc::{IN_CLOSE_WRITE, IN_MOVED_TO, c_int};
-use sim_disk_tests::{Folder, c, everywhere};
+use sim_disk_tests::{Folder, c, everywhere, with_disk};
 use tokio::io::unix::AsyncFd;
 
 const CHANGES: u32 =
@@ -104,4 +104,21 @@ async fn a_host_reloads_what_the_test_changes_and_hears_nothing_of_other_hosts()
     fs::write(folder.join("next"), "renamed").unwrap();
     fs::rename(folder.join("next"), folder.join("config")).unwrap();
     assert_eq!(reloaded.await.unwrap(), ["written", "renamed"]);
+}
+
+#[test]
+fn filling_a_disk_is_reported() {
+    let folder = Folder::new();
+    fs::write(folder.join("config"), "new").unwrap();
+    let seen = with_disk(0, async |api| {
+        let seen = api.spawn(async {
+            let queue = new(0);
+            watch(&queue, "/data".as_ref(), IN_CLOSE_WRITE);
+            events(&queue)
+        });
+        sim::sleep(Duration::from_secs(1)).await;
+        api.disk("/data").fill_from(&*folder).unwrap();
+        seen.await.unwrap()
+    });
+    assert_eq!(seen, [(1, IN_CLOSE_WRITE, false, "config".into())]);
 }

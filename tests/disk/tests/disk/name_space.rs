@@ -119,8 +119,8 @@ fn the_usual_devices() {
         let mut zeros = [1; 3];
         File::open("/dev/zero").unwrap().read_exact(&mut zeros).unwrap();
         fs::write("/dev/null", "x").unwrap();
-        File::options().append(true).open("/dev/stderr").unwrap().write_all(b"").unwrap();
-        (zeros, fs::read("/dev/null").unwrap(), errno(fs::write("/dev/full", "x")))
+        let may_print = File::options().append(true).open("/dev/stderr").is_ok();
+        (zeros, may_print, fs::read("/dev/null").unwrap(), errno(fs::write("/dev/full", "x")))
     });
 }
 

@@ -9,19 +9,22 @@ use super::inode::{Body, Ino};
 use super::tree::Tree;
 use super::{Disk, FolderError, State, real_path};
 use crate::errno::Errno;
+use crate::fs::Files;
 use crate::fs::backing::io_call;
 use crate::fs::metadata::{Attributes, FileId, Name, Timestamp};
 use crate::fs::node::Leaf;
 use crate::fs::real::Examined;
 use crate::fs::spelling::{join, split};
+use crate::fs::watches::Subject;
+use crate::with_files;
 
 impl Disk {
     /// Copies in what the real `folder` holds. Directories merge with those already there, and
     /// files replace theirs.
     pub fn fill_from(&self, folder: &Path) -> Result<(), FolderError> {
         let (folder, state) = (real_path(folder), &mut *self.control());
-        let mut import = Import { state, now: Timestamp::now(), seen: BTreeMap::new() };
-        import.directory(&folder, Ino::ROOT, Import::copy)
+        let mut import = Import::new(self, state);
+        import.directory(&folder, Ino::ROOT, Import::fill)
     }
 
     /// Takes over what [`Self::capture`] wrote to `folder`, which must then stay as it is: a file is
@@ -41,13 +44,14 @@ impl Disk {
                 tree.sync_names(Some(directory), tree.mark());
             }
         }
-        let mut import = Import { state, now, seen: BTreeMap::new() };
+        let mut import = Import::new(self, state);
         import.directory(&join(&folder, FILES), Ino::ROOT, Import::graft)
     }
 }
 
 struct Import<'a> {
     state: &'a mut State,
+    file_system: u64,
     now: Timestamp,
     /// So that hard links stay links.
     seen: BTreeMap<FileId, Ino>,
@@ -57,6 +61,37 @@ struct Import<'a> {
 type Method<'a> = fn(&mut Import<'a>, &[u8], &Examined, Ino, Name) -> io::Result<Option<Ino>>;
 
 impl<'a> Import<'a> {
+    fn new(disk: &Disk, state: &'a mut State) -> Self {
+        Self { state, file_system: disk.file_system, now: Timestamp::now(), seen: BTreeMap::new() }
+    }
+
+    /// Copies one file in, and tells those who watch as if a program had put it there.
+    fn fill(
+        &mut self,
+        path: &[u8],
+        real: &Examined,
+        directory: Ino,
+        name: Name,
+    ) -> io::Result<Option<Ino>> {
+        let before = self.tree().child(directory, &name)?;
+        let inner = self.copy(path, real, directory, name.clone())?;
+        let after = self.tree().child(directory, &name)?.filter(|&after| Some(after) != before);
+        let id = |ino: Ino| FileId::new(self.file_system, ino.0);
+        let subject = |ino| Subject { id: id(ino), is_directory: real.is_directory() };
+        let (Some(made), spot) = (after.map(subject), (id(directory), &*name)) else {
+            return Ok(inner);
+        };
+        with_files(|Files { watches, .. }| {
+            before.inspect(|&gone| watches.removed(subject(gone), Some(spot), true));
+            watches.created(made, spot, false);
+            if real.metadata.file_type == libc::S_IFREG {
+                watches.happened(libc::IN_MODIFY, made, Some(spot));
+                watches.happened(libc::IN_CLOSE_WRITE, made, Some(spot));
+            }
+        });
+        Ok(inner)
+    }
+
     fn directory(&mut self, folder: &[u8], ino: Ino, how: Method<'a>) -> Result<(), FolderError> {
         for name in self.tree().real.list(folder).map_err(FolderError::at(folder))? {
             let path = join(folder, &name);
