@@ -76,6 +76,9 @@ pub(crate) struct Shared {
     pub(crate) departure: [AtomicU64; 2],
     /// Why the run did not pass.
     reason: Log<{ 1 << 20 }>,
+    /// What `#[should_panic]` is held against: whether it was a panic, and what it said.
+    pub(crate) panicked: AtomicBool,
+    pub(crate) gist: Log<{ 1 << 20 }>,
     /// The faults that may strike, and a description of each that has.
     permitted: Log<{ Permit::BYTES * MAX_FAULTS }>,
     pub(crate) struck: Log<{ 8 * MAX_FAULTS }>,
@@ -121,6 +124,8 @@ impl Shared {
         // SAFETY: it is the launcher's turn, and no reference to the order is ever handed out.
         unsafe { self.order.get().write(MaybeUninit::new(order)) };
         self.verdict.store(Verdict::Missing as u8, Relaxed);
+        self.panicked.store(false, Relaxed);
+        self.gist.clear();
         self.struck.clear();
         self.landmarks.clear();
         self.variables.clear();

@@ -28,6 +28,9 @@ pub(crate) struct Run {
     pub(crate) steps: u64,
     /// Why it did not pass.
     pub(crate) failure: Option<String>,
+    /// Whether that was a panic, and what happened, if the kernel says.
+    pub(crate) panicked: bool,
+    pub(crate) gist: String,
     /// The status for a program to exit with, if the run failed.
     pub(crate) status: i32,
     /// The tape of a new failure, if it all fitted.
@@ -78,6 +81,8 @@ impl Run {
             departure: None,
             trace: None,
             failure,
+            panicked: board.panicked.load(Relaxed),
+            gist: String::from_utf8_lossy(board.gist.bytes()).into_owned(),
             status: status.code().filter(|&code| code != 0).unwrap_or(PANIC_STATUS),
             tape: None,
         }

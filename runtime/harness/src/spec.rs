@@ -101,6 +101,7 @@ pub struct Spec {
     pub(crate) should_panic: bool,
     /// Only a build by `cargo sim` has one.
     pub(crate) reseed: Option<fn(u64)>,
+    pub(crate) names_cause: bool,
 }
 
 impl Spec {
@@ -118,6 +119,7 @@ impl Spec {
             profile: None,
             should_panic: false,
             reseed: None,
+            names_cause: false,
         }
     }
 
@@ -174,6 +176,11 @@ impl Spec {
     /// Whether libtest takes a panic for success. A bad setting must then not be reported by one.
     pub fn should_panic(self, should_panic: bool) -> Self {
         Self { should_panic, ..self }
+    }
+
+    /// Whether `#[should_panic]` has an `expected`. Only then will a failure do that is no panic.
+    pub fn names_cause(self, names_cause: bool) -> Self {
+        Self { names_cause, ..self }
     }
 }
 

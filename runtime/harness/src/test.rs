@@ -14,7 +14,7 @@ use crate::output::{Transcript, warn};
 use crate::plan::Plan;
 use crate::process::child::{self, Isolation};
 use crate::process::{ForkServer, Role, become_child, is_debugged};
-use crate::run::RETURNED_ERROR;
+use crate::run::{RETURNED_ERROR, Run};
 use crate::shrink::shrink;
 use crate::spec::Spec;
 use crate::{command, report, saved, sometimes};
@@ -101,5 +101,17 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
     };
     let run = if spec.should_panic { run } else { shrink(&plan, run, spawn)? };
     let command = command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
-    Ok(Some(report::failure(&plan, run, &command)))
+    let expected = spec.should_panic.then(|| for_should_panic(spec, &run));
+    let failure = report::failure(&plan, run, &command);
+    Ok(expected.unwrap_or(Some(failure)))
+}
+
+/// What libtest is to take for the test's panic: the cause, with none of our words around it.
+fn for_should_panic(spec: &Spec, run: &Run) -> Option<String> {
+    if !run.panicked && !spec.names_cause {
+        warn("the failure below is no panic; `#[should_panic(expected = \"..\")]` can name it");
+        return None;
+    }
+    let first_line = run.failure.as_deref().and_then(|failure| failure.lines().next());
+    Some(first_line.filter(|_| run.digest.is_none()).unwrap_or(&run.gist).to_owned())
 }

@@ -62,13 +62,8 @@ impl Functions {
         let find = |wanted| self.foreign.iter().find(|(_, name)| *name == wanted).map(|f| f.0);
         for (sized, plain) in common::SIZED_FREES {
             let (Some(sized), Some(plain)) = (find(sized), find(plain)) else { continue };
-            let entry = sized..sized + jump::REDIRECT_BYTES;
             // SAFETY: the function is far longer than a jump, and its twin takes its first argument.
-            unsafe {
-                protect(entry.clone(), PROT_READ | PROT_WRITE | PROT_EXEC)?;
-                jump::redirect(sized, plain);
-                protect(entry, PROT_READ | PROT_EXEC)?;
-            }
+            unsafe { overwrite(sized, plain)? };
         }
         Ok(())
     }
@@ -85,4 +80,36 @@ fn has_room(function: usize, size: usize) -> bool {
     // SAFETY: the code of the executable does not end with one of these functions.
     let is_padding = |offset| unsafe { *((function + offset) as *const u8) } == jump::PADDING;
     (size..jump::REDIRECT_BYTES).all(is_padding)
+}
+
+/// # Safety
+/// As for [`jump::redirect`], but that `function` need not be writable.
+unsafe fn overwrite(function: usize, target: usize) -> io::Result<()> {
+    let entry = function..function + jump::REDIRECT_BYTES;
+    // SAFETY: as the caller promises.
+    unsafe {
+        protect(entry.clone(), PROT_READ | PROT_WRITE | PROT_EXEC)?;
+        jump::redirect(function, target);
+        protect(entry, PROT_READ | PROT_EXEC)
+    }
+}
+
+/// Has the original's function of Rust's runtime whose name ends in `suffix` jump to `target`.
+/// Returns whether there is one.
+///
+/// # Safety
+/// `target` can take its place, and it is not running.
+pub unsafe fn replace_function(suffix: &str, target: *const ()) -> bool {
+    let Ok(executable) = Executable::open() else { return false };
+    let found = executable.symbols.iter().find(|symbol| {
+        let name = executable.name(symbol);
+        // SAFETY: a symbol's name is a C string in the file.
+        let has_name = || unsafe { CStr::from_ptr(name) }.to_bytes().ends_with(suffix.as_bytes());
+        symbol.st_info & 0xf == elf::STT_FUNC
+            && symbol.st_size as usize >= jump::REDIRECT_BYTES
+            && has_name()
+    });
+    let start = found.map(|symbol| executable.bias + symbol.st_value as usize);
+    // SAFETY: as the caller promises.
+    start.is_some_and(|start| unsafe { overwrite(start, target.addr()) }.is_ok())
 }

@@ -33,4 +33,5 @@ mod written;
 pub use arena::{MAX_COPIES, Single, original_address};
 pub use elf::find_static;
 pub use error::Error;
+pub use functions::replace_function;
 pub use image::{Image, prepare, written_statics};

@@ -30,16 +30,20 @@ fn has_changed(template: &Template, distances: &[usize], item: &Static) -> bool 
     let offsets = template.pointers.iter().map(|&at| (at as usize).wrapping_sub(start));
     let pointers: Vec<_> = offsets.filter(|&offset| offset < length).collect();
     distances.iter().any(|&distance| {
-        let mut fresh = initial.map_or_else(|| vec![0; length], <[u8]>::to_vec);
+        let theirs = item.place.start.wrapping_add(distance) as *const u8;
+        // SAFETY: copies stay mapped, and none of their threads is running.
+        let [theirs, ours] =
+            [theirs, item.place.start as _].map(|at| unsafe { slice::from_raw_parts(at, length) });
+        // One that starts as zeroes may be an allocator's whole arena, so it is not copied.
+        let Some(mut fresh) = initial.map(<[u8]>::to_vec) else {
+            return theirs.chunks(4096).any(|page| *page != [0; 4096][..page.len()])
+                && theirs != ours;
+        };
         for &offset in &pointers {
             let pointer = fresh[offset..offset + size_of::<Word>()].as_mut_ptr().cast::<Word>();
             // SAFETY: the slice holds a word.
             unsafe { (*pointer).0 = (*pointer).0.wrapping_add(distance) };
         }
-        let theirs = item.place.start.wrapping_add(distance) as *const u8;
-        // SAFETY: copies stay mapped, and none of their threads is running.
-        let [theirs, ours] =
-            [theirs, item.place.start as _].map(|at| unsafe { slice::from_raw_parts(at, length) });
         theirs != fresh && theirs != ours
     })
 }

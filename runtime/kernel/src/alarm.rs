@@ -1,5 +1,6 @@
 //! Failing the run, and recording panics with their host, task and time.
 
+use std::any::Any;
 use std::panic::PanicHookInfo;
 use std::sync::Once;
 
@@ -21,17 +22,32 @@ pub fn fail(reason: String) {
 /// Adds to the panic hook of the caller's image, once. Panics outside a simulation are not affected.
 pub(crate) fn install_panic_hook() {
     static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
-        let previous = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |info| {
-            // A backtrace must neither cost virtual time nor disturb the heap.
-            cpu::uncharged(|| {
-                if record(info) {
-                    outside(|| previous(info));
-                }
-            });
-        }));
-    });
+    // A backtrace must neither cost virtual time nor disturb the heap.
+    INSTALL.call_once(|| wrap_hook(|hook, info| cpu::uncharged(|| outside(|| hook(info)))));
+}
+
+type Hook = dyn Fn(&PanicHookInfo<'_>) + Send + Sync;
+
+/// Has each panic recorded before the present hook is given to `call`.
+fn wrap_hook(call: impl Fn(&Hook, &PanicHookInfo<'_>) + Send + Sync + 'static) {
+    // A hook that takes the place of ours drops it, and may exit before anybody else sees a panic.
+    let inner = scopeguard::guard(std::panic::take_hook(), |_| rewrap());
+    std::panic::set_hook(Box::new(move |info| {
+        if cpu::uncharged(|| record(info)) {
+            call(&**inner, info);
+        }
+    }));
+}
+
+fn rewrap() {
+    if !std::thread::panicking() {
+        wrap_hook(|hook, info| hook(info));
+    }
+}
+
+/// The caller is about to unwind with `payload`, whether or not a hook has seen that.
+pub fn note_panic(payload: &(dyn Any + Send)) {
+    sim().world().describe_panic(payload);
 }
 
 /// Returns whether the panic should be printed. Those of the dead are not.
@@ -49,6 +65,6 @@ fn record(info: &PanicHookInfo<'_>) -> bool {
     if world.verdict.cause.is_none() {
         world.verdict.first_panic.get_or_insert_with(|| panic.clone());
     }
-    world.verdict.in_flight = Some(panic);
+    *world.in_flight() = Some(panic);
     true
 }

@@ -113,7 +113,7 @@ impl Sim {
     pub(crate) fn suspend(&self, then: Then) {
         assert!(!self.owners.are_lent(), "a thread cannot wait while it borrows a layer's state");
         if let Some(thread) = self.world().running_thread() {
-            thread.then = then;
+            (thread.then, thread.is_panicking) = (then, std::thread::panicking());
         }
         fiber::suspend();
         // A failed run resumes its blocked threads only to ask where they are.
@@ -122,6 +122,7 @@ impl Sim {
             self.world().verdict.inspection = Some(line);
             fiber::suspend();
         }
+        self.world().running_thread().into_iter().for_each(|thread| thread.is_panicking = false);
     }
 
     /// Puts the calling thread in this run.

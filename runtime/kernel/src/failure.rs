@@ -32,9 +32,9 @@ pub struct Failure {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cause {
-    /// A panic in the body, in a boot future, or in a task whose result nobody collected.
+    /// A panic that nobody caught or collected.
     Panic(Box<Panic>),
-    /// An error from a boot future, or something that cannot be simulated.
+    /// A process that failed, or something that cannot be simulated.
     Error(String),
     /// Nothing can ever happen again, and these are waiting.
     Deadlock(Vec<Waiter>),
@@ -47,6 +47,26 @@ pub enum Cause {
     },
     /// The process of the `test` host ended.
     Ended(End),
+}
+
+impl Failure {
+    /// What happened, without where, and without the notes.
+    pub fn gist(&self) -> String {
+        match &self.cause {
+            Cause::Panic(panic) => panic.message.clone(),
+            Cause::Error(text) => text.rsplit_once("\n  ").map_or(&**text, |(what, _)| what).into(),
+            _ => {
+                let report = Failure { first_panic: None, ..self.clone() }.to_string();
+                report.lines().next().unwrap_or_default().into()
+            }
+        }
+    }
+}
+
+impl Cause {
+    pub(crate) fn is_stuck(&self) -> bool {
+        matches!(self, Cause::Deadlock(_) | Cause::TimeLimit { .. })
+    }
 }
 
 /// Where a run is.
@@ -168,8 +188,8 @@ impl fmt::Display for Failure {
                 )?;
                 list(f, waiting)?;
             }
-            Cause::Ended(End::Exit(code)) => {
-                write!(f, "the test exited with code {code} at virtual time {time}")?;
+            Cause::Ended(how @ (End::Exit(_) | End::Signal(_))) => {
+                write!(f, "the test {how} at virtual time {time}")?;
             }
             Cause::Ended(_) => write!(f, "the test's own host crashed at virtual time {time}")?,
         }

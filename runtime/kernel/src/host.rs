@@ -8,6 +8,8 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures::channel::oneshot;
+
 pub use crate::base::ids::HostId;
 use crate::context::{Sim, sim};
 use crate::memory::fiber;
@@ -16,6 +18,7 @@ use crate::scheduler::Place;
 pub use crate::state::host::NameTaken;
 use crate::state::{Boot, BootFuture, Then};
 use crate::task::Spawn;
+use crate::verdict::Claim;
 use crate::{Cause, End, cpu, event, image, reap};
 
 /// Adds a host, which is down until it is [`start`]ed. It has at least one core.
@@ -77,8 +80,7 @@ pub fn cpu_time(host: HostId) -> Duration {
     })
 }
 
-/// Sets what runs at every start. An error from it fails the run, or restarts the host if
-/// that is [`supervise`]d.
+/// Sets what runs at every start. The process exits when it returns, with 1 after an error.
 #[track_caller]
 pub fn set_boot<F>(host: HostId, mut boot: impl FnMut() -> F + 'static)
 where
@@ -92,9 +94,15 @@ where
     drop(old);
 }
 
-/// Starts the host again `delay` after it exits, or after a panic that would fail the run.
+/// Starts the host again `delay` after it exits, whatever its status.
 pub fn supervise(host: HostId, delay: Duration) {
     sim().world().host_mut(host).restart_delay = Some(delay);
+}
+
+/// From now on a panic there does what it does in production, and fails no run. The test's body
+/// and the tasks of its host keep their own rules.
+pub fn allow_panics(host: HostId) {
+    sim().world().host_mut(host).allows_panics = true;
 }
 
 /// Has `hook` told whenever control passes to a host, or back to the hidden one.
@@ -120,10 +128,46 @@ pub fn start(host: HostId) {
 
 /// Ends the host's process and drops its tasks. Never returns if that is the caller's.
 pub fn stop(host: HostId, how: End) {
-    change(host, 2, |sim| match host {
-        HostId::SHARED | HostId::TEST => end_run(sim, Cause::Ended(how)),
-        _ => end_process(sim, host, how),
+    change(host, 2, |sim| {
+        let mut world = sim.world();
+        if let Some(own) = world.running_thread().filter(|thread| thread.host == host) {
+            own.is_panicking = std::thread::panicking();
+        }
+        if world.hosts()[host].process.alive {
+            world.judge_end(host, how);
+        }
+        drop(world);
+        match host {
+            HostId::SHARED | HostId::TEST => end_run(sim, Cause::Ended(how)),
+            _ => end_process(sim, host, how),
+        }
     });
+}
+
+/// How the host's current process ends, or how its last one did. Awaiting that excuses a failure.
+pub fn exited(host: HostId) -> impl Future<Output = End> + Send + Sync + 'static {
+    let (sender, receiver) = oneshot::channel();
+    let process = cpu::uncharged(|| {
+        cpu::catch_up();
+        let mut world = sim().world();
+        let process = &mut world.host_mut(host).process;
+        match process.end {
+            Some(end) => _ = sender.send(end),
+            None => {
+                // Each time that the list is about to grow.
+                if process.awaited_by.len() == process.awaited_by.capacity() {
+                    process.awaited_by.retain(|waiter| !waiter.is_canceled());
+                }
+                process.awaited_by.push(sender);
+            }
+        }
+        world.hosts().process(host)
+    });
+    async move {
+        let end = receiver.await.unwrap_or(End::Crash);
+        sim().world().verdict.collect(Claim::Exit(process));
+        end
+    }
 }
 
 /// Ends the host's process, if it has one, and starts another. A host may restart itself.
@@ -166,10 +210,12 @@ pub(crate) fn start_process(sim: &Sim, id: HostId) {
     sim.owners.tell(News::Started(process));
     let Some(Boot { make, site }) = sim.world().hosts()[id].boot.clone() else { return };
     Spawn::new().site(site).name("boot").pinned().place(Place::Main(id)).spawn(async move {
+        let end =
+            |how, error| cpu::uncharged(|| self::sim().world().boot_ended(process, how, error));
+        let _unwound = scopeguard::guard_on_unwind((), |()| end(End::PANIC, None));
         let future = make.borrow_mut()();
-        if let Err(message) = future.await {
-            cpu::uncharged(|| self::sim().world().boot_failed(process, &message));
-        }
+        let error = future.await.err();
+        end(End::Exit(error.is_some().into()), error);
     });
 }
 
@@ -180,7 +226,7 @@ fn end_process(sim: &'static Sim, id: HostId, how: End) {
         return;
     }
     let restart_delay = sim.world().hosts()[id].restart_delay;
-    if let (Some(delay), End::Exit(_)) = (restart_delay, how) {
+    if let (Some(delay), End::Exit(_) | End::Signal(_)) = (restart_delay, how) {
         event::schedule(delay, move || {
             if sim.world().hosts().process(id) == process {
                 start(id);

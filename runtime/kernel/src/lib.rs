@@ -64,7 +64,7 @@ mod watch;
 pub mod ambient;
 mod run;
 
-pub use alarm::fail;
+pub use alarm::{fail, note_panic};
 pub use base::branch::{Branch, Moment};
 pub use base::ids::{End, HostId, ProcessId};
 pub use base::rng::Rng;

@@ -15,6 +15,7 @@ use crate::context::{Sim, sim, sim_if, try_sim};
 use crate::cpu;
 use crate::join_error::JoinError;
 use crate::state::{Rules, Stage, Storage, Target};
+use crate::verdict::Claim;
 
 const LIVE: &str = "a task outlasts its poll";
 
@@ -164,7 +165,7 @@ pub(crate) struct Output<T> {
 impl<T> Output<T> {
     pub(crate) fn collect(mut self) -> Result<T, JoinError> {
         if let Some(sim) = self.sim_if_panicked() {
-            sim.world().verdict.take_uncollected(self.id);
+            sim.world().verdict.collect(Claim::Task(self.id));
         }
         self.result.take().expect("the task has ended")
     }
@@ -179,7 +180,7 @@ impl<T> Drop for Output<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(sim) = self.sim_if_panicked() {
-            cpu::uncharged(|| sim.world().panic_went_uncollected(self.id));
+            cpu::uncharged(|| sim.world().verdict.abandon(Claim::Task(self.id)));
         }
         if self.result.as_ref().is_some_and(|result| result.is_err() || std::mem::needs_drop::<T>())
         {

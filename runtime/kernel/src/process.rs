@@ -66,7 +66,17 @@ pub fn is_dead() -> bool {
 
 /// Ends the caller's process. On the `test` host that ends the run.
 pub fn exit(code: i32) -> ! {
-    host::stop(host::current(), End::Exit(code));
+    end(End::Exit(code))
+}
+
+/// Whether the caller is a thread that can [`end`] its process and leave the run going.
+pub fn can_end_alone() -> bool {
+    host::current() > HostId::TEST && !sim().owners.are_lent()
+}
+
+/// Like [`exit`], in any way.
+pub fn end(how: End) -> ! {
+    host::stop(host::current(), how);
     // Only the dead, and events, come back from that.
     crate::thread::block_on("the process to exit", None, std::future::pending::<()>());
     unreachable!("the wait has no deadline")

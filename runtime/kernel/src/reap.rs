@@ -19,6 +19,7 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
     if !world.hosts().is_alive(process) && !loses_power {
         return false;
     }
+    let end = *world.host_mut(id).process.end.get_or_insert(how);
     let (unfinished, time) = (world.halt(id), world.local());
     world.journal.mark_end(time, id, how);
     drop(world);
@@ -32,6 +33,8 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
     // Joiners learn of the deaths only now, so that no destructor above returns from a join.
     drop(sim.update(|world| world.remove_process(id)));
     image::retire(sim, id);
+    let awaited_by = std::mem::take(&mut sim.world().host_mut(id).process.awaited_by);
+    awaited_by.into_iter().for_each(|waiter| _ = waiter.send(end));
     true
 }
 
@@ -48,7 +51,7 @@ fn drop_tasks(sim: &'static Sim, id: HostId) {
     for &task in &tasks {
         if world.tasks()[task].finished {
             let task = world.tasks()[task].id;
-            world.verdict.lose(task);
+            world.verdict.lost.insert(task);
         }
     }
     drop(world);

@@ -131,7 +131,7 @@ fn simulate<F: Future>(
         Turn::Fire(event) => sim.guarded(|| event.fire()),
         Turn::Wake(waker) => sim.wake(waker),
         Turn::Exit(process, _) if !process::is_alive(process) => {}
-        Turn::Exit(process, code) => sim.guarded(|| host::stop(process.host, End::Exit(code))),
+        Turn::Exit(process, how) => sim.guarded(|| host::stop(process.host, how)),
         _ => stall(sim, &inbox),
     };
     scheduler::run(&sim.world, |thread| switch::switch_to(sim, thread), take);
@@ -174,19 +174,9 @@ fn stall(sim: &'static Sim, inbox: &Inbox) {
 /// Closes the verdict.
 fn failure(sim: &Sim) -> Option<Failure> {
     let mut world = sim.world();
-    while let Some(&(task, ..)) = world.verdict.uncollected.first() {
-        world.panic_went_uncollected(task);
-    }
-    let cause = world.verdict.close()?;
-    let stuck = matches!(cause, Cause::Deadlock(_) | Cause::TimeLimit { .. });
-    let mut failure = Failure {
-        seed: sim.seed,
-        cause,
-        first_panic: world.verdict.first_panic.take(),
-        time: world.now(),
-        digest: world.journal.digest.0,
-        notes: world.verdict.killed.drain(..).filter(|_| stuck).collect(),
-    };
+    world.hosts().ids().for_each(|host| world.hold_unwinding(host));
+    let (time, digest) = (world.now(), world.journal.digest.0);
+    let mut failure = world.verdict.close(sim.seed, time, digest)?;
     drop(world);
     sim.owners.tell(News::Failed { notes: &mut failure.notes });
     Some(failure)

@@ -15,7 +15,7 @@ use crate::memory::fiber;
 pub use crate::state::thread::Options;
 use crate::state::{Target, Then};
 use crate::task::{JoinHandle, Spawn};
-use crate::{Time, clock, cpu};
+use crate::{HostId, Time, clock, cpu};
 
 /// Sets whether the calling thread lingers, as the idle worker of another executor does. If its
 /// process dies meanwhile, it is woken, and runs on until it ends or waits again.
@@ -29,6 +29,21 @@ pub fn set_lingering(lingers: bool) {
 #[track_caller]
 pub fn spawn<T: 'static>(options: Options, f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
     Spawn::new().site(crate::base::site::UNKNOWN).thread(options, f)
+}
+
+/// Like [`spawn`], in the process of `host`. Works in an event too.
+#[track_caller]
+pub fn spawn_on<T: 'static>(
+    host: HostId,
+    options: Options,
+    f: impl FnOnce() -> T + 'static,
+) -> JoinHandle<T> {
+    Spawn::new().host(host).thread(options, f)
+}
+
+/// Whether each simulated thread is a real one, and not a fiber of the run's only real thread.
+pub fn are_real() -> bool {
+    sim().fibers.are_real_threads()
 }
 
 /// The calling thread.

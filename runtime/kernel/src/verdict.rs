@@ -1,12 +1,20 @@
 //! Whether a run is over, and why.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use crate::base::TaskId;
-use crate::{Cause, Panic, ProcessId};
+use crate::{Cause, Failure, Panic, ProcessId, Time};
 
 /// A report names this many of the threads that died in crashes, the latest ones.
 const MAX_KILLED: usize = 8;
+
+/// Names a failure for whoever may collect it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Claim {
+    /// The panic of a task or a thread.
+    Task(TaskId),
+    Exit(ProcessId),
+}
 
 #[derive(Default)]
 pub(crate) struct Verdict {
@@ -15,11 +23,13 @@ pub(crate) struct Verdict {
     pub(crate) closed: bool,
     pub(crate) cause: Option<Cause>,
     pub(crate) first_panic: Option<Box<Panic>>,
-    /// The latest panic, until whoever catches it asks.
+    /// The latest panic of an event. Each thread has its own.
     pub(crate) in_flight: Option<Box<Panic>>,
-    /// Panics of tasks whose handles are still held.
-    pub(crate) uncollected: Vec<(TaskId, ProcessId, Box<Panic>)>,
-    lost: BTreeSet<TaskId>,
+    /// What fails the run unless somebody collects it, each with its place in the order of coming.
+    uncollected: BTreeMap<Claim, (u64, Cause)>,
+    held: u64,
+    /// The tasks whose process died before the time at which they ended.
+    pub(crate) lost: BTreeSet<TaskId>,
     pub(crate) killed: VecDeque<String>,
     /// While blocked threads are asked where they are: the latest answer.
     pub(crate) inspection: Option<Option<String>>,
@@ -44,16 +54,46 @@ impl Verdict {
         }
     }
 
-    pub(crate) fn take_uncollected(&mut self, task: TaskId) -> Option<(ProcessId, Box<Panic>)> {
-        let index = self.uncollected.iter().position(|(other, ..)| *other == task)?;
-        let (_, process, panic) = self.uncollected.remove(index);
-        Some((process, panic))
+    /// `cause` fails the run when that ends, unless it is collected by then.
+    pub(crate) fn hold(&mut self, claim: Claim, cause: Cause) {
+        self.held += 1;
+        self.uncollected.insert(claim, (self.held, cause));
     }
 
-    /// The task's process died before the time at which the task ended.
-    pub(crate) fn lose(&mut self, task: TaskId) {
-        self.lost.insert(task);
-        self.take_uncollected(task);
+    pub(crate) fn collect(&mut self, claim: Claim) -> Option<Cause> {
+        Some(self.uncollected.remove(&claim)?.1)
+    }
+
+    /// Nobody can collect it any more.
+    pub(crate) fn abandon(&mut self, claim: Claim) {
+        self.collect(claim).into_iter().for_each(|cause| self.fail(cause));
+    }
+
+    /// Says why the run failed. Nothing counts after this.
+    pub(crate) fn close(&mut self, seed: u64, time: Time, digest: u64) -> Option<Failure> {
+        self.closed = true;
+        let mut left: Vec<_> = std::mem::take(&mut self.uncollected).into_values().collect();
+        left.sort_by_key(|(place, _)| *place);
+        let mut left = left.into_iter().map(|(_, cause)| cause).peekable();
+        let has_failed = self.cause.is_some();
+        let cause = self.cause.take().or_else(|| left.next())?;
+        let notes = self.killed.drain(..).filter(|_| cause.is_stuck()).collect();
+        let mut failure = Failure { seed, cause, first_panic: None, time, digest, notes };
+        // What goes wrong after a process has failed, or gets stuck after a panic, is most likely
+        // the consequence.
+        let is_exit = |cause: &Cause| matches!(cause, Cause::Error(_));
+        if let Some(earlier) =
+            left.next_if(|it| has_failed && (is_exit(it) || failure.cause.is_stuck()))
+        {
+            self.first_panic
+                .take_if(|first| matches!(&failure.cause, Cause::Panic(it) if it == first));
+            failure.notes = vec![format!("afterwards: {failure}")];
+            failure.cause = earlier;
+        }
+        let exits =
+            left.filter_map(|cause| if let Cause::Error(exit) = cause { Some(exit) } else { None });
+        failure.notes.extend(exits.take(MAX_KILLED));
+        Some(Failure { first_panic: self.first_panic.take(), ..failure })
     }
 
     pub(crate) fn note_killed(&mut self, note: String) {
@@ -61,16 +101,5 @@ impl Verdict {
             self.killed.pop_front();
         }
         self.killed.push_back(note);
-    }
-
-    /// Returns why the run failed. Nothing counts after this.
-    pub(crate) fn close(&mut self) -> Option<Cause> {
-        self.closed = true;
-        self.cause.take()
-    }
-
-    #[inline]
-    pub(crate) fn take_lost(&mut self, task: TaskId) -> bool {
-        self.lost.remove(&task)
     }
 }

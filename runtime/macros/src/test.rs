@@ -32,7 +32,7 @@ fn try_expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
             #library::__private::test(
                 {
                     use #library::__private as support;
-                    support::spec!() #(#calls)* .should_panic(#should_panic)
+                    support::spec!() #(#calls)* #should_panic
                 },
                 #name,
             )
@@ -53,8 +53,12 @@ fn check(signature: &Signature) -> Result<()> {
     Ok(())
 }
 
-pub(crate) fn should_panic(attributes: &[Attribute]) -> bool {
-    attributes.iter().any(|attribute| attribute.path().is_ident("should_panic"))
+/// The calls on a `Spec` that tell of `#[should_panic]`.
+pub(crate) fn should_panic(attributes: &[Attribute]) -> Option<TokenStream> {
+    let attribute =
+        attributes.iter().find(|attribute| attribute.path().is_ident("should_panic"))?;
+    let names_cause = attribute.meta.require_path_only().is_err();
+    Some(quote!(.should_panic(true).names_cause(#names_cause)))
 }
 
 /// `#[test]`, unless the user or another macro has put it there.

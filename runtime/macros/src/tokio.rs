@@ -38,7 +38,7 @@ pub(crate) fn enter_test(tokio: TokenStream, item: TokenStream) -> TokenStream {
     let (body, should_panic) = (function.closure(), should_panic(&function.attributes));
     function.signature.output = ReturnType::Default;
     function.body = quote!({
-        #tokio::__sim::test(#tokio::__sim::spec!().should_panic(#should_panic), #body)
+        #tokio::__sim::test(#tokio::__sim::spec!() #should_panic, #body)
     });
     function.with_last(&TokenStream::new())
 }

@@ -48,8 +48,7 @@ impl HostBuilder {
     /// ```
     /// # sim::Builder::new().run(|| async {
     /// let job = sim::host("job").main(|| std::process::ExitCode::SUCCESS);
-    /// sim::sleep(std::time::Duration::from_secs(1)).await;
-    /// assert!(!job.is_up());
+    /// assert!(job.exited().await.success());
     /// # }).unwrap();
     /// ```
     ///
@@ -79,6 +78,7 @@ impl<F: Fn() -> T, T: Termination> Main<F> {
         let main = unsafe { &mut *self.0.get() };
         sim_os::process::pthread::become_main();
         image::adopt(host::current(), main);
+        // An exit in the middle of a panic fails the run, unless the host allows panics.
         let _panicked = scopeguard::guard((), |()| exit(PANIC_CODE));
         let code = main().report();
         exit((0..=u8::MAX).find(|&number| ExitCode::from(number) == code).unwrap_or(1))

@@ -83,8 +83,8 @@ impl HostBuilder {
 
     /// Starts the host, and calls `boot` on it now and at every restart.
     ///
-    /// The future plays the part of `main`, except that the tasks it spawned go on after it
-    /// returns. If it returns an error or panics, the run fails.
+    /// The future plays the part of `main`: when it returns the process ends, with its tasks and
+    /// threads. After an error the code is 1: see [`Host::exited`].
     ///
     /// # Panics
     /// If another host has the same name.
@@ -163,7 +163,10 @@ mod never {
 /// # sim::Builder::new().run(|| async {
 /// let boots = Rc::new(Cell::new(0));
 /// let counted = boots.clone();
-/// let db = sim::host("db").boot(move || std::future::ready(counted.set(counted.get() + 1)));
+/// let db = sim::host("db").boot(move || {
+///     counted.set(counted.get() + 1);
+///     std::future::pending::<()>()
+/// });
 /// sim::sleep(Duration::from_secs(1)).await;
 ///
 /// db.crash();

@@ -4,6 +4,7 @@
 use std::ffi::{CString, OsStr};
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
+use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 use sim_kernel::{cpu, host as kernel, inside, process, require};
@@ -62,14 +63,39 @@ impl HostBuilder {
 
     /// Boots the host again `delay` after its process ends by itself, as a supervisor would.
     ///
-    /// That covers `std::process::exit`, a fatal signal, an error from the boot future, and a
-    /// panic that would otherwise fail the run. It does not cover [`Host::crash`].
+    /// That covers an exit with any code, a fatal signal, and the return of the boot future. It
+    /// does not cover [`Host::crash`], and it excuses no panic: see [`allow_panics`](Self::allow_panics).
     pub fn restart_after(self, delay: Duration) -> HostBuilder {
         self.setup(move |host| kernel::supervise(host, delay))
+    }
+
+    /// Lets a panic there do what it does in production, while the run goes on.
+    ///
+    /// A task or a thread then dies alone. A panic in `main` or in the boot future ends the process
+    /// with code 101.
+    pub fn allow_panics(self) -> HostBuilder {
+        self.setup(kernel::allow_panics)
     }
 }
 
 impl Host {
+    /// Waits for its current process to end, or tells how its last one did.
+    ///
+    /// A failing status fails the run, unless it is collected here or the host has
+    /// [`restart_after`](HostBuilder::restart_after). A crash or a power cut reads as `SIGKILL`.
+    ///
+    /// ```
+    /// # sim::Builder::new().run(|| async {
+    /// let job = sim::host("job").boot(|| async { Err::<(), _>("no input") });
+    /// assert_eq!(job.exited().await.code(), Some(1));
+    /// # }).unwrap();
+    /// ```
+    #[track_caller]
+    pub fn exited(&self) -> impl Future<Output = ExitStatus> + Send + Sync + use<> {
+        let end = kernel::exited(self.id_for("`Host::exited`"));
+        async { end.await.status() }
+    }
+
     /// Sends a signal to its process. If nothing there listens for it, the process ends.
     #[track_caller]
     pub fn signal(&self, signal: Signal) {

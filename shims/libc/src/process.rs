@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{id_t, idtype_t, pid_t, rusage, siginfo_t};
 use sim_image::Image;
-use sim_kernel::process;
+use sim_kernel::{End, process};
 use sim_os::process::Process;
 
 use crate::bridge;
@@ -40,6 +40,10 @@ door! {
 
     fn quick_exit(code: c_int) -> ! {
         process::exit(code)
+    }
+
+    fn abort() -> ! where (process::can_end_alone()) {
+        process::end(End::Signal(libc::SIGABRT))
     }
 
     fn system(command: *const c_char) -> c_int where (!bridge::is_open()) {

@@ -24,9 +24,10 @@ pub mod __sim {
     /// Runs what `#[tokio::test]` made of a test: code that builds a runtime and blocks on it.
     #[track_caller]
     pub fn test<R: std::process::Termination>(spec: sim_harness::Spec, body: impl FnOnce() -> R) {
-        sim_harness::test(spec.tokio().swapped(crate::__SIM_RESEED).cores(entry::CORES), || async {
-            entry::as_main_thread(body)
-        });
+        sim_harness::test(
+            spec.tokio().swapped(crate::__SIM_RESEED).cores(entry::CORES),
+            || async { entry::as_main_thread(body) },
+        );
     }
 
     /// Runs what `#[tokio::main]` made of `main`, in the caller's simulation or else a new one.

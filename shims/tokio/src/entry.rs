@@ -2,7 +2,7 @@
 
 pub use sim_kernel::ambient::expect_guests;
 pub use sim_kernel::inside;
-use sim_kernel::{layer, thread};
+use sim_kernel::{HostId, host, layer, thread};
 
 use crate::context::{self, Region};
 use crate::coop;
@@ -24,6 +24,7 @@ pub fn nested_main<R>(body: impl FnOnce() -> R) -> R {
 /// Turns the simulation's first task into a plain thread.
 pub fn as_main_thread<R>(body: impl FnOnce() -> R) -> R {
     layer::with(|run: &Run| run.rules.set(Rules::Tokio));
+    host::allow_panics(HostId::TEST);
     thread::release_worker();
     // The poll hook puts it back.
     context::with(|thread| thread.in_task.set(false));

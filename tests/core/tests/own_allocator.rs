@@ -78,3 +78,19 @@ fn a_replay_has_the_addresses_of_its_recording() {
     let replayed = Rerun::paste(recorded.replay_line(), "fail").fails();
     assert_eq!(replayed.after("address ")[0], recorded.after("address ")[0]);
 }
+
+#[sim::test(seeds = 1)]
+#[should_panic(expected = "broken invariant")]
+async fn the_panic_of_a_detached_task_is_seen_without_malloc() {
+    sim::host("db")
+        .start()
+        .spawn(async { drop(tokio::spawn(async { panic!("broken invariant") })) });
+    sim::sleep(std::time::Duration::from_secs(1)).await;
+}
+
+#[sim::test(seeds = 1)]
+async fn one_that_is_caught_or_collected_is_still_excused() {
+    let catches = async { drop(std::panic::catch_unwind(|| panic!("caught"))) };
+    tokio::spawn(catches).await.unwrap();
+    tokio::spawn(async { panic!("collected") }).await.unwrap_err();
+}

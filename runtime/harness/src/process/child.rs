@@ -93,6 +93,10 @@ pub(crate) fn run<F: Future>(
     if order.steps == Steps::Compare {
         check::differs(board, outcome.steps + 1, None);
     }
+    if let Err(failure) = &outcome.result {
+        board.panicked.store(matches!(failure.cause, Cause::Panic(_)), Relaxed);
+        board.gist.push(failure.gist().as_bytes());
+    }
     match &outcome.result {
         // A program is entitled to exit.
         Err(Failure { cause: Cause::Ended(End::Exit(status)), .. })

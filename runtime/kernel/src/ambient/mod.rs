@@ -29,7 +29,7 @@ use crate::memory::fiber::{Fiber, Guest};
 use crate::state::inbox::{self, Adopted, Inbox, Message};
 use crate::state::read_clock;
 use crate::task::Spawn;
-use crate::{Cause, Config, End, Failure, Time, current, outside, thread};
+use crate::{Cause, Config, End, Failure, HostId, Time, current, host, outside, thread};
 
 const CORES: usize = 8;
 
@@ -139,6 +139,7 @@ fn start() {
             Spawn::new(),
             || {
                 let sim = context::sim();
+                host::allow_panics(HostId::TEST);
                 outside(|| {
                     AMBIENT.get_or_init(|| Ambient { sim, id: sim.id, origin, has_loopback })
                 });

@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use super::slab::Key;
 
@@ -46,6 +48,29 @@ pub enum End {
     PowerCut,
     /// It exited with this code.
     Exit(i32),
+    /// This signal ended it.
+    Signal(i32),
+}
+
+impl End {
+    /// How a Rust program ends when its `main` panics.
+    pub const PANIC: End = End::Exit(101);
+
+    /// What a parent would be told.
+    pub fn status(self) -> ExitStatus {
+        ExitStatus::from_raw(match self {
+            End::Crash | End::PowerCut => libc::SIGKILL,
+            End::Exit(code) => (code & 0xff) << 8,
+            End::Signal(signal) => signal,
+        })
+    }
+
+    /// Whether the process failed, and was not just stopped by one of the signals that ask for it.
+    pub(crate) fn is_failure(self) -> bool {
+        use libc::{SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+        let asked = [SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+        self.status().signal().map_or(!self.status().success(), |signal| !asked.contains(&signal))
+    }
 }
 
 /// Numbers the threads of a run from 1. Events run as thread 0.
@@ -102,6 +127,7 @@ impl fmt::Display for End {
             End::Crash => f.write_str("crashed"),
             End::PowerCut => f.write_str("power cut"),
             End::Exit(code) => write!(f, "exited with code {code}"),
+            End::Signal(_) => write!(f, "exited with {}", self.status()),
         }
     }
 }

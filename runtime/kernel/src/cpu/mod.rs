@@ -109,6 +109,16 @@ pub fn charge(work: Duration) {
     sim().world().charge_modelled(nanos(work));
 }
 
+/// Charges for work that was done in another real process, in `free` too. Never suspends.
+///
+/// In `measured` that is `measure()`, which a replay takes from its tape. Otherwise it is `modelled`.
+pub fn charge_program(modelled: Duration, measure: impl FnOnce() -> Duration) {
+    let sim = sim();
+    let _restart = sim.pause_stopwatch();
+    let measured = if sim.world().meter().is_live() { nanos(measure()) } else { 0 };
+    sim.world().charge_elsewhere(nanos(modelled), measured);
+}
+
 /// Charges for sending `bytes` on a socket.
 #[inline(always)]
 pub fn charge_send(bytes: usize) {

@@ -50,6 +50,14 @@ impl World {
         }
     }
 
+    pub(crate) fn charge_elsewhere(&mut self, modelled: u64, measured: u64) {
+        if !self.meter.predicts_real_time() {
+            return self.charge_running(modelled);
+        }
+        self.meter.add(measured);
+        self.read_meter();
+    }
+
     /// A poll, or a thread's stretch, has stopped: charge it and write it down.
     #[inline(always)]
     pub(crate) fn end_step(&mut self, key: ThreadKey) {

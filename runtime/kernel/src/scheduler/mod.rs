@@ -5,6 +5,7 @@
 mod charge;
 mod cores;
 mod dispatch;
+mod failures;
 mod pools;
 mod prefetch;
 mod processes;

@@ -1,14 +1,10 @@
-//! Describing tasks and panics for the verdict.
-
-use std::any::Any;
+//! Describing tasks and threads.
 
 use super::World;
-use crate::base::{TaskId, ThreadKey};
-use crate::failure::panic_message;
-use crate::state::Action;
+use crate::base::ThreadKey;
 use crate::state::task::{self, Task};
 use crate::state::thread::{Role, State, Thread};
-use crate::{Cause, HostId, Panic, ProcessId, Waiter, Whereabouts};
+use crate::{HostId, Waiter, Whereabouts};
 
 impl World {
     pub(crate) fn whereabouts(&self) -> Whereabouts {
@@ -87,55 +83,6 @@ impl World {
             let note =
                 format!("died with its host at {now}, and keeps any lock that it held: {waiter}");
             self.verdict.note_killed(note);
-        }
-    }
-
-    /// Fails the run, unless the process is supervised: then it exits with `code`.
-    fn fail_process(&mut self, process: ProcessId, code: i32, cause: Cause) {
-        if self.hosts[process.host].restart_delay.is_none() {
-            return self.verdict.fail(cause);
-        }
-        let time = self.read_meter();
-        self.events.push(time, Action::Exit(process, code));
-    }
-
-    pub(crate) fn boot_failed(&mut self, process: ProcessId, message: &str) {
-        if self.hosts.is_alive(process) {
-            self.read_meter();
-            let message = format!("the boot future failed: {message}\n  {}", self.whereabouts());
-            self.fail_process(process, 1, Cause::Error(message));
-        }
-    }
-
-    pub(crate) fn panic(&self, payload: &(dyn Any + Send), location: Option<String>) -> Box<Panic> {
-        let message = panic_message(payload).unwrap_or("a value that is not text").to_owned();
-        Box::new(Panic { message, location, at: self.whereabouts() })
-    }
-
-    /// What the hook saw of the panic that was just caught. It sees nothing of `resume_unwind`,
-    /// or if the user has replaced it.
-    pub(crate) fn describe_panic(&mut self, payload: &(dyn Any + Send)) -> Box<Panic> {
-        let caught = self.panic(payload, None);
-        let seen = self.verdict.in_flight.take().filter(|seen| seen.message == caught.message);
-        seen.unwrap_or(caught)
-    }
-
-    pub(crate) fn task_panicked(
-        &mut self,
-        task: TaskId,
-        payload: &(dyn Any + Send),
-        lenient: bool,
-    ) {
-        let process = self.hosts.process(self.current_host());
-        if !lenient && self.hosts.is_alive(process) {
-            let panic = self.describe_panic(payload);
-            self.verdict.uncollected.push((task, process, panic));
-        }
-    }
-
-    pub(crate) fn panic_went_uncollected(&mut self, task: TaskId) {
-        if let Some((process, panic)) = self.verdict.take_uncollected(task) {
-            self.fail_process(process, 101, Cause::Panic(panic));
         }
     }
 }

@@ -8,14 +8,14 @@ use crate::base::ThreadKey;
 use crate::memory::fiber::Pause;
 use crate::state::thread::{State, Then};
 use crate::state::{Action, Event};
-use crate::{ProcessId, Time};
+use crate::{End, ProcessId, Time};
 
 /// The next thing to happen that runs code from outside the kernel.
 pub(crate) enum Turn {
     Run(ThreadKey),
     Fire(Box<dyn Event>),
     Wake(Waker),
-    Exit(ProcessId, i32),
+    Exit(ProcessId, End),
     /// Nothing will happen by itself.
     Stall,
     End,
@@ -126,9 +126,9 @@ impl World {
                 Err(waker) => return Some(Turn::Wake(waker)),
             },
             Action::Tick(host, waker) => self.tick(host, waker),
-            Action::Exit(process, code) => {
+            Action::Exit(process, how) => {
                 self.journal.digest.fold(self.now.as_nanos());
-                return Some(Turn::Exit(process, code));
+                return Some(Turn::Exit(process, how));
             }
             Action::Event(event) => {
                 self.journal.digest.fold(self.now.as_nanos());

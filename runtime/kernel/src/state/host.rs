@@ -38,6 +38,7 @@ pub(crate) struct Host {
     pub(crate) arguments: Vec<CString>,
     /// How long after an exit it is started again.
     pub(crate) restart_delay: Option<Duration>,
+    pub(crate) allows_panics: bool,
 }
 
 impl Host {
@@ -73,6 +74,7 @@ impl Hosts {
             boot: None,
             arguments: Vec::new(),
             restart_delay: None,
+            allows_panics: false,
         });
         Ok(id)
     }

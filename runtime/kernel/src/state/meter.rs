@@ -96,6 +96,19 @@ impl Meter {
         matches!(self.source, Source::Free)
     }
 
+    /// Whether costs come from the stopwatch.
+    pub(crate) fn is_live(&self) -> bool {
+        matches!(self.source, Source::Measured(_))
+    }
+
+    /// Adds to the next reading.
+    pub(crate) fn add(&mut self, nanos: u64) {
+        self.unread = true;
+        if let Source::Measured(stopwatch) = &mut self.source {
+            stopwatch.total_nanos += nanos;
+        }
+    }
+
     /// What a step costs, if the seed says that.
     #[inline(always)]
     pub(crate) fn draw(&mut self) -> Option<u64> {

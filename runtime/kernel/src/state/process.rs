@@ -1,7 +1,9 @@
 //! What runs on a host, from one start to the next death.
 
+use futures::channel::oneshot;
 use sim_image::Image;
 
+use crate::End;
 use crate::base::{PoolKey, TaskKey, ThreadKey};
 
 #[derive(Default)]
@@ -20,6 +22,11 @@ pub(crate) struct Process {
     /// Oldest first. Those that have ended are swept out in batches.
     pub(crate) tasks: Vec<TaskKey>,
     ended_tasks: usize,
+    /// Why it is about to exit.
+    pub(crate) last_words: Option<String>,
+    /// How it ended, once it has, and who waits to hear that.
+    pub(crate) end: Option<End>,
+    pub(crate) awaited_by: Vec<oneshot::Sender<End>>,
 }
 
 impl Process {

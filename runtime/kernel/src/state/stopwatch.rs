@@ -102,7 +102,7 @@ pub(super) struct Stopwatch {
     checkpoint_ticks: u64,
     checkpoint_cpu_nanos: u64,
     started_ticks: u64,
-    total_nanos: u64,
+    pub(super) total_nanos: u64,
 }
 
 impl Stopwatch {

@@ -13,7 +13,7 @@ use std::ops::{Deref, DerefMut};
 use super::wake::Action;
 use crate::base::{Key, OfThread, PoolKey, Slab, TaskKey, ThreadId, ThreadKey};
 use crate::memory::fiber::{Fiber, Fibers};
-use crate::{HostId, Time};
+use crate::{HostId, Panic, Time};
 
 /// How to make a thread.
 #[derive(Clone, Debug, Default)]
@@ -101,6 +101,9 @@ pub(crate) struct Thread {
     /// Within [`process::shared`](crate::process::shared).
     pub(crate) sharing: bool,
     pub(crate) untimed: bool,
+    /// Its latest panic, and whether that was still on its way when the thread last stopped.
+    pub(crate) panic: Option<Box<Panic>>,
+    pub(crate) is_panicking: bool,
 
     /// It was woken while it was not blocked.
     pub(crate) notified: bool,

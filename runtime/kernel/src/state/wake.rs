@@ -6,7 +6,7 @@
 use std::task::{RawWakerVTable, Waker};
 
 use crate::base::{PACKED_BITS, SimId, TaskKey, ThreadKey};
-use crate::{HostId, ProcessId};
+use crate::{End, HostId, ProcessId};
 
 /// A task or a thread: the low bits of its simulation's id, which kind it is, and its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -111,6 +111,6 @@ pub(crate) enum Action {
     /// See [`Timer::of_event_loop`](crate::timer::Timer::of_event_loop).
     Tick(HostId, Waker),
     Event(Box<dyn Event>),
-    /// The process exits with this code, if it still runs.
-    Exit(ProcessId, i32),
+    /// The process ends, if it still runs.
+    Exit(ProcessId, End),
 }

@@ -1,13 +1,12 @@
-//! The panics of tasks that another executor runs on simulated threads.
+//! The panics that somebody else catches: those of threads, and of another executor's tasks.
 
 use std::any::Any;
 
-use super::TaskId;
-use crate::base::SimId;
+use crate::base::{SimId, TaskId};
 use crate::context::{sim, sim_if};
+use crate::verdict::Claim;
 
-/// Such a panic, caught by its executor. Like one of our own tasks', it fails the run unless it
-/// is collected.
+/// Such a panic. Like one of our own tasks', it fails the run unless it is collected.
 #[derive(Debug)]
 pub struct ForeignPanic {
     sim: SimId,
@@ -15,26 +14,24 @@ pub struct ForeignPanic {
 }
 
 impl ForeignPanic {
-    /// Records the panic that was just caught on the calling thread.
-    pub fn new(payload: &(dyn Any + Send)) -> ForeignPanic {
+    /// Records the calling thread's panic, unless its host allows panics.
+    pub fn new(payload: &(dyn Any + Send)) -> Option<ForeignPanic> {
         let sim = sim();
         let mut world = sim.world();
-        let id = world.next_task_id();
-        world.task_panicked(id, payload, false);
-        ForeignPanic { sim: sim.id, id }
+        (!world.hosts()[world.current_host()].allows_panics).then(|| {
+            let id = world.next_task_id();
+            world.hold_panic(id, payload);
+            ForeignPanic { sim: sim.id, id }
+        })
     }
 
-    /// Somebody has taken the task's result.
+    /// Somebody has taken the result.
     pub fn collect(self) {
-        if let Some(sim) = sim_if(self.sim) {
-            sim.world().verdict.take_uncollected(self.id);
-        }
+        sim_if(self.sim).inspect(|sim| _ = sim.world().verdict.collect(Claim::Task(self.id)));
     }
 
     /// Nobody ever will.
     pub fn abandon(self) {
-        if let Some(sim) = sim_if(self.sim) {
-            sim.world().panic_went_uncollected(self.id);
-        }
+        sim_if(self.sim).inspect(|sim| sim.world().verdict.abandon(Claim::Task(self.id)));
     }
 }

@@ -96,7 +96,7 @@ impl AbortHandle {
     fn poll_lost(&self, sim: &Sim, cx: &Context<'_>) -> Poll<bool> {
         let Some(key) = self.key else { return Poll::Ready(true) };
         if sim.world().tasks().get(key).is_none() {
-            return Poll::Ready(sim.world().verdict.take_lost(self.id));
+            return Poll::Ready(sim.world().verdict.lost.remove(&self.id));
         }
         self.set_joiner(sim, Some(cx.waker().clone()));
         Poll::Pending

@@ -32,11 +32,12 @@ pub(crate) const SWAPPED: bool = {
 /// Prepares the real process. Must be called before a simulation starts.
 pub(crate) fn install() {
     static ONCE: Once = Once::new();
-    if SWAPPED {
-        return;
-    }
     outside(|| {
         ONCE.call_once(|| {
+            sim_libc::unwinding::follow(panics::recruit);
+            if SWAPPED {
+                return;
+            }
             let lazy = std::thread::spawn(prepare).join().expect("tokio can build a runtime");
             task::set_poll_hook(if lazy { &poll_lazily } else { &poll_within_runtime });
         });
@@ -45,9 +46,7 @@ pub(crate) fn install() {
 
 /// Needs a thread that has never used tokio. Returns whether first uses can be noticed.
 fn prepare() -> bool {
-    let lazy = sim_libc::first_use::watch(|| drop(Handle::try_current()), &on_first_use);
-    sim_libc::unwinding::follow(panics::recruit);
-    lazy
+    sim_libc::first_use::watch(|| drop(Handle::try_current()), &on_first_use)
 }
 
 /// The first runtime opens a socket pair for signals and keeps it in a static. Where statics outlast

@@ -23,13 +23,14 @@ struct TaskPanic {
 impl Follower for TaskPanic {
     fn caught(&mut self, payload: &Payload) {
         if current_task() != Some(self.task) {
-            self.uncollected = Some(ForeignPanic::new(payload));
+            self.uncollected = ForeignPanic::new(payload);
         }
     }
 
-    fn ended(self: Box<Self>) {
+    fn ended(self: Box<Self>, is_dropped: bool) {
         let Some(panic) = self.uncollected else { return };
-        let dropped_by_tokio = super::thread_uses_tokio() && current_task() == Some(self.task);
+        let dropped_by_tokio =
+            is_dropped && super::thread_uses_tokio() && current_task() == Some(self.task);
         if dropped_by_tokio { panic.abandon() } else { panic.collect() }
     }
 }

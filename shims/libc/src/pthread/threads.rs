@@ -269,6 +269,8 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
     let id = NEXT_ID.fetch_add(1, Relaxed);
     let new = pthread::add(id, attributes.detached)?;
 
+    // SAFETY: it has no preconditions.
+    let parent = unsafe { pthread_self() };
     let options = thread::Options { name: None, stack_size: Some(attributes.stack_bytes) };
     thread::spawn(options, move || {
         OWN_ID.set(Some(id));
@@ -278,7 +280,7 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
         thread::at_exit(move || pthread::finish(id, RESULT.get().expose_provenance()));
         let _ = edit(id, |thread| thread.stack = thread::stack());
         // SAFETY: the creator vouches for the function and its argument.
-        RESULT.set(unsafe { start(argument) });
+        RESULT.set(unsafe { crate::unwinding::threads::start(parent, start, argument) });
     });
     Ok(id)
 }

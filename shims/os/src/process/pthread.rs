@@ -11,6 +11,7 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 
 use libc::pthread_t;
+use sim_kernel::task::ForeignPanic;
 use sim_kernel::{cpu, wake_later};
 
 use super::Thread;
@@ -34,7 +35,10 @@ pub struct Record {
 }
 
 #[derive(Default)]
-pub(super) struct Started(RefCell<BTreeMap<pthread_t, Record>>);
+pub(super) struct Started(RefCell<BTreeMap<pthread_t, Record>>, Panics);
+
+/// Those that have ended a thread and wait for a join, each with the thread's creator.
+type Panics = RefCell<BTreeMap<pthread_t, (pthread_t, ForeignPanic)>>;
 
 fn started<R>(f: impl FnOnce(&mut BTreeMap<pthread_t, Record>) -> R) -> R {
     with(|os| f(&mut os.processes.pthreads.0.borrow_mut()))
@@ -87,6 +91,9 @@ pub fn join(id: pthread_t, deadline: Deadline) -> Result<usize> {
     let result = crate::block_on("a thread to end", deadline, Restart::Always, ended)?;
     let result = result.ok_or(Errno(libc::ETIMEDOUT))??;
     started(|all| all.remove(&id));
+    with(|os| os.processes.pthreads.1.borrow_mut().remove(&id))
+        .into_iter()
+        .for_each(|(_, panic)| panic.collect());
     Ok(result)
 }
 
@@ -103,5 +110,20 @@ pub fn become_main() {
         let is_callers = |thread: &&mut Rc<Thread>| Rc::ptr_eq(thread, &before);
         let own = all.values_mut().filter_map(|record| record.thread.as_mut()).find(is_callers);
         own.into_iter().for_each(|thread| *thread = main.clone());
+    });
+}
+
+/// A panic is ending the thread `id`, which `parent` created.
+pub fn panicked(id: pthread_t, parent: pthread_t, panic: ForeignPanic) {
+    with(|os| os.processes.pthreads.1.borrow_mut().insert(id, (parent, panic)));
+}
+
+/// `parent` has learnt of the panics of its threads without joining them.
+pub fn collect_children(parent: pthread_t) {
+    with(|os| {
+        let mut panics = os.processes.pthreads.1.borrow_mut();
+        panics
+            .extract_if(.., |_, (of, _)| *of == parent)
+            .for_each(|(_, (_, panic))| panic.collect());
     });
 }

@@ -16,7 +16,7 @@ async fn subject() {
         let boots = boots.clone();
         sim::host(name).boot(move || {
             boots.set(boots.get() + 1);
-            async {}
+            std::future::pending::<()>()
         })
     };
     let hosts: Vec<_> = ["a", "b", "c"].into_iter().zip(&boots).map(boot).collect();

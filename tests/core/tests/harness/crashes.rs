@@ -31,7 +31,8 @@ async fn misbehave() {
         }
     }
     match scenario().as_str() {
-        "abort" => process::abort(),
+        // As glibc does when it finds its heap corrupt. The program's own ends only its host.
+        "abort" => sim_kernel::outside(|| process::abort()),
         "overflow" => _ = recurse(0),
         // SAFETY: there is none. The fault is what is being tested.
         "fault" => unsafe { std::ptr::without_provenance_mut::<u8>(8).write_volatile(1) },
@@ -64,7 +65,6 @@ fn a_crash_is_reported_with_its_seed_host_and_task() {
         ("abort", "the process aborted (SIGABRT)"),
         ("overflow", "the stack overflowed"),
         ("fault", "a segmentation fault (SIGSEGV)"),
-        ("double panic", "the process aborted (SIGABRT)"),
     ] {
         let report = rerun(scenario).fails();
         report.has(&format!("seed 2 failed: {expected}\n  on host \"db\", in task "));
@@ -75,7 +75,7 @@ fn a_crash_is_reported_with_its_seed_host_and_task() {
 
 #[test]
 fn the_panic_that_led_to_an_abort_is_shown() {
-    rerun("double panic").fails().has("the first panic");
+    rerun("double panic").fails().has("first panicked at").has("the first panic");
 }
 
 #[test]

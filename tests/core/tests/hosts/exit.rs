@@ -12,6 +12,7 @@ async fn exit_ends_one_host_and_can_be_called_again() {
     for name in ["a", "b", "c"] {
         let host = sim::host(name).start();
         assert!(host.spawn(exit(3)).await.is_err());
+        assert_eq!(host.exited().await.code(), Some(3));
         assert!(!host.is_up() && bystander.is_up());
     }
 }
@@ -26,7 +27,7 @@ fn exit_on_the_tests_own_host_fails_the_run_and_spares_the_process() {
 async fn a_supervisor_restarts_after_every_kind_of_ending() {
     let boots = Counter::default();
     let counted = boots.clone();
-    let host = sim::host("db").restart_after(SECOND).boot(move || {
+    let host = sim::host("db").allow_panics().restart_after(SECOND).boot(move || {
         let boot = counted.add();
         async move {
             match boot {
@@ -35,10 +36,10 @@ async fn a_supervisor_restarts_after_every_kind_of_ending() {
                 3 => return Err("cannot start"),
                 4 => drop(std::thread::spawn(|| std::process::exit(0))),
                 5 => drop(tokio::spawn(exit(2))),
-                6 => drop(tokio::spawn(async { panic!("in a task") })),
+                6 => return Ok(()),
                 _ => {}
             }
-            Ok(())
+            std::future::pending().await
         }
     });
     sim::sleep(500 * MS).await;

@@ -5,6 +5,7 @@ mod captured;
 mod clock;
 mod environment;
 mod exit;
+mod failures;
 mod limits;
 mod logs;
 mod runtime;

@@ -66,7 +66,7 @@ async fn a_crash_drops_the_hosts_tasks_and_spares_the_others() {
                     ticks.add();
                 }
             });
-            async {}
+            pending::<()>()
         })
     };
     let (small, large, _survivor) = (serve("small", 1), serve("large", 4), serve("survivor", 2));

@@ -1,6 +1,7 @@
 //! Signals, and graceful shutdown.
 
 use sim::Signal;
+use std::os::unix::process::ExitStatusExt;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{Counter, MS, SECOND};
@@ -95,7 +96,8 @@ async fn the_alarm_signal_is_the_programs_own() {
     let ring = || unsafe { libc::raise(libc::SIGALRM) };
     let watchdog = real_handler();
     let deaf = sim::host("deaf").start();
-    assert!(deaf.spawn(async move { ring() }).await.is_err() && !deaf.is_up());
+    assert!(deaf.spawn(async move { ring() }).await.is_err());
+    assert_eq!(deaf.exited().await.signal(), Some(libc::SIGALRM));
 
     let mut alarms = signal(SignalKind::alarm()).unwrap();
     assert_eq!(real_handler(), watchdog);

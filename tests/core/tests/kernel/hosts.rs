@@ -48,7 +48,7 @@ fn a_task_that_dies_in_spend_is_dropped_and_goes_no_further() {
 }
 
 #[test]
-fn a_boot_future_may_never_return_or_leave_tasks_behind() {
+fn a_boot_future_may_never_return_and_takes_its_tasks_along_if_it_does() {
     let log = Log::default();
     exactly(|| async {
         sim::host("ticker").boot(|| async {
@@ -69,7 +69,7 @@ fn a_boot_future_may_never_return_or_leave_tasks_behind() {
         });
         sim::sleep(2 * MS).await;
     });
-    assert_eq!(log.entries(), ["went on"]);
+    assert!(log.entries().is_empty());
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn a_host_may_crash_or_restart_itself() {
         let boots = log.clone();
         let db = sim::host("db").boot(move || {
             boots.push("boot");
-            async {}
+            std::future::pending::<()>()
         });
         for (fault, up) in [(sim::Host::restart as fn(&_), true), (sim::Host::crash, false)] {
             sim::sleep(MS).await;

@@ -13,6 +13,7 @@ use crate::support::{millis, seconds};
 async fn serve(handler: fn(TcpStream)) -> Host {
     let host = sim::host("server").boot(move || async move {
         handler(TcpListener::bind("0.0.0.0:80").unwrap().accept().unwrap().0);
+        std::future::pending::<()>().await
     });
     host.listening(80).await;
     host

@@ -51,6 +51,7 @@ async fn threads_die_with_their_host_unless_shared() {
     let host = sim::host("app").boot(move || async move {
         thread::spawn(move || tick(0));
         sim::shared(|| thread::spawn(move || tick(1)));
+        std::future::pending::<()>().await
     });
     sim::sleep(25 * MS).await;
     host.crash();

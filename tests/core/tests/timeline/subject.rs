@@ -69,7 +69,7 @@ fn end() {
         "panic" => panic!("{HOSTILE}"),
         "always" => sim::always!(false),
         "late" => assert_ne!(sim::seed(), 2),
-        "abort" => std::process::abort(),
+        "abort" => sim_kernel::outside(|| std::process::abort()),
         "drawn" => draw_faults(),
         "rich" => {
             draw_faults();

@@ -78,10 +78,7 @@ async fn a_services_main_runs_on_the_host_that_calls_it_and_dies_with_it() {
         }
     }
     let (sender, mut beats) = mpsc::unbounded_channel();
-    let db = sim::host("db").boot(move || {
-        let sender = sender.clone();
-        async { _ = std::thread::spawn(|| serve(sender)) }
-    });
+    let db = sim::host("db").main(move || serve(sender.clone()));
     assert_eq!(beats.recv().await.unwrap(), "db");
     db.crash();
     sleep(ms(1000)).await;

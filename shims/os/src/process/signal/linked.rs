@@ -112,8 +112,7 @@ fn act_without_handler(process: &Process, signal: c_int) -> bool {
     match Effect::of(signal) {
         _ if process.action(signal).ignores(signal) => {}
         Effect::Stop => host::pause(process.host),
-        // The status that a shell, and so a supervisor, reports for a death by signal.
-        _ => host::stop(process.host, End::Exit(128 + signal)),
+        _ => host::stop(process.host, End::Signal(signal)),
     }
     false
 }
