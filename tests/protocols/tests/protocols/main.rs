@@ -1,7 +1,6 @@
 //! Published protocol stacks, unedited, across simulated hosts.
 
 mod actix;
-mod dns;
 mod http2;
 mod https;
 mod quic;

@@ -60,6 +60,10 @@ impl Congestion {
         self.window
     }
 
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
     pub fn is_recovering(&self) -> bool {
         self.recovery.is_some()
     }

@@ -139,7 +139,7 @@ impl Inbox {
     pub fn should_advertise(&self) -> bool {
         let known = self.advertised_end.saturating_sub(self.received);
         let free = self.window.size().saturating_sub(self.readable() as u64);
-        free > 0 && free >= 2 * known && !self.is_complete()
+        free >= (2 * known).max(self.window.size() / 16) && !self.is_complete()
     }
 
     pub fn promise(&mut self) -> usize {

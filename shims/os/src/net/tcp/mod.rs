@@ -7,7 +7,7 @@
 //!   and its arrival makes that range readable.
 //! - An acknowledgement is handed to the sender at once, stamped with its time of arrival. It
 //!   becomes an event only if the sender is waiting for it. That goes for a delayed one too.
-//! - The retransmission timer runs only once the wire has reported a loss.
+//! - The retransmission timer runs only once the wire has reported a loss, with few exceptions.
 
 mod binding;
 mod calls;

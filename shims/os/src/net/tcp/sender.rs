@@ -31,11 +31,11 @@ pub struct Sender {
     acks: VecDeque<Ack>,
     losses: Losses,
     reordering_due: Option<Time>,
-    /// The first retransmission of a recovery does not wait for the congestion window.
+    /// A probe of the tail, or the first packet of a recovery, does not wait for the congestion window.
     may_exceed_window: bool,
     timer: Timer,
     /// Something before this position was lost, or the answer to it. Without such a doubt the
-    /// timer could not run out, so it costs no event.
+    /// timer is hardly ever [needed](Self::is_timed), and costs no event.
     doubted: u64,
     is_window_closed: bool,
     has_user_timeout: bool,
@@ -102,13 +102,13 @@ impl Sender {
             || !outbox.has_room()
     }
 
-    /// A user timeout can run out on a link that is only slow.
+    /// Whether the timer matters. Without a loss it still does for a user timeout, and for a
+    /// window full of packets so small that the peer delays its answer.
     #[inline]
     pub fn is_timed(&self) -> bool {
-        let Outbox { sent, acknowledged, .. } = self.outbox;
-        self.doubted > acknowledged
-            || self.is_window_closed
-            || self.has_user_timeout && sent > acknowledged
+        let Outbox { written, sent, acknowledged, .. } = self.outbox;
+        let is_waiting = self.has_user_timeout || self.congestion.is_full() && sent < written;
+        self.doubted > acknowledged || self.is_window_closed || is_waiting && sent > acknowledged
     }
 
     /// Files `ack` until it arrives. It overtakes those that come later and say no more.
@@ -302,9 +302,10 @@ impl Sender {
         let sent = self.outbox.sent;
         if self.may_probe_tail() {
             self.timer.probed_tail(now);
-            self.may_exceed_window = self.losses.notice_tail(sent, self.segment_size);
-            if self.may_exceed_window {
+            self.may_exceed_window = self.sendable_end().min(self.window_end) > sent;
+            if !self.may_exceed_window && self.losses.notice_tail(sent, self.segment_size) {
                 self.congestion.lost(sent);
+                self.may_exceed_window = true;
             }
             return Ok(!self.may_exceed_window);
         }
@@ -336,7 +337,8 @@ impl Sender {
     /// The bytes that the congestion window has room for.
     #[inline]
     fn allowance(&self) -> u64 {
-        self.congestion.window().saturating_sub(self.in_flight()) * self.segment_size
+        let packets = self.congestion.window().saturating_sub(self.in_flight());
+        packets.max(self.may_exceed_window.into()) * self.segment_size
     }
 
     #[inline]
@@ -349,8 +351,7 @@ impl Sender {
     fn next_burst(&self, size: u64) -> Option<Range<u64>> {
         let Outbox { written, sent, acknowledged, .. } = self.outbox;
         if let Some(lost) = self.losses.next() {
-            let least = if self.may_exceed_window { self.segment_size } else { 0 };
-            let limit = lost.start + self.allowance().max(least).min(size);
+            let limit = lost.start + self.allowance().min(size);
             let end = if lost.end.min(written) <= limit { lost.end } else { limit };
             return (end > lost.start).then_some(lost.start..end);
         }
@@ -364,12 +365,12 @@ impl Sender {
         }
         // While acknowledgements are coming, waiting for more room keeps bursts large and few.
         let unacknowledged = sent - acknowledged;
-        let least = match unacknowledged {
-            0 => 1,
-            _ if size == u64::MAX && unacknowledged >= 2 * self.segment_size => {
-                (unacknowledged / 2).max(self.segment_size)
-            }
-            _ => self.segment_size,
+        let least = if unacknowledged == 0 || self.may_exceed_window {
+            1
+        } else if size == u64::MAX {
+            (unacknowledged / 2).max(self.segment_size)
+        } else {
+            self.segment_size
         };
         let whole = if room < self.segment_size { room } else { room - room % self.segment_size };
         (room >= least).then(|| sent..sent + whole.min(size))

@@ -132,6 +132,13 @@ fn receive_with(
     if flags & libc::MSG_ERRQUEUE != 0 {
         return Err(Errno::AGAIN);
     }
+    if flags & libc::MSG_TRUNC != 0
+        && socket.kind() == Kind::Stream
+        && socket.family() != Family::Unix
+    {
+        let discarded = &mut *vec![0; sink.room().min(1 << 20)];
+        return socket.receive(&mut discarded.into(), read_flags(status, flags));
+    }
     socket.receive(sink, read_flags(status, flags))
 }
 

@@ -1,4 +1,5 @@
 use std::io::{IoSlice, Write};
+use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
@@ -111,6 +112,17 @@ async fn a_peek_leaves_the_bytes() {
     assert_eq!(&buffer[..4], b"abcd");
 }
 
+async fn a_truncating_receive_discards() {
+    let (mut client, mut server) = connected_pair().await;
+    client.write_all(b"abc").await.unwrap();
+    server.readable().await.unwrap();
+    let mut buffer = [MaybeUninit::new(0); 2];
+    assert_eq!(SockRef::from(&server).recv_with_flags(&mut buffer, libc::MSG_TRUNC).unwrap(), 2);
+    // SAFETY: all of it was initialised.
+    assert_eq!(buffer.map(|byte| unsafe { byte.assume_init() }), [0; 2]);
+    assert_eq!(server.read_u8().await.unwrap(), b'c');
+}
+
 async fn a_duplicate_keeps_a_connection_open() {
     let (client, mut server) = connected_pair().await;
     let mut duplicate = client.into_std().unwrap().try_clone().unwrap();
@@ -163,6 +175,7 @@ conformance! {
     time_wait_holds_a_port_unless_it_is_reused,
     listeners_that_share_a_port_share_its_clients,
     a_peek_leaves_the_bytes,
+    a_truncating_receive_discards,
     a_duplicate_keeps_a_connection_open,
     a_dual_stack_listener_shows_ipv4_clients_mapped,
     an_ipv6_wildcard_takes_the_ipv4_port_unless_told_not_to,

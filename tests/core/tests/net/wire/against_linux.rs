@@ -106,6 +106,7 @@ fn stalls_and_timeouts_agree() {
         }
         table.compare("[4, 100] B without delay", link, |e| request_without_delay(e, &[4, 100]));
         table.compare("[1; 30] B without delay", link, |e| request_without_delay(e, &[1; 30]));
+        table.compare("100 writes of a byte, in ms", link, tiny_writes);
         table.compare("A cork, in ms", link, cork);
         table.compare("A user timeout, in ms", link, user_timeout);
         table.compare("1 B after an outage, in ms", link, |ends| outage(ends, 1));

@@ -33,6 +33,12 @@ fn one_write_or_no_delay_avoids_the_stall() {
     check(0.0, |ends| scripts::request_without_delay(ends, &[4, 100]), 10.0..11.0);
 }
 
+/// They fill the congestion window, and a probe of the tail carries the rest.
+#[test]
+fn tiny_writes_do_not_wait_for_a_delayed_acknowledgement() {
+    check(0.0, scripts::tiny_writes, 25.0..40.0);
+}
+
 #[test]
 fn a_cork_holds_for_200_ms() {
     check(0.0, scripts::cork, 205.0..220.0);

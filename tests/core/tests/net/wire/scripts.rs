@@ -68,6 +68,20 @@ pub fn request_without_delay(ends: &Ends, parts: &[usize]) -> f64 {
     request(ends, parts)
 }
 
+/// Milliseconds until 100 writes of a byte arrive, on a connection that has been answering requests.
+pub fn tiny_writes(ends @ Ends { client, server, .. }: &Ends) -> f64 {
+    client.set_nodelay(true).unwrap();
+    transfer(ends, 1);
+    { server }.write_all(b"k").unwrap();
+    { client }.read_exact(&mut [0]).unwrap();
+    let start = Instant::now();
+    (0..100).for_each(|_| { client }.write_all(b"x").unwrap());
+    while server.peek(&mut [0; 100]).unwrap() < 100 {
+        sleep(millis(1));
+    }
+    millis_since(start)
+}
+
 /// Milliseconds until a few bytes get past a cork that is never pulled.
 pub fn cork(ends: &Ends) -> f64 {
     SockRef::from(&ends.client).set_tcp_cork(true).unwrap();
