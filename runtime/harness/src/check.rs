@@ -10,8 +10,8 @@ use sim_kernel::{Site, SiteName, Step, Time};
 use crate::board::{Shared, Verdict};
 use crate::run::Run;
 
-const ADVICE: &str = "Something in the test is not simulated. Look for rdtsc, rdrand, inline \
-                      system calls, and files that change between runs.";
+const ADVICE: &str = "Something in the test is not simulated. Look for rdrand, real threads, \
+                      and files that change between runs.";
 
 /// A step as it is logged. It has no padding.
 #[derive(Clone, Copy)]

@@ -32,7 +32,7 @@ pub(crate) struct Sim {
     pub(crate) statics: Statics,
     pub(crate) bridge: Option<&'static dyn Bridge>,
     pub(crate) wakers: Wakers,
-    pub(crate) switch_hook: Cell<Option<fn(HostId)>>,
+    pub(crate) switch_hook: std::cell::OnceCell<Box<dyn Fn(HostId)>>,
     pub(crate) fibers: &'static Fibers,
     pub(crate) owners: Owners,
     pub(crate) world: RefCell<World>,

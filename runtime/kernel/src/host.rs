@@ -105,9 +105,10 @@ pub fn allow_panics(host: HostId) {
     sim().world().host_mut(host).allows_panics = true;
 }
 
-/// Has `hook` told whenever control passes to a host, or back to the hidden one.
-pub fn set_switch_hook(hook: fn(HostId)) {
-    sim().switch_hook.set(Some(hook));
+/// Has `hook` told whenever control passes to a host, or back to the hidden one. A run keeps the
+/// first that it is given.
+pub fn set_switch_hook(hook: impl Fn(HostId) + 'static) {
+    sim().switch_hook.get_or_init(|| Box::new(hook));
 }
 
 fn change(host: HostId, kind: u64, f: impl FnOnce(&'static Sim)) {

@@ -103,7 +103,7 @@ fn simulate<F: Future>(
         statics: if config.isolated { config.statics } else { Statics::Shared },
         bridge,
         wakers,
-        switch_hook: Cell::new(None),
+        switch_hook: Default::default(),
         fibers,
         owners: Default::default(),
         world: RefCell::new(World::new(config, variations, fibers, wakers, inbox.clone())),

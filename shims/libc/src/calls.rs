@@ -108,6 +108,15 @@ calls! {
     sched_yield() -> I = SYS_sched_yield();
     sysinfo(out: P) -> I = SYS_sysinfo(out);
     uname(out: P) -> I = SYS_uname(out);
+    setdomainname(name: P, n: N) -> I = SYS_setdomainname(name, n);
+    adjtimex | ntp_adjtime(setting: P) -> I = SYS_adjtimex(setting);
+    clock_adjtime(clock: I, setting: P) -> I = SYS_clock_adjtime(clock, setting);
+    sched_setscheduler(thread: I, policy: I, priority: P) -> I = SYS_sched_setscheduler(thread, policy, priority);
+    chroot(path: P) -> I = SYS_chroot(path);
+    mount(from: P, path: P, kind: P, flags: N, data: P) -> I = SYS_mount(from, path, kind, flags, data);
+    umount2(path: P, flags: I) -> I = SYS_umount2(path, flags);
+    unshare(flags: I) -> I = SYS_unshare(flags);
+    setns(fd: I, kind: I) -> I = SYS_setns(fd, kind);
     sethostname(name: P, n: N) -> I = SYS_sethostname(name, n);
 
     socket(domain: I, kind: I, protocol: I) -> I = SYS_socket(domain, kind, protocol);

@@ -69,7 +69,7 @@ refused! {
     no_child, -1, unless false => { daemon clone }
     no_child, 0, unless false => { popen }
     unsupported, -1, unless false => {
-        execve execv execvp execvpe execl execle execlp fexecve execveat thrd_create
+        execve execv execvp execvpe execl execle execlp fexecve execveat thrd_create thrd_sleep ualarm adjtime reboot
         gethostbyname_r
     }
     unsupported, -1, unless bridge::is_open() => { shmget semget msgget mq_open }

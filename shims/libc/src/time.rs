@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_uint};
 use std::time::Duration;
 
-use libc::{clock_t, clockid_t, time_t, timespec, useconds_t};
+use libc::{clock_t, clockid_t, time_t, timespec, tm, useconds_t};
 use sim_kernel::Time;
 use sim_os::clock::{Clock, to_timespec, uptime_at_start};
 
@@ -46,6 +46,21 @@ door! {
         if unsafe { sys!(SYS_clock_nanosleep(id, flags, length, left)) } == 0 { 0 } else { errno() }
     }
 
+    fn localtime_r(time: *const time_t, out: *mut tm) -> *mut tm {
+        // SAFETY: the caller meant to call this very function.
+        in_own_zone(|| unsafe { localtime_r::real(time, out) })
+    }
+
+    fn localtime(time: *const time_t) -> *mut tm {
+        // SAFETY: the caller meant to call this very function.
+        in_own_zone(|| unsafe { localtime::real(time) })
+    }
+
+    fn mktime(date: *mut tm) -> time_t {
+        // SAFETY: the caller meant to call this very function.
+        in_own_zone(|| unsafe { mktime::real(date) })
+    }
+
     fn usleep(microseconds: useconds_t) -> c_int {
         let length = to_timespec(Duration::from_micros(microseconds.into()));
         // SAFETY: the length is a local.
@@ -65,4 +80,16 @@ fn read(id: clockid_t) -> timespec {
     // SAFETY: there is room for the answer.
     unsafe { clock_gettime(id, &mut reading) };
     reading
+}
+
+/// glibc keeps the zone of whichever host asked first, and reads `TZ` without a door.
+fn in_own_zone<T>(call: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        safe fn tzset();
+    }
+    sim_os::env::get(c"TZ");
+    sim_kernel::outside(|| {
+        tzset();
+        call()
+    })
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use governor::{Quota, RateLimiter};
 use rustls::ServerConfig;
+use rustls::crypto::aws_lc_rs;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
@@ -15,7 +16,8 @@ use tokio_rustls::TlsAcceptor;
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 async fn serve(certificate: CertificateDer<'static>, key: Vec<u8>) -> Result {
-    let config = ServerConfig::builder().with_no_client_auth();
+    let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_no_client_auth();
     let config =
         config.with_single_cert(vec![certificate], PrivatePkcs8KeyDer::from(key).into())?;
     let acceptor = TlsAcceptor::from(Arc::new(config));

@@ -95,6 +95,10 @@ pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Resul
     while socket.write_all(&status.to_ne_bytes()).is_ok() && socket.read_exact(&mut [0]).is_ok() {
         // Only the child keeps the writing end, so its death can be polled for.
         let (death, life) = io::pipe()?;
+        if board.order().conditions.is_measured() {
+            // Found out here, it need not be in each child.
+            sim_kernel::cpu::leaves_counter();
+        }
         // SAFETY: any other thread is asleep and holds no lock.
         let Some(child) = unsafe { fork() }? else {
             mem::forget(life);

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
+use std::rc::Rc;
 
 use sim_kernel::{HostId, host, is_isolated, outside, trace};
 
@@ -173,35 +174,33 @@ impl Environment {
 
     fn edit(&self, host: HostId, environ: &Environ, edit: impl FnOnce(&mut Variables)) {
         let variables = &mut *self.variables.borrow_mut();
-        environ.show(HostId::TEST);
+        environ.shown.show(HostId::TEST);
         edit(variables);
         // `std::env::vars` reads `environ` without a call. That can only follow the running host
         // if no real thread is looking.
         if is_isolated() {
-            let mut lists = environ.lists.borrow_mut();
+            let mut lists = environ.shown.lists.borrow_mut();
             let length = lists.len().max(host.index() + 1);
             lists.resize(length, None);
             lists[host.index()] = Some(variables.list.as_ptr());
             drop(lists);
-            environ.show(host::current());
-            host::set_switch_hook(|host| with(|os| os.processes.environ.show(host)));
+            let shown = environ.shown.clone();
+            shown.show(host::current());
+            host::set_switch_hook(move |host| shown.show(host));
         }
     }
 }
 
-/// The real variables, and C's `environ`.
+/// What C's `environ` points to.
 #[derive(Default)]
-pub(super) struct Environ {
+struct Shown {
     /// By host, what `environ` shows while it runs.
     lists: RefCell<Vec<Option<List>>>,
     /// The real list, while `environ` shows a host's.
     displaced: Cell<Option<List>>,
-    /// What the test's own host has set or removed.
-    exported: RefCell<BTreeMap<Vec<u8>, Option<Vec<u8>>>>,
-    read: RefCell<BTreeSet<Vec<u8>>>,
 }
 
-impl Environ {
+impl Shown {
     #[inline]
     fn show(&self, host: HostId) {
         let own = self.lists.borrow().get(host.index()).copied().flatten();
@@ -212,7 +211,18 @@ impl Environ {
             self.displaced.set(own.map(|own| (&raw mut SHOWN).replace(own)));
         }
     }
+}
 
+/// The real variables.
+#[derive(Default)]
+pub(super) struct Environ {
+    shown: Rc<Shown>,
+    /// What the test's own host has set or removed.
+    exported: RefCell<BTreeMap<Vec<u8>, Option<Vec<u8>>>>,
+    read: RefCell<BTreeSet<Vec<u8>>>,
+}
+
+impl Environ {
     fn read_real(&self, name: &CStr) -> Option<&'static CStr> {
         // SAFETY: it gives null, or a C string that glibc never frees.
         let value = outside(|| unsafe {
@@ -240,7 +250,8 @@ impl Environ {
 
 impl Drop for Environ {
     fn drop(&mut self) {
-        self.show(HostId::TEST);
+        self.shown.lists.take();
+        self.shown.show(HostId::TEST);
     }
 }
 

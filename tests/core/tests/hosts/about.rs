@@ -33,3 +33,32 @@ async fn proc_tells_of_the_host_and_not_of_the_real_machine() {
     });
     assert_ne!(read.await.unwrap(), read_to_string("/etc/machine-id").unwrap());
 }
+
+fn print_identity() {
+    let mut bytes = [0_u8; 8];
+    // SAFETY: there is room for that many bytes.
+    unsafe { libc::getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
+    println!("\npid {}\nbytes {bytes:?}", std::process::id());
+}
+
+#[sim::test(seeds = 1)]
+#[ignore = "run by the test below"]
+async fn one_test() {
+    print_identity();
+}
+
+#[sim::test(seeds = 1)]
+#[ignore = "run by the test below"]
+async fn another_test() {
+    print_identity();
+}
+
+#[test]
+fn two_tests_with_one_seed_get_other_entropy_and_pids() {
+    let [one, again, another] =
+        ["about::one_test", "about::one_test", "about::another_test"].map(|name| {
+            let output = sim_tests::rerun::Rerun::new(name, "").args(["--nocapture"]).passes();
+            ["pid ", "bytes "].map(|start| output.after(start)[0].to_owned())
+        });
+    assert!(one == again && one[0] != another[0] && one[1] != another[1], "{one:?} {another:?}");
+}

@@ -78,3 +78,16 @@ async fn a_host_has_a_few_variables_and_what_the_test_sets() {
     assert_eq!(names, ["PATH", "HOME", "LANG", "TZ", "HOSTNAME", "ROLE"]);
     assert_eq!([&all[3].1, &all[4].1, &all[5].1], ["UTC", "db", "late"]);
 }
+
+#[sim::test(seeds = 1)]
+async fn each_host_has_its_own_time_zone() {
+    // SAFETY: zeroes are a valid date, and both pointers are to locals.
+    let hour = || unsafe {
+        let mut date = std::mem::zeroed();
+        (*libc::localtime_r(&0, &mut date)).tm_hour
+    };
+    let (east, plain) = (sim::host("east").env("TZ", "JST-9").start(), sim::host("plain").start());
+    for (host, expected) in [(&east, 9), (&plain, 0), (&east, 9)] {
+        assert_eq!(host.spawn(async move { hour() }).await.unwrap(), expected);
+    }
+}

@@ -246,3 +246,17 @@ async fn a_real_main_is_the_main_thread_and_its_exit_runs_handlers() {
     socket.set_read_timeout(Some(SECOND)).unwrap();
     assert_eq!((socket.recv(&mut [0; 8]).unwrap(), host.is_up()), (3, false));
 }
+
+#[sim::test(seeds = 2)]
+async fn a_signal_reaches_the_listeners_of_one_host() {
+    let heard = Counter::default();
+    let hosts = ["a", "b", "c"].map(|name| {
+        let (host, heard) = (sim::host(name).start(), heard.clone());
+        host.spawn(async move { (tokio::signal::ctrl_c().await.unwrap(), heard.add()) });
+        host
+    });
+    sim::sleep(SECOND).await;
+    hosts[0].signal(Signal::Interrupt);
+    sim::sleep(SECOND).await;
+    assert_eq!(heard.get(), 1);
+}
