@@ -40,22 +40,21 @@ cargo install --locked --debug cargo-sim
 export PATH=$CARGO_HOME/bin:$PATH
 
 step "Writing the project"
-cargo new --quiet --lib --vcs none tickets
+cargo new --quiet --vcs none tickets
 cd tickets
 cargo add --quiet tokio --features full
 cargo add --quiet --dev async-sim
-mkdir tests
-for file in src/lib.rs tests/restart.rs; do
+for file in src/main.rs src/tests.rs; do
     sed -n "\|^// $file$|,/^\`\`\`$/p" "$checkout/docs/getting-started.md" | sed '$d' >"$file"
 done
 
 for command in "cargo test" "cargo sim test"; do
     step "$command: a crash is survived, and a power cut is found and replayed"
-    sed -i 's/power_cut()/crash()/' tests/restart.rs
-    $command --test restart | grep "1 passed"
+    sed -i 's/power_cut()/crash()/' src/tests.rs
+    $command | grep "1 passed"
 
-    sed -i 's/crash()/power_cut()/' tests/restart.rs
-    sweep=$($command --test restart) && fail "the sweep missed the bug"
+    sed -i 's/crash()/power_cut()/' src/tests.rs
+    sweep=$($command) && fail "the sweep missed the bug"
     echo "$sweep"
     line=$(grep "^SIM_SEED=[0-9]* $command " <<<"$sweep") || fail "there is no replay line"
     replay=$(SIM_TRACE=$work/traces bash -c "$line") && fail "the replay passed"

@@ -21,9 +21,9 @@ pub fn fail(reason: String) {
 
 /// Adds to the panic hook of the caller's image, once. Panics outside a simulation are not affected.
 pub(crate) fn install_panic_hook() {
-    static INSTALL: Once = Once::new();
+    static PANIC_HOOK: Once = Once::new();
     // A backtrace must neither cost virtual time nor disturb the heap.
-    INSTALL.call_once(|| wrap_hook(|hook, info| cpu::uncharged(|| outside(|| hook(info)))));
+    PANIC_HOOK.call_once(|| wrap_hook(|hook, info| cpu::uncharged(|| outside(|| hook(info)))));
 }
 
 type Hook = dyn Fn(&PanicHookInfo<'_>) + Send + Sync;

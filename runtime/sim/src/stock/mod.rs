@@ -31,9 +31,9 @@ pub(crate) const SWAPPED: bool = {
 
 /// Prepares the real process. Must be called before a simulation starts.
 pub(crate) fn install() {
-    static ONCE: Once = Once::new();
+    static PREPARED: Once = Once::new();
     outside(|| {
-        ONCE.call_once(|| {
+        PREPARED.call_once(|| {
             sim_libc::unwinding::follow(panics::recruit);
             if SWAPPED {
                 return;
@@ -52,7 +52,7 @@ fn prepare() -> bool {
 /// The first runtime opens a socket pair for signals and keeps it in a static. Where statics outlast
 /// a process it has to be a real one, since other hosts and real runtimes will use it too.
 pub(crate) fn prepare_signals() {
-    static ONCE: Once = Once::new();
+    static PREPARED: Once = Once::new();
     if SWAPPED
         || sim_kernel::inside() && sim_kernel::image::statics() != sim_kernel::Statics::Shared
     {
@@ -60,7 +60,7 @@ pub(crate) fn prepare_signals() {
     }
     let build = || drop(Builder::new_current_thread().enable_all().build());
     outside(|| {
-        ONCE.call_once(|| std::thread::spawn(build).join().expect("tokio can build a runtime"))
+        PREPARED.call_once(|| std::thread::spawn(build).join().expect("tokio can build a runtime"))
     });
 }
 

@@ -56,17 +56,7 @@ async fn the_process_ends_with_its_tasks_and_threads_when_its_boot_future_return
 
 #[sim::test]
 #[should_panic(expected = "broken invariant")]
-async fn a_supervisor_does_not_hide_a_panic() {
-    sim::host("db").restart_after(SECOND).boot(|| async {
-        tokio::spawn(async { broken() });
-        pending::<()>().await
-    });
-    sim::sleep(5 * SECOND).await;
-}
-
-#[sim::test]
-#[should_panic(expected = "broken invariant")]
-async fn a_hook_that_exits_does_not_hide_a_panic() {
+async fn a_hook_that_exits_with_success_does_not_hide_a_panic() {
     sim::host("db").restart_after(SECOND).boot(|| async {
         drop(std::panic::take_hook());
         std::panic::set_hook(Box::new(|_| std::process::exit(0)));

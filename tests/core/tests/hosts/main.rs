@@ -3,11 +3,13 @@
 mod about;
 mod captured;
 mod clock;
+mod entry;
 mod environment;
 mod exit;
 mod failures;
 mod limits;
 mod logs;
+mod own_process;
 mod runtime;
 mod signals;
 mod statics;
