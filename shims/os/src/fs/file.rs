@@ -9,7 +9,6 @@ use std::rc::Rc;
 use libc::{EBADF, EFBIG, EINVAL, ENXIO, c_int, mode_t, pid_t};
 
 use super::backing::{Backing, call};
-use super::locks::Owner;
 use super::metadata::{DirectoryEntry, SECTOR_BYTES};
 use super::node::{Allocation, Change, MAX_FILE_BYTES, Node};
 use super::{path, refuse_if};
@@ -248,7 +247,7 @@ impl Description for File {
 
     fn descriptor_closed(&self, by: pid_t) {
         if !self.is_path_only() {
-            with_files(|files| files.locks.release(self.node.id(), Owner::Process(by)));
+            self.release_locks_of(by);
         }
     }
 

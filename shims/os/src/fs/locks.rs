@@ -150,6 +150,17 @@ impl File {
             .inspect_err(|_| locks.unlock(file, owner, &bytes))
     }
 
+    /// A process that closes any descriptor of a file loses its locks. A duplicate has no real
+    /// descriptor of its own whose closing would see to that.
+    pub(super) fn release_locks_of(&self, pid: pid_t) {
+        let (locks, file, owner) = (locks(), self.node().id(), Owner::Process(pid));
+        if locks.held.borrow().get(&file).is_some_and(|all| all.iter().any(|it| it.owner == owner))
+        {
+            let _ = self.lock_really(libc::F_SETLK, None, &EVERYTHING);
+        }
+        locks.release(file, owner);
+    }
+
     /// Gives up the locks of this opening. A dead process's mapping may keep a real file open.
     pub(super) fn release_locks(&self) {
         let (locks, file) = (locks(), self.node().id());

@@ -93,6 +93,18 @@ fn the_tests_real_files_give_the_same_results() {
 
 #[test]
 #[ignore = "a long sweep"]
-fn all_give_the_same_results_at_length() {
-    [on_a_disk, on_a_layer, as_the_test].into_iter().for_each(|place| (60..2000).for_each(place));
+fn a_disk_at_length() {
+    (60..2000).for_each(on_a_disk);
+}
+
+#[test]
+#[ignore = "a long sweep"]
+fn a_layer_at_length() {
+    (60..2000).for_each(on_a_layer);
+}
+
+#[test]
+#[ignore = "a long sweep"]
+fn the_tests_real_files_at_length() {
+    (20..2000).for_each(as_the_test);
 }

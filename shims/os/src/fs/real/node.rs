@@ -70,13 +70,20 @@ impl RealNode {
         }
     }
 
+    /// The shown path of `name` in it. That of a directory that is gone could lead anywhere.
+    fn below(&self, name: &[u8]) -> Result<Vec<u8>> {
+        let open = self.file().and_then(|file| self.tree.examine_open(&file));
+        refuse_if(open.is_ok_and(|found| found.metadata.links == 0), ENOENT)?;
+        Ok(join(&self.path(), name))
+    }
+
     fn touch(&self) {
         self.tree.stamps.amend(self.found.key, Attributes::touch);
     }
 
     /// Prepares to make, change or remove `leaf`, and gives its shown and its actual path.
     fn claim(&self, leaf: &Leaf, is_socket: bool) -> Result<(Vec<u8>, PathBuf)> {
-        let path = join(&self.path(), &leaf.name);
+        let path = self.below(&leaf.name)?;
         self.tree.scratch.claim(&path, is_socket)?;
         let mut actual = self.tree.locate(&path).into_os_string().into_vec();
         outside(|| actual.extend(leaf.has_slash.then_some(b'/')));
@@ -152,7 +159,7 @@ impl Vnode for RealNode {
 
     fn child(&self, name: &[u8]) -> Result<Option<Node>> {
         let elsewhere = self.elsewhere.as_ref().map(|it| outside(|| it.join(as_path(name))));
-        match self.tree.node(join(&self.path(), name), elsewhere) {
+        match self.tree.node(self.below(name)?, elsewhere) {
             Err(Errno(ENOENT)) => Ok(None),
             found => found.map(Some),
         }
