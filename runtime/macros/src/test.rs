@@ -24,18 +24,27 @@ fn try_expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let name = &sig.ident;
     let test = test_attribute(&attrs);
     let should_panic = should_panic(&attrs);
+    let supported =
+        quote!(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"));
+    let ignore = (!attrs.iter().any(|attribute| attribute.path().is_ident("ignore"))).then(
+        || quote!(#[cfg_attr(not(#supported), ignore = "async-sim needs 64-bit Linux with glibc")]),
+    );
     Ok(quote! {
         #(#attrs)*
+        #ignore
         #test
         #vis fn #name() {
             #sig #block
+            #[cfg(not(#supported))]
+            #library::__private::test(#name);
+            #[cfg(#supported)]
             #library::__private::test(
                 {
                     use #library::__private as support;
                     support::spec!() #(#calls)* #should_panic
                 },
                 #name,
-            )
+            );
         }
     })
 }

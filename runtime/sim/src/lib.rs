@@ -28,29 +28,52 @@
 //! **Statics are shared by all hosts, and survive a restart**: the hosts are one process.
 
 // The shim takes over libc's functions just by being linked.
+#[cfg(supported)]
 use sim_libc as _;
 
+#[cfg(supported)]
 mod builder;
+#[cfg(supported)]
 mod chaos;
+#[cfg(supported)]
 pub mod cpu;
+#[cfg(supported)]
 mod disk;
+#[cfg(supported)]
 mod entry;
+#[cfg(supported)]
 pub mod history;
+#[cfg(supported)]
 mod host;
+#[cfg(supported)]
 pub mod net;
+#[cfg(supported)]
 mod process;
+#[cfg(supported)]
 mod stock;
+#[cfg(not(supported))]
+mod unsupported;
 
+#[cfg(supported)]
 use std::time::Duration;
 
+#[cfg(supported)]
 pub use builder::Builder;
+#[cfg(supported)]
 pub use chaos::{Chaos, Fault, FaultKind, chaos};
+#[cfg(supported)]
 pub use disk::Disk;
+#[cfg(supported)]
 pub use host::{BootOutput, Host, HostBuilder, host};
+#[cfg(supported)]
 pub use process::{Signal, log_prefix, set_wall_clock};
+#[cfg(supported)]
 pub use sim_kernel::cpu::UnknownCpu;
+#[cfg(supported)]
 pub use sim_kernel::event::Event;
+#[cfg(supported)]
 pub use sim_kernel::task::{AbortHandle, JoinError, JoinHandle, TaskId};
+#[cfg(supported)]
 pub use sim_kernel::{Cause, Cpu, End, Failure, Panic, Time, Waiter, Whereabouts};
 /// ```test_harness
 /// use std::time::Duration;
@@ -67,11 +90,15 @@ pub use sim_kernel::{Cause, Cpu, End, Failure, Panic, Time, Waiter, Whereabouts}
 ///
 pub use sim_macros::test;
 pub use sim_probes::{always, buggify, sometimes};
+#[cfg(not(supported))]
+pub use unsupported::*;
 
+#[cfg(supported)]
 use sim_kernel::require;
 
 /// What the macros expand to. Not part of the API.
 #[doc(hidden)]
+#[cfg(supported)]
 pub mod __private {
     pub use sim_harness::{Cpu, spec};
     pub use sim_kernel::Statics;
@@ -112,6 +139,7 @@ pub mod __private {
 /// # }).unwrap();
 /// ```
 #[track_caller]
+#[cfg(supported)]
 pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
     require("`sim::spawn`");
     sim_kernel::task::spawn(future)
@@ -119,30 +147,35 @@ pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
 
 /// Waits for exactly `duration` of virtual time, counted from this call.
 #[track_caller]
+#[cfg(supported)]
 pub fn sleep(duration: Duration) -> impl Future<Output = ()> + Send + Sync + Unpin {
     require("`sim::sleep`");
     sim_kernel::timer::Timer::after(duration)
 }
 
 /// Lets other tasks run.
+#[cfg(supported)]
 pub async fn yield_now() {
     sim_kernel::task::yield_now().await;
 }
 
 /// The virtual time since the run began.
 #[track_caller]
+#[cfg(supported)]
 pub fn elapsed() -> Duration {
     require("`sim::elapsed`");
     sim_kernel::clock::read().since_start()
 }
 
 /// Whether this build is by `cargo sim`, which replaces tokio's runtime, and not by plain cargo.
+#[cfg(supported)]
 pub const fn is_swapped() -> bool {
     stock::SWAPPED
 }
 
 /// The seed of this run.
 #[track_caller]
+#[cfg(supported)]
 pub fn seed() -> u64 {
     require("`sim::seed`");
     sim_kernel::seed()
@@ -162,6 +195,7 @@ pub fn seed() -> u64 {
 /// assert_ne!(run(7), run(8));
 /// ```
 #[track_caller]
+#[cfg(supported)]
 pub fn digest() -> u64 {
     require("`sim::digest`");
     sim_kernel::digest()
@@ -169,6 +203,7 @@ pub fn digest() -> u64 {
 
 /// Switches every [`buggify!`] off, or on again, as when checking that a system recovers.
 #[track_caller]
+#[cfg(supported)]
 pub fn set_buggify(on: bool) {
     require("`sim::set_buggify`");
     sim_kernel::probes::set_buggify(on);
@@ -187,6 +222,7 @@ pub fn set_buggify(on: bool) {
 /// # }).unwrap();
 /// ```
 #[track_caller]
+#[cfg(supported)]
 pub fn schedule(delay: Duration, event: impl Event) {
     require("`sim::schedule`");
     sim_kernel::cpu::catch_up();
@@ -210,12 +246,14 @@ pub fn schedule(delay: Duration, event: impl Event) {
 /// # }).unwrap();
 /// ```
 #[track_caller]
+#[cfg(supported)]
 pub fn shared<R>(f: impl FnOnce() -> R) -> R {
     require("`sim::shared`");
     stock::shared(f)
 }
 
 #[track_caller]
+#[cfg(supported)]
 fn check_probability(setter: &str, probability: f64) {
     assert!(
         (0.0..=1.0).contains(&probability),
