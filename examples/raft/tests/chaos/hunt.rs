@@ -54,7 +54,7 @@ fn chaos_finds_a_bug() {
 }
 
 #[test]
-#[ignore = "takes minutes; with --nocapture it prints the reports and the table of docs/chaos.md"]
+#[ignore = "takes minutes; with --nocapture it prints the reports and a table"]
 fn chaos_finds_every_bug() {
     let row = |(bug, _)| {
         let finds: Vec<_> = (0..RANGES).map(|range| find(bug, range * STRIDE)).collect();
