@@ -5,7 +5,7 @@ use std::ffi::CString;
 use sim_image::Image;
 
 use crate::context::{Sim, sim};
-use crate::{Cause, HostId, Statics, alarm, cpu, outside, probes};
+use crate::{Cause, HostId, Statics, alarm, cpu, outside};
 
 const ADVICE: &str = "with `#[sim::test(statics = \"shared\")]` all hosts use the test's statics, \
                       and need no copy of the executable";
@@ -80,7 +80,9 @@ pub(crate) fn construct_once(sim: &Sim) {
     let arguments = arguments(id);
     cpu::untimed(|| {
         alarm::install_panic_hook();
-        probes::install();
+        let mut install_probes = sim.install_probes;
+        Image::current().adopt(&mut install_probes);
+        install_probes();
         // SAFETY: this thread is the copy's first.
         unsafe { Image::current().construct(arguments) };
     });

@@ -14,7 +14,7 @@ use super::spelling::{as_path, is_within, names, with_root};
 use super::{path, refuse_if};
 use crate::errno::{Errno, Result};
 use crate::memory::Sink;
-use crate::{current_pid, fd, is_linked, net, with_descriptors, with_files};
+use crate::{current_pid, fd, is_linked, with_descriptors, with_files};
 
 /// Ids above this are the simulation's.
 const LAST_REAL_PID: u32 = 1 << 22;
@@ -48,10 +48,19 @@ pub(super) fn at(path: &[u8]) -> Option<Result<Node>> {
     let tops: [&[u8]; 4] = [b"/proc", b"/sys", b"/etc", b"/dev"];
     tops.iter().find(|top| is_within(path, top))?;
     let suppliers = with_files(|files| files.suppliers.borrow().clone());
-    let of_resolver = || net::resolver_file(path).map(|text| MadeUp::File(text.into()));
+    let of_resolver = || resolver_file(path).map(|text| MadeUp::File(text.into()));
     match suppliers.iter().rev().find_map(|supplier| supplier(path)).or_else(of_resolver) {
         Some(supplied) => Some(node(path, supplied)),
         None => of_process(path),
+    }
+}
+
+/// The text at `path` on every host, if that is one of the resolver's files.
+fn resolver_file(path: &[u8]) -> Option<&'static str> {
+    match path {
+        b"/etc/resolv.conf" => Some("nameserver 127.0.0.53\noptions edns0\n"),
+        b"/etc/hosts" => Some("127.0.0.1 localhost\n::1 localhost\n"),
+        _ => None,
     }
 }
 

@@ -46,8 +46,6 @@ pub use options::{Name as OptionName, Value as OptionValue};
 pub use protocol::{Arrival, Kind, Outgoing, Received};
 pub use socket::{Flags, Socket};
 
-pub(crate) use dns::resolver_file;
-
 use control::Waiters;
 use names::Names;
 use remarks::Remarks;

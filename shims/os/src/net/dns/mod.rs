@@ -17,16 +17,8 @@ use super::wire::{Body, Packet};
 use super::{Net, visit};
 use message::{Code, Query, Record, Wanted};
 
+/// `/etc/resolv.conf` names it.
 pub const SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 0, 53)), 53);
-
-/// The text at `path` on every host, if that is one of the resolver's files.
-pub fn resolver_file(path: &[u8]) -> Option<&'static str> {
-    match path {
-        b"/etc/resolv.conf" => Some("nameserver 127.0.0.53\noptions edns0\n"),
-        b"/etc/hosts" => Some("127.0.0.1 localhost\n::1 localhost\n"),
-        _ => None,
-    }
-}
 
 /// Answers a datagram that `host` has sent to [`SERVER`].
 pub fn serve(net: &mut Net, host: HostId, request: Datagram) {
