@@ -10,7 +10,7 @@ use crate::memory::fiber::{self, Fibers};
 use crate::owners::Owners;
 use crate::scheduler::World;
 use crate::state::{Then, Wakers};
-use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, Statics, backtrace, current, inside};
+use crate::{Cause, Costs, Cpu, Failure, HostId, Rng, Statics, current, inside};
 
 /// One run. All of its fibers share it, one at a time.
 pub(crate) struct Sim {
@@ -119,9 +119,8 @@ impl Sim {
         }
         fiber::suspend();
         // A failed run resumes its blocked threads only to ask where they are.
-        while self.world().verdict.inspection.is_some() {
-            let line = backtrace::users_line();
-            self.world().verdict.inspection = Some(line);
+        while let Some(question) = { self.world().verdict.question.take() } {
+            question();
             fiber::suspend();
         }
         self.world().running_thread().into_iter().for_each(|thread| thread.is_panicking = false);

@@ -109,8 +109,10 @@ pub struct Waiter {
     pub task: TaskId,
     /// The name of the task or of its thread.
     pub name: Option<String>,
-    /// Where it was spawned. That of a thread is not known, and is a line of the simulator.
+    /// Where it was spawned. That of a thread is a line of the simulator.
     pub site: Site,
+    /// The user's line that started a thread, if that is known.
+    pub started_at: Option<String>,
     /// What it is doing, if more is known than that it awaits something.
     pub state: Option<String>,
 }
@@ -144,7 +146,8 @@ impl fmt::Display for Panic {
 impl fmt::Display for Waiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let task = describe(self.task, &self.name);
-        write!(f, "host {:?}: {task} spawned at {}", self.host, SiteName(self.site))?;
+        let site = self.started_at.clone().unwrap_or_else(|| SiteName(self.site).to_string());
+        write!(f, "host {:?}: {task} spawned at {site}", self.host)?;
         self.state.iter().try_for_each(|state| write!(f, ", {state}"))
     }
 }

@@ -84,5 +84,5 @@ pub use layer::wake_later;
 pub use memory::heap;
 pub use pool::Pool;
 pub use run::{Outcome, prepare, run};
-pub use state::pool::Order;
+pub use state::pool::{Order, Workers};
 pub use watch::{Progress, progress, whereabouts};

@@ -65,6 +65,7 @@ pub(crate) struct Owners {
     /// How many loans are under way.
     depth: Cell<u32>,
     pub(crate) to_wake: RefCell<VecDeque<Waker>>,
+    pub(crate) is_waking: Cell<bool>,
 }
 
 impl Owners {
@@ -99,6 +100,8 @@ impl Owners {
     fn wake_unless_lent(&self) {
         while !self.are_lent() {
             let Some(waker) = self.to_wake.borrow_mut().pop_front() else { break };
+            let _restore =
+                scopeguard::guard(self.is_waking.replace(true), |was| self.is_waking.set(was));
             waker.wake();
         }
     }

@@ -196,7 +196,7 @@ fn discard(sim: SimId, id: TaskId, rules: Rules, mut drop: &mut dyn FnMut()) {
 }
 
 #[inline]
-fn hooked(rules: Rules, step: &mut impl FnMut()) {
+pub(crate) fn hooked(rules: Rules, step: &mut impl FnMut()) {
     match POLL_HOOK.get() {
         Some(hook) if !rules.is_thread => hook(step),
         _ => step(),

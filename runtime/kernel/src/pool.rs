@@ -1,14 +1,14 @@
 //! Sets of tasks that share workers.
 
-use std::task::Waker;
+use std::task::{Poll, Waker};
 
 use crate::base::{PoolKey, SimId};
 use crate::context::{Sim, sim, sim_if};
 use crate::state::Then;
-use crate::state::pool::{self, Order};
-use crate::{ProcessId, cpu, poll};
+use crate::state::pool::{self, Order, Runtime, Workers};
+use crate::{HostId, ProcessId, Time, cpu, poll};
 
-/// A set of tasks on one host. Each process has a default pool with a worker for each core.
+/// A set of tasks on one host.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pool {
     sim: SimId,
@@ -17,14 +17,39 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// The default pool of `process`.
+    /// The pool of the runtime that `process` has without building one, with a worker for each
+    /// core. Its main task, and whatever else is not given a pool, runs beside those.
     #[inline]
     #[track_caller]
-    pub fn of(process: ProcessId) -> Pool {
+    pub fn of(process: ProcessId, stack_size: fn() -> usize) -> Pool {
         let sim = sim();
         let world = sim.world();
-        let key = world.hosts()[process.host].process.default_pool;
-        Pool { sim: sim.id, key: key.filter(|_| world.hosts().is_alive(process)) }
+        let (key, is_alive) =
+            (world.hosts()[process.host].process.runtime_pool, world.hosts().is_alive(process));
+        drop(world);
+        Pool {
+            sim: sim.id,
+            key: is_alive
+                .then(|| key.unwrap_or_else(|| add_runtime(sim, process.host, stack_size()))),
+        }
+    }
+
+    /// Has the threads that drive this pool hold one another up as tokio's workers do.
+    pub fn imitate(&self, workers: Workers) {
+        self.with_state(|pool| pool.runtime = Some(Runtime::new(workers, None, sim().seed)));
+    }
+
+    /// The caller has waited for a timer or a socket, which became ready at `happened`. That is
+    /// pending while no worker of this pool runs tokio's driver.
+    #[inline]
+    pub fn poll_driver(&self, waker: &Waker, happened: Time) -> Poll<()> {
+        let (Some(sim), Some(key)) = (sim_if(self.sim), self.key) else { return Poll::Ready(()) };
+        if sim.world().is_reported(key, happened) {
+            return Poll::Ready(());
+        }
+        let waker = waker.clone();
+        self.with_state(|pool| pool.runtime.as_mut().map(|runtime| runtime.waiting.push(waker)));
+        Poll::Pending
     }
 
     /// A new pool without workers, whose tasks run only within [`Pool::poll_next`].
@@ -105,6 +130,17 @@ impl Pool {
         while self.poll_next() {}
         sim.world().remove_pool_if_done(key);
     }
+}
+
+#[cold]
+fn add_runtime(sim: &Sim, host: HostId, stack_size: usize) -> PoolKey {
+    let mut world = sim.world();
+    let count = world.hosts()[host].cores.count;
+    let key = world.add_pool(host, count, Order::Seeded);
+    let workers = Workers { count: count as usize, have_lifo_slots: true };
+    world.pool_mut(key).expect("it is new").runtime =
+        Some(Runtime::new(workers, Some(stack_size), sim.seed));
+    *world.host_mut(host).process.runtime_pool.insert(key)
 }
 
 /// The five steps for a poll within a poll, on the core that the caller already has.

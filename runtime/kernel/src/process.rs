@@ -86,14 +86,11 @@ pub fn end(how: End) -> ! {
 #[track_caller]
 pub fn shared<R>(f: impl FnOnce() -> R) -> R {
     let sim = sim();
-    let swap = |(sharing, pool)| {
-        let mut world = sim.world();
-        let Some(thread) = world.running_thread() else { return (false, None) };
-        (
-            std::mem::replace(&mut thread.sharing, sharing),
-            std::mem::replace(&mut thread.spawns_into, pool),
-        )
+    let swap = |sharing| {
+        sim.world()
+            .running_thread()
+            .is_some_and(|thread| std::mem::replace(&mut thread.sharing, sharing))
     };
-    let _restore = scopeguard::guard(swap((true, None)), |outer| _ = swap(outer));
+    let _restore = scopeguard::guard(swap(true), |outer| _ = swap(outer));
     sim_image::Image::ORIGINAL.run(f)
 }

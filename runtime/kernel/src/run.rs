@@ -64,7 +64,7 @@ pub(crate) fn run_with<F: Future>(
     fiber::scatter_stacks(config.seed);
     let mut outcome = None;
     // The loop gets a fiber too, so that events find fresh thread-locals and leave ours alone.
-    let mut fiber = fibers.make(0);
+    let mut fiber = fibers.make(fiber::STACK_SIZE);
     let job: Box<dyn FnOnce() + '_> = Box::new(|| {
         // SAFETY: the fibers outlive the simulation, which is the only one to keep this.
         let fibers = unsafe { &*std::ptr::from_ref(&fibers) };
@@ -162,14 +162,29 @@ fn stall(sim: &'static Sim, inbox: &Inbox) {
     if sim.world().read_inbox() {
         return;
     }
-    let waiting = stuck::waiters(sim);
     let mut world = sim.world();
-    if is_deadlock {
-        return world.verdict.fail(Cause::Deadlock(waiting));
-    }
     let limit = world.time_limit;
-    world.advance_to(limit);
-    world.verdict.fail(Cause::TimeLimit { limit: limit.since_start(), waiting });
+    let cause = |waiting| match is_deadlock {
+        true => Cause::Deadlock(waiting),
+        false => Cause::TimeLimit { limit: limit.since_start(), waiting },
+    };
+    if !is_deadlock && world.verdict.overdue.is_none() {
+        let waiting = world.waiters().into_iter().map(|(waiter, _)| waiter).collect();
+        if world.hurry_event_loops() {
+            return world.verdict.overdue = Some(cause(waiting));
+        }
+    }
+    // Nothing that the waiters do while they are looked at counts.
+    world.stop_recording();
+    world.verdict.fail(cause(Vec::new()));
+    let digest = world.journal.digest;
+    drop(world);
+    let waiting = stuck::waiters(sim, true);
+    let mut world = sim.world();
+    (world.verdict.cause, world.journal.digest) = (Some(cause(waiting)), digest);
+    if !is_deadlock {
+        world.advance_to(limit);
+    }
 }
 
 /// Closes the verdict.

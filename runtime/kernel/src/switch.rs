@@ -11,6 +11,27 @@ use crate::{cpu, current, image, poll};
 /// Lets a thread run until its job is done or it suspends.
 #[inline]
 pub(crate) fn switch_to(sim: &'static Sim, key: ThreadKey) -> Pause {
+    switch_with(sim, key, move |task| job(sim, key, task))
+}
+
+/// Has a thread that is blocked or idle call `question`, and leaves it as it was.
+pub(crate) fn ask(sim: &'static Sim, key: ThreadKey, question: impl FnOnce() + 'static) {
+    sim.world().verdict.question = Some(Box::new(question));
+    switch_with(sim, key, move |_| {
+        Image::current().take_over();
+        sim.enter();
+        let question = sim.world().verdict.question.take();
+        question.into_iter().for_each(|question| question());
+        current::leave();
+    });
+}
+
+#[inline(always)]
+fn switch_with(
+    sim: &'static Sim,
+    key: ThreadKey,
+    job: impl FnOnce(Option<TaskKey>) + 'static,
+) -> Pause {
     let mut world = sim.world();
     let outer = world.running();
     let (mut fiber, suspended, task) = world.enter_thread(key);
@@ -21,7 +42,7 @@ pub(crate) fn switch_to(sim: &'static Sim, key: ThreadKey) -> Pause {
     let pause = if suspended {
         fiber.resume(sim.fibers)
     } else {
-        fiber.run(sim.fibers, move || image.run(|| job(sim, key, task)))
+        fiber.run(sim.fibers, move || image.run(|| job(task)))
     };
     Image::current().take_over();
     sim.world().leave_thread(key, fiber, pause, outer);

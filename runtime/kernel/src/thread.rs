@@ -3,6 +3,7 @@
 //! A thread runs until it blocks; there is no preemption. A spawned thread is a task whose only
 //! poll calls a closure.
 
+use std::backtrace::Backtrace;
 use std::ops::Range;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
@@ -15,7 +16,7 @@ use crate::memory::fiber;
 pub use crate::state::thread::Options;
 use crate::state::{Target, Then};
 use crate::task::{JoinHandle, Spawn};
-use crate::{HostId, Time, clock, cpu};
+use crate::{HostId, Time, clock, cpu, outside};
 
 /// Sets whether the calling thread lingers, as the idle worker of another executor does. If its
 /// process dies meanwhile, it is woken, and runs on until it ends or waits again.
@@ -25,10 +26,25 @@ pub fn set_lingering(lingers: bool) {
     }
 }
 
+/// Whether the caller lingers, and its process has died.
+pub fn has_lingered_to_the_end() -> bool {
+    let mut world = sim().world();
+    world.is_dead() && world.running_thread().is_some_and(|thread| thread.lingers)
+}
+
 /// Runs `f` on a new thread of the current process, for `pthread_create`.
 #[track_caller]
 pub fn spawn<T: 'static>(options: Options, f: impl FnOnce() -> T + 'static) -> JoinHandle<T> {
-    Spawn::new().site(crate::base::site::UNKNOWN).thread(options, f)
+    /// Only a backtrace tells who called, and that is too slow to take for every thread.
+    const MAX_TRACED: u64 = 64;
+    let handle = Spawn::new().site(crate::base::site::UNKNOWN).thread(options, f);
+    let mut world = sim().world();
+    let is_ours = world.running_thread().is_none_or(|thread| thread.untimed);
+    if !is_ours && world.threads().spawned <= MAX_TRACED {
+        let origin = outside(|| Box::new(Backtrace::force_capture()));
+        world.set_origin(handle.key(), origin);
+    }
+    handle
 }
 
 /// Like [`spawn`], in the process of `host`. Works in an event too.
@@ -95,11 +111,16 @@ pub fn block_on<F: Future>(
         let Some(key) = running else {
             panic!("an event cannot block, and this one waits for {what}; spawn a task instead");
         };
-        cpu::uncharged(|| {
+        let is_hurried = cpu::uncharged(|| {
             sim.world().set_alarm(key, what, deadline);
             sim.suspend(Then::Block);
-            sim.world().cancel_alarm(key);
+            let mut world = sim.world();
+            world.cancel_alarm(key);
+            world.running_thread().is_some_and(|thread| std::mem::take(&mut thread.is_hurried))
         });
+        if is_hurried {
+            return None;
+        }
     }
 }
 
@@ -128,5 +149,5 @@ pub fn yield_now() {
 
 /// Lets the pool go on with another worker for the rest of this poll, which is about to block.
 pub fn release_worker() {
-    sim().world().release_worker();
+    sim().update(|world| world.release_worker());
 }

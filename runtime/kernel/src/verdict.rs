@@ -31,8 +31,10 @@ pub(crate) struct Verdict {
     /// The tasks whose process died before the time at which they ended.
     pub(crate) lost: BTreeSet<TaskId>,
     pub(crate) killed: VecDeque<String>,
-    /// While blocked threads are asked where they are: the latest answer.
-    pub(crate) inspection: Option<Option<String>>,
+    /// What a blocked thread is resumed for.
+    pub(crate) question: Option<Box<dyn FnOnce()>>,
+    /// The time limit would have passed, had the event loops not been hurried.
+    pub(crate) overdue: Option<Cause>,
 }
 
 impl Verdict {
@@ -75,6 +77,9 @@ impl Verdict {
         let mut left: Vec<_> = std::mem::take(&mut self.uncollected).into_values().collect();
         left.sort_by_key(|(place, _)| *place);
         let mut left = left.into_iter().map(|(_, cause)| cause).peekable();
+        if !self.cause.as_ref().is_some_and(Cause::is_stuck) {
+            self.cause = self.overdue.take().or(self.cause.take());
+        }
         let has_failed = self.cause.is_some();
         let cause = self.cause.take().or_else(|| left.next())?;
         let notes = self.killed.drain(..).filter(|_| cause.is_stuck()).collect();

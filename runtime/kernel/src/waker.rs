@@ -29,7 +29,15 @@ fn wake(data: *const ()) {
 #[inline(never)]
 fn wake_another(sim: Option<&Sim>, target: Target) {
     match sim {
-        Some(sim) => cpu::uncharged(|| sim.update(|world| world.stamp_wake(target))),
+        Some(sim) => cpu::uncharged(|| {
+            sim.update(|world| {
+                // What a socket wakes is the driver's doing, and not the caller's.
+                if !sim.owners.is_waking.get() {
+                    world.will_wake(target);
+                }
+                world.stamp_wake(target);
+            })
+        }),
         None => inbox::post(|id| target.is_in(id), Message::Wake(target)),
     }
 }

@@ -198,10 +198,14 @@ enum Left {
 impl Place {
     fn join(futex: Futex) -> Self {
         static TICKETS: Single<AtomicU64> = Single::new(AtomicU64::new(0));
-        let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
+        // Taken under the lock, so that each queue is in the order of its tickets.
+        let ticket = futex.bucket().edit(|queue| {
+            let ticket = TICKETS.fetch_add(1, Ordering::Relaxed);
+            queue.push_back(Waiter { futex, ticket, waker: None });
+            ticket
+        });
         let place = Self { futex, pid: current_pid(), ticket };
         with(|os| os.futexes.of(futex).borrow_mut().insert((place.pid, ticket), place));
-        futex.bucket().edit(|queue| queue.push_back(Waiter { futex, ticket, waker: None }));
         fence(Ordering::SeqCst);
         place
     }
@@ -209,16 +213,18 @@ impl Place {
     fn poll(self, waker: &Waker) -> Poll<()> {
         let waker = waker.clone();
         let replaced = self.futex.bucket().edit(|queue| {
-            let waiter = queue.iter_mut().rfind(|waiter| waiter.ticket == self.ticket)?;
-            Some(waiter.waker.replace(waker))
+            let index = self.index_in(queue)?;
+            Some(queue[index].waker.replace(waker))
         });
         if replaced.is_some() { Poll::Pending } else { Poll::Ready(()) }
     }
 
+    fn index_in(self, queue: &VecDeque<Waiter>) -> Option<usize> {
+        queue.binary_search_by_key(&self.ticket, |waiter| waiter.ticket).ok()
+    }
+
     fn leave(self) -> Left {
-        let waiter = self.futex.bucket().edit(|queue| {
-            queue.remove(queue.iter().position(|waiter| waiter.ticket == self.ticket)?)
-        });
+        let waiter = self.futex.bucket().edit(|queue| queue.remove(self.index_in(queue)?));
         if waiter.is_some() { Left::Unwoken } else { Left::AfterWake }
     }
 

@@ -117,7 +117,14 @@ impl Clock {
 
     /// Removes a timer, and returns its waker unless it has fired.
     pub(crate) fn cancel(&self, key: TimerKey) -> Option<Waker> {
-        lock(&self.state).timers.remove(&key)
+        let mut state = lock(&self.state);
+        let (waker, was_last) = (state.timers.remove(&key), state.timers.is_empty());
+        drop(state);
+        // A driver that slept on would make a deadlock look like a time limit.
+        if was_last && waker.is_some() {
+            self.driver.notify_waiters();
+        }
+        waker
     }
 
     pub(crate) fn idle(&self) -> Idle {

@@ -47,7 +47,11 @@ impl Notify {
         let notified = poll_fn(|cx| {
             // Before looking, since a thread outside the simulation may notify at any moment.
             self.waiter.register(cx.waker());
-            if self.take_permit() { Poll::Ready(()) } else { Poll::Pending }
+            if self.take_permit() || thread::has_lingered_to_the_end() {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
         });
         thread::block_on(what, deadline, notified).is_some()
     }

@@ -74,7 +74,7 @@ fn report_hang(sim: &'static Sim) {
     let guest = |(key, what)| format!("\n  {what}{}", stuck::place_of(sim, key));
     let guests: String = guests.into_iter().map(guest).collect();
     // The first task is the simulation's own body.
-    let tasks = stuck::waiters(sim);
+    let tasks = stuck::waiters(sim, false);
     let tasks = fmt::from_fn(|f| failure::list(f, &tasks[1..]));
     let note = if super::is_on_machine() { "" } else { NO_LOOPBACK };
     let report = format!("sim: nothing has happened for {PATIENCE:?}:{guests}{tasks}{note}\n");

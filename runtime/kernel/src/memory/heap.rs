@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use sim_image::Single;
 
+use super::pages::{PAGE, Pages};
 use crate::{Rng, current};
 
 const PREFERRED_BASE: usize = 0x1000_0000_0000;
@@ -21,7 +22,7 @@ const SPAN: usize = 1 << 37;
 const GRANULE: usize = 1 << 9;
 /// A class's chunks double up to this size. Most of a short run is page faults, so it must not
 /// touch a page for each class.
-const FULL_CHUNK: usize = 1 << 14;
+const FULL_CHUNK: usize = PAGE;
 /// Freed blocks of this size give their pages back, and so are zero when they are reused.
 const RETURNED_FROM: usize = 1 << 22;
 const CLASSES: usize = 128;
@@ -53,6 +54,7 @@ struct Heap {
     granule_classes: *mut u8,
     top: usize,
     cuts_downwards: bool,
+    pages: Pages,
     classes: [Class; CLASSES],
 }
 
@@ -65,6 +67,8 @@ static HEAP: Single<Shared> = Single::new(Shared(UnsafeCell::new(Heap {
     granule_classes: null_mut(),
     top: 0,
     cuts_downwards: false,
+    // SAFETY: no page is named before `activate` has replaced it.
+    pages: unsafe { Pages::new(null_mut(), 0) },
     classes: [Class { freed: null_mut(), next: 0, end: 0, taken: 0 }; CLASSES],
 })));
 
@@ -92,11 +96,14 @@ pub unsafe fn activate() {
     if is_mapped() {
         return;
     }
-    let base = super::mapping::reserve(PREFERRED_BASE, SPAN);
+    let base = super::mapping::reserve(PREFERRED_BASE, SPAN + PAGE);
+    let base = base.map_addr(|address| address.next_multiple_of(PAGE));
     // SAFETY: nothing uses the heap before `BASE` is set.
     let heap = unsafe { &mut *HEAP.0.get() };
     heap.granule_classes = base;
-    heap.top = base.addr() + SPAN / GRANULE;
+    // SAFETY: this table comes after the other, and before any block.
+    heap.pages = unsafe { Pages::new(base.add(SPAN / GRANULE).cast(), base.addr()) };
+    heap.top = base.addr() + SPAN / GRANULE + SPAN / PAGE * size_of::<u16>();
     BASE.store(base.addr(), Relaxed);
 }
 
@@ -234,29 +241,78 @@ unsafe fn class_of_block(block: *const u8) -> usize {
 }
 
 impl Heap {
+    /// Frees the pages in which no block is in use.
+    #[cold]
+    fn sweep(&mut self) {
+        // SAFETY: a free block holds the link to the next, and is read before its page is freed.
+        unsafe {
+            let link = |block: *mut u8| block.cast::<*mut u8>();
+            let list = |first: *mut u8| {
+                let mut next = first;
+                std::iter::from_fn(move || {
+                    (!next.is_null()).then(|| {
+                        let after = *link(next);
+                        std::mem::replace(&mut next, after)
+                    })
+                })
+            };
+            for (index, class) in self.classes.iter_mut().enumerate() {
+                let (size, first) = (size_of_class(index), std::mem::take(&mut class.freed));
+                if size >= PAGE {
+                    list(first).for_each(|block| {
+                        self.pages.free(block.addr(), size.next_multiple_of(PAGE))
+                    });
+                    continue;
+                }
+                list(first).for_each(|block| self.pages.count(block.addr()));
+                // The first block of each unused page stands for it, until the list has been read.
+                let mut unused = null_mut();
+                for block in list(first) {
+                    let onto = match self.pages.is_unused(block.addr(), size) {
+                        false => &mut class.freed,
+                        true if block.addr() % PAGE == 0 => &mut unused,
+                        true => continue,
+                    };
+                    *link(block) = std::mem::replace(onto, block);
+                }
+                list(unused).for_each(|page| self.pages.free(page.addr(), PAGE));
+            }
+        }
+        self.pages.note_swept();
+    }
+
     /// Cuts a new block of class `index`.
     fn cut(&mut self, index: usize) -> *mut u8 {
         let size = size_of_class(index);
         let base = self.granule_classes.addr();
-        let class = &mut self.classes[index];
-        if class.end - class.next < size {
-            // Large blocks may give their pages back.
-            let unit = if size >= FULL_CHUNK { FULL_CHUNK } else { GRANULE };
+        let Class { next, end, taken, .. } = self.classes[index];
+        if end - next < size {
+            let is_whole = size.max(taken) >= FULL_CHUNK;
+            let unit = if is_whole { PAGE } else { GRANULE };
             let align = if size.is_power_of_two() { size.max(unit) } else { unit };
-            let length = size.max(class.taken.min(FULL_CHUNK)).next_multiple_of(unit);
-            let start = self.top.next_multiple_of(align);
-            let end = start + length;
-            if end > base + SPAN {
+            let length = size.max(taken.min(FULL_CHUNK)).next_multiple_of(unit);
+            if is_whole && self.pages.is_sweep_due() {
+                self.sweep();
+            }
+            let reused = is_whole.then(|| self.pages.find(length, align)).flatten();
+            let start = reused.unwrap_or(self.top.next_multiple_of(align));
+            if start + length > base + SPAN {
                 return null_mut();
+            }
+            if is_whole {
+                self.pages.take(start, length);
             }
             // SAFETY: the chunk is within the span, and no block starts after `length - size`.
             unsafe {
                 let first = self.granule_classes.add((start - base) / GRANULE);
                 first.write_bytes(index as u8, (length - size) / GRANULE + 1);
             }
-            (class.next, class.end, self.top) = (start, end - length % size, end);
+            let class = &mut self.classes[index];
+            (class.next, class.end) = (start, start + length - length % size);
             class.taken += length;
+            self.top = self.top.max(start + length);
         }
+        let class = &mut self.classes[index];
         if self.cuts_downwards {
             class.end -= size;
             return self.granule_classes.with_addr(class.end);

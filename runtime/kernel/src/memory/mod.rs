@@ -6,3 +6,4 @@ pub(crate) mod exit_hooks;
 pub(crate) mod fiber;
 pub mod heap;
 mod mapping;
+mod pages;

@@ -10,7 +10,7 @@ impl World {
         if runs { self.meter.start() } else { self.meter.pause() }
     }
 
-    /// The run is over, and what is dropped now is neither timed nor traced.
+    /// The run is over, and what happens now is neither timed nor traced.
     pub(crate) fn stop_recording(&mut self) {
         self.meter.switch_off();
         self.journal.traced = false;

@@ -80,7 +80,7 @@ impl World {
         task.state = task::State::Running { woken: false };
         task.thread = Some(thread_key);
         thread.task = Some(task_key);
-        thread.spawns_into = task.pool;
+        thread.works_for = task.pool;
         thread.ready_at = task.ready_at;
     }
 
@@ -97,6 +97,7 @@ impl World {
         if self.tasks[task].rules.pinned {
             self.reserve_worker(pool, key, task);
         }
+        self.leave_runtime(key);
         self.settle(task);
         if self.keep_worker(pool, key) {
             return true;

@@ -10,6 +10,7 @@ mod pools;
 mod prefetch;
 mod processes;
 mod report;
+mod runtime;
 mod shortcut;
 mod steps;
 mod tasks;

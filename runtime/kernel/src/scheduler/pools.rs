@@ -19,12 +19,6 @@ impl World {
         *self.hosts[host].process.pools.push_mut(self.pools.insert(Pool::new(host, workers, order)))
     }
 
-    #[inline]
-    pub(super) fn current_pool(&mut self) -> Option<PoolKey> {
-        let entered = self.running_thread().and_then(|thread| thread.spawns_into);
-        entered.or_else(|| self.hosts[self.current_owner()].process.default_pool)
-    }
-
     #[inline(always)]
     pub(super) fn queue_in_pool(&mut self, key: PoolKey, task: TaskKey) {
         let pool = &mut self.pools[key];
@@ -114,6 +108,7 @@ impl World {
 
     /// Lets another thread take the running one's place among its pool's workers.
     pub(crate) fn release_worker(&mut self) {
+        self.running.inspect(|&key| self.leave_runtime(key));
         if let Some(thread) = self.running_thread()
             && let Role::Worker(pool) = thread.role
             && std::mem::take(&mut thread.holds_slot)
@@ -176,7 +171,7 @@ impl World {
         let (thread, task) = (self.running?, self.pop_ready(pool)?);
         let state = &mut self.threads[thread];
         let cost = self.local.nanos_since(std::mem::replace(&mut state.step_start, self.local));
-        let outer = Outer { thread, task: state.task, pool: state.spawns_into, cost };
+        let outer = Outer { thread, task: state.task, pool: state.works_for, cost };
         self.assign(task, thread);
         Some((task, outer))
     }
@@ -184,8 +179,9 @@ impl World {
     /// The world has caught up with that poll, or its process has died.
     #[inline]
     pub(crate) fn end_nested(&mut self, task: TaskKey, outer: &Outer) {
+        self.leave_runtime(outer.thread);
         let thread = &mut self.threads[outer.thread];
-        (thread.task, thread.spawns_into) = (outer.task, outer.pool);
+        (thread.task, thread.works_for) = (outer.task, outer.pool);
         thread.step_start = Time::from_nanos(self.local.as_nanos() - outer.cost);
         if !self.is_dead() {
             self.settle(task);

@@ -31,6 +31,7 @@ impl World {
     pub(crate) fn halt(&mut self, id: HostId) -> Vec<ThreadKey> {
         let host = &mut self.hosts[id];
         (host.process.alive, host.cores.paused, host.process.default_pool) = (false, false, None);
+        host.process.runtime_pool = None;
         host.cores.ready.clear();
         let mut unfinished = Vec::new();
         for key in self.hosts[id].process.threads.clone() {

@@ -1,7 +1,9 @@
 //! Describing tasks and threads.
 
+use std::backtrace::Backtrace;
+
 use super::World;
-use crate::base::ThreadKey;
+use crate::base::{TaskKey, ThreadKey};
 use crate::state::task::{self, Task};
 use crate::state::thread::{Role, State, Thread};
 use crate::{HostId, Waiter, Whereabouts};
@@ -46,6 +48,9 @@ impl World {
             None if task.state == task::State::Ready => {
                 Some("ready, but has no worker or core".to_owned())
             }
+            None if task.state == task::State::InLifoSlot => {
+                Some("ready, but in the LIFO slot of a worker that is blocked".to_owned())
+            }
             None => None,
         };
         Waiter {
@@ -53,17 +58,21 @@ impl World {
             task: task.id,
             name: self.name_of(task),
             site: self.sites.location(task.site),
+            started_at: None,
             state,
         }
     }
 
-    /// Every task that has not ended, each with its thread if that is blocked.
-    pub(crate) fn waiters(&self) -> Vec<(Waiter, Option<ThreadKey>)> {
-        let tasks =
-            self.hosts.ids().flat_map(|host| self.tasks_of(host)).map(|key| &self.tasks[key]);
-        let is_blocked =
-            |task| self.polling(task).is_some_and(|t| t.state == State::Blocked && !t.lingers);
-        tasks.map(|task| (self.waiter(task), task.thread.filter(|_| is_blocked(task)))).collect()
+    /// Every task that has not ended.
+    pub(crate) fn waiters(&self) -> Vec<(Waiter, TaskKey)> {
+        let tasks = self.hosts.ids().flat_map(|host| self.tasks_of(host));
+        tasks.map(|key| (self.waiter(&self.tasks[key]), key)).collect()
+    }
+
+    pub(crate) fn set_origin(&mut self, task: Option<TaskKey>, origin: Box<Backtrace>) {
+        if let Some(thread) = task.and_then(|task| self.tasks[task].thread) {
+            self.threads[thread].origin = Some(origin);
+        }
     }
 
     /// The real threads that have joined, each with what it waits for.

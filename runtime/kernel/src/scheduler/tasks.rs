@@ -39,7 +39,7 @@ impl World {
     /// The host and pool for a task, or `None` if that place is gone.
     fn resolve(&mut self, place: &Place) -> Option<(HostId, Option<PoolKey>)> {
         let pool = match *place {
-            Place::Current => self.current_pool()?,
+            Place::Current => self.hosts[self.current_owner()].process.default_pool?,
             Place::Pool(pool) => pool?,
             Place::Main(host) if self.hosts[host].cores.count > 1 => return Some((host, None)),
             Place::Host(host) | Place::Main(host) => self.hosts[host].process.default_pool?,
@@ -70,6 +70,7 @@ impl World {
             pool,
             thread,
             rules: spawn.rules,
+            is_lifo: false,
             aborted: false,
             finished: false,
             ready_at: Time::ZERO,
@@ -107,11 +108,12 @@ impl World {
     pub(super) fn wake_task(&mut self, key: TaskKey) {
         let Some(task) = self.tasks.get_mut(key) else { return };
         match task.state {
+            State::Waiting if task.is_lifo => task.state = State::InLifoSlot,
             State::Waiting => {
                 self.prefetch_task(&self.tasks[key]);
                 self.enqueue(key);
             }
-            State::Ready => {}
+            State::Ready | State::InLifoSlot => {}
             State::Running { .. } => task.state = State::Running { woken: true },
         }
     }

@@ -2,7 +2,7 @@
 
 use super::World;
 use crate::base::{TaskKey, ThreadKey};
-use crate::memory::fiber::{Fiber, Pause};
+use crate::memory::fiber::{Fiber, Pause, STACK_SIZE};
 use crate::state::thread::{Options, Role, State};
 use crate::state::{Action, Effect, Ready};
 use crate::{HostId, Time};
@@ -13,11 +13,14 @@ impl World {
     }
 
     pub(super) fn add_worker(&mut self, host: HostId, role: Role) -> ThreadKey {
-        self.add_thread(host, role, self.threads.fibers.make(0))
+        let pool = if let Role::Worker(pool) = role { self.pools.get(pool) } else { None };
+        let runtime = pool.and_then(|pool| pool.runtime.as_ref());
+        let size = runtime.and_then(|runtime| runtime.stack_size).unwrap_or(STACK_SIZE);
+        self.add_thread(host, role, self.threads.fibers.make(size))
     }
 
     pub(super) fn add_spawned_thread(&mut self, host: HostId, options: Options) -> ThreadKey {
-        let fiber = self.threads.fibers.make(options.stack_size.unwrap_or(0));
+        let fiber = self.threads.fibers.make(options.stack_size.unwrap_or(STACK_SIZE));
         let key = self.add_thread(host, Role::Own, fiber);
         self.threads[key].name = options.name.map(String::into_boxed_str);
         key
@@ -62,6 +65,23 @@ impl World {
             deadline.map(|time| self.events.push(time, Action::Effect(Effect::Unpark(key))));
         let thread = &mut self.threads[key];
         (thread.waits_for, thread.alarm) = (what, alarm);
+        self.note_blocking(key);
+    }
+
+    /// An event loop sleeps until its next timer even if that has been cancelled since. If nothing
+    /// else is due, this wakes them all to look again, and returns true.
+    pub(crate) fn hurry_event_loops(&mut self) -> bool {
+        let all = self.hosts.ids().flat_map(|host| &self.hosts[host].process.threads).copied();
+        let sleeps = |&key: &ThreadKey| {
+            self.threads[key].alarm.is_some() && self.threads[key].waits_for == "epoll_wait"
+        };
+        let loops: Vec<_> = all.filter(sleeps).collect();
+        let is_all = loops.len() == self.events.len() && self.busy.len() == 0;
+        for key in loops.into_iter().filter(|_| is_all) {
+            self.threads[key].is_hurried = true;
+            self.unpark(key);
+        }
+        is_all
     }
 
     #[inline]

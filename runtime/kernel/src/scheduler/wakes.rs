@@ -75,6 +75,7 @@ impl World {
     pub(super) fn apply(&mut self, effect: Effect) {
         match effect {
             Effect::Wake(task) => self.wake_task(task),
+            Effect::Displace(task) => self.leave_lifo_slot(task),
             Effect::Unpark(thread) => self.unpark(thread),
             Effect::Begin(task, parent) if self.hosts.is_alive(parent) => self.wake_task(task),
             Effect::Begin(task, _) | Effect::Abort(task) => self.abort_task(task),

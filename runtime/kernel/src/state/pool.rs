@@ -28,6 +28,50 @@ pub enum Order {
     Fifo,
 }
 
+/// How a pool imitates a multi-thread runtime of tokio.
+#[derive(Clone, Copy, Debug)]
+pub struct Workers {
+    /// How many there are.
+    pub count: usize,
+    /// Whether each has a LIFO slot.
+    pub have_lifo_slots: bool,
+}
+
+pub(crate) struct Runtime {
+    pub(crate) workers: Workers,
+    /// If the kernel makes the workers.
+    pub(crate) stack_size: Option<usize>,
+    /// Whether this run's workers take the driver along into a poll that blocks.
+    pub(crate) can_lose_driver: bool,
+    pub(crate) has_lost_driver: bool,
+    /// The workers whose present poll has blocked, and when the last one did.
+    pub(crate) blocked: Vec<ThreadKey>,
+    pub(crate) blocked_at: Time,
+    /// Those whose timer or socket is ready, and who wait for the driver to find out.
+    pub(crate) waiting: Vec<Waker>,
+}
+
+impl Runtime {
+    pub(crate) fn new(workers: Workers, stack_size: Option<usize>, seed: u64) -> Box<Runtime> {
+        let (has_lost_driver, blocked, blocked_at, waiting) = Default::default();
+        let can_lose_driver = seed % 2 == 1;
+        Box::new(Runtime {
+            workers,
+            stack_size,
+            can_lose_driver,
+            has_lost_driver,
+            blocked,
+            blocked_at,
+            waiting,
+        })
+    }
+
+    #[inline]
+    pub(crate) fn is_undriven(&self) -> bool {
+        self.has_lost_driver || self.blocked.len() >= self.workers.count
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Pool {
     pub(crate) host: HostId,
@@ -42,6 +86,7 @@ pub(crate) struct Pool {
     pub(crate) is_driven: bool,
     /// Workers are made when they are first needed.
     pub(crate) idle: SmallVec<[ThreadKey; 2]>,
+    pub(crate) runtime: Option<Box<Runtime>>,
     /// How many threads are each kept for one pinned task.
     pub(crate) reserved: u32,
     /// It is in its host's ready list.

@@ -17,6 +17,8 @@ pub(crate) struct Process {
     pub(crate) default_pool: Option<PoolKey>,
     /// The boot future, or the test's body.
     pub(crate) main: Option<TaskKey>,
+    /// That of the runtime which it has without building one, once that is used.
+    pub(crate) runtime_pool: Option<PoolKey>,
     pub(crate) pools: Vec<PoolKey>,
     pub(crate) threads: Vec<ThreadKey>,
     /// Oldest first. Those that have ended are swept out in batches.

@@ -41,7 +41,11 @@ pub(crate) struct Rules {
 pub(crate) enum State {
     Waiting,
     Ready,
-    Running { woken: bool },
+    /// Woken, but only the worker that did so may poll it.
+    InLifoSlot,
+    Running {
+        woken: bool,
+    },
 }
 
 pub(crate) struct Task {
@@ -57,6 +61,8 @@ pub(crate) struct Task {
     /// The thread that polled it last.
     pub(crate) thread: Option<ThreadKey>,
     pub(crate) rules: Rules,
+    /// A worker has taken it for its LIFO slot.
+    pub(crate) is_lifo: bool,
     /// Its next poll drops the future.
     pub(crate) aborted: bool,
     /// The future is gone, though the world may not have caught up with that.

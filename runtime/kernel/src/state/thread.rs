@@ -8,6 +8,7 @@
 //!
 //! It holds a core exactly when it is `Running` or `Busy`.
 
+use std::backtrace::Backtrace;
 use std::ops::{Deref, DerefMut};
 
 use super::wake::Action;
@@ -20,7 +21,7 @@ use crate::{HostId, Panic, Time};
 pub struct Options {
     /// What reports call it.
     pub name: Option<String>,
-    /// Every thread gets at least 8 MiB.
+    /// By default 8 MiB.
     pub stack_size: Option<usize>,
 }
 
@@ -73,6 +74,17 @@ pub(crate) enum Role {
     Own,
 }
 
+/// What a poll has had from the driver of tokio's timers and sockets.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Driver {
+    #[default]
+    Nothing,
+    /// An event that has just happened, so its worker was the one that ran the driver.
+    Event,
+    /// It would have had one, but nobody runs the driver.
+    Missed,
+}
+
 #[derive(Default)]
 pub(crate) struct Thread {
     pub(crate) id: ThreadId,
@@ -97,7 +109,15 @@ pub(crate) struct Thread {
     /// Ready tasks that are pinned to it.
     pub(crate) awaited_by: Vec<TaskKey>,
 
-    pub(crate) spawns_into: Option<PoolKey>,
+    /// The pool for which it polls its task, until it lets another worker take its place.
+    pub(crate) works_for: Option<PoolKey>,
+    /// The task in its LIFO slot.
+    pub(crate) lifo: Option<TaskKey>,
+    pub(crate) driver: Driver,
+    /// Where it was started, for the first few.
+    pub(crate) origin: Option<Box<Backtrace>>,
+    /// Its wait is to end as if its deadline had come.
+    pub(crate) is_hurried: bool,
     /// Within [`process::shared`](crate::process::shared).
     pub(crate) sharing: bool,
     pub(crate) untimed: bool,
@@ -121,7 +141,7 @@ pub(crate) struct Thread {
 
 pub(crate) struct Threads {
     all: Slab<Thread, OfThread>,
-    spawned: u64,
+    pub(crate) spawned: u64,
     pub(crate) fibers: &'static Fibers,
 }
 

@@ -86,6 +86,8 @@ pub(crate) enum Effect {
     Wake(TaskKey),
     Unpark(ThreadKey),
     Abort(TaskKey),
+    /// Another task has taken its place in a LIFO slot.
+    Displace(TaskKey),
     /// The first wake of a task, which is cancelled if the process that spawned it dies first.
     Begin(TaskKey, ProcessId),
 }

@@ -66,6 +66,10 @@ impl<T> UnwindSafe for JoinHandle<T> {}
 impl<T> RefUnwindSafe for JoinHandle<T> {}
 
 impl<T> JoinHandle<T> {
+    pub(crate) fn key(&self) -> Option<TaskKey> {
+        self.task.key
+    }
+
     /// The task.
     #[inline]
     pub fn id(&self) -> TaskId {

@@ -10,7 +10,7 @@ use crate::scheduler::{NewTask, Place};
 use crate::state::{Effect, Options, Rules, Storage};
 use crate::{HostId, Pool, Site, cpu};
 
-/// Spawns `future` in the current [`Pool`], [`pinned`](Spawn::pinned).
+/// Spawns `future` on the caller's host, [`pinned`](Spawn::pinned).
 #[inline]
 #[track_caller]
 pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
@@ -24,7 +24,7 @@ pub struct Spawn(NewTask);
 
 #[expect(clippy::new_without_default, reason = "it names its caller")]
 impl Spawn {
-    /// A task in the current pool, which reports attribute to the caller.
+    /// A task on the caller's host, which reports attribute to the caller.
     #[inline]
     #[track_caller]
     pub fn new() -> Spawn {
@@ -117,6 +117,7 @@ fn begin(sim: &Sim, key: TaskKey, storage: Storage) {
         let task = world.task_mut(key).expect("it has just been added");
         task.storage = Some(storage);
         let (host, parent) = (task.host, world.hosts().process(world.current_host()));
+        world.fill_lifo_slot(key);
         world.stamp(host, Effect::Begin(key, parent));
     });
 }

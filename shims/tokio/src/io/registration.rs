@@ -11,10 +11,10 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::task::{Context, Poll, Wake, Waker, ready};
 
-use sim_kernel::{Cpu, cpu, process};
+use sim_kernel::{Cpu, clock, cpu, process};
 use sim_os::fd::{self, OpenFile, Readiness, Ready, WatchKey};
 
 use super::simulated::{self, Watched};
@@ -46,6 +46,7 @@ pub struct Registration {
     edges: AtomicU32,
     /// How often in a row a real descriptor was not ready.
     misses: AtomicU32,
+    is_awaited: AtomicBool,
     /// On a current-thread runtime, how many turns its driver had taken when this was made.
     first_turn: u64,
     reader: WatchKey,
@@ -79,6 +80,7 @@ impl Registration {
             ready: 0.into(),
             edges: edges.into(),
             misses: 0.into(),
+            is_awaited: false.into(),
             reader: simulated::new_key(),
             writer: simulated::new_key(),
         })
@@ -256,14 +258,27 @@ impl Registration {
         let found = match edges == self.edges.load(Relaxed) {
             true if known == 0 => Found::Nothing,
             true => Found::Ready(Event { ready: known, edges }),
+            false if self.is_held_up(waiter) => Found::TooSoon,
             false => self.learn(readiness.level(), edges, wanted, waiter),
         };
         if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {
+            self.is_awaited.store(true, Relaxed);
             let delayed = self.through_driver(waker);
             readiness.watch(key, interest_in(wanted), delayed.as_ref().unwrap_or(waker));
         }
         // The dead can do no I/O, and would try for ever.
         found.event().filter(|_| !process::is_dead())
+    }
+
+    /// Whether an edge that somebody has waited for goes unseen, because no worker runs the driver.
+    #[inline]
+    fn is_held_up(&self, waiter: Option<(WatchKey, &Waker)>) -> bool {
+        let Some((_, waker)) = waiter.filter(|_| self.is_awaited.load(Relaxed)) else {
+            return false;
+        };
+        let is_held_up = self.runtime.poll_driver(waker, clock::now()).is_pending();
+        self.is_awaited.store(is_held_up, Relaxed);
+        is_held_up
     }
 
     /// A busy current-thread runtime hears of I/O only at its driver's next turn. That moves

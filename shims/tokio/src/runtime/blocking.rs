@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use sim_kernel::task::Spawn;
-use sim_kernel::{Order, Pool, ProcessId, clock, cpu, layer, process};
+use sim_kernel::{Order, Pool, ProcessId, clock, cpu, host, layer, process, thread};
 
 use super::handle::Kind;
 use super::threads::{IdleThreads, ThreadSettings, Threads};
@@ -16,6 +16,11 @@ use crate::join::JoinHandle;
 
 /// Tokio's default for `max_blocking_threads`.
 pub(super) const THREAD_LIMIT: usize = 512;
+
+/// Its default for `thread_keep_alive`.
+pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(10);
+/// With more hosts, their idle threads could take all the stacks that Linux allows.
+const MOST_HOSTS: usize = 10_000;
 
 pub(super) struct BlockingPool {
     pub(super) jobs: Pool,
@@ -52,10 +57,10 @@ impl BlockingPool {
             Kind::Built(built) => return Arc::clone(&built.blocking),
             Kind::Host(process) => *process,
         };
-        // There may be very many hosts, so theirs keep no idle threads.
         let new = || {
+            let keep_alive = if host::count() > MOST_HOSTS { Duration::ZERO } else { KEEP_ALIVE };
             let threads = Threads::new(ThreadSettings::default());
-            Self::of_process(process, &threads, THREAD_LIMIT, Duration::ZERO)
+            Self::of_process(process, &threads, THREAD_LIMIT, keep_alive)
         };
         if !process::is_alive(process) {
             return new();
@@ -123,7 +128,11 @@ impl BlockingPool {
                 }
             }
             let stays = !self.keep_alive.is_zero() && !runtime.is_shut_down();
-            if !(stays && self.idle.wait(&notify, Some(clock::now() + self.keep_alive))) {
+            // An idle thread holds nothing, so it may exit when its process dies.
+            thread::set_lingering(true);
+            let has_work = stays && self.idle.wait(&notify, Some(clock::now() + self.keep_alive));
+            thread::set_lingering(false);
+            if !has_work || process::is_dead() {
                 break;
             }
         }

@@ -7,7 +7,7 @@ use std::{env, fmt, io};
 
 use sim_kernel::{ambient, host};
 
-use super::blocking::THREAD_LIMIT;
+use super::blocking::{KEEP_ALIVE, THREAD_LIMIT};
 use super::built::Built;
 use super::threads::{Callback, ThreadSettings};
 use super::{LocalRuntime, Runtime, RuntimeFlavor, TaskHooks, TaskMeta, UnhandledPanic, workers};
@@ -19,6 +19,7 @@ pub(super) struct Settings {
     pub(super) io: bool,
     pub(super) time: bool,
     pub(super) start_paused: bool,
+    pub(super) has_lifo_slots: bool,
     pub(super) event_interval: u32,
     pub(super) blocking_threads: usize,
     pub(super) keep_alive: Duration,
@@ -53,9 +54,10 @@ impl Builder {
             io: false,
             time: false,
             start_paused: false,
+            has_lifo_slots: true,
             event_interval: 61,
             blocking_threads: THREAD_LIMIT,
-            keep_alive: Duration::from_secs(10),
+            keep_alive: KEEP_ALIVE,
             threads: ThreadSettings::default(),
             on_park: None,
             on_unpark: None,
@@ -251,9 +253,9 @@ impl Builder {
         self.hook(|hooks| hooks.on_end = Some(Arc::new(f)))
     }
 
-    /// No effect: there is no such slot.
+    /// Lets any worker poll a task that another has woken.
     pub fn disable_lifo_slot(&mut self) -> &mut Self {
-        self
+        self.set(|settings| settings.has_lifo_slots = false)
     }
 
     /// No effect: all randomness comes from the simulation's seed.

@@ -54,6 +54,9 @@ impl Built {
             Some(_) => Scheduler::Workers(Workers::new(&pool)),
             None => Scheduler::CurrentThread(CurrentThread::new(&pool, settings.start_paused)),
         };
+        if let Some(count) = workers {
+            pool.imitate(sim_kernel::Workers { count, have_lifo_slots: settings.has_lifo_slots });
+        }
         let threads = Threads::new(settings.threads.clone());
         let blocking = BlockingPool::new(&threads, settings.blocking_threads, settings.keep_alive);
         Handle(Kind::Built(Arc::new(Self {

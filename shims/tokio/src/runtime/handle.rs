@@ -4,11 +4,12 @@ use std::marker::PhantomData;
 use std::num::NonZeroU64;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, MutexGuard};
+use std::task::{Poll, Waker};
 use std::time::Instant;
 use std::{fmt, io};
 
 use sim_kernel::task::Spawn;
-use sim_kernel::{Pool, ProcessId, ambient, layer, process};
+use sim_kernel::{Pool, ProcessId, Time, ambient, layer, process};
 
 use super::blocking::BlockingPool;
 use super::built::{Built, Scheduler};
@@ -61,7 +62,11 @@ impl Handle {
         F: Future + Send + 'static,
         F::Output: Send + 'static,
     {
-        self.spawn_as(Spawn::new(), future)
+        if const { is_large::<F>() } {
+            self.spawn_as(Spawn::new(), Box::pin(future))
+        } else {
+            self.spawn_as(Spawn::new(), future)
+        }
     }
 
     /// Runs `work` on a thread where it may block.
@@ -202,13 +207,37 @@ impl Handle {
     }
 
     #[inline]
+    pub(super) fn pool(&self) -> Pool {
+        match &self.0 {
+            Kind::Host(process) => Pool::of(*process, worker_stack_size),
+            Kind::Built(built) => built.pool.clone(),
+        }
+    }
+
+    /// Pending while a blocked worker keeps the runtime from seeing what `happened`.
+    #[inline]
+    pub(crate) fn poll_driver(&self, waker: &Waker, happened: Time) -> Poll<()> {
+        self.pool().poll_driver(waker, happened)
+    }
+
+    #[inline]
     fn place(&self, task: Spawn) -> Spawn {
         self.join();
         match &self.0 {
-            Kind::Host(process) => task.pool(&Pool::of(*process)),
+            Kind::Host(process) => task.pool(&Pool::of(*process, worker_stack_size)),
             Kind::Built(built) => built.rules.apply(task.pool(&built.pool)),
         }
     }
+}
+
+/// What `std` gives a thread that asks for no size, as tokio's workers don't.
+fn worker_stack_size() -> usize {
+    std::env::var("RUST_MIN_STACK").ok().and_then(|size| size.parse().ok()).unwrap_or(2 << 20)
+}
+
+/// Unoptimised code copies what it passes on, so such a future goes on the heap at once.
+pub(crate) const fn is_large<F>() -> bool {
+    size_of::<F>() > 2048
 }
 
 impl fmt::Debug for Handle {

@@ -94,7 +94,7 @@ impl RuntimeMetrics {
         self.0.join();
         // So that what the caller has just spawned is in its queue.
         cpu::catch_up();
-        self.0.built().map_or_else(|| Pool::of(self.0.process()), |built| built.pool.clone())
+        self.0.pool()
     }
 
     #[track_caller]

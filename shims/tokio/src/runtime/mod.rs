@@ -18,6 +18,7 @@ mod threads;
 mod workers;
 
 pub use builder::{Builder, LocalOptions, RngSeed};
+pub(crate) use handle::is_large;
 pub use handle::{EnterGuard, Handle, Id, RuntimeFlavor, TryCurrentError};
 pub(crate) use hooks::TaskHooks;
 pub use hooks::{TaskMeta, UnhandledPanic};

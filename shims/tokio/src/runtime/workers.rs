@@ -43,6 +43,9 @@ pub(super) fn start(runtime: &Handle, index: usize) -> io::Result<()> {
 
 /// If the caller is a worker, passes that job to a new thread. The caller ends after this poll.
 pub(crate) fn hand_over() {
+    if sim_kernel::inside() {
+        thread::release_worker();
+    }
     if let Some((runtime, index)) = current::with(|current| current.worker.take()) {
         start(&runtime, index).expect("OS can't spawn worker thread");
     }

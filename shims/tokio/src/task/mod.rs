@@ -24,7 +24,11 @@ where
     F: Future + Send + 'static,
     F::Output: Send + 'static,
 {
-    Handle::current().spawn(future)
+    if const { runtime::is_large::<F>() } {
+        Handle::current().spawn(Box::pin(future))
+    } else {
+        Handle::current().spawn(future)
+    }
 }
 
 /// Runs `work` on a simulated thread of the current runtime, where it may block.

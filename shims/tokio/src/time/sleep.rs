@@ -2,7 +2,7 @@
 
 use std::marker::PhantomPinned;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use pin_project_lite::pin_project;
@@ -202,7 +202,8 @@ impl Alarm {
                 if moment != timer.deadline() {
                     timer.reset(moment);
                 }
-                Pin::new(timer).poll(cx)
+                ready!(Pin::new(timer).poll(cx));
+                self.runtime.poll_driver(cx.waker(), moment)
             }
             Due::Runtime(..) => self.poll_on_runtime(cx),
         }

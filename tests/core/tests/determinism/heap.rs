@@ -80,3 +80,21 @@ async fn real_threads_may_free_its_blocks_at_any_moment() {
     outside(|| threads.map(|thread| thread.join().unwrap()));
     assert!(kept.iter().chain([&blocks()]).all(|kept| kept.iter().map(|n| **n).eq(0..20_000)));
 }
+
+#[sim::test(seeds = 2)]
+async fn what_one_size_has_freed_serves_the_others() {
+    const IN_USE: usize = 8 << 20;
+    let (mut pages, mut kept) = (std::collections::BTreeSet::new(), Vec::new());
+    for (round, size) in (1..=20u8).zip(
+        [200, 700, 1500, 3000, 5000, 9000, 20_000, 70_000, 300_000, 1 << 20]
+            .into_iter()
+            .flat_map(|size| [size, size * 4 / 3]),
+    ) {
+        let blocks = Vec::from_iter((0..IN_USE / size).map(|_| vec![round; size]));
+        let ends = blocks.iter().map(|block| block.as_ptr_range());
+        pages.extend(ends.flat_map(|ends| ends.start.addr() >> 14..=ends.end.addr() >> 14));
+        kept.extend(blocks.into_iter().step_by(5000).map(|block| (round, block)));
+    }
+    assert!(kept.iter().all(|(round, block)| *block == vec![*round; block.len()]));
+    assert!(pages.len() << 14 < 6 * IN_USE, "{} MiB were touched", pages.len() >> 6);
+}

@@ -114,8 +114,8 @@ fn a_thread_that_runs_only_library_code_is_not_placed_in_the_test() {
         std::future::pending::<()>().await;
     });
     let report = run.unwrap_err().to_string();
-    let worker = report.lines().find(|line| line.contains("blocked")).expect(&report);
-    assert!(!worker.contains("scheduling.rs"), "{report}");
+    let (spawn, wait) = report.lines().find_map(|line| line.split_once("blocked")).expect(&report);
+    assert!(spawn.contains("scheduling.rs") && !wait.contains("scheduling.rs"), "{report}");
 }
 
 #[test]
@@ -126,7 +126,8 @@ fn a_stuck_thread_is_placed_in_the_users_code_and_not_in_ours_or_tokios() {
         thread::spawn(|| receiver.blocking_recv().is_ok()).join().unwrap();
     });
     let report = run.unwrap_err().to_string();
-    let thread = report.lines().find(|line| line.contains("(a thread)")).expect(&report);
+    let thread =
+        report.lines().filter_map(|line| line.split_once("blocked")).nth(1).expect(&report).1;
     assert!(thread.contains(&format!("scheduling.rs:{line}:")), "{report}");
     assert!(!report.contains("shims/") && !report.contains("runtime/"), "{report}");
 }

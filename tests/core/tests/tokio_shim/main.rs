@@ -10,6 +10,7 @@ mod hosts;
 mod paused;
 mod polls;
 mod timers;
+mod workers;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

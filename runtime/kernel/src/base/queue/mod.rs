@@ -78,6 +78,10 @@ impl<T> Queue<T> {
         item
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.items.len()
+    }
+
     /// Whether there are more items than are kept in order.
     #[inline]
     pub(crate) fn is_large(&self) -> bool {

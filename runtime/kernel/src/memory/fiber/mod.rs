@@ -19,8 +19,10 @@ use std::ops::Range;
 pub(crate) use baton::Guest;
 pub(crate) use stack::scatter_stacks;
 
-/// The stack that every fiber gets at least. Untouched pages cost nothing.
+/// Linux's default for a main thread. Untouched pages cost nothing.
 pub(crate) const STACK_SIZE: usize = 8 << 20;
+/// Added to every stack, since the simulated kernel runs on it too.
+const KERNEL_STACK: usize = 128 << 10;
 
 /// Why a fiber handed control back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +67,7 @@ impl Fibers {
 
     /// A fiber whose thread-locals are all in their initial state.
     pub(crate) fn make(&self, stack_size: usize) -> Fiber {
-        let stack_size = stack_size.max(STACK_SIZE);
+        let stack_size = (stack_size + KERNEL_STACK).next_multiple_of(stack::GUARD);
         #[cfg(target_arch = "x86_64")]
         if !self.real_threads {
             return Fiber::Switched(switched::Switched::new(&self.spares, stack_size));

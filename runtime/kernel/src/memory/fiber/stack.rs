@@ -10,7 +10,7 @@ use crate::memory::mapping::reserve;
 use crate::{Rng, outside};
 
 /// A multiple of every page size that Linux uses.
-const GUARD: usize = 64 << 10;
+pub(super) const GUARD: usize = 64 << 10;
 
 /// Where the next stack goes when addresses must repeat from run to run.
 static NEXT_FIXED: Single<AtomicUsize> = Single::new(AtomicUsize::new(0x2000_0000_0000));

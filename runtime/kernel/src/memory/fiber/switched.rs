@@ -19,8 +19,19 @@ thread_local! {
 
 #[derive(Default)]
 struct Parts {
-    stacks: Vec<Stack>,
+    /// By size, of which a run has few.
+    stacks: Vec<(usize, Vec<Stack>)>,
     locals: Vec<Locals>,
+}
+
+impl Parts {
+    #[inline]
+    fn stacks_of(&mut self, size: usize) -> &mut Vec<Stack> {
+        match self.stacks.iter().position(|(other, _)| *other == size) {
+            Some(index) => &mut self.stacks[index].1,
+            None => &mut self.stacks.push_mut((size, Vec::new())).1,
+        }
+    }
 }
 
 /// What finished runs left behind. A run takes one set whole, so that it needs no lock.
@@ -82,8 +93,7 @@ impl Switched {
     #[inline]
     pub(super) fn run(&mut self, spares: &Spares, job: impl FnOnce() + 'static) -> Pause {
         debug_assert!(self.suspended.is_none());
-        let usual = self.stack_size == STACK_SIZE;
-        let spare = if usual { spares.0.borrow_mut().stacks.pop() } else { None };
+        let spare = spares.0.borrow_mut().stacks_of(self.stack_size).pop();
         let stack = spare.unwrap_or_else(|| Stack::new(self.stack_size));
         let range = stack.range();
         let bounds = (range.start, range.end);
@@ -111,8 +121,8 @@ impl Switched {
             }
             CoroutineResult::Return(()) => {
                 let stack = job.into_stack();
-                if self.stack_size == STACK_SIZE {
-                    spares.0.borrow_mut().stacks.push(stack);
+                if self.stack_size < 2 * STACK_SIZE {
+                    spares.0.borrow_mut().stacks_of(self.stack_size).push(stack);
                 }
                 Pause::Finished
             }

@@ -45,6 +45,7 @@ pub(crate) fn block_on<F: Future>(
         let restarts = if is_linked { thread.run_handlers() } else { None };
         match (ended, restart) {
             (Some(Some(output)), _) => return Ok(Some(output)),
+            (None, _) if deadline.moment() == moment => return Ok(None),
             (None, _) if deadline.moment().is_some_and(|moment| moment <= clock::now()) => {
                 return Ok(None);
             }
