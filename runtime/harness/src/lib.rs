@@ -49,6 +49,7 @@ mod test;
 mod fuzz;
 
 pub use draws::{Branches, MAX_BRANCHES};
+pub use process::once::filled_once;
 pub use program::main;
 pub use sim_kernel::Cpu;
 pub use spec::{Origin, Spec};

@@ -185,6 +185,11 @@ pub fn is_callable() -> bool {
 /// state, so it must get the same random bytes every time.
 pub const FORK_SERVER_VARIABLE: &std::ffi::CStr = c"SIM_WORKER";
 
+/// Takes the caller out of its simulation for good. It is a copy of the real process, made by `fork`.
+pub fn leave_after_fork() {
+    current::leave();
+}
+
 /// The run's seed.
 #[track_caller]
 pub fn seed() -> u64 {

@@ -99,6 +99,11 @@ pub fn supervise(host: HostId, delay: Duration) {
     sim().world().host_mut(host).restart_delay = Some(delay);
 }
 
+/// See [`allow_panics`].
+pub fn allows_panics(host: HostId) -> bool {
+    sim().world().hosts()[host].allows_panics
+}
+
 /// From now on a panic there does what it does in production, and fails no run. The test's body
 /// and the tasks of its host keep their own rules.
 pub fn allow_panics(host: HostId) {

@@ -74,7 +74,8 @@ pub use base::time::Time;
 pub use config::{Config, Statics};
 pub use confined::Confined;
 pub use context::{
-    FORK_SERVER_VARIABLE, digest, fold, is_callable, is_isolated, require, seed, vary,
+    FORK_SERVER_VARIABLE, digest, fold, is_callable, is_isolated, leave_after_fork, require, seed,
+    vary,
 };
 pub use costs::{Costs, Cpu};
 pub use current::{inside, outside};

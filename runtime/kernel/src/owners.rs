@@ -13,6 +13,8 @@ use crate::{End, ProcessId};
 pub enum Layer {
     /// Hosts, processes, the network and files.
     Os,
+    /// The real processes of traced programs.
+    Programs,
     /// Tokio's runtimes, ours or the stock ones.
     Tokio,
     /// The faults that the seed draws.

@@ -103,7 +103,7 @@ impl HostBuilder {
     }
 
     #[track_caller]
-    fn add(self) -> Host {
+    pub(crate) fn add(self) -> Host {
         sim_os::env::prepare();
         let id = match kernel::add(&self.name, self.cores) {
             Ok(id) => id,

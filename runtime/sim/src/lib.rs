@@ -19,6 +19,7 @@
 //! |---|---|
 //! | Write a test | [`#[sim::test]`](macro@test), or [`Builder`] for one run in this process |
 //! | Start, crash and restart machines | [`host()`], [`Host`] |
+//! | Run a real database, or any Linux program | [`HostBuilder::exec`] |
 //! | Slow, cut and heal the network | [`net`] |
 //! | Lose what was not synced | [`HostBuilder::disk`], [`Disk`] |
 //! | Let the seed draw the faults | [`chaos()`], [`buggify!`] |
@@ -42,6 +43,7 @@ mod disk;
 #[cfg(supported)]
 mod entry;
 #[cfg(supported)]
+mod exec;
 pub mod history;
 #[cfg(supported)]
 mod host;

@@ -32,6 +32,7 @@ pub(crate) unsafe fn takes(number: c_long, [a, b, ..]: [usize; 6]) -> bool {
         libc::SYS_uname | libc::SYS_sysinfo | libc::SYS_getpid | libc::SYS_getppid => is_open(),
         libc::SYS_pidfd_send_signal | libc::SYS_close_range => is_open(),
         libc::SYS_getpgid | libc::SYS_getsid | libc::SYS_prlimit64 => is_open(),
+        libc::SYS_wait4 | libc::SYS_waitid | libc::SYS_setpgid | libc::SYS_setsid => is_open(),
         libc::SYS_kill | libc::SYS_tgkill => {
             is_open() && ![0, std::process::id()].contains(&(a as c_int).unsigned_abs())
         }

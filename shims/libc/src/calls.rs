@@ -88,6 +88,11 @@ calls! {
     getpgid(pid: I) -> I = SYS_getpgid(pid);
     getpgrp() -> I = SYS_getpgid(0);
     getsid(pid: I) -> I = SYS_getsid(pid);
+    setpgid(pid: I, group: I) -> I = SYS_setpgid(pid, group);
+    wait(status: P) -> I = SYS_wait4(-1_i32, status);
+    waitpid(child: I, status: P, options: I) -> I = SYS_wait4(child, status, options);
+    wait4(child: I, status: P, options: I, usage: P) -> I = SYS_wait4(child, status, options, usage);
+    waitid(kind: U, id: U, out: P, options: I) -> I = SYS_waitid(kind, id, out, options);
     getrlimit | getrlimit64(which: U, out: P) -> I = SYS_prlimit64(0, which, 0, out);
     setrlimit | setrlimit64(which: U, new: P) -> I = SYS_prlimit64(0, which, new, 0);
     prlimit | prlimit64(pid: I, which: U, new: P, old: P) -> I = SYS_prlimit64(pid, which, new, old);

@@ -6,6 +6,7 @@
 
 mod bridge;
 mod calls;
+mod children;
 mod entropy;
 mod env;
 mod events;

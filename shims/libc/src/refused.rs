@@ -65,7 +65,7 @@ macro_rules! refused {
 }
 
 refused! {
-    no_child, -1, unless bridge::is_open() => { fork vfork _Fork forkpty }
+    no_child, -1, unless bridge::is_open() => { vfork _Fork forkpty }
     no_child, -1, unless false => { daemon clone }
     no_child, 0, unless false => { popen }
     unsupported, -1, unless false => {
@@ -81,6 +81,8 @@ extern "C" fn give<const RESULT: isize>() -> isize {
     RESULT
 }
 
-pub(crate) fn no_child(call: &str) {
-    sim_kernel::fail(format!("a simulation cannot start a child process: `{call}` was called"));
+fn no_child(call: &str) {
+    sim_kernel::fail(format!(
+        "`{call}` cannot start a child in a simulation; `posix_spawn` and `fork` can"
+    ));
 }

@@ -36,6 +36,9 @@ pub mod __sim {
         if entry::inside() {
             return entry::nested_main(body);
         }
+        if entry::is_for_a_test() {
+            return body();
+        }
         sim_harness::main(spec.tokio().swapped(crate::__SIM_RESEED).cores(entry::CORES), || async {
             entry::as_main_thread(body)
         })
@@ -57,6 +60,7 @@ static INSTALL_POLL_HOOK: extern "C" fn() = {
     extern "C" fn install() {
         sim_tokio::context::install_poll_hook();
         sim_tokio::entry::expect_guests();
+        sim_tokio::entry::mark_descendants();
     }
     install
 };

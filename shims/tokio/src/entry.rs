@@ -1,6 +1,6 @@
 //! How tokio code gets into a simulation.
 
-pub use sim_kernel::ambient::expect_guests;
+pub use sim_kernel::ambient::{expect_guests, is_for_a_test, mark_descendants};
 pub use sim_kernel::inside;
 use sim_kernel::{HostId, host, layer, thread};
 

@@ -77,6 +77,7 @@ impl<'a> Swap<'a> {
         command.arg("--target-dir").arg(&self.target_dir);
         command.args(self.args.except(&["--target-dir"]));
         command.env(replay::VARIABLE, replay::command(self.args));
+        command.env_remove(sim_kernel::ambient::DESCENDANT_VARIABLE);
     }
 
     fn generate(&self, folder: &Utf8Path, settings: &Settings) -> Result<()> {

@@ -91,6 +91,7 @@ impl ForkServer {
     }
 
     fn new(pid: Pid, socket: UnixStream, board: Board, capture: Option<Capture>) -> Self {
+        super::once::remove_at_exit();
         let (output, starting) = (Output::default(), Some(Instant::now()));
         Self { pid, socket, board, capture, output, starting, state: State::Idle }
     }

@@ -17,6 +17,7 @@ mod capture;
 pub(crate) mod child;
 mod coverage;
 mod launcher;
+pub(crate) mod once;
 mod server;
 mod signals;
 mod watchdog;

@@ -89,6 +89,7 @@ impl Inherited {
 /// Forks a child whenever the launcher asks. Returns `Ok` only in the children.
 pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Result<&'static Shared> {
     child::prepare()?;
+    super::once::share_with_parent();
     signals::install(board)?;
     io::stdout().flush()?;
     let mut status = 0_i32;

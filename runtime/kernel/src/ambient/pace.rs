@@ -93,6 +93,7 @@ fn how_long_to_listen(now: Time, next: Time, real_now: Time) -> Duration {
     let in_real_time = (next - now) + gained;
     match family::guests() {
         _ if next == Time::MAX => Duration::MAX,
+        _ if super::service::keeps_real_time() => in_real_time,
         // What the last guest left running must not race through time.
         Guests::None => in_real_time,
         Guests::Alone if !machine::is_awaited() => Duration::ZERO,

@@ -105,11 +105,13 @@ impl Table {
         Self(RefCell::new(Entries { first: FIRST, ..Entries::default() }))
     }
 
-    /// The table of the child `pid`: a copy, or an empty one if this is shared.
-    pub(crate) fn inherited(&self, pid: pid_t) -> Self {
+    /// The table of the child `pid`, with what its `parent` has open.
+    pub(crate) fn inherited(&self, parent: pid_t, pid: pid_t) -> Self {
         let child = Self(RefCell::default());
-        for (fd, entry) in (0..).zip(&self.0.borrow().slots).filter(|_| !self.is_shared()) {
-            entry.as_ref().inspect(|e| child.install(pid, fd, e.file.clone(), e.close_on_exec));
+        for fd in self.open_in(parent, 0..=RawFd::MAX) {
+            if let Ok(entry) = self.0.borrow_mut().entry(fd) {
+                child.install(pid, fd, entry.file.clone(), entry.close_on_exec);
+            }
         }
         child
     }
@@ -194,6 +196,8 @@ struct Entries {
     first: RawFd,
     slots: Vec<Option<Entry>>,
     vacant: BTreeSet<RawFd>,
+    /// What a traced process has inherited from a linked one, far past its slots.
+    far: BTreeMap<RawFd, Option<Entry>>,
     /// Each descriptor under its owner, so that a crash need not scan them all.
     owned: BTreeSet<(pid_t, RawFd)>,
     counts: BTreeMap<pid_t, u64>,
@@ -202,7 +206,15 @@ struct Entries {
 impl Entries {
     #[inline]
     fn slot(&mut self, fd: RawFd) -> Option<&mut Option<Entry>> {
+        if self.is_far(fd) {
+            return self.far.get_mut(&fd);
+        }
         self.slots.get_mut(usize::try_from(fd.checked_sub(self.first)?).ok()?)
+    }
+
+    #[inline]
+    fn is_far(&self, fd: RawFd) -> bool {
+        self.first < FIRST && is_simulated(fd)
     }
 
     #[inline]
@@ -221,15 +233,19 @@ impl Entries {
     /// Returns the entry that was there.
     fn put(&mut self, fd: RawFd, entry: Entry) -> Option<Entry> {
         let replaced = self.remove(fd).ok();
-        self.vacant.remove(&fd);
-        self.vacant.extend(self.end()..fd);
-        let index = (fd - self.first) as usize;
-        self.slots.resize_with(self.slots.len().max(index + 1), || None);
         if let Some(owner) = entry.owner {
             self.owned.insert((owner, fd));
             *self.counts.entry(owner).or_default() += 1;
         }
         entry.file.retain();
+        if self.is_far(fd) {
+            self.far.insert(fd, Some(entry));
+            return replaced;
+        }
+        self.vacant.remove(&fd);
+        self.vacant.extend(self.end()..fd);
+        let index = (fd - self.first) as usize;
+        self.slots.resize_with(self.slots.len().max(index + 1), || None);
         self.slots[index] = Some(entry);
         replaced
     }
@@ -242,7 +258,9 @@ impl Entries {
     fn remove(&mut self, fd: RawFd) -> Result<Entry> {
         let entry = self.slot(fd).and_then(Option::take).ok_or(Errno::BADF)?;
         entry.owner.inspect(|&owner| self.forget(owner, fd));
-        self.vacant.insert(fd);
+        if !self.is_far(fd) {
+            self.vacant.insert(fd);
+        }
         Ok(entry)
     }
 }
@@ -267,15 +285,15 @@ mod tests {
         table.process_ended(1, End::Crash);
         assert!(own.is_closed() && !other.is_closed());
         assert_eq!(table.0.borrow().vacancy(0), FIRST + 2);
-        assert_eq!(table.inherited(3).open_in(3, 0..=RawFd::MAX), []);
+        assert_eq!(table.inherited(2, 3).open_in(3, 0..=RawFd::MAX), [FIRST + 1]);
     }
 
     #[test]
     fn a_child_shares_its_parents_files_until_it_execs_or_ends() {
-        let (parent, kept, private) = (Table::shared().inherited(1), file(), file());
+        let (parent, kept, private) = (Table::shared().inherited(0, 1), file(), file());
         parent.install(1, 0, kept.clone(), false);
         parent.install(1, 5, private.clone(), true);
-        let child = parent.inherited(2);
+        let child = parent.inherited(1, 2);
         assert_eq!([0, 5].map(|lowest| child.0.borrow().vacancy(lowest)), [1, 6]);
 
         parent.process_ended(1, End::Exit(0));

@@ -14,8 +14,8 @@ use libc::{EACCES, EINVAL, ENODEV, PROT_WRITE, c_int, pid_t};
 
 use super::backing::{Backing, by_descriptor, c_path, call};
 use super::file::File;
-use super::metadata::{FileId, PAGE_BYTES};
-use super::node::Node;
+use super::metadata::{FileId, Metadata, PAGE_BYTES};
+use super::node::{Node, Vnode};
 use super::path::{Follow, resolve};
 use super::refuse_if;
 use crate::errno::{Errno, Result};
@@ -50,6 +50,38 @@ impl Source {
 impl Drop for Source {
     fn drop(&mut self) {
         self.node.release();
+    }
+}
+
+/// What lies behind [`Mapping::anonymous`].
+struct Anonymous {
+    id: FileId,
+    length: usize,
+}
+
+impl Vnode for Anonymous {
+    fn id(&self) -> FileId {
+        self.id
+    }
+
+    fn file_type(&self) -> libc::mode_t {
+        libc::S_IFREG
+    }
+
+    fn path(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn metadata(&self) -> Result<Metadata> {
+        Ok(Metadata::default())
+    }
+
+    fn open(&self, _: c_int) -> Result<Node> {
+        Err(Errno(ENODEV))
+    }
+
+    fn backing(&self) -> Result<Rc<Backing>> {
+        Backing::in_memory(self.length as u64).map(Rc::new)
     }
 }
 
@@ -91,6 +123,17 @@ impl Mapping {
         refuse_if(file.node().is_directory(), ENODEV)?;
         let (source, owner) = (Rc::new(Source::new(file.node())?), crate::owner_pid());
         Ok(Self { source, offset, length, protection, is_shared, may_write, owner })
+    }
+
+    /// Zeros that belong to no file, and that processes can share.
+    pub fn anonymous(length: usize) -> Result<Self> {
+        refuse_if(length == 0, EINVAL)?;
+        let length =
+            length.checked_next_multiple_of(PAGE_BYTES as usize).ok_or(Errno(libc::ENOMEM))?;
+        let id = FileId::new(crate::with_files(|files| files.mounts.new_file_system()), 0);
+        let source = Rc::new(Source::new(&Node::new(Anonymous { id, length }))?);
+        let (protection, owner) = (libc::PROT_READ | PROT_WRITE, crate::owner_pid());
+        Ok(Self { source, offset: 0, length, protection, is_shared: true, may_write: true, owner })
     }
 
     /// A descriptor of our real process, to be mapped at the same offset.

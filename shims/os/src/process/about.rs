@@ -21,7 +21,7 @@ const MAPPED_PAGES: u64 = 256 << 10;
 const PAGE_BYTES: u64 = 4096;
 
 /// What stands at the canonical `path`.
-pub(crate) fn supply(path: &[u8]) -> Option<MadeUp> {
+pub fn supply(path: &[u8]) -> Option<MadeUp> {
     let path = str::from_utf8(path).ok().filter(|_| !ambient::is_on_machine())?;
     of_machine(path).or_else(|| {
         let (pid, name) = path.strip_prefix("/proc/")?.split_once('/')?;

@@ -4,8 +4,9 @@
 //! The processes that descend from it are *traced*: real programs, each of whose threads is served
 //! by a simulated thread of the host.
 
-pub(crate) mod about;
+pub mod about;
 pub mod env;
+pub mod family;
 mod limits;
 pub mod pthread;
 pub mod signal;
@@ -28,6 +29,9 @@ use crate::{fd, fs, with};
 /// The parent of every main process.
 const INIT: pid_t = 1;
 
+/// The user and the group of every traced process.
+pub const PROGRAM_USER: libc::uid_t = 1000;
+
 /// One process.
 pub struct Process {
     /// Unique in the run.
@@ -40,6 +44,8 @@ pub struct Process {
     pub descriptors: Rc<fd::Table>,
     /// Its working directory and `umask`.
     pub fs: RefCell<fs::Context>,
+    /// Its children, its group and its session.
+    pub family: family::Family,
     started: Time,
     /// What `atexit` was given.
     exit_handlers: RefCell<Vec<Box<dyn FnOnce()>>>,
@@ -60,12 +66,6 @@ impl Process {
         with(|os| os.processes.living.borrow().get(&pid).cloned())
     }
 
-    /// Its living children, oldest first.
-    pub fn children(&self) -> Vec<Rc<Self>> {
-        let all = with(|os| os.processes.of_host(self.host));
-        all.into_iter().filter(|other| other.parent.get() == self.pid).collect()
-    }
-
     /// Its thread with this id.
     pub fn thread(&self, tid: pid_t) -> Option<Rc<Thread>> {
         self.threads.borrow().get(&tid)?.upgrade()
@@ -81,17 +81,26 @@ impl Process {
         self.descriptors.is_shared()
     }
 
-    /// Makes a traced child, which has no thread yet. That of a linked process has no descriptors.
+    /// Its user and its group. A linked process has the real ones.
+    pub fn credentials(&self) -> (libc::uid_t, libc::gid_t) {
+        // SAFETY: neither call has preconditions.
+        let real = || unsafe { (libc::geteuid(), libc::getegid()) };
+        if self.is_linked() { sim_kernel::outside(real) } else { (PROGRAM_USER, PROGRAM_USER) }
+    }
+
+    /// Makes a traced child, which has no thread yet.
     pub fn fork(&self) -> Rc<Self> {
         with(|os| {
             let pid = os.processes.new_id();
-            os.processes.add(Self {
+            let child = os.processes.add(Self {
                 parent: Cell::new(self.pid),
                 fs: self.fs.clone(),
                 limits: self.limits.clone(),
                 signals: self.signals.inherited(self.is_linked()),
-                ..Self::new(pid, self.host, Rc::new(self.descriptors.inherited(pid)))
-            })
+                ..Self::new(pid, self.host, Rc::new(self.descriptors.inherited(self.pid, pid)))
+            });
+            self.family.add_child(&child);
+            child
         })
     }
 
@@ -122,7 +131,6 @@ impl Process {
             self.descriptors.process_ended(self.pid, how);
             self.signals.process_ended();
             self.fs.take();
-            self.children().iter().for_each(|orphan| orphan.parent.set(INIT));
             for id in self.threads().iter().filter_map(|thread| thread.simulated()) {
                 all.threads.borrow_mut().remove(&id);
             }
@@ -136,6 +144,7 @@ impl Process {
             parent: Cell::new(INIT),
             descriptors,
             fs: RefCell::default(),
+            family: family::Family::of_leader(pid),
             started: sim_kernel::clock::now(),
             exit_handlers: RefCell::default(),
             environment: env::Environment::default(),

@@ -5,6 +5,7 @@
 //! blocking the simulated thread, so it holds no borrow meanwhile.
 
 mod caller;
+mod family;
 mod fs;
 mod futex;
 mod io;

@@ -23,11 +23,6 @@ pub fn exit_group(_: Caller<'_>, code: c_int) -> Outcome {
     sim_kernel::process::exit(code)
 }
 
-/// A linked process leads its own group and session.
-pub fn getpgid(c: Caller<'_>, pid: pid_t) -> Outcome<pid_t> {
-    if pid == 0 { getpid(c) } else { Ok(neighbour(pid)?.pid) }
-}
-
 pub fn prlimit(
     c: Caller<'_>,
     pid: pid_t,

@@ -98,17 +98,17 @@ pub fn signalfd(c: Caller<'_>, fd: RawFd, mask: Ptr<Set>, flags: c_int) -> Outco
     Ok(fd)
 }
 
-/// A linked process is the whole of its process group.
 pub fn kill(_: Caller<'_>, target: pid_t, number: c_int) -> Outcome<()> {
     let info = from_caller(number, libc::SI_USER)?;
     let own = Process::current();
+    let is_meant = |other: &Rc<Process>| match target {
+        0 => other.family.group.get() == own.family.group.get(),
+        -1 => other.pid != own.pid && !other.is_linked(),
+        _ => other.family.group.get() == target.wrapping_neg(),
+    };
     let targets = match target {
-        0 => vec![own],
-        -1 => {
-            let all = with(|os| os.processes.of_host(own.host));
-            all.into_iter().filter(|other| other.pid != own.pid).collect()
-        }
-        _ => vec![neighbour(target.saturating_abs())?],
+        1.. => vec![neighbour(target)?],
+        _ => with(|os| os.processes.of_host(own.host)).into_iter().filter(is_meant).collect(),
     };
     targets.first().ok_or(NO_SUCH_PROCESS)?;
     targets.iter().filter(|_| number != 0).for_each(|process| process.send(info));
@@ -145,9 +145,7 @@ fn send(pid: pid_t, tid: Option<pid_t>, info: Info) -> Outcome<()> {
 
 /// The process `pid` of the caller's host.
 pub(super) fn neighbour(pid: pid_t) -> Result<Rc<Process>> {
-    Process::by_pid(pid)
-        .filter(|other| other.host == sim_kernel::host::current())
-        .ok_or(NO_SUCH_PROCESS)
+    Process::current().neighbour(pid).ok_or(NO_SUCH_PROCESS)
 }
 
 /// Also waits for the world to catch up with the caller, who is about to send it.
@@ -155,9 +153,10 @@ fn from_caller(number: c_int, code: c_int) -> Result<Info> {
     cpu::catch_up();
     match number {
         _ if sim_kernel::process::is_dead() => Err(NO_SUCH_PROCESS),
-        // SAFETY: it takes no arguments.
-        0..=signal::LAST => Ok(Info::new(number, code)
-            .sent_by(Thread::current().process.pid, unsafe { libc::getuid() })),
+        0..=signal::LAST => {
+            let sender = &Thread::current().process;
+            Ok(Info::new(number, code).sent_by(sender.pid, sender.credentials().0))
+        }
         _ => Err(Errno::INVAL),
     }
 }

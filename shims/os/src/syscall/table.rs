@@ -5,7 +5,7 @@ use libc::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, c_int, c_long};
 use super::caller::{Answer, Caller, Outcome, Word};
 use super::fs::{attributes, data, inotify, memory, names, open, stat};
 use super::net::{options, transfer};
-use super::{futex, io, ipc, machine, net, poll, process, signal, time, timers};
+use super::{family, futex, io, ipc, machine, net, poll, process, signal, time, timers};
 
 /// What becomes of one system call.
 #[derive(Clone, Copy)]
@@ -157,7 +157,14 @@ table! {
         SYS_getpid => process::getpid[],
         SYS_getppid => process::getppid[],
         SYS_gettid => process::gettid[],
-        SYS_getpgid | SYS_getsid => process::getpgid[a],
+        SYS_getpgid => family::getpgid[a],
+        SYS_setpgid => family::setpgid[a, b],
+        SYS_getsid => family::getsid[a],
+        SYS_setsid => family::setsid[],
+        SYS_wait4 => family::wait4[a, b, c, d],
+        SYS_waitid => family::waitid[a, b, c, d, e],
+        SYS_pidfd_open => family::pidfd_open[a, b],
+        SYS_pidfd_send_signal => family::pidfd_send_signal[a, b],
         SYS_exit_group => process::exit_group[a],
         SYS_prlimit64 => process::prlimit[a, b, c, d],
         SYS_getcpu => machine::getcpu[a, b],
@@ -279,7 +286,7 @@ table! {
     Absent {
         SYS_io_uring_setup SYS_io_uring_enter SYS_io_uring_register SYS_io_setup SYS_io_destroy
         SYS_io_submit SYS_io_cancel SYS_io_getevents SYS_futex_waitv SYS_epoll_pwait2 SYS_openat2
-        SYS_clone3 SYS_pidfd_open SYS_pidfd_getfd SYS_pidfd_send_signal
+        SYS_clone3 SYS_pidfd_getfd
         SYS_process_madvise SYS_process_mrelease SYS_memfd_secret SYS_userfaultfd SYS_kcmp
         SYS_landlock_create_ruleset SYS_landlock_add_rule SYS_landlock_restrict_self SYS_seccomp
         SYS_add_key SYS_request_key SYS_keyctl SYS_name_to_handle_at SYS_remap_file_pages
@@ -288,7 +295,7 @@ table! {
     Forbidden {
         SYS_clock_settime SYS_clock_adjtime SYS_settimeofday SYS_adjtimex SYS_sethostname
         SYS_setdomainname SYS_setuid SYS_setreuid SYS_setresuid SYS_setfsuid SYS_setgid SYS_setregid
-        SYS_setresgid SYS_setfsgid SYS_setgroups SYS_capset SYS_setpgid SYS_setsid
+        SYS_setresgid SYS_setfsgid SYS_setgroups SYS_capset
         SYS_sched_setparam SYS_sched_setscheduler SYS_sched_setattr SYS_chroot SYS_pivot_root
         SYS_mount SYS_umount2 SYS_open_tree SYS_move_mount SYS_mount_setattr SYS_fsopen SYS_fsconfig
         SYS_fsmount SYS_fspick SYS_quotactl SYS_quotactl_fd SYS_swapon SYS_swapoff SYS_acct
@@ -298,7 +305,7 @@ table! {
         SYS_process_vm_writev
     }
     Unsupported {
-        SYS_clone SYS_execve SYS_execveat SYS_exit SYS_wait4 SYS_waitid
+        SYS_clone SYS_execve SYS_execveat SYS_exit
         SYS_shmget SYS_shmat SYS_shmctl SYS_shmdt SYS_semget SYS_semop SYS_semtimedop SYS_semctl
         SYS_msgget SYS_msgsnd SYS_msgrcv SYS_msgctl SYS_mq_open SYS_mq_unlink SYS_mq_timedsend
         SYS_mq_timedreceive SYS_mq_notify SYS_mq_getsetattr
@@ -317,7 +324,7 @@ table! {
         SYS_eventfd => ipc::eventfd2[a, NONE],
         SYS_pipe => ipc::pipe2[a, NONE],
         SYS_time => time::time[a],
-        SYS_getpgrp => process::getpid[],
+        SYS_getpgrp => family::getpgid[NONE],
         SYS_getrlimit => process::prlimit[NONE, a, NONE, b],
         SYS_setrlimit => process::prlimit[NONE, a, b, NONE],
         SYS_alarm => timers::alarm[a],

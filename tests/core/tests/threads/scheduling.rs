@@ -152,19 +152,6 @@ fn a_deadlock_names_the_thread_that_died_with_the_lock() {
 }
 
 #[test]
-fn a_child_process_is_refused_by_name() {
-    use std::os::unix::process::CommandExt;
-    use std::process::Command;
-
-    let report = |start: fn()| sim::Builder::new().run(|| async move { start() }).unwrap_err();
-    let spawned = report(|| drop(Command::new("true").output())).to_string();
-    assert!(spawned.contains("child process: `posix_spawnp` was called for \"true\""), "{spawned}");
-    // SAFETY: the closure does nothing.
-    let forked = report(|| drop(unsafe { Command::new("true").pre_exec(|| Ok(())).status() }));
-    assert!(forked.to_string().contains("child process: `fork`"), "{forked}");
-}
-
-#[test]
 #[allow(deprecated, clippy::undocumented_unsafe_blocks, reason = "C, with valid arguments")]
 fn nothing_slips_through_to_the_real_kernel() {
     let end = std::ptr::null::<u8>;

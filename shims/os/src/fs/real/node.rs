@@ -93,6 +93,16 @@ impl RealNode {
     fn may_change(&self, leaf: Option<&Leaf>) -> Result<()> {
         let path = leaf.map_or_else(|| self.path(), |leaf| join(&self.path(), &leaf.name));
         if is_kept_by(host::current()) {
+            let is_the_runs =
+                || self.found.is_new || leaf.is_some() && self.tree.scratch.would_divert(&path);
+            if !crate::is_linked() && !is_the_runs() {
+                sim_kernel::fail(format!(
+                    "a child of the test would change the real file {:?}. Start it on a host, \
+                     which has files of its own, or have it work in a temporary folder",
+                    crate::fs::spelling::as_path(&path)
+                ));
+                return Err(Errno(libc::EROFS));
+            }
             return with_files(|files| files.mounts.guard(&path));
         }
         refuse_if(
@@ -170,7 +180,7 @@ impl Vnode for RealNode {
     }
 
     fn create(&self, leaf: Option<&Leaf>, new: New<'_>, permissions: mode_t) -> Result<Node> {
-        self.may_change(leaf)?;
+        leaf.map_or(Ok(()), |leaf| self.may_change(Some(leaf)))?;
         let is_socket = matches!(new, New::Special(libc::S_IFSOCK));
         let (path, actual) = match leaf {
             Some(leaf) => self.claim(leaf, is_socket)?,

@@ -69,6 +69,12 @@ impl Scratch {
         Ok(())
     }
 
+    /// Whether the name `shown` is the run's own, or would be if it were made.
+    pub fn would_divert(&self, shown: &[u8]) -> bool {
+        let is_new = || outside(|| as_path(shown).symlink_metadata().is_err());
+        self.is_diverted(shown) || self.is_temporary(split(shown).0) && is_new()
+    }
+
     /// Forgets where a name was kept, now that it is gone.
     pub fn release(&self, shown: &[u8]) {
         let mut names = self.names.borrow_mut();

@@ -37,7 +37,8 @@ pub fn send(host: HostId, signal: c_int) {
     cpu::catch_up();
     if host::is_up(host) && !sim_kernel::process::is_dead() {
         let info = Info::new(signal, libc::SI_USER).sent_by(super::INIT, 0);
-        cpu::uncharged(|| with(|os| os.processes.main(host)).send(info));
+        let main = with(|os| os.processes.main(host));
+        cpu::uncharged(|| main.stand_in().unwrap_or(main).send(info));
     }
 }
 

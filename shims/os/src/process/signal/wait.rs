@@ -90,6 +90,13 @@ impl Thread {
         }
     }
 
+    /// Blocks the calling traced thread, which this is, until `future` is ready or a signal that is
+    /// not in `mask` is pending.
+    pub fn suspend(&self, what: &'static str, mask: Set, future: impl Future) {
+        let _ =
+            self.with_mask(mask, || block_on(what, None.into(), Restart::Never, future), |_| false);
+    }
+
     /// `sigprocmask`, by the calling thread, which this is.
     pub(crate) fn change_mask(&self, mask: Set) {
         self.set_mask(mask);

@@ -71,8 +71,7 @@ fn special_file(file_type: libc::mode_t, inode: u64) -> Metadata {
 
 /// A file that has not been given away belongs to whoever asks.
 fn owner(attributes: &Attributes) -> (libc::uid_t, libc::gid_t) {
-    // SAFETY: neither call has preconditions.
-    let (user, group) = sim_kernel::outside(|| unsafe { (libc::geteuid(), libc::getegid()) });
+    let (user, group) = crate::process::Process::current().credentials();
     (attributes.user.unwrap_or(user), attributes.group.unwrap_or(group))
 }
 

@@ -127,8 +127,8 @@ pub(super) fn write(socket: &Socket, received: &Received, room: usize, flags: c_
 
 /// A `struct ucred`. Every process is of the same user.
 pub(super) fn credentials(process: Option<pid_t>) -> Vec<u8> {
-    // SAFETY: these take no arguments and cannot fail.
-    let (user, group) = sim_kernel::outside(|| unsafe { (libc::geteuid(), libc::getegid()) });
+    // To each process, its peers are of its own user.
+    let (user, group) = crate::process::Process::current().credentials();
     let known = |pid: pid_t| [pid.cast_unsigned(), user, group];
     process.map_or([0, u32::MAX, u32::MAX], known).map(u32::to_ne_bytes).concat()
 }

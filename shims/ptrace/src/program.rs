@@ -1,0 +1,141 @@
+//! A process whose code runs in tracees.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::future::poll_fn;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::rc::Rc;
+use std::task::{Poll, Waker};
+
+use libc::{c_int, pid_t};
+use sim_kernel::{Time, clock, host, thread};
+use sim_os::process::{Process, Thread};
+
+use crate::load::Loaded;
+use crate::machine::Machine;
+use crate::space::Space;
+use crate::tracee::Tracee;
+
+/// One thread, and the tracee that runs it.
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub(crate) thread: Rc<Thread>,
+    pub(crate) tracee: Rc<Tracee>,
+}
+
+/// What a program is doing as a whole.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Phase {
+    Running,
+    /// By a signal.
+    Stopped,
+    /// All threads but this one leave, so that it can run another file.
+    Replacing(pid_t),
+    /// All threads leave, and the last ends the process.
+    Exiting(ExitStatus),
+}
+
+pub(crate) struct Program {
+    pub(crate) process: Rc<Process>,
+    pub(crate) machine: Rc<Machine>,
+    pub(crate) began: Time,
+    pub(crate) loaded: RefCell<Rc<Loaded>>,
+    /// A child of `vfork` has its parent's.
+    pub(crate) space: RefCell<Rc<Space>>,
+    /// By thread id.
+    pub(crate) members: RefCell<BTreeMap<pid_t, Member>>,
+    /// Whether it has ever brought a signal on itself, by a fault or by `abort`.
+    pub(crate) has_faulted: Cell<bool>,
+    phase: Cell<Phase>,
+    waiters: RefCell<Vec<Waker>>,
+}
+
+impl Program {
+    pub(crate) fn new(process: Rc<Process>, machine: Rc<Machine>) -> Self {
+        Self {
+            process,
+            machine,
+            began: clock::now(),
+            loaded: RefCell::default(),
+            space: RefCell::default(),
+            members: RefCell::default(),
+            has_faulted: Cell::new(false),
+            phase: Cell::new(Phase::Running),
+            waiters: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn space(&self) -> Rc<Space> {
+        self.space.borrow().clone()
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        self.phase.get()
+    }
+
+    /// Moves on to `phase`, unless it is exiting already.
+    pub(crate) fn enter(&self, phase: Phase) {
+        if !matches!(self.phase(), Phase::Exiting(_)) {
+            self.phase.set(phase);
+            let members = self.members.borrow().clone();
+            let leaving = members.values().filter(|member| self.dismisses(member.thread.tid));
+            leaving.for_each(|member| member.thread.interrupt());
+            self.changed();
+        }
+    }
+
+    /// Whether the thread `tid` has to leave.
+    pub(crate) fn dismisses(&self, tid: pid_t) -> bool {
+        match self.phase() {
+            Phase::Running | Phase::Stopped => false,
+            Phase::Replacing(survivor) => tid != survivor,
+            Phase::Exiting(_) => true,
+        }
+    }
+
+    /// Ready once `holds`, which is tried again whenever the program has [`changed`](Self::changed).
+    pub(crate) fn until(&self, holds: impl Fn() -> bool) -> impl Future<Output = ()> {
+        poll_fn(move |context| {
+            if holds() {
+                return Poll::Ready(());
+            }
+            self.waiters.borrow_mut().push(context.waker().clone());
+            Poll::Pending
+        })
+    }
+
+    /// Blocks [`until`](Self::until) then, whatever signals come.
+    pub(crate) fn wait_until(&self, what: &'static str, holds: impl Fn() -> bool) {
+        thread::block_on(what, None, self.until(holds));
+    }
+
+    pub(crate) fn changed(&self) {
+        self.waiters.take().into_iter().for_each(sim_kernel::wake_later);
+    }
+
+    /// Gives up all that it holds of the real machine.
+    pub(crate) fn release(&self) {
+        self.members.take().values().for_each(|member| member.tracee.kill());
+        self.space.take();
+    }
+
+    /// It dies of a `signal` that it has brought on itself. That fails the run, unless its host allows
+    /// panics, or the user's own code has started it and so is the judge of its status.
+    pub(crate) fn crash(&self, signal: c_int) {
+        let status = ExitStatus::from_raw(signal);
+        let parent = Process::by_pid(self.process.parent.get());
+        let is_judged = parent.is_some_and(|parent| parent.is_linked() && parent.stand_in().is_none());
+        if !is_judged && !host::allows_panics(self.process.host) {
+            self.fail(format_args!("crashed with {status}"));
+        }
+        self.enter(Phase::Exiting(status));
+    }
+
+    /// Fails the run. `what` completes a sentence about the program.
+    pub(crate) fn fail(&self, what: impl Display) {
+        let (path, host) = (self.loaded.borrow().invocation.path.clone(), self.process.host);
+        sim_kernel::fail(format!("the program {path:?} on host {:?} {what}", host::name(host)));
+    }
+}

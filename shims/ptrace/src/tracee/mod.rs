@@ -1,0 +1,363 @@
+//! One real process under ptrace, which runs one thread of a program. Nothing here is simulated.
+//!
+//! Every tracee is a process and a child of the tracer, also when it shares its memory with others.
+//! So each is killed and reaped in the same way, and none sees another end. A tracee has no
+//! descriptors and no signal handlers.
+
+mod affinity;
+mod filter;
+mod frame;
+mod launch;
+mod real;
+mod stub;
+mod vdso;
+
+use std::cell::Cell;
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use libc::{c_int, c_long, c_uint, pid_t};
+
+pub(crate) use self::frame::Frame;
+pub(crate) use self::launch::{Image, LaunchError};
+use self::affinity::Affinity;
+use self::real::{address, bytes_of};
+pub(crate) use self::stub::Clocks;
+use self::stub::{SCRATCH, Stub};
+
+pub(crate) type Registers = libc::user_regs_struct;
+
+/// A tracee stops whenever it has used this much CPU time.
+pub(crate) const TICK_SECONDS: u64 = 1;
+const TICK: [u64; 4] = [TICK_SECONDS, 0, TICK_SECONDS, 0];
+const TICK_SIGNAL: c_int = libc::SIGVTALRM;
+
+/// A system call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Call {
+    pub(crate) number: c_long,
+    pub(crate) arguments: [u64; 6],
+}
+
+impl Call {
+    pub(crate) fn new<const N: usize>(number: c_long, given: [u64; N]) -> Self {
+        let mut arguments = [0; 6];
+        arguments[..N].copy_from_slice(&given);
+        Self { number, arguments }
+    }
+}
+
+/// Why a tracee has stopped.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Stop {
+    /// It makes this call, which the real kernel will skip.
+    Call(Call),
+    /// An instruction has faulted.
+    Fault { signal: c_int, code: c_int, address: u64 },
+    /// It reads the processor's counter. [`Tracee::answer_counter`] lets it go on.
+    Counter(Instruction),
+    /// See [`TICK_SECONDS`].
+    Tick,
+}
+
+/// The instructions that read the processor's counter, by their lengths.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Instruction {
+    Rdtsc = 2,
+    Rdtscp = 3,
+}
+
+/// What the tracees of one real thread have in common.
+pub(crate) struct Tracer {
+    pub(crate) stub: Stub,
+    affinity: Affinity,
+}
+
+impl Tracer {
+    pub(crate) fn new() -> io::Result<Rc<Self>> {
+        Ok(Rc::new(Self { stub: Stub::new()?, affinity: Affinity::new()? }))
+    }
+}
+
+pub(crate) struct Tracee {
+    /// `None` once it is reaped, when the number may be another's.
+    pid: Cell<Option<pid_t>>,
+    /// What it will go on with.
+    registers: Cell<Registers>,
+    /// The real core to which it is tied.
+    core: Cell<Option<u32>>,
+    /// Weak, as the stack of a dead simulated thread keeps its tracee for good.
+    tracer: Weak<Tracer>,
+}
+
+impl Tracee {
+    fn adopt(pid: pid_t, tracer: &Rc<Tracer>) -> Self {
+        // SAFETY: registers are numbers.
+        let registers = Cell::new(unsafe { std::mem::zeroed() });
+        Self { pid: Cell::new(Some(pid)), registers, core: None.into(), tracer: Rc::downgrade(tracer) }
+    }
+
+    pub(crate) fn tracer(&self) -> Rc<Tracer> {
+        self.tracer.upgrade().expect("no tracee is used after its run")
+    }
+
+    pub(crate) fn registers(&self) -> Registers {
+        self.registers.get()
+    }
+
+    pub(crate) fn change_registers<R>(&self, change: impl FnOnce(&mut Registers) -> R) -> R {
+        let mut registers = self.registers.get();
+        let result = change(&mut registers);
+        self.registers.set(registers);
+        result
+    }
+
+    /// Lets it run until it needs the tracer.
+    pub(crate) fn resume(&self) -> io::Result<Stop> {
+        self.store_registers(self.registers())?;
+        loop {
+            let status = self.run()?;
+            let now = self.fetch_registers()?;
+            self.registers.set(now);
+            if status >> 16 == libc::PTRACE_EVENT_SECCOMP {
+                let arguments = [now.rdi, now.rsi, now.rdx, now.r10, now.r8, now.r9];
+                return Ok(Stop::Call(Call { number: now.orig_rax as c_long, arguments }));
+            }
+            // SAFETY: the request fills a `siginfo_t`.
+            let info: libc::siginfo_t = unsafe { self.fetch(libc::PTRACE_GETSIGINFO) }?;
+            let (signal, code) = (info.si_signo, info.si_code);
+            if signal == TICK_SIGNAL {
+                return Ok(Stop::Tick);
+            }
+            if (signal, code) == (libc::SIGSEGV, libc::SI_KERNEL)
+                && let Some(instruction) = self.counter_instruction()
+            {
+                return Ok(Stop::Counter(instruction));
+            }
+            // Any other was sent from the real machine, and is dropped.
+            if code > 0 {
+                // SAFETY: a fault comes with an address.
+                return Ok(Stop::Fault { signal, code, address: address(unsafe { info.si_addr() }) });
+            }
+        }
+    }
+
+    /// Sets what the call at which it has stopped returns: a value, or an error number.
+    pub(crate) fn answer(&self, result: Result<u64, c_int>) {
+        let word = result.unwrap_or_else(|errno| -i64::from(errno) as u64);
+        self.change_registers(|registers| registers.rax = word);
+    }
+
+    /// Has it make `call` again, at which it has stopped.
+    pub(crate) fn repeat(&self, call: Call) {
+        const SYSCALL_BYTES: u64 = 2;
+        self.change_registers(|registers| {
+            (registers.rip, registers.rax) = (registers.rip - SYSCALL_BYTES, call.number as u64);
+        });
+    }
+
+    fn counter_instruction(&self) -> Option<Instruction> {
+        let is_next = |code: &[u8]| {
+            let found = &mut [0; 3][..code.len()];
+            self.read(self.registers().rip, found).is_ok() && found == code
+        };
+        (is_next(b"\x0f\x31").then_some(Instruction::Rdtsc))
+            .or_else(|| is_next(b"\x0f\x01\xf9").then_some(Instruction::Rdtscp))
+    }
+
+    /// Completes `instruction` as if the counter showed `count` on the first core.
+    pub(crate) fn answer_counter(&self, instruction: Instruction, count: u64) {
+        self.change_registers(|registers| {
+            (registers.rdx, registers.rax) = (count >> 32, count & u64::from(u32::MAX));
+            registers.rip += instruction as u64;
+            if instruction == Instruction::Rdtscp {
+                registers.rcx = 0;
+            }
+        });
+    }
+
+    /// Has it make `calls` on the real machine, and gives what each returned.
+    pub(crate) fn inject<const N: usize>(&self, calls: [Call; N]) -> io::Result<[i64; N]> {
+        let stub = &self.tracer().stub;
+        let (rip, rbx) = stub.post(&calls);
+        self.run_to_trap(Registers { rip, rbx, r12: N as u64, ..self.registers() })?;
+        Ok(std::array::from_fn(|index| stub.result(index)))
+    }
+
+    /// Has it make `mmap` with these `arguments`, but of the file that the tracer has as `fd`.
+    pub(crate) fn map(&self, mut arguments: [u64; 6], fd: RawFd, writable: bool) -> io::Result<i64> {
+        let stub = &self.tracer().stub;
+        stub.lend(&stub.path_of(fd));
+        let access = if writable { libc::O_RDWR } else { libc::O_RDONLY };
+        // It has no other descriptor.
+        arguments[4] = 0;
+        let [opened, mapped, _] = self.inject([
+            Call::new(libc::SYS_open, [SCRATCH, access as u64]),
+            Call::new(libc::SYS_mmap, arguments),
+            Call::new(libc::SYS_close, [0]),
+        ])?;
+        if opened < 0 { Err(io::Error::from_raw_os_error(-opened as i32)) } else { Ok(mapped) }
+    }
+
+    /// Makes another like it, with a copy of its memory or with the same.
+    pub(crate) fn duplicate(&self, shares_memory: bool) -> io::Result<Self> {
+        let memory = if shares_memory { libc::CLONE_VM } else { 0 };
+        let flags = memory | libc::CLONE_PARENT | libc::CLONE_PTRACE | libc::SIGCHLD;
+        let [pid] = self.inject([Call::new(libc::SYS_clone, [flags as u64])])?;
+        if pid < 0 {
+            return Err(io::Error::from_raw_os_error(-pid as i32));
+        }
+        let child = Self::adopt(pid as pid_t, &self.tracer());
+        child.wait()?;
+        child.registers.set(self.registers());
+        child.core.set(self.core.get());
+        // SAFETY: numbers have no padding.
+        self.tracer().stub.lend(unsafe { bytes_of(&TICK) });
+        child.inject([Call::new(libc::SYS_setitimer, [libc::ITIMER_VIRTUAL as u64, SCRATCH])])?;
+        Ok(child)
+    }
+
+    /// Fills `bytes` from its memory.
+    pub(crate) fn read(&self, from: u64, bytes: &mut [u8]) -> io::Result<()> {
+        let length = bytes.len();
+        // SAFETY: the call writes to `bytes` alone.
+        unsafe { self.transfer(libc::SYS_process_vm_readv, bytes.as_mut_ptr(), from, length) }
+    }
+
+    pub(crate) fn read_words<const N: usize>(&self, from: u64) -> io::Result<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        self.read(from, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
+    /// Copies `bytes` to its memory.
+    pub(crate) fn write(&self, to: u64, bytes: &[u8]) -> io::Result<()> {
+        // SAFETY: the call only reads `bytes`.
+        unsafe { self.transfer(libc::SYS_process_vm_writev, bytes.as_ptr(), to, bytes.len()) }
+    }
+
+    /// # Safety
+    /// `ours` must be good for what `call` does with `length` bytes.
+    unsafe fn transfer(&self, call: c_long, ours: *const u8, theirs: u64, length: usize) -> io::Result<()> {
+        let (pid, length) = (self.pid()?, length as u64);
+        let (ours, theirs) = ([address(ours), length], [theirs, length]);
+        // SAFETY: each list is one `iovec`, and the caller vouches for ours.
+        let moved = unsafe { real::call(call, [pid, address(&ours), 1, address(&theirs), 1]) }?;
+        if moved == length { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
+    }
+
+    /// How much real CPU time it has used.
+    pub(crate) fn cpu_time(&self) -> io::Result<Duration> {
+        const CPUCLOCK_SCHED: u64 = 2;
+        let (clock, mut time) = (!self.pid()? << 3 | CPUCLOCK_SCHED, [0u64; 2]);
+        // SAFETY: the call fills a `timespec`.
+        unsafe { real::call(libc::SYS_clock_gettime, [clock, address(&raw mut time)]) }?;
+        Ok(Duration::new(time[0], time[1] as u32))
+    }
+
+    /// What the real `/proc` says of its mappings.
+    pub(crate) fn real_maps(&self) -> io::Result<Vec<u8>> {
+        let pid = self.pid()?;
+        sim_kernel::outside(|| std::fs::read(format!("/proc/{pid}/maps")))
+    }
+
+    /// Ends it, if that has not happened yet.
+    pub(crate) fn kill(&self) {
+        if let Some(pid) = self.pid.take() {
+            // SAFETY: the call touches no memory, and the child is ours until it is reaped.
+            let _ = unsafe { real::call(libc::SYS_kill, [pid as u64, libc::SIGKILL as u64]) };
+            reap(pid);
+        }
+    }
+
+    fn pid(&self) -> io::Result<u64> {
+        self.pid.get().map(|pid| pid as u64).ok_or(io::Error::from_raw_os_error(libc::ESRCH))
+    }
+
+    fn run_to_trap(&self, registers: Registers) -> io::Result<()> {
+        self.store_registers(registers)?;
+        loop {
+            match libc::WSTOPSIG(self.run()?) {
+                libc::SIGTRAP => return Ok(()),
+                libc::SIGSEGV | libc::SIGBUS | libc::SIGILL => {
+                    return Err(io::Error::other("it has unmapped the tracer's code"));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Lets it go on until its next stop.
+    fn run(&self) -> io::Result<c_int> {
+        self.tracer().affinity.share(self.pid()?, &self.core);
+        self.ptrace(libc::PTRACE_CONT, 0, 0)?;
+        self.wait()
+    }
+
+    /// Waits for its next stop.
+    fn wait(&self) -> io::Result<c_int> {
+        let status = wait(self.pid()?)?;
+        if libc::WIFSTOPPED(status) {
+            return Ok(status);
+        }
+        self.pid.set(None);
+        Err(io::Error::other(match libc::WTERMSIG(status) {
+            libc::SIGSYS => "it made a 32-bit system call",
+            _ => "the real machine killed it, perhaps for lack of memory",
+        }))
+    }
+
+    fn store_registers(&self, registers: Registers) -> io::Result<()> {
+        // No number: the call at which it has stopped is skipped, and never restarted.
+        let registers = Registers { orig_rax: u64::MAX, ..registers };
+        self.ptrace(libc::PTRACE_SETREGS, 0, address(&registers))
+    }
+
+    fn fetch_registers(&self) -> io::Result<Registers> {
+        // SAFETY: the request fills the registers.
+        unsafe { self.fetch(libc::PTRACE_GETREGS) }
+    }
+
+    /// # Safety
+    /// `request` must fill a `T`.
+    unsafe fn fetch<T>(&self, request: c_uint) -> io::Result<T> {
+        let mut value = MaybeUninit::<T>::uninit();
+        let arguments = [request.into(), self.pid()?, 0, address(value.as_mut_ptr())];
+        // SAFETY: the caller's promise.
+        unsafe { real::call(libc::SYS_ptrace, arguments).map(|_| value.assume_init()) }
+    }
+
+    /// For the requests that write nothing to our memory.
+    fn ptrace(&self, request: c_uint, at: u64, data: u64) -> io::Result<()> {
+        // SAFETY: at most it reads, and a bad address is an error.
+        unsafe { real::call(libc::SYS_ptrace, [request.into(), self.pid()?, at, data]) }.map(drop)
+    }
+}
+
+impl Drop for Tracee {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+fn wait(pid: u64) -> io::Result<c_int> {
+    loop {
+        let mut status: c_int = 0;
+        let arguments = [pid, address(&raw mut status), libc::__WALL as u64];
+        // SAFETY: the call writes the status.
+        match unsafe { real::call(libc::SYS_wait4, arguments) } {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => return result.map(|_| status),
+        }
+    }
+}
+
+fn reap(pid: pid_t) {
+    while wait(pid as u64).is_ok_and(|status| libc::WIFSTOPPED(status)) {}
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,290 @@
+/* Uses Linux as servers do, and prints what it sees. The first argument names a scene.
+   A scene prints the same on the real machine and in a simulation, unless its comment says not. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/msg.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/shm.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+#define SHOW(value) show(#value, (long)(value))
+
+static void show(const char *text, long value) {
+    printf("%s = %ld %s\n", text, value, value == -1 ? strerrorname_np(errno) : "");
+}
+
+static int status_of(pid_t child, int options) {
+    int status = -2;
+    while (waitpid(child, &status, options) == -1 && errno == EINTR) {}
+    return status;
+}
+
+static void *shared(size_t bytes) {
+    return mmap(0, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+static volatile sig_atomic_t caught;
+static char *volatile handler_stack;
+
+static void count(int signal) {
+    char local;
+    handler_stack = (char *)((long)&local + signal - signal);
+    caught++;
+}
+
+static void handle(int signal, void (*handler)(int), int flags) {
+    sigaction(signal, &(struct sigaction){.sa_handler = handler, .sa_flags = flags}, 0);
+}
+
+static void ring_in(int millis) {
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = millis * 1000}, 0);
+}
+
+static void *sleep_for_ever(void *unused) {
+    for (;;) pause();
+    return unused;
+}
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static long total;
+static __thread long own;
+
+static void *add(void *amount) {
+    for (int turn = 0; turn < 50; turn++) {
+        pthread_mutex_lock(&mutex);
+        long before = total;
+        sched_yield();
+        total = before + (long)amount;
+        own++;
+        pthread_mutex_unlock(&mutex);
+    }
+    return (void *)own;
+}
+
+static void threads(void) {
+    pthread_t all[4];
+    void *turns;
+    for (long at = 0; at < 4; at++) pthread_create(&all[at], 0, add, (void *)(at + 1));
+    for (int at = 0; at < 4; at++) SHOW((pthread_join(all[at], &turns), turns));
+    SHOW(total);
+    pthread_create(&all[0], 0, sleep_for_ever, 0);
+    pthread_cancel(all[0]);
+    SHOW((pthread_join(all[0], &turns), turns == PTHREAD_CANCELED));
+    /* The process ends although a thread is blocked. */
+    pthread_create(&all[0], 0, sleep_for_ever, 0);
+}
+
+static void *replace(void *unused) {
+    execlp("sh", "sh", "-c", "exit 9", NULL);
+    return unused;
+}
+
+static void children(void) {
+    pid_t child;
+    pthread_t other;
+    if (!(child = fork())) _exit(7);
+    SHOW(status_of(child, 0));
+    SHOW(wait(0));
+    if (!(child = vfork())) _exit(execl("/no/such/program", "", NULL) == -1 ? errno : 0);
+    SHOW(status_of(child, 0));
+    SHOW(posix_spawnp(&child, "no-such-program", 0, 0, (char *[]){"", 0}, 0));
+    SHOW(system("exit 3"));
+    if (!(child = fork())) pthread_create(&other, 0, replace, 0), sleep_for_ever(0);
+    SHOW(status_of(child, 0));
+
+    if (!(child = fork())) sleep_for_ever(0);
+    SHOW(setpgid(child, child));
+    SHOW(waitpid(child, 0, WNOHANG));
+    SHOW((kill(child, SIGSTOP), status_of(child, WUNTRACED)));
+    SHOW((kill(child, SIGCONT), status_of(child, WCONTINUED)));
+    SHOW((kill(child, SIGSTOP), status_of(child, WUNTRACED)));
+    SHOW(kill(-child, SIGKILL));
+    siginfo_t info;
+    SHOW((waitid(P_PID, child, &info, WEXITED | WNOWAIT), info.si_code * 100 + info.si_status));
+    SHOW(kill(child, 0));
+    SHOW(status_of(child, 0));
+    SHOW(kill(child, 0));
+
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (!(child = fork())) _exit(fork() ? 0 : (usleep(20000), 5));
+    SHOW(status_of(child, 0));
+    SHOW(status_of(-1, 0));
+    signal(SIGCHLD, SIG_IGN);
+    if (!fork()) _exit(0);
+    SHOW(wait(0));
+}
+
+static sigjmp_buf escape;
+static void jump(int signal) { siglongjmp(escape, signal); }
+static int ends[2];
+static void feed(int signal) { caught += write(ends[1], &signal, 1); }
+
+static void signals(void) {
+    char byte;
+    sigset_t set, none;
+    sigemptyset(&none), sigemptyset(&set), sigaddset(&set, SIGUSR1);
+    SHOW(pipe(ends));
+    handle(SIGALRM, count, 0);
+    SHOW((ring_in(50), read(ends[0], &byte, 1)));
+    handle(SIGALRM, feed, SA_RESTART);
+    SHOW((ring_in(50), read(ends[0], &byte, 1)));
+    struct timespec left = {100, 0};
+    SHOW((ring_in(50), nanosleep(&left, &left)));
+    SHOW(left.tv_sec > 90 && left.tv_sec < 100);
+
+    static char stack[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, 0);
+    handle(SIGUSR1, count, SA_ONSTACK);
+    sigprocmask(SIG_BLOCK, &set, 0);
+    SHOW((caught = 0, raise(SIGUSR1), raise(SIGUSR1), caught));
+    SHOW(sigsuspend(&none));
+    SHOW(caught);
+    SHOW(handler_stack > stack && handler_stack < stack + sizeof stack);
+    struct signalfd_siginfo info;
+    kill(getpid(), SIGUSR1);
+    SHOW((read(signalfd(-1, &set, 0), &info, sizeof info), info.ssi_signo));
+
+    handle(SIGSEGV, jump, 0);
+    int signal = sigsetjmp(escape, 1);
+    if (!signal) *(volatile int *)8 = 1;
+    SHOW(signal);
+
+    pid_t child = (close(ends[0]), fork());
+    if (!child) _exit(write(ends[1], "", 1));
+    SHOW(status_of(child, 0));
+}
+
+static void memory(void) {
+    struct { sem_t ready; pthread_mutex_t lock; } *both = shared(4096);
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(&both->lock, &kind);
+    sem_init(&both->ready, 1, 0);
+    int id = shmget(IPC_PRIVATE, 100, 0600);
+    int *segment = shmat(id, 0, 0);
+    struct shmid_ds status;
+    SHOW(shmctl(id, IPC_RMID, 0));
+
+    pid_t child = fork();
+    if (!child) {
+        usleep(1000);
+        pthread_mutex_lock(&both->lock);
+        *segment = 42, total = 1;
+        sem_post(&both->ready);
+        sleep_for_ever(0);
+    }
+    SHOW(sem_wait(&both->ready));
+    SHOW(*segment + total);
+    SHOW((shmctl(id, IPC_STAT, &status), status.shm_nattch * 1000 + status.shm_segsz));
+    SHOW((kill(child, SIGKILL), pthread_mutex_lock(&both->lock)));
+    SHOW(status_of(child, 0));
+    SHOW(shmdt(segment));
+    SHOW(shmctl(id, IPC_STAT, &status));
+
+    int file = fileno(tmpfile());
+    char text[4] = "";
+    SHOW(ftruncate(file, 8192));
+    char *pages = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    pages = mremap(pages, 4096, 8192, MREMAP_MAYMOVE);
+    SHOW((strcpy(pages + 4096, "abc"), msync(pages, 8192, MS_SYNC)));
+    SHOW((pread(file, text, 3, 4096), strcmp(text, "abc")));
+    SHOW((pwrite(file, "x", 1, 0), pages[0]));
+}
+
+static void descriptors(void) {
+    int pair[2], passed;
+    char byte = 0, room[CMSG_SPACE(sizeof passed)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&byte, 1}, .msg_iovlen = 1};
+    message.msg_control = room, message.msg_controllen = sizeof room;
+    struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+    SHOW(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    if (!fork()) {
+        *header = (struct cmsghdr){CMSG_LEN(sizeof passed), SOL_SOCKET, SCM_RIGHTS};
+        if (pipe(ends) || write(ends[1], "p", 1) != 1) _exit(1);
+        memcpy(CMSG_DATA(header), &ends[0], sizeof passed);
+        _exit(sendmsg(pair[1], &message, 0));
+    }
+    SHOW(status_of(-1, 0));
+    SHOW(recvmsg(pair[0], &message, 0));
+    memcpy(&passed, CMSG_DATA(header), sizeof passed);
+    SHOW((read(passed, &byte, 1), byte));
+    SHOW(read(passed, &byte, 1));
+    SHOW(read(999, &byte, 1));
+    SHOW(write(pair[0], (void *)8, 1));
+}
+
+static void *race(void *name) {
+    for (int turn = 0; turn < 20; turn++) printf("%s", (char *)name);
+    return 0;
+}
+
+/* All that differs between two real runs. */
+static void luck(void) {
+    long random, now[2];
+    pthread_t racers[2];
+    SHOW((getrandom(&random, sizeof random, 0), random));
+    SHOW(*(long *)getauxval(AT_RANDOM));
+    SHOW(__rdtsc());
+    SHOW((clock_gettime(CLOCK_REALTIME, (void *)now), now[0] * 1000000000 + now[1]));
+    SHOW(getpid());
+    SHOW(&random);
+    SHOW(malloc(1));
+    SHOW(shared(1));
+    for (int at = 0; at < 2; at++) pthread_create(&racers[at], 0, race, at ? "a" : "b");
+    for (int at = 0; at < 2; at++) pthread_join(racers[at], 0);
+}
+
+/* These take long, or never end. */
+static void watch_the_clock(void) {
+    for (time_t start = time(0); time(0) < start + 2;) {}
+}
+static void poll_in_vain(void) {
+    handle(SIGALRM, count, 0);
+    for (ring_in(5); !caught;) poll(0, 0, 0);
+}
+static void compute(void) {
+    for (volatile long turn = 0; turn < 100000000; turn++) {}
+}
+static void spin(void) {
+    for (;;) {}
+}
+static void crash(void) { *(volatile int *)8 = 1; }
+static void queue(void) { msgget(IPC_PRIVATE, 0600); }
+
+/* Makes as many calls as the second argument says, each of which writes to its memory. */
+static long amount;
+static void calls(void) {
+    char bytes[64];
+    while (amount--) total += getrandom(bytes, sizeof bytes, 0);
+}
+
+int main(int argc, char **argv) {
+    setvbuf(stdout, 0, _IONBF, 0);
+    amount = argc > 2 ? atol(argv[2]) : 0;
+#define SCENE(name) if (argc > 1 && !strcmp(argv[1], #name)) return puts(#name), name(), 0;
+    SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
+    SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
+    SCENE(queue) SCENE(calls)
+    return 2;
+}

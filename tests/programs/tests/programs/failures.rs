@@ -1,0 +1,107 @@
+//! What goes wrong with a program fails the run, and says what it was.
+
+use std::process::{Command, Stdio};
+
+use sim_program_tests::{DYNAMIC, command, shell};
+use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
+
+use crate::SECOND;
+
+/// The report of a run in which the host `db` runs `command`.
+fn failure_of(command: Command) -> Report {
+    let body = || async {
+        sim::host("db").exec(&command);
+        sim::sleep(SECOND).await;
+    };
+    Report(sim::Builder::new().run(body).unwrap_err().to_string())
+}
+
+#[test]
+fn a_missing_program() {
+    failure_of(command(["no-such-program"]))
+        .has(r#""no-such-program" on host "db""#)
+        .has("No such file");
+}
+
+#[test]
+fn a_crash() {
+    let said = |scene| failure_of(command([DYNAMIC, scene]));
+    said("crash").has("dynamic\" on host \"db\" crashed").has("SIGSEGV").has("\n    crash");
+    said("abort").has("SIGABRT");
+    failure_of(shell(&format!("{DYNAMIC} crash; sleep 5"))).has("SIGSEGV");
+}
+
+#[test]
+fn an_exit_that_nobody_expects() {
+    failure_of(shell("echo no such option >&2; exit 2"))
+        .has("exited with code 2")
+        .has("no such option");
+}
+
+#[sim::test]
+async fn a_program_may_crash_where_panics_are_allowed() {
+    let host = sim::host("db")
+        .allow_panics()
+        .restart_after(SECOND)
+        .exec(&shell(&format!("sleep 1; {DYNAMIC} abort")));
+    sim::sleep(5 * SECOND / 2).await;
+    assert!(host.is_up());
+}
+
+#[test]
+fn an_unsupported_call() {
+    failure_of(command([DYNAMIC, "queue"]))
+        .has("on host \"db\" called `msgget`")
+        .has("\n    queue");
+}
+
+#[test]
+fn a_spin() {
+    failure_of(command([DYNAMIC, "spin"]))
+        .has("on host \"db\"")
+        .has("without a system call")
+        .has("\n    spin");
+}
+
+#[test]
+fn a_change_to_a_real_file() {
+    let scratch = Scratch::new();
+    let kept = scratch.write("kept", "real");
+    let run = sim::Builder::new().run(|| async { shell(r#"echo > "$0""#).arg(&kept).status() });
+    Report(run.unwrap_err().to_string()).has("would change the real file").has("kept");
+    assert_eq!(std::fs::read(kept).unwrap(), b"real");
+}
+
+#[sim::test]
+#[ignore = "never ends, for another test"]
+async fn leaves_programs_running() {
+    if !scenario().is_empty() {
+        let script =
+            format!("sleep {0} | sleep {0} & sleep 1; exec {DYNAMIC} spin {0}", scenario());
+        sim::host("a").exec(&shell(&script));
+        std::future::pending().await
+    }
+}
+
+#[test]
+fn no_program_outlives_a_harness_that_is_killed() {
+    let marker = format!("1000.{}", std::process::id());
+    let marked = || {
+        let command_line =
+            |entry: std::fs::DirEntry| std::fs::read_to_string(entry.path().join("cmdline")).ok();
+        let all = std::fs::read_dir("/proc").unwrap().flatten().filter_map(command_line);
+        all.filter(|line| line.contains(&marker)).count()
+    };
+    let mut run = Rerun::new("failures::leaves_programs_running", &marker).0;
+    let mut harness = run.stdout(Stdio::null()).spawn().unwrap();
+    let comes_to = |is_reached: fn(usize) -> bool| {
+        (0..1000).any(|_| {
+            std::thread::sleep(SECOND / 50);
+            is_reached(marked())
+        })
+    };
+    let has_started = comes_to(|count| count >= 3);
+    harness.kill().unwrap();
+    harness.wait().unwrap();
+    assert!(has_started && comes_to(|count| count == 0));
+}
