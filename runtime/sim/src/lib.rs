@@ -44,6 +44,7 @@ mod disk;
 mod entry;
 #[cfg(supported)]
 mod exec;
+#[cfg(supported)]
 pub mod history;
 #[cfg(supported)]
 mod host;
