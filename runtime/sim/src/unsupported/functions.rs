@@ -105,9 +105,6 @@ impl HostBuilder {
     pub fn cores(self, cores: usize) -> HostBuilder { refuse() }
     pub fn speed(self, factor: f64) -> HostBuilder { refuse() }
     pub fn start(self) -> Host { refuse() }
-    pub fn exec(self, command: &Command) -> Host { refuse() }
-    pub fn prepare<S, F>(self, set_up: S) -> HostBuilder where S: FnOnce() -> F + Send + 'static, F: Future<Output: BootOutput> + 'static { refuse() }
-    pub fn strace(self) -> HostBuilder { refuse() }
     pub fn boot<F>(self, boot: impl FnMut() -> F + 'static) -> Host where F: Future<Output: BootOutput> + 'static { refuse() }
     pub fn address(self, ip: impl Into<IpAddr>) -> HostBuilder { refuse() }
     pub fn region(self, region: Region) -> HostBuilder { refuse() }
