@@ -42,7 +42,7 @@ const TESTS: &str = r#"
     #[sim::test]
     #[ignore]
     async fn endless() {
-        std::fs::write("endless.pid", std::fs::read("/proc/self/stat").unwrap()).unwrap();
+        std::fs::write("endless.began", "").unwrap();
         loop {}
     }
 "#;
@@ -147,21 +147,29 @@ fn an_interrupt_gives_the_summary_and_leaves_no_process() {
     let mut command = PROJECT.sim_command();
     command.args(["explore", "-j1", "endless", "--", "--ignored"]);
     let mut sweep = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    let stat = loop {
-        match fs::read_to_string(PROJECT.root.join("endless.pid")) {
-            Ok(stat) if stat.ends_with('\n') => break stat,
-            _ => assert!(sweep.try_wait().unwrap().is_none(), "the sweep ended by itself"),
-        }
+    while !PROJECT.root.join("endless.began").exists() {
+        assert!(sweep.try_wait().unwrap().is_none(), "the sweep ended by itself");
         thread::sleep(Duration::from_millis(20));
-    };
+    }
+    // The test, its fork server and the seed's process.
+    let started = descendants(&sweep.id().to_string());
+    assert_eq!(started.len(), 3, "{started:?}");
     run(Command::new("sh").args(["-c", &format!("kill -INT {}", sweep.id())])).succeeds();
     let output = sweep.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(130));
     assert!(String::from_utf8(output.stdout).unwrap().contains("interrupted: none failed"));
 
-    // The seed's process, its parent, and the leader of their group.
-    let (seed, rest) = stat.split_once(" (").unwrap();
-    for pid in rest.rsplit_once(") ").unwrap().1.split(' ').skip(1).take(2).chain([seed]) {
-        assert!(!fs::exists(format!("/proc/{pid}")).unwrap(), "{pid} is left of {stat}");
+    for pid in started {
+        assert!(!fs::exists(format!("/proc/{pid}")).unwrap(), "{pid} is left");
     }
+}
+
+fn descendants(parent: &str) -> Vec<String> {
+    let child = |entry: fs::DirEntry| {
+        let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+        let is_child = stat.rsplit_once(") ")?.1.split(' ').nth(1)? == parent;
+        entry.file_name().into_string().ok().filter(|_| is_child)
+    };
+    let children = fs::read_dir("/proc").unwrap().flatten().filter_map(child);
+    children.flat_map(|pid| [descendants(&pid), vec![pid]].concat()).collect()
 }
