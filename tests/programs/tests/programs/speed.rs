@@ -1,8 +1,4 @@
-//! What programs cost, beside the real ones. It starts real servers, so give it a network of its own:
-//!
-//! ```sh
-//! unshare -rn sh -c 'ip link set lo up && cargo test --release -p sim-program-tests -- --ignored --nocapture speed'
-//! ```
+//! What programs cost, beside the real ones. It starts real servers: see `docs/programs.md`.
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
