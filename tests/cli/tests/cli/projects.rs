@@ -99,7 +99,7 @@ fn vendored_sources_and_rustflags_with_no_registry_at_hand() {
 
 #[test]
 #[ignore = "compiles the simulator anew"]
-fn coverage_counters_survive_the_process_of_each_seed() {
+fn coverage_counters_survive_the_process_of_each_seed_and_host() {
     // The raw profile holds the counter as a little-endian word: 3 seeds of 77,777 rounds,
     // which the jobs share out among their files.
     const COUNTS: [u64; 3] = [77_777, 2 * 77_777, 3 * 77_777];
@@ -108,7 +108,10 @@ fn coverage_counters_survive_the_process_of_each_seed() {
     project.file(
         "src/lib.rs",
         "fn round(n: u32) { std::hint::black_box(n); }
-         #[sim::test(seeds = 3)] async fn counted() { (0..77_777).for_each(round) }",
+         #[sim::test(seeds = 3)] async fn counted() {
+             (0..7_777).for_each(round);
+             sim::host(\"a\").start().spawn(async { (0..70_000).for_each(round) }).await.unwrap();
+         }",
     );
     let mut command = project.sim_command();
     command.env("RUSTFLAGS", "-Cinstrument-coverage");

@@ -22,7 +22,8 @@ async fn subject_one() {
 #[sim::test]
 #[ignore = "run by the tests below"]
 async fn subject_two() {
-    sometimes!(true, "in the other test");
+    let host = sim::host("a").start();
+    host.spawn(async { sometimes!(true, "in the other test") }).await.unwrap();
 }
 
 fn rerun(scenario: &str) -> Rerun {
