@@ -62,29 +62,30 @@ pub(crate) fn set(sim: &Sim) -> Option<impl Drop + use<>> {
         unsafe { libc::prctl(SET_DISPATCH, 1_usize, start, end - start, 0_usize) };
         widen_signal_stack()
     });
-    Some(scopeguard::guard(room, |room| {
+    Some(scopeguard::guard(room, |(before, ours)| {
         trap_counter(false);
-        if let Some((before, ours)) = room {
-            // SAFETY: the thread had that stack before, and no handler is running on ours.
-            outside(|| (unsafe { libc::sigaltstack(&before, ptr::null_mut()) }, drop(ours)));
-        }
+        // SAFETY: the thread had that stack before, and no handler is running on ours.
+        outside(|| (unsafe { libc::sigaltstack(&before, ptr::null_mut()) }, drop(ours)));
         // SAFETY: it takes no pointers.
         unsafe { libc::prctl(SET_DISPATCH, 0_usize, 0_usize, 0_usize, 0_usize) };
     }))
 }
 
 /// The stack that std gives a thread's handlers only has room to report an overflow. Returns that
-/// one and its replacement, if it was replaced.
-fn widen_signal_stack() -> Option<(libc::stack_t, Box<[MaybeUninit<u8>]>)> {
+/// one and its replacement, which is allocated even if it is not needed: an allocator of the user's
+/// must see the same calls however the seed is run.
+fn widen_signal_stack() -> (libc::stack_t, Box<[MaybeUninit<u8>]>) {
     const BYTES: usize = 96 << 10;
     // SAFETY: zeroes are a valid description, and the caller keeps the new stack while it is in use.
     unsafe {
         let mut before: libc::stack_t = mem::zeroed();
         libc::sigaltstack(ptr::null(), &mut before);
-        let mut ours = (before.ss_size < BYTES).then(|| Box::new_uninit_slice(BYTES))?;
+        let mut ours = Box::new_uninit_slice(BYTES);
         let stack = libc::stack_t { ss_sp: ours.as_mut_ptr().cast(), ss_flags: 0, ss_size: BYTES };
-        libc::sigaltstack(&stack, ptr::null_mut());
-        Some((before, ours))
+        if before.ss_size < BYTES {
+            libc::sigaltstack(&stack, ptr::null_mut());
+        }
+        (before, ours)
     }
 }
 
