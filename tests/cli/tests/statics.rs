@@ -12,7 +12,7 @@ const FOLDERS: [&str; 3] = ["runtime/kernel/src", "runtime/sim/src", "shims"];
 const SKIPPED: [&str; 3] = ["ambient", "overlay", "tests.rs"];
 
 /// The statics that are rightly each copy's own.
-const PER_IMAGE: [&str; 3] = ["PANIC_HOOK", "LENT_DESTRUCTORS", "BORROWED"];
+const PER_IMAGE: [&str; 4] = ["PANIC_HOOK", "PROBE", "LENT_DESTRUCTORS", "BORROWED"];
 /// Those that only the original uses.
 const ORIGINALS: [&str; 5] = ["PREPARED", "EXITING_THREAD", "SEGMENTS", "PATIENCE", "CLOSED"];
 
