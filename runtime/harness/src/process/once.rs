@@ -79,8 +79,16 @@ fn in_a_copy(work: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     )?;
     match Pid::from_raw(child) {
         Some(child) => reap(child).map(drop),
-        None => leave(die_with_parent().and_then(|()| work()).is_err().into()),
+        None => leave(
+            die_with_parent().and_then(|()| fall_silent()).and_then(|()| work()).is_err().into(),
+        ),
     }
+}
+
+/// What only one seed prints would make its two runs differ under `SIM_CHECK`.
+fn fall_silent() -> io::Result<()> {
+    let nowhere = File::options().write(true).open("/dev/null")?;
+    Ok(rustix::stdio::dup2_stdout(&nowhere).and(rustix::stdio::dup2_stderr(&nowhere))?)
 }
 
 /// The watchdog counts ticks, and gets at most one until the result is dropped.

@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use sim::Signal;
 use sim_program_tests::{command, output, shell};
+use sim_tests::rerun::Rerun;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
@@ -66,6 +67,7 @@ async fn a_program_finds_hosts_by_name() {
 #[sim::test(seeds = 4)]
 async fn every_seed_starts_from_the_prepared_files() {
     let set_up = || async {
+        println!("preparing");
         output(&mut shell("sleep 100; mkdir /data; echo ready > /data/state"));
     };
     let [a, b] = ["a", "b"].map(|name| sim::host(name).prepare(set_up).start());
@@ -77,6 +79,13 @@ async fn every_seed_starts_from_the_prepared_files() {
     let state = || std::fs::read_to_string("/data/state").unwrap();
     assert_eq!([on(&a, state).await, on(&b, state).await], ["ready\nchanged\n", "ready\n"]);
     assert!(sim::elapsed() < SECOND);
+}
+
+#[test]
+fn preparing_leaves_no_mark_on_the_seed_that_does_it() {
+    Rerun::new("hosts::every_seed_starts_from_the_prepared_files", "")
+        .env("SIM_CHECK", "1")
+        .passes();
 }
 
 #[sim::test(seeds = 2)]
