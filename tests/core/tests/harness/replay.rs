@@ -25,8 +25,15 @@ async fn subject() {
             }
         })
     };
-    for job in [job(), job(), job()] {
-        job.await.unwrap();
+    if scenario == "quiet" || is_logging {
+        // One at a time, so that which step comes next does not hang on the real costs.
+        for _ in 0..3 {
+            job().await.unwrap();
+        }
+    } else {
+        for job in [job(), job(), job()] {
+            job.await.unwrap();
+        }
     }
     if scenario == "edited" || scenario == "fixed" {
         sim::sleep(Duration::from_millis(1)).await;
@@ -40,7 +47,11 @@ fn rerun(scenario: &str) -> Rerun {
 
 /// A failing run, and its file, moved to `scratch`.
 fn record(scratch: &Scratch) -> (Report, PathBuf) {
-    let report = rerun("fail").fails();
+    record_scenario(scratch, "fail")
+}
+
+fn record_scenario(scratch: &Scratch, scenario: &str) -> (Report, PathBuf) {
+    let report = rerun(scenario).fails();
     let variable = report.replay_line().split(" --exact").next().unwrap();
     let path = Rerun::paste(&format!("set -- {variable}; printf %s \"$1\""), "").passes().0;
     let path = Path::new(path.strip_prefix("SIM_REPLAY=").unwrap());
@@ -71,7 +82,7 @@ fn a_relative_path_is_taken_from_where_it_was_typed() {
 #[test]
 fn more_logging_fails_with_the_same_costs() {
     let scratch = Scratch::new();
-    let (recorded, path) = record(&scratch);
+    let (recorded, path) = record_scenario(&scratch, "quiet");
     let logged = rerun("logging").env("SIM_REPLAY", path).fails();
     // Each of the 30 readings of the clock has a modelled cost of its own.
     let nanos = |report: &Report| {
