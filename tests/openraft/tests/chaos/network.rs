@@ -18,7 +18,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use crate::machine::State;
+use crate::storage::State;
 use crate::{Raft, Types};
 
 #[derive(Serialize, Deserialize)]

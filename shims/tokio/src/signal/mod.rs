@@ -1,12 +1,16 @@
 //! Unix signals, which are sent to a host and heard only there.
 
+mod real;
+
 use std::future::poll_fn;
 use std::io;
 use std::task::{Context, Poll};
 
 use libc::c_int;
+use sim_kernel::ambient;
 use sim_os::signal::{Listener, listen};
 
+use self::real::RealListener;
 use crate::coop;
 use crate::runtime::Handle;
 
@@ -68,7 +72,10 @@ impl From<SignalKind> for c_int {
 /// The deliveries of one signal to this host. Those that come close together count as one.
 #[derive(Debug)]
 #[must_use = "a signal is only received when polled"]
-pub struct Signal(Listener);
+pub struct Signal {
+    simulated: Listener,
+    real: Option<RealListener>,
+}
 
 impl Signal {
     /// Waits for the next delivery. Never `None`.
@@ -78,7 +85,11 @@ impl Signal {
 
     /// Polls for the next delivery. Never `None`.
     pub fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<()>> {
-        coop::charge(cx, |cx| self.0.poll_recv(cx)).map(Some)
+        let poll = |cx: &mut Context<'_>| match (self.simulated.poll_recv(cx), &mut self.real) {
+            (Poll::Pending, Some(real)) => real.poll_recv(cx),
+            (polled, _) => polled,
+        };
+        coop::charge(cx, poll).map(Some)
     }
 }
 
@@ -95,7 +106,9 @@ pub fn signal(kind: SignalKind) -> io::Result<Signal> {
     if number > libc::SIGRTMAX() {
         return Err(io::Error::other("signal too large"));
     }
-    Ok(Signal(listen(number)))
+    let serves_a_test = ambient::is_current() && ambient::keeps_real_time();
+    let real = serves_a_test.then(|| RealListener::new(number)).transpose()?;
+    Ok(Signal { simulated: listen(number), real })
 }
 
 /// Waits for `SIGINT`.
