@@ -10,6 +10,22 @@ use crate::arena::protect;
 use crate::elf::{self, Executable};
 use crate::{common, jump};
 
+// Rust calls only jemalloc's sized function, so without this the linker drops the plain one.
+// Stable Rust has no weak imports.
+std::arch::global_asm!(
+    ".weak _rjem_free",
+    ".pushsection .data.rel.ro.sim_jemalloc_free, \"aw\"",
+    ".balign 8",
+    ".globl sim_jemalloc_free",
+    ".hidden sim_jemalloc_free",
+    "sim_jemalloc_free: .quad _rjem_free",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    safe static sim_jemalloc_free: usize;
+}
+
 /// What the symbols say of the functions.
 pub(crate) struct Functions {
     pub(crate) code: Range<usize>,
@@ -59,6 +75,7 @@ impl Functions {
     /// # Safety
     /// No other thread runs.
     pub(crate) unsafe fn ignore_sizes_when_freeing(&self) -> io::Result<()> {
+        std::hint::black_box(sim_jemalloc_free);
         let find = |wanted| self.foreign.iter().find(|(_, name)| *name == wanted).map(|f| f.0);
         for (sized, plain) in common::SIZED_FREES {
             let (Some(sized), Some(plain)) = (find(sized), find(plain)) else { continue };

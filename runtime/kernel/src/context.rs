@@ -61,9 +61,14 @@ impl Sim {
     pub(crate) fn wake_allocator(&self) {
         thread_local!(static AWAKE: Cell<bool> = const { Cell::new(false) });
         if !AWAKE.replace(true) {
-            let _busy = self.world();
-            drop(std::hint::black_box(Box::new(0u8)));
+            self.wake_allocator_again();
         }
+    }
+
+    /// The same, after the thread's destructors, with which the allocator may have let it go.
+    pub(crate) fn wake_allocator_again(&self) {
+        let _busy = self.world();
+        drop(std::hint::black_box(Box::new(0u8)));
     }
 
     /// After a branch, has the calling thread's own generators forget what they were seeded with.

@@ -210,5 +210,6 @@ fn tear_down(sim: &'static Sim) {
     let events = std::mem::take(&mut sim.world().events);
     sim.guarded(|| drop(events));
     thread::run_exit_hooks();
+    sim.wake_allocator_again();
     sim.guarded(|| sim.owners.clear());
 }
