@@ -130,7 +130,8 @@ impl Executable {
             if symbol.st_info & 0xf == STT_OBJECT {
                 let place = self.place(symbol.st_value, symbol.st_size);
                 if section.contains(&place.start) {
-                    named[word(place.start)..=word(place.end)].fill(true);
+                    // A symbol of a section that is not loaded, as coverage has, may seem to be here.
+                    named[word(place.start)..=word(place.end.min(section.end))].fill(true);
                 }
             }
         }
