@@ -56,7 +56,7 @@ for command in "cargo test" "cargo sim test"; do
     sed -i 's/crash()/power_cut()/' src/tests.rs
     sweep=$($command) && fail "the sweep missed the bug"
     echo "$sweep"
-    line=$(grep "^SIM_SEED=[0-9]* $command " <<<"$sweep") || fail "there is no replay line"
+    line=$(grep "^SIM_SEED=[0-9]* .*$command " <<<"$sweep") || fail "there is no replay line"
     replay=$(SIM_TRACE=$work/traces bash -c "$line") && fail "the replay passed"
     [ "$(grep '^sim: seed' <<<"$sweep")" = "$(grep '^sim: seed' <<<"$replay")" ] ||
         fail "the replay differs: $replay"
