@@ -26,7 +26,7 @@
 //! | Check what clients saw against a model | [`history`] |
 //! | Spend CPU time, and see where it went | [`Cpu`], [`cpu`] |
 //!
-//! **Statics are shared by all hosts, and survive a restart**: the hosts are one process.
+//! In a `#[sim::test]` each boot has statics of its own. Under [`Builder`] all hosts share them.
 
 // The shim takes over libc's functions just by being linked.
 #[cfg(supported)]
