@@ -20,7 +20,7 @@ pub(crate) struct Sim {
     pub(crate) variations: Variations,
     pub(crate) reseed: Option<fn(u64)>,
     /// Brings the probes to life in the copy of the executable that it is called in.
-    pub(crate) install_probes: fn(),
+    pub(crate) install_probes: &'static dyn Fn(),
     /// How often `rdtsc` has been answered.
     pub(crate) counter: Cell<u64>,
     pub(crate) cpu: Cpu,

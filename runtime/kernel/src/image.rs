@@ -80,9 +80,7 @@ pub(crate) fn construct_once(sim: &Sim) {
     let arguments = arguments(id);
     cpu::untimed(|| {
         alarm::install_panic_hook();
-        let mut install_probes = sim.install_probes;
-        Image::current().adopt(&mut install_probes);
-        install_probes();
+        (sim.install_probes)();
         // SAFETY: this thread is the copy's first.
         unsafe { Image::current().construct(arguments) };
     });

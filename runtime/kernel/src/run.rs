@@ -93,7 +93,7 @@ fn simulate<F: Future>(
         salt: config.salt,
         variations: variations.clone(),
         reseed: config.reseed,
-        install_probes: crate::probes::install,
+        install_probes: &crate::probes::install,
         cpu: config.cpu,
         costs,
         send_cost: Transfer::new(costs.send, costs.send_per_kib),

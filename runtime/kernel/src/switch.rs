@@ -18,11 +18,8 @@ pub(crate) fn switch_to(sim: &'static Sim, key: ThreadKey) -> Pause {
 pub(crate) fn ask(sim: &'static Sim, key: ThreadKey, question: impl FnOnce() + 'static) {
     sim.world().verdict.question = Some(Box::new(question));
     switch_with(sim, key, move |_| {
-        Image::current().take_over();
-        sim.enter();
         let question = sim.world().verdict.question.take();
         question.into_iter().for_each(|question| question());
-        current::leave();
     });
 }
 
@@ -42,7 +39,13 @@ fn switch_with(
     let pause = if suspended {
         fiber.resume(sim.fibers)
     } else {
-        fiber.run(sim.fibers, move || image.run(|| job(task)))
+        let in_the_run = move || {
+            Image::current().take_over();
+            sim.enter();
+            job(task);
+            current::leave();
+        };
+        fiber.run(sim.fibers, move || image.run(in_the_run))
     };
     Image::current().take_over();
     sim.world().leave_thread(key, fiber, pause, outer);
@@ -60,8 +63,6 @@ fn announce(sim: &Sim) {
 
 /// What a thread does when it is started: poll its task, and exit if that was its last.
 fn job(sim: &'static Sim, key: ThreadKey, mut task: Option<TaskKey>) {
-    Image::current().take_over();
-    sim.enter();
     sim.wake_allocator();
     image::construct_once(sim);
     loop {
@@ -76,5 +77,4 @@ fn job(sim: &'static Sim, key: ThreadKey, mut task: Option<TaskKey>) {
         }
         task = world.threads()[key].task;
     }
-    current::leave();
 }
