@@ -20,6 +20,10 @@ pub struct Config {
     /// Where orders are kept.
     #[arg(long, default_value = "orders")]
     pub data: PathBuf,
+    /// How to connect to PostgreSQL, which then keeps the orders.
+    #[cfg(feature = "postgres")]
+    #[arg(long)]
+    pub database: Option<String>,
     #[arg(long, default_value = "info")]
     pub log: tracing::Level,
 }

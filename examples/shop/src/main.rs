@@ -7,6 +7,8 @@ mod api;
 #[cfg(test)]
 mod benchmark;
 mod config;
+#[cfg(feature = "postgres")]
+mod database;
 mod metrics;
 mod peers;
 #[cfg(test)]
@@ -31,5 +33,8 @@ async fn main() -> io::Result<()> {
         terminate.recv().await;
         tracing::info!(node = config.id, "closing");
     };
-    axum::serve(listener, api::routes()).with_graceful_shutdown(closing).await
+    let routes = api::routes();
+    #[cfg(feature = "postgres")]
+    let routes = if config.database.is_some() { database::routes() } else { routes };
+    axum::serve(listener, routes).with_graceful_shutdown(closing).await
 }

@@ -1,5 +1,8 @@
 //! The shop's real `main` on three hosts.
 
+#[cfg(feature = "postgres")]
+mod with_postgres;
+
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
