@@ -4,6 +4,7 @@
 //! IPv6 socket shows it to its user.
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
@@ -81,15 +82,65 @@ impl Family {
     }
 }
 
+/// The two interfaces of every host, by their index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interface {
+    /// `lo`.
+    Loopback = 1,
+    /// `eth0`.
+    Ethernet = 2,
+}
+
+impl Interface {
+    /// Both.
+    pub const ALL: [Self; 2] = [Self::Loopback, Self::Ethernet];
+
+    /// The one by which packets for `ip` leave and arrive.
+    #[inline]
+    pub fn towards(ip: IpAddr) -> Self {
+        if ip.is_loopback() { Self::Loopback } else { Self::Ethernet }
+    }
+
+    /// `lo` or `eth0`.
+    pub fn name(self) -> &'static CStr {
+        if self == Self::Loopback { c"lo" } else { c"eth0" }
+    }
+
+    /// Its `IFF_*` flags.
+    pub fn flags(self) -> u32 {
+        let kind = match self {
+            Self::Loopback => libc::IFF_LOOPBACK,
+            Self::Ethernet => libc::IFF_BROADCAST | libc::IFF_MULTICAST,
+        };
+        (libc::IFF_UP | libc::IFF_RUNNING | libc::IFF_LOWER_UP | kind).cast_unsigned()
+    }
+
+    /// Its `ARPHRD_*` type.
+    pub fn hardware_type(self) -> u16 {
+        if self == Self::Loopback { libc::ARPHRD_LOOPBACK } else { libc::ARPHRD_ETHER }
+    }
+}
+
 /// The local addresses on which a socket takes packets.
 #[derive(Clone, Copy)]
 pub struct Scope {
     pub ip: IpAddr,
     pub v6_only: bool,
+    pub device: Option<Interface>,
 }
 
 impl Scope {
+    #[inline]
     pub fn covers(self, ip: IpAddr) -> bool {
+        self.has(ip) && self.uses(Interface::towards(ip))
+    }
+
+    #[inline]
+    pub fn uses(self, interface: Interface) -> bool {
+        self.device.is_none_or(|own| own == interface)
+    }
+
+    fn has(self, ip: IpAddr) -> bool {
         match self.ip {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => ip.is_ipv4(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => ip.is_ipv6() || !self.v6_only,
@@ -98,12 +149,13 @@ impl Scope {
     }
 
     pub fn overlaps(self, other: Self) -> bool {
-        self.covers(other.ip) || other.covers(self.ip)
+        (self.has(other.ip) || other.has(self.ip)) && other.device.is_none_or(|it| self.uses(it))
     }
 
     /// Of two sockets that cover an address, the one that ranks higher gets the packet.
     pub fn rank(self) -> u8 {
-        2 * u8::from(!self.ip.is_unspecified()) + u8::from(self.ip.is_ipv4())
+        let traits = [!self.ip.is_unspecified(), self.device.is_some(), self.ip.is_ipv4()];
+        traits.into_iter().fold(0, |rank, has| 2 * rank + u8::from(has))
     }
 }
 

@@ -1,14 +1,13 @@
 //! Each host's addresses, and the choice of where a packet goes and where it says it came from.
 
 use std::collections::BTreeMap;
-use std::ffi::CStr;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6};
 use sim_kernel::{HostId, host};
 
-use super::address::{Scope, loopback_like};
+use super::address::{Interface, Scope, loopback_like};
 use super::protocol::Common;
 use crate::fd::{Errno, Result};
 
@@ -24,39 +23,6 @@ const IPV4_NETWORK: Ipv4Addr = Ipv4Addr::new(10, 192, 0, 0);
 const IPV6_NETWORK: Ipv6Addr = Ipv6Addr::new(0xfd00, 0, 0, 0xc0, 0, 0, 0, 0);
 /// The last address before the broadcast one. Hosts that move are numbered down from it.
 const GATEWAY_INDEX: u32 = (u32::MAX >> IPV4_PREFIX) - 1;
-
-/// The two interfaces of every host, by their index.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interface {
-    /// `lo`.
-    Loopback = 1,
-    /// `eth0`.
-    Ethernet = 2,
-}
-
-impl Interface {
-    /// Both.
-    pub const ALL: [Self; 2] = [Self::Loopback, Self::Ethernet];
-
-    /// `lo` or `eth0`.
-    pub fn name(self) -> &'static CStr {
-        if self == Self::Loopback { c"lo" } else { c"eth0" }
-    }
-
-    /// Its `IFF_*` flags.
-    pub fn flags(self) -> u32 {
-        let kind = match self {
-            Self::Loopback => libc::IFF_LOOPBACK,
-            Self::Ethernet => libc::IFF_BROADCAST | libc::IFF_MULTICAST,
-        };
-        (libc::IFF_UP | libc::IFF_RUNNING | libc::IFF_LOWER_UP | kind).cast_unsigned()
-    }
-
-    /// Its `ARPHRD_*` type.
-    pub fn hardware_type(self) -> u16 {
-        if self == Self::Loopback { libc::ARPHRD_LOOPBACK } else { libc::ARPHRD_ETHER }
-    }
-}
 
 /// One interface of one host.
 #[derive(Clone, Copy, Debug)]
@@ -136,7 +102,7 @@ pub enum Target {
     Host(HostId),
     Broadcast,
     Multicast,
-    /// Packets leave by the default route and are never heard of again.
+    /// Packets leave, and are never heard of again.
     Nobody,
 }
 
@@ -256,7 +222,7 @@ impl Addresses {
         let bound = scope.ip;
         match (bound, destination) {
             (IpAddr::V4(_), SocketAddr::V6(_)) => return Err(Errno(libc::EAFNOSUPPORT)),
-            (IpAddr::V6(_), SocketAddr::V4(_)) if !scope.covers(destination.ip()) => {
+            (IpAddr::V6(ip), SocketAddr::V4(_)) if !ip.is_unspecified() || scope.v6_only => {
                 return Err(Errno(libc::ENETUNREACH));
             }
             _ => {}
@@ -278,6 +244,11 @@ impl Addresses {
             _ if ip.is_loopback() => loopback_like(ip),
             _ => self.like(host, ip),
         };
+        if !scope.uses(Interface::towards(ip)) {
+            // IPv4 takes the address to be on that interface's link, where nobody answers.
+            let astray = Route { source, destination, target: Target::Nobody };
+            return if ip.is_ipv4() { Ok(astray) } else { Err(Errno(libc::ENETUNREACH)) };
+        }
         let leaves = target == Target::Nobody || matches!(target, Target::Host(to) if to != host);
         if source.is_loopback() && leaves {
             return Err(Errno(if source.is_ipv4() { libc::EINVAL } else { libc::ENETUNREACH }));

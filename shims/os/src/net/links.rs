@@ -229,6 +229,15 @@ impl Links {
         *self.regions.by_name.entry(name.to_owned()).or_insert(next)
     }
 
+    /// What is left of the time to live of a packet that gets from one host to the other. Between
+    /// two regions there is a router.
+    #[inline]
+    pub fn hops_left(&self, from: HostId, to: HostId, hops: u8) -> Option<u8> {
+        let region = |host: HostId| self.regions.of_host.get(host.index()).copied().flatten();
+        let is_routed = region(from).zip(region(to)).is_some_and(|(near, far)| near != far);
+        hops.checked_sub(is_routed.into()).filter(|&left| left > 0 || from == to)
+    }
+
     pub fn set_region(&mut self, host: HostId, region: RegionId) {
         let of_host = &mut self.regions.of_host;
         of_host.resize(of_host.len().max(host.index() + 1), None);

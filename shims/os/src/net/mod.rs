@@ -32,14 +32,14 @@ mod wire;
 use sim_kernel::slab::Slab;
 use sim_kernel::{End, HostId, cpu};
 
-pub use address::{Address, Family, UnixName};
+pub use address::{Address, Family, Interface, UnixName};
 pub use control::{
     addresses, calm, change_links, change_name, check_address, disturb, disturb_lookups,
     interfaces, listening, note_unsupported, region, renumber, reset_connections, resolve, reverse,
     set_address, set_bandwidth, set_region, split_reads,
 };
 pub use disturbance::Disturbance;
-pub use interfaces::{AddressError, Assigned, Device, Interface};
+pub use interfaces::{AddressError, Assigned, Device};
 pub use links::{Group, RegionId, Setting};
 pub use names::{LookupError, LookupTrouble, NameChange};
 pub use options::{Name as OptionName, Value as OptionValue};
@@ -113,7 +113,7 @@ impl Net {
             Body::Syn(syn) => tcp::syn_arrived(self, packet.from, packet.to, *syn),
             Body::Segment(segment) => tcp::segment_arrived(self, packet.from, packet.to, segment),
             Body::Datagram(datagram) => udp::arrived(self, packet.from, packet.to, datagram),
-            Body::Refusal(refusal) => udp::refused(self, refusal),
+            Body::Refusal(datagram) => udp::refused(self, *datagram),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use sim_kernel::{HostId, host};
+use sim_kernel::{HostId, Rng, host};
 
 use super::Net;
 use super::address::Family;
@@ -105,7 +105,7 @@ impl Net {
         let hosts = match self.names.records.get(&key) {
             Some(Record { failing: true, .. }) => return Err(LookupError::Unavailable),
             Some(Record { hosts: Some(hosts), .. }) => hosts.clone(),
-            _ if is_localhost(&key) => return Ok(localhost(family)),
+            _ if is_localhost(&key) => return Ok(localhost(asker, family)),
             _ => Vec::from_iter(host::by_name(&key).or_else(|| self.note_unknown(asker, name))),
         };
         let addresses = &self.wire.addresses;
@@ -142,11 +142,13 @@ fn is_localhost(key: &str) -> bool {
     key == "localhost" || key.ends_with(".localhost")
 }
 
-fn localhost(family: Option<Family>) -> Vec<IpAddr> {
+/// Machines differ in which of the two comes first, so for a host the seed decides.
+fn localhost(asker: HostId, family: Option<Family>) -> Vec<IpAddr> {
     let (v4, v6) = (Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into());
     match family {
         Some(Family::V4) => vec![v4],
         Some(Family::V6) => vec![v6],
+        _ if asker > HostId::TEST && Rng::stream("localhost", asker.index() as u64).below(2) == 0 => vec![v6, v4],
         _ => vec![v4, v6],
     }
 }

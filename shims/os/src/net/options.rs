@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_TCP, IPPROTO_UDP, SOL_SOCKET, c_int};
 
-use super::address::Family;
+use super::address::{Family, Interface};
 use super::protocol::Kind;
 use crate::fd::{Errno, Result};
 
@@ -24,7 +24,7 @@ pub enum Value {
     Timeout(Option<Duration>),
     /// `SO_LINGER`, in seconds.
     Linger(Option<u32>),
-    /// The name of a device or an algorithm, or a C structure that the model does not look into.
+    /// The name of an algorithm, or a C structure that the model does not look into.
     Bytes(Vec<u8>),
     /// The multicast group to join or leave.
     Group(IpAddr),
@@ -62,9 +62,16 @@ pub const MULTICAST_LOOP_V6: Name = (IPPROTO_IPV6, libc::IPV6_MULTICAST_LOOP);
 pub const MULTICAST_ALL: Name = (IPPROTO_IP, libc::IP_MULTICAST_ALL);
 pub const MULTICAST_ALL_V6: Name = (IPPROTO_IPV6, libc::IPV6_MULTICAST_ALL);
 pub const SEGMENT_SIZE: Name = (IPPROTO_UDP, libc::UDP_SEGMENT);
+pub const MERGE: Name = (IPPROTO_UDP, libc::UDP_GRO);
+pub const ERRORS: Name = (IPPROTO_IP, libc::IP_RECVERR);
+pub const ERRORS_V6: Name = (IPPROTO_IPV6, libc::IPV6_RECVERR);
+/// `SO_BINDTODEVICE` sets it too.
+pub const DEVICE: Name = (SOL_SOCKET, libc::SO_BINDTOIFINDEX);
 
 /// `net.core.rmem_default` and `wmem_default`.
 pub const DEFAULT_BUFFER: c_int = 212_992;
+/// `net.ipv4.ip_default_ttl`.
+pub const DEFAULT_HOPS: u8 = 64;
 /// `net.core.rmem_max` and `wmem_max`.
 const LARGEST_BUFFER: c_int = 4 << 20;
 
@@ -100,13 +107,13 @@ fn socket_rule(name: c_int, is_tcp: bool) -> Option<Rule> {
         | SO_DONTROUTE | SO_PASSCRED | SO_TIMESTAMP | SO_TIMESTAMPNS => Rule::Flag(false),
         SO_SNDBUF => Rule::Buffer(if is_tcp { 16_384 } else { DEFAULT_BUFFER }, 4608),
         SO_RCVBUF => Rule::Buffer(if is_tcp { 131_072 } else { DEFAULT_BUFFER }, 2304),
-        SO_MARK | SO_PRIORITY | SO_BUSY_POLL | SO_INCOMING_CPU | SO_BINDTOIFINDEX => {
+        SO_MARK | SO_PRIORITY | SO_BUSY_POLL | SO_INCOMING_CPU => {
             Rule::Number(0, c_int::MIN..=c_int::MAX)
         }
+        SO_BINDTOIFINDEX => Rule::Number(0, 0..=Interface::Ethernet as c_int),
         SO_RCVLOWAT | SO_SNDLOWAT => Rule::Number(1, 1..=1),
         SO_RCVTIMEO | SO_SNDTIMEO => Rule::Other(Value::Timeout(None)),
         SO_LINGER => Rule::Other(Value::Linger(None)),
-        SO_BINDTODEVICE => Rule::Other(Value::Bytes(Vec::new())),
         _ => return None,
     })
 }
@@ -123,7 +130,7 @@ fn ip_rule(name: c_int) -> Option<Rule> {
         | IP_BIND_ADDRESS_NO_PORT => Rule::Flag(false),
         IP_MULTICAST_LOOP | IP_MULTICAST_ALL => Rule::Flag(true),
         IP_TOS => Rule::Number(0, 0..=255),
-        IP_TTL => Rule::Resettable(64, 1..=255),
+        IP_TTL => Rule::Resettable(DEFAULT_HOPS.into(), 1..=255),
         IP_MULTICAST_TTL => Rule::Resettable(1, 0..=255),
         IP_MTU_DISCOVER => Rule::Number(IP_PMTUDISC_WANT, 0..=5),
         IP_MULTICAST_IF => Rule::Other(Value::Bytes(vec![0; 4])),
@@ -138,7 +145,7 @@ fn ipv6_rule(name: c_int) -> Option<Rule> {
         | IPV6_DONTFRAG | IPV6_FREEBIND | IPV6_TRANSPARENT => Rule::Flag(false),
         IPV6_MULTICAST_LOOP | IPV6_MULTICAST_ALL => Rule::Flag(true),
         IPV6_TCLASS => Rule::Resettable(0, 0..=255),
-        IPV6_UNICAST_HOPS => Rule::Resettable(64, 0..=255),
+        IPV6_UNICAST_HOPS => Rule::Resettable(DEFAULT_HOPS.into(), 0..=255),
         IPV6_MULTICAST_HOPS => Rule::Resettable(1, 0..=255),
         IPV6_MULTICAST_IF => Rule::Number(0, 0..=2),
         IPV6_MTU_DISCOVER => Rule::Number(IPV6_PMTUDISC_WANT, 0..=5),
@@ -239,6 +246,25 @@ impl Options {
     /// The size of a buffer of anything but a TCP socket, whose buffers tune themselves.
     pub fn buffer(&self, name: Name) -> usize {
         self.chosen(name).map_or(DEFAULT_BUFFER as usize, |size| size as usize)
+    }
+
+    /// The time to live of a packet to `ip`.
+    #[inline]
+    pub fn hops(&self, ip: IpAddr) -> u8 {
+        let (name, default) = match (ip.is_ipv4(), ip.is_multicast()) {
+            (true, false) => ((IPPROTO_IP, libc::IP_TTL), DEFAULT_HOPS),
+            (true, true) => ((IPPROTO_IP, libc::IP_MULTICAST_TTL), 1),
+            (false, false) => ((IPPROTO_IPV6, libc::IPV6_UNICAST_HOPS), DEFAULT_HOPS),
+            (false, true) => ((IPPROTO_IPV6, libc::IPV6_MULTICAST_HOPS), 1),
+        };
+        self.chosen(name).map_or(default, |hops| hops as u8)
+    }
+
+    /// The only interface that the socket uses, if it has chosen one.
+    #[inline]
+    pub fn device(&self) -> Option<Interface> {
+        let index = self.chosen(DEVICE)?;
+        Interface::ALL.into_iter().find(|&interface| interface as u32 == index)
     }
 
     pub fn timeout(&self, name: Name) -> Option<Duration> {

@@ -4,11 +4,10 @@ use std::net::{IpAddr, Shutdown};
 use std::rc::Rc;
 
 use libc::pid_t;
-use sim_kernel::{HostId, event, wake_later};
+use sim_kernel::{HostId, Time, event, wake_later};
 
 use super::address::{Address, Family, Scope};
 use super::buffers::{Sink, Source};
-use super::interfaces::Interface;
 use super::options::{self, Name, Options, Value};
 use super::wire::Wire;
 use super::{Net, netlink, tcp, udp, unix};
@@ -34,6 +33,8 @@ pub struct Outgoing {
     pub source: Option<IpAddr>,
     /// Its type of service and ECN bits: `IP_TOS`.
     pub traffic_class: Option<u8>,
+    /// Its time to live: `IP_TTL`.
+    pub hops: Option<u8>,
     /// The size of the datagrams to cut it into: `UDP_SEGMENT`.
     pub segment_size: Option<u16>,
     /// Whether to wait for more to send with it: `MSG_MORE`.
@@ -76,10 +77,14 @@ impl Received {
 pub struct Arrival {
     /// The address it was sent to.
     pub destination: IpAddr,
-    /// The interface it came in by.
-    pub interface: Interface,
+    /// When it arrived.
+    pub time: Time,
     /// Its type of service and ECN bits.
     pub traffic_class: u8,
+    /// What is left of its time to live.
+    pub hops: u8,
+    /// The size of its parts, if `UDP_GRO` has merged several.
+    pub segment_size: Option<u16>,
 }
 
 /// The state that every socket has.
@@ -116,7 +121,7 @@ impl Common {
     }
 
     pub fn scope(&self, ip: IpAddr) -> Scope {
-        Scope { ip, v6_only: self.options.is_on(options::V6_ONLY) }
+        Scope { ip, v6_only: self.options.is_on(options::V6_ONLY), device: self.options.device() }
     }
 
     pub fn take_error(&mut self) -> Result<()> {
@@ -175,6 +180,11 @@ pub trait Protocol {
 
     fn accept(&self, _net: &mut Net) -> Result<(Handle, Address)> {
         Err(Errno(libc::EOPNOTSUPP))
+    }
+
+    /// Takes a message that was refused from the error queue. It is `from` whoever refused it.
+    fn receive_error(&self, _net: &mut Net, _into: &mut Sink<'_, '_>) -> Result<Received> {
+        Err(Errno::AGAIN)
     }
 
     /// The options whose value is the protocol's own state.

@@ -5,6 +5,8 @@ use std::net::SocketAddr;
 
 use sim_kernel::{HostId, host};
 
+use super::protocol::Common;
+
 #[derive(Default)]
 pub struct Remarks {
     lines: BTreeSet<String>,
@@ -58,8 +60,24 @@ impl Remarks {
         });
     }
 
-    pub fn unknown_address(&mut self, from: HostId, address: SocketAddr) {
+    pub fn out_of_hops(&mut self, from: HostId, to: HostId) {
         self.add(|| {
+            format!(
+                "a packet from host {:?} did not reach {:?}: its time to live ran out (there is a \
+                 router between regions, which passes no broadcasts)",
+                host::name(from),
+                host::name(to),
+            )
+        });
+    }
+
+    pub fn led_nowhere(&mut self, socket: &Common, address: SocketAddr) {
+        let from = socket.host;
+        self.add(|| {
+            if !socket.scope(address.ip()).covers(address.ip()) {
+                let host = host::name(from);
+                return format!("host {host:?} tried to reach {address} by the wrong interface");
+            }
             format!(
                 "host {:?} tried to reach {address}, an address that no host has \
                  (to stand a fake in for it, see `HostBuilder::address`)",

@@ -196,6 +196,11 @@ impl Socket {
         outcome
     }
 
+    /// `recvmsg` with `MSG_ERRQUEUE`, which never blocks.
+    pub fn receive_error(&self, sink: &mut Sink<'_, '_>) -> Result<Received> {
+        self.call(|protocol, net| protocol.receive_error(net, sink))
+    }
+
     #[inline(never)]
     fn receive_once(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
         match self.call(|protocol, net| protocol.receive(net, sink, peek)) {

@@ -30,7 +30,8 @@ pub enum Body {
     Syn(Box<tcp::Syn>),
     Segment(tcp::Segment),
     Datagram(udp::Datagram),
-    Refusal(udp::Refusal),
+    /// "Port unreachable", with the start of what was sent.
+    Refusal(Box<udp::Datagram>),
 }
 
 /// The event of a packet's arrival. It is used again for a later one.

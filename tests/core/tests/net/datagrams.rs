@@ -123,3 +123,59 @@ async fn a_datagram_that_may_not_be_fragmented_must_fit_the_link() {
         net::all_links().mtu(9000);
     }
 }
+
+#[sim::test(seeds = 2)]
+async fn a_burst_is_merged_for_a_socket_that_asks() {
+    let peer = sim::host("peer").start();
+    net::all_links().latency(millis(1));
+    let receiver = udp_on(&peer, "0.0.0.0:9").await;
+    set_int(&receiver, libc::IPPROTO_UDP, libc::UDP_GRO, 1).unwrap();
+    let sender = UdpSocket::bind("0.0.0.0:0").await.unwrap();
+    for burst in [&["ab", "cd", "e", "fg"][..], &["hi"]] {
+        for message in burst {
+            sender.send_to(message.as_bytes(), (peer.ip(), 9)).await.unwrap();
+        }
+        sim::sleep(millis(5)).await;
+    }
+    assert_eq!(drain(&receiver).await, [&b"abcde"[..], b"fg", b"hi"]);
+}
+
+#[sim::test(seeds = 1)]
+async fn a_packet_needs_time_to_live_to_leave_its_host_and_its_region() {
+    let (group, mut members) = (Ipv4Addr::new(239, 1, 2, 3), Vec::new());
+    for (name, region) in [("paris", "eu"), ("rome", "eu"), ("boston", "us")] {
+        members.push(udp_on(&sim::host(name).region(net::region(region)).start(), "0.0.0.0:9").await);
+        members.last().unwrap().join_multicast_v4(group, Ipv4Addr::UNSPECIFIED).unwrap();
+    }
+    for hops in [0, 1, 2] {
+        members[0].set_multicast_ttl_v4(hops).unwrap();
+        members[0].send_to(b"x", (group, 9)).await.unwrap();
+    }
+    members[0].set_broadcast(true).unwrap();
+    members[0].send_to(b"x", "255.255.255.255:9").await.unwrap();
+    for (member, count) in members.iter().zip([4, 3, 1]) {
+        assert_eq!(drain(member).await.len(), count);
+    }
+}
+
+#[sim::test(seeds = 1)]
+async fn a_socket_that_is_bound_to_an_interface_uses_no_other() {
+    let peer = sim::host("peer").start();
+    let bound_to = |device: &str| {
+        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).unwrap();
+        socket.bind_device(Some(device.as_bytes())).unwrap();
+        assert_eq!(socket.device().unwrap().unwrap(), device.as_bytes());
+        socket.bind(&std::net::SocketAddr::from(([0; 4], 9)).into()).unwrap();
+        socket.set_nonblocking(true).unwrap();
+        UdpSocket::from_std(socket.into()).unwrap()
+    };
+    let ([local, outer], far) = (["lo", "eth0"].map(bound_to), udp_on(&peer, "0.0.0.0:9").await);
+    far.send_to(b"far", (sim::Host::current().ip(), 9)).await.unwrap();
+    for (socket, name) in [(&local, b"local"), (&outer, b"outer")] {
+        socket.send_to(name, "127.0.0.1:9").await.unwrap();
+        socket.send_to(name, (peer.ip(), 9)).await.unwrap();
+    }
+    assert_eq!(drain(&local).await, [b"local"]);
+    assert_eq!(drain(&outer).await, [b"far"]);
+    assert_eq!(drain(&far).await, [b"outer"]);
+}

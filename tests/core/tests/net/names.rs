@@ -143,3 +143,16 @@ async fn a_host_lists_its_own_interfaces() {
     }
     assert_eq!(found, [(1, [127, 0, 0, 1].into()), (2, sim::Host::current().ip())]);
 }
+
+#[sim::test(seeds = 1)]
+async fn hosts_differ_in_which_address_of_localhost_comes_first() {
+    let first = async || tokio::net::lookup_host("localhost:80").await.unwrap().next().unwrap();
+    let mut seen = std::collections::BTreeSet::new();
+    for number in 0..32 {
+        let host = sim::host(&format!("h{number}")).start();
+        let [once, again] = host.spawn(async move { [first().await, first().await] }).await.unwrap();
+        assert_eq!(once, again);
+        seen.insert(once.to_string());
+    }
+    assert_eq!(Vec::from_iter(seen), ["127.0.0.1:80", "[::1]:80"]);
+}

@@ -12,6 +12,7 @@ use sim_kernel::{HostId, event};
 use super::address::Family;
 use super::interfaces::is_automatic;
 use super::names::LookupError;
+use super::options::DEFAULT_HOPS;
 use super::udp::Datagram;
 use super::wire::{Body, Packet};
 use super::{Net, visit};
@@ -26,7 +27,8 @@ pub fn serve(net: &mut Net, host: HostId, request: Datagram) {
     let delay = net.names.delay(host, &query.name);
     let reply = move |net: &mut Net| {
         let payload = query.reply(net.records(host, &query));
-        let answer = Datagram { source: SERVER, destination: request.source, payload, ..request };
+        let (destination, hops) = (request.source, DEFAULT_HOPS);
+        let answer = Datagram { source: SERVER, destination, hops, payload, ..request };
         net.wire.hand_over(Packet { from: host, to: host, body: Body::Datagram(answer) });
     };
     if delay.is_zero() {

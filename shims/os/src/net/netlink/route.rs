@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use libc::{AF_INET, AF_INET6, RT_SCOPE_HOST, RT_SCOPE_LINK, RT_SCOPE_UNIVERSE, c_int};
 
-use crate::net::interfaces::{Assigned, Device, Interface, gateway};
+use crate::net::address::Interface;
+use crate::net::interfaces::{Assigned, Device, gateway};
 
 /// A `struct nlmsghdr`.
 const HEADER: usize = 16;

@@ -78,11 +78,16 @@ pub fn connect(net: &mut Net, id: TcpId, destination: SocketAddr) -> Result<()> 
     let target = match route.target {
         Target::Host(host) => {
             net.wire.links.check_route(socket.common.host, host)?;
+            let (from, hops) = (socket.common.host, socket.common.options.hops(destination.ip()));
+            if net.wire.links.hops_left(from, host, hops).is_none() {
+                net.remarks.out_of_hops(from, host);
+                return Err(Errno(libc::EHOSTUNREACH));
+            }
             Some(host)
         }
         Target::Broadcast | Target::Multicast => return Err(Errno(libc::ENETUNREACH)),
         Target::Nobody => {
-            net.remarks.unknown_address(socket.common.host, route.destination);
+            net.remarks.led_nowhere(&socket.common, route.destination);
             None
         }
     };

@@ -5,15 +5,14 @@ use std::net::{IpAddr, Shutdown, SocketAddr};
 use libc::{IPPROTO_IP, IPPROTO_IPV6};
 use sim_kernel::HostId;
 
-use super::delivery::{self, Datagram};
-use super::{UdpId, bind};
+use super::{Datagram, UdpId, bind, delivery};
 use crate::fd::{Closing, Errno, Ready, Result};
 use crate::net::Net;
 use crate::net::address::{Address, Family};
 use crate::net::buffers::{Sink, Source};
-use crate::net::interfaces::{Interface, Route, Target};
+use crate::net::interfaces::{Route, Target};
 use crate::net::options::{self, Name, Value};
-use crate::net::protocol::{Arrival, Common, Outgoing, Protocol, Received};
+use crate::net::protocol::{Common, Outgoing, Protocol, Received};
 use crate::net::wire::Path;
 
 /// `UDP_MAX_SEGMENTS`.
@@ -73,6 +72,7 @@ impl Protocol for UdpId {
         let chosen = |name| socket.common.options.chosen(name);
         let class = if route.source.is_ipv4() { options::TOS } else { options::TRAFFIC_CLASS };
         let traffic_class = message.traffic_class.unwrap_or(chosen(class).unwrap_or(0) as u8);
+        let hops = message.hops.unwrap_or(socket.common.options.hops(route.destination.ip()));
         let segment_size = message.segment_size.map(u32::from).or(chosen(options::SEGMENT_SIZE));
         let segment_size = segment_size.filter(|&size| size > 0);
         let size = segment_size.map_or(largest, |size| size as usize);
@@ -96,7 +96,9 @@ impl Protocol for UdpId {
                 source,
                 destination,
                 traffic_class,
+                hops,
                 fragments: 1,
+                is_batched: start > 0,
                 payload,
             };
             delivery::send(net, route.target, datagram);
@@ -110,29 +112,25 @@ impl Protocol for UdpId {
     fn receive(&self, net: &mut Net, into: &mut Sink<'_, '_>, peek: bool) -> Result<Received> {
         let socket = &mut net.udp[*self];
         let outcome = socket.common.take_error().and_then(|()| {
-            let datagram = socket.queue.front().ok_or(Errno::AGAIN)?;
-            let destination = datagram.destination.ip();
-            let interface =
-                if destination.is_loopback() { Interface::Loopback } else { Interface::Ethernet };
-            let received = Received {
-                copied: into.put(&datagram.payload),
-                size: datagram.payload.len(),
-                from: Some(socket.common.family.show(datagram.source)),
-                arrival: Some(Arrival {
-                    destination,
-                    interface,
-                    traffic_class: datagram.traffic_class,
-                }),
-                ..Received::bytes(0)
-            };
-            if let Some(datagram) = socket.queue.pop_front_if(|_| !peek) {
-                socket.queued_bytes -= datagram.weight();
-                net.payloads.keep(datagram.payload);
+            let (received, [source, _]) = socket.queue.peek(into).ok_or(Errno::AGAIN)?;
+            if !peek {
+                socket.queue.pop(&mut net.payloads);
             }
-            Ok(received)
+            Ok(Received { from: Some(socket.common.family.show(source)), ..received })
         });
         socket.publish(&net.wire, Ready::NONE);
         outcome
+    }
+
+    fn receive_error(&self, net: &mut Net, into: &mut Sink<'_, '_>) -> Result<Received> {
+        let socket = &mut net.udp[*self];
+        let mut queue = socket.refused.take().ok_or(Errno::AGAIN)?;
+        let (received, [_, refuser]) = queue.peek(into).ok_or(Errno::AGAIN)?;
+        queue.pop(&mut net.payloads);
+        socket.refused = Some(queue).filter(|queue| !queue.is_empty());
+        socket.common.error = socket.refused.is_some().then_some(Errno(libc::ECONNREFUSED));
+        socket.publish(&net.wire, Ready::ERR.when(socket.refused.is_some()));
+        Ok(Received { from: Some(socket.common.family.show(refuser)), ..received })
     }
 
     fn shutdown(&self, net: &mut Net, how: Shutdown) -> Result<()> {
@@ -154,7 +152,7 @@ impl Protocol for UdpId {
     }
 
     fn bytes_to_read(&self, net: &mut Net) -> Result<usize> {
-        Ok(net.udp[*self].queue.front().map_or(0, |datagram| datagram.payload.len()))
+        Ok(net.udp[*self].queue.next_size())
     }
 
     fn set_option(&self, net: &mut Net, name: Name, value: Value) -> Result<()> {
@@ -162,6 +160,12 @@ impl Protocol for UdpId {
         match value {
             Value::Group(group) => change_membership(net, *self, name, group),
             _ if name == options::V6_ONLY && socket.local.port() != 0 => Err(Errno::INVAL),
+            Value::Int(0) if matches!(name, options::ERRORS | options::ERRORS_V6) => {
+                socket.common.set_option(name, value)?;
+                socket.refused = None;
+                socket.publish(&net.wire, Ready::NONE);
+                Ok(())
+            }
             _ => socket.common.set_option(name, value),
         }
     }

@@ -1,12 +1,12 @@
 //! A datagram's way from its sender to the queues of its receivers.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use sim_kernel::{HostId, host};
 
-use super::{Udp, UdpId};
+use super::{Datagram, Udp, UdpId};
 use crate::fd::{Errno, Ready};
-use crate::net::buffers::Source;
+use crate::net::remarks::Remarks;
 use crate::net::dice::Dice;
 use crate::net::interfaces::{Target, is_broadcast};
 use crate::net::wire::{Body, Packet, Path, Wire};
@@ -15,62 +15,11 @@ use crate::net::{Net, dns, options};
 /// A bottleneck with this much waiting drops datagrams.
 const LONGEST_BACKLOG: u64 = 1 << 20;
 
-#[derive(Clone)]
-pub struct Datagram {
-    pub sender: UdpId,
-    pub source: SocketAddr,
-    pub destination: SocketAddr,
-    pub traffic_class: u8,
-    /// The packets that it travelled in.
-    pub fragments: u8,
-    pub payload: Vec<u8>,
-}
-
-/// The buffers of datagrams that have been read. The allocator is slow to pass a block from one
-/// host to another, since it takes them for different threads.
-#[derive(Default)]
-pub struct Payloads(Vec<Vec<u8>>);
-
-impl Payloads {
-    const LARGEST_KEPT: usize = 2048;
-    const MOST_KEPT: usize = 1024;
-
-    #[inline]
-    pub fn copy_of(&mut self, data: Source<'_>) -> Vec<u8> {
-        let mut payload = self.0.pop().unwrap_or_default();
-        payload.reserve_exact(data.len());
-        data.for_each(|piece| payload.extend_from_slice(piece));
-        payload
-    }
-
-    #[inline]
-    pub fn keep(&mut self, mut payload: Vec<u8>) {
-        if payload.capacity() <= Self::LARGEST_KEPT && self.0.len() < Self::MOST_KEPT {
-            payload.clear();
-            self.0.push(payload);
-        }
-    }
-}
-
-impl Datagram {
-    /// Linux counts its own bookkeeping against the receive buffer, so that 256 small datagrams
-    /// fill the default one.
-    pub fn weight(&self) -> usize {
-        self.payload.len().max(64) + 768 * usize::from(self.fragments)
-    }
-}
-
-/// ICMP's "port unreachable".
-pub struct Refusal {
-    sender: UdpId,
-    destination: SocketAddr,
-}
-
 #[inline(always)]
 pub fn send(net: &mut Net, target: Target, datagram: Datagram) {
     let Target::Host(to) = target else { return send_to_many(net, target, &datagram) };
     let socket = &mut net.udp[datagram.sender];
-    carry(&mut net.wire, socket.common.host, to, datagram, &mut socket.dice);
+    carry(&mut net.wire, &mut net.remarks, socket.common.host, to, datagram, &mut socket.dice);
 }
 
 #[inline(never)]
@@ -80,7 +29,7 @@ fn send_to_many(net: &mut Net, target: Target, datagram: &Datagram) {
     let ip = datagram.destination.ip();
     let hosts: Vec<HostId> = match target {
         Target::Host(to) => vec![to],
-        Target::Nobody => return net.remarks.unknown_address(from, datagram.destination),
+        Target::Nobody => return net.remarks.led_nowhere(&socket.common, datagram.destination),
         Target::Broadcast if ip.is_loopback() => vec![from],
         Target::Broadcast => {
             let is_bound = |&host: &HostId| {
@@ -96,14 +45,20 @@ fn send_to_many(net: &mut Net, target: Target, datagram: &Datagram) {
         }
     };
     for to in hosts {
-        carry(&mut net.wire, from, to, datagram.clone(), &mut socket.dice);
+        carry(&mut net.wire, &mut net.remarks, from, to, datagram.clone(), &mut socket.dice);
     }
 }
 
 #[inline(always)]
-fn carry(wire: &mut Wire, from: HostId, to: HostId, mut datagram: Datagram, dice: &mut Dice) {
+fn carry(wire: &mut Wire, remarks: &mut Remarks, from: HostId, to: HostId, mut datagram: Datagram, dice: &mut Dice) {
     let packet = |datagram| Packet { from, to, body: Body::Datagram(datagram) };
+    let hops_left = wire.links.hops_left(from, to, datagram.hops);
+    let is_held_back = |left| left < datagram.hops && is_broadcast(datagram.destination.ip());
+    let Some(hops) = hops_left.filter(|&left| !is_held_back(left)) else {
+        return remarks.out_of_hops(from, to);
+    };
     let path = wire.path(from, to);
+    (datagram.hops, datagram.is_batched) = (hops, datagram.is_batched || from != to);
     datagram.fragments = fragments(&path, datagram.destination.ip(), datagram.payload.len());
     let is_lost = (0..datagram.fragments).any(|_| path.loses(dice));
     if is_lost || path.rate.is_some() && wire.backlog(&path) > LONGEST_BACKLOG {
@@ -143,19 +98,22 @@ pub fn arrived(net: &mut Net, from: HostId, host: HostId, datagram: Datagram) {
     }
     match receiver {
         Some(id) => net.udp[id].enqueue(datagram, &net.wire),
-        None => refuse(net, from, host, &datagram),
+        None => refuse(net, from, host, datagram),
     }
 }
 
 #[cold]
-fn refuse(net: &mut Net, from: HostId, host: HostId, datagram: &Datagram) {
+fn refuse(net: &mut Net, from: HostId, host: HostId, mut datagram: Datagram) {
+    /// What fits in an ICMP message of 576 bytes, and in one of 1,280.
+    const QUOTED: [usize; 2] = [520, 1184];
     let port = datagram.destination.port();
     let is_local = |id: UdpId| net.udp[id].local.ip().is_loopback();
     if from != host && net.wire.machine(host).udp_ports.on(port).any(is_local) {
         net.remarks.only_on_loopback(host, port);
     }
-    let refusal = Refusal { sender: datagram.sender, destination: datagram.destination };
-    net.wire.send_from_kernel(Packet { from: host, to: from, body: Body::Refusal(refusal) });
+    datagram.payload.truncate(QUOTED[usize::from(datagram.destination.is_ipv6())]);
+    datagram.fragments = 1;
+    net.wire.send_from_kernel(Packet { from: host, to: from, body: Body::Refusal(Box::new(datagram)) });
 }
 
 #[inline(never)]
@@ -192,11 +150,17 @@ fn find_receiver(net: &mut Net, host: HostId, datagram: &Datagram) -> Option<Udp
     best.nth(usize::from(datagram.source.port()) % count)
 }
 
-/// Only a connected socket hears of it.
-pub fn refused(net: &mut Net, refusal: Refusal) {
-    if let Some(socket) = net.udp.get_mut(refusal.sender)
-        && socket.remote == Some(refusal.destination)
-    {
+/// ICMP's "port unreachable" has brought `datagram` back. A socket hears of that if it is connected,
+/// or has asked for errors.
+pub fn refused(net: &mut Net, datagram: Datagram) {
+    let Some(socket) = net.udp.get_mut(datagram.sender) else { return };
+    let (options, destination) = (&socket.common.options, datagram.destination);
+    let asks = options.is_on(if destination.is_ipv4() { options::ERRORS } else { options::ERRORS_V6 });
+    if socket.remote.map_or(asks, |remote| remote == destination) {
+        if asks {
+            let capacity = options.buffer(options::RECEIVE_BUFFER);
+            socket.refused.get_or_insert_default().push(datagram, capacity, false);
+        }
         socket.common.error = Some(Errno(libc::ECONNREFUSED));
         socket.publish(&net.wire, Ready::ERR);
     }
@@ -209,16 +173,10 @@ impl Udp {
     }
 
     fn enqueue(&mut self, datagram: Datagram, wire: &Wire) {
-        let capacity = self.common.options.buffer(options::RECEIVE_BUFFER);
-        if !self.queue.is_empty() && self.queued_bytes + datagram.weight() > capacity {
-            return;
+        let options = &self.common.options;
+        let (capacity, merges) = (options.buffer(options::RECEIVE_BUFFER), options.is_on(options::MERGE));
+        if self.queue.push(datagram, capacity, merges) {
+            self.publish(wire, Ready::IN);
         }
-        self.queued_bytes += datagram.weight();
-        // A socket that keeps up never holds more than one, and there may be very many of them.
-        if self.queue.capacity() == 0 {
-            self.queue.reserve_exact(1);
-        }
-        self.queue.push_back(datagram);
-        self.publish(wire, Ready::IN);
     }
 }

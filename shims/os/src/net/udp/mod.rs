@@ -2,15 +2,18 @@
 
 mod calls;
 mod delivery;
+mod queue;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 
 use sim_kernel::HostId;
 use sim_kernel::slab::Key;
 
-pub use delivery::{Datagram, Payloads, Refusal, arrived, refused};
+pub use delivery::{arrived, refused};
+pub use queue::{Datagram, Payloads};
 
+use self::queue::Queue;
 use super::Net;
 use super::address::Scope;
 use super::dice::Dice;
@@ -30,9 +33,9 @@ pub struct Udp {
     chose_ip: bool,
     chose_port: bool,
     remote: Option<SocketAddr>,
-    queue: VecDeque<Datagram>,
-    /// What the queue counts against the receive buffer.
-    queued_bytes: usize,
+    queue: Queue,
+    /// What others have refused of its own, under `IP_RECVERR`.
+    refused: Option<Box<Queue>>,
     groups: Vec<IpAddr>,
     dice: Dice,
 }
@@ -73,8 +76,8 @@ pub fn open(net: &mut Net, common: Common) -> UdpId {
         chose_ip: false,
         chose_port: false,
         remote: None,
-        queue: VecDeque::new(),
-        queued_bytes: 0,
+        queue: Queue::default(),
+        refused: None,
         groups: Vec::new(),
         dice,
     })
@@ -120,6 +123,6 @@ impl Udp {
     #[inline(always)]
     fn publish(&self, wire: &Wire, renewed: Ready) {
         let level = self.common.level() | Ready::OUT | Ready::IN.when(!self.queue.is_empty());
-        self.common.publish(wire, level, renewed);
+        self.common.publish(wire, level | Ready::ERR.when(self.refused.is_some()), renewed);
     }
 }

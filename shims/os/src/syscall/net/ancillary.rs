@@ -6,18 +6,17 @@ use std::os::fd::RawFd;
 
 use libc::{IPPROTO_IP, IPPROTO_IPV6, IPPROTO_UDP, SOL_SOCKET, pid_t};
 
-use super::address::field;
+use super::address::{encode, field};
 use crate::clock::Clock;
 use crate::errno::{Errno, Result};
 use crate::fd::{self, Held};
-use crate::net::{Arrival, Family, OptionName, OptionValue, Outgoing, Received, Socket};
+use crate::net::{Address, Arrival, Family, Interface, OptionName, OptionValue, Outgoing, Received, Socket};
 use crate::process::Process;
 use crate::syscall::caller::{real_file_type, unsupported};
 
 /// A `cmsghdr`: the length as a `size_t`, then the level and the type.
 const HEADER: usize = size_of::<libc::cmsghdr>();
 const WORD: usize = size_of::<usize>();
-const TIME_TO_LIVE: c_int = 64;
 /// `SCM_MAX_FD`.
 const MOST_FILES: usize = 253;
 
@@ -46,6 +45,9 @@ fn apply(outgoing: &mut Outgoing, name: OptionName, data: &[u8]) -> Result<()> {
                 &[byte] => byte,
                 _ => c_int::from_ne_bytes(field(data, 0)?) as u8,
             });
+        }
+        (IPPROTO_IP, libc::IP_TTL) | (IPPROTO_IPV6, libc::IPV6_HOPLIMIT) => {
+            outgoing.hops = c_int::from_ne_bytes(field(data, 0)?).try_into().ok();
         }
         (IPPROTO_UDP, libc::UDP_SEGMENT) => {
             outgoing.segment_size = Some(u16::from_ne_bytes(field(data, 0)?));
@@ -84,21 +86,32 @@ pub(super) fn write(socket: &Socket, received: &Received, room: usize, flags: c_
         written.push((SOL_SOCKET, libc::SCM_CREDENTIALS), &[&credentials(received.sender)]);
     }
     written.push_files(&received.files, flags & libc::MSG_CMSG_CLOEXEC != 0);
-    let Some(Arrival { destination, interface, traffic_class }) = received.arrival else {
+    let Some(Arrival { destination, time, traffic_class, hops, segment_size }) = received.arrival else {
         return written;
     };
+    for (name, nanos_per_unit) in [(libc::SO_TIMESTAMP, 1000), (libc::SO_TIMESTAMPNS, 1)] {
+        if socket.option((SOL_SOCKET, name)) == Ok(OptionValue::Int(1)) {
+            let date = Clock::Wall.at(time);
+            let fraction = u64::from(date.subsec_nanos() / nanos_per_unit).to_ne_bytes();
+            written.push((SOL_SOCKET, name), &[&date.as_secs().to_ne_bytes(), &fraction]);
+        }
+    }
+    if flags & libc::MSG_ERRQUEUE != 0 {
+        written.push_refusal(socket.family(), destination);
+        return written;
+    }
+    if let Some(size) = segment_size {
+        written.push((IPPROTO_UDP, libc::UDP_GRO), &[&c_int::from(size).to_ne_bytes()]);
+    }
     let mut add = |(level, asked_by): OptionName, kind: c_int, parts: &[&[u8]]| {
         if socket.option((level, asked_by)) == Ok(OptionValue::Int(1)) {
             written.push((level, kind), parts);
         }
     };
-    let interface = (interface as c_int).to_ne_bytes();
-    let hops = TIME_TO_LIVE.to_ne_bytes();
+    let interface = (Interface::towards(destination) as c_int).to_ne_bytes();
+    let hops = c_int::from(hops).to_ne_bytes();
     if socket.family() == Family::V6 {
-        let ip = match destination {
-            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
-            IpAddr::V6(ip) => ip,
-        };
+        let ip = as_ipv6(destination);
         add(
             (IPPROTO_IPV6, libc::IPV6_RECVPKTINFO),
             libc::IPV6_PKTINFO,
@@ -115,14 +128,14 @@ pub(super) fn write(socket: &Socket, received: &Received, room: usize, flags: c_
         add((IPPROTO_IPV6, libc::IPV6_RECVHOPLIMIT), libc::IPV6_HOPLIMIT, &[&hops]);
         add((IPPROTO_IPV6, libc::IPV6_RECVTCLASS), libc::IPV6_TCLASS, &[&class]);
     }
-    for (name, nanos_per_unit) in [(libc::SO_TIMESTAMP, 1000), (libc::SO_TIMESTAMPNS, 1)] {
-        if socket.option((SOL_SOCKET, name)) == Ok(OptionValue::Int(1)) {
-            let now = Clock::Wall.at(sim_kernel::clock::read());
-            let fraction = u64::from(now.subsec_nanos() / nanos_per_unit).to_ne_bytes();
-            written.push((SOL_SOCKET, name), &[&now.as_secs().to_ne_bytes(), &fraction]);
-        }
-    }
     written
+}
+
+fn as_ipv6(ip: IpAddr) -> Ipv6Addr {
+    match ip {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+        IpAddr::V6(ip) => ip,
+    }
 }
 
 /// A `struct ucred`. Every process is of the same user.
@@ -145,6 +158,20 @@ impl Written {
         if !numbers.is_empty() {
             self.push((SOL_SOCKET, libc::SCM_RIGHTS), &[numbers.as_flattened()]);
         }
+    }
+
+    /// A `struct sock_extended_err` for "port unreachable", and the address that has sent that.
+    fn push_refusal(&mut self, family: Family, by: IpAddr) {
+        let origin_type_and_code = match by {
+            IpAddr::V4(_) => [libc::SO_EE_ORIGIN_ICMP, 3, 3],
+            IpAddr::V6(_) => [libc::SO_EE_ORIGIN_ICMP6, 1, 4],
+        };
+        let (name, by) = match family {
+            Family::V6 => ((IPPROTO_IPV6, libc::IPV6_RECVERR), as_ipv6(by).into()),
+            _ => ((IPPROTO_IP, libc::IP_RECVERR), by),
+        };
+        let by = encode(&Address::Inet((by, 0).into()));
+        self.push(name, &[&libc::ECONNREFUSED.to_ne_bytes(), &origin_type_and_code, &[0; 9], &by]);
     }
 
     fn push(&mut self, (level, kind): OptionName, parts: &[&[u8]]) {

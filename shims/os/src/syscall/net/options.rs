@@ -11,8 +11,11 @@ use super::address::field;
 use super::ancillary::credentials;
 use crate::errno::{Errno, Result};
 use crate::memory::Ptr;
-use crate::net::{self, OptionName, OptionValue, Socket};
+use crate::net::{self, Interface, OptionName, OptionValue, Socket};
 use crate::syscall::caller::{Caller, Outcome};
+
+const DEVICE_NAME: OptionName = (SOL_SOCKET, libc::SO_BINDTODEVICE);
+const DEVICE_INDEX: OptionName = (SOL_SOCKET, libc::SO_BINDTOIFINDEX);
 
 pub fn setsockopt(
     c: Caller<'_>,
@@ -22,8 +25,8 @@ pub fn setsockopt(
     length: socklen_t,
 ) -> Outcome<()> {
     act_on(c, fd, |socket, _| {
-        let outcome =
-            socket.set_option(name, decode(name, &c.bytes(value.span(length as usize))?)?);
+        let value = decode(name, &c.bytes(value.span(length as usize))?)?;
+        let outcome = socket.set_option(if name == DEVICE_NAME { DEVICE_INDEX } else { name }, value);
         if outcome == Err(Errno(libc::ENOPROTOOPT)) {
             net::note_unsupported(format_args!("`setsockopt(_, {}, {})`", name.0, name.1));
         }
@@ -54,11 +57,13 @@ fn decode(name: OptionName, bytes: &[u8]) -> Result<OptionValue> {
         (SOL_SOCKET, libc::SO_LINGER) => {
             OptionValue::Linger((int(0)? != 0).then_some(int(4)?.cast_unsigned()))
         }
-        (SOL_SOCKET, libc::SO_BINDTODEVICE) => match bytes.split(|&byte| byte == 0).next() {
-            Some(b"") | None => OptionValue::Bytes(Vec::new()),
-            Some(device @ (b"lo" | b"eth0")) => OptionValue::Bytes([device, b"\0"].concat()),
-            Some(_) => return Err(Errno(libc::ENODEV)),
-        },
+        DEVICE_NAME => OptionValue::Int(match bytes.split(|&byte| byte == 0).next() {
+            Some(b"") | None => 0,
+            Some(name) => {
+                let found = Interface::ALL.into_iter().find(|it| it.name().to_bytes() == name);
+                found.ok_or(Errno(libc::ENODEV))? as c_int
+            }
+        }),
         (IPPROTO_TCP, libc::TCP_CONGESTION) => OptionValue::Bytes(bytes.to_vec()),
         // It takes an address, or a structure whose second field is that address.
         (IPPROTO_IP, libc::IP_MULTICAST_IF) => {
@@ -89,6 +94,11 @@ fn timeout(bytes: &[u8]) -> Result<Option<Duration>> {
 fn get(socket: &Socket, name: OptionName) -> Result<Vec<u8>> {
     if name == (SOL_SOCKET, libc::SO_PEERCRED) {
         return Ok(credentials(socket.peer_process()));
+    }
+    if name == DEVICE_NAME {
+        let index = socket.option(DEVICE_INDEX)?;
+        let found = Interface::ALL.into_iter().find(|&it| index == OptionValue::Int(it as c_int));
+        return Ok(found.map_or(Vec::new(), |it| it.name().to_bytes_with_nul().into()));
     }
     Ok(match socket.option(name)? {
         OptionValue::Int(number) => number.to_ne_bytes().to_vec(),

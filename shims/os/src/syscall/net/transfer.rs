@@ -125,12 +125,12 @@ fn receive_with(
     status: Status,
     flags: c_int,
 ) -> Result<Received> {
-    // There is never urgent data, and never anything on the error queue.
+    // There is never urgent data.
     if flags & libc::MSG_OOB != 0 {
         return Err(Errno::INVAL);
     }
     if flags & libc::MSG_ERRQUEUE != 0 {
-        return Err(Errno::AGAIN);
+        return socket.receive_error(sink);
     }
     if flags & libc::MSG_TRUNC != 0
         && socket.kind() == Kind::Stream
@@ -168,7 +168,7 @@ fn receive_message(
     c.write(at.field(offset_of!(msghdr, msg_controllen)), &written.bytes.len())?;
     let cut = if received.size > received.copied { libc::MSG_TRUNC } else { 0 }
         | if written.is_truncated { libc::MSG_CTRUNC } else { 0 };
-    c.write(at.field(offset_of!(msghdr, msg_flags)), &cut)?;
+    c.write(at.field(offset_of!(msghdr, msg_flags)), &(cut | flags & libc::MSG_ERRQUEUE))?;
     Ok(reported_size(&received, flags))
 }
 

@@ -1,5 +1,6 @@
 use std::mem::MaybeUninit;
 use std::net::UdpSocket as StdSocket;
+use std::os::fd::AsFd;
 
 use socket2::{MaybeUninitSlice, MsgHdrMut, SockRef};
 use tokio::net::UdpSocket;
@@ -76,6 +77,58 @@ async fn one_send_can_be_cut_into_datagrams() {
     }
 }
 
+/// What `recvmsg` gives: the bytes, and the control messages.
+fn receive(socket: &impl AsFd, flags: i32) -> std::io::Result<(Vec<u8>, Vec<u8>)> {
+    let (mut data, mut control) = ([MaybeUninit::new(0); 300], [MaybeUninit::new(0); 128]);
+    let mut buffers = [MaybeUninitSlice::new(&mut data)];
+    let mut message = MsgHdrMut::new().with_buffers(&mut buffers).with_control(&mut control);
+    let size = SockRef::from(socket).recvmsg(&mut message, flags)?;
+    let length = message.control_len();
+    // SAFETY: all of both was initialised.
+    Ok(unsafe { (data[..size].assume_init_ref().into(), control[..length].assume_init_ref().into()) })
+}
+
+async fn the_parts_of_one_send_can_be_read_at_once() {
+    let (sender, receiver) = pair().await;
+    set_int(&sender, libc::IPPROTO_UDP, libc::UDP_SEGMENT, 100).unwrap();
+    set_int(&receiver, libc::IPPROTO_UDP, libc::UDP_GRO, 1).unwrap();
+    for size in [200, 100] {
+        sender.send(&vec![1; size]).await.unwrap();
+    }
+    sleep(SETTLE).await;
+    let (merged, control) = receive(&receiver, 0).unwrap();
+    assert_eq!((merged.len(), &control[16..20]), (200, &100_i32.to_ne_bytes()[..]));
+    assert_eq!(receive(&receiver, 0).unwrap(), (vec![1; 100], Vec::new()));
+}
+
+async fn a_socket_that_asks_for_errors_has_them_queued() {
+    let socket = bind().await.into_std().unwrap();
+    set_int(&socket, libc::IPPROTO_IP, libc::IP_RECVERR, 1).unwrap();
+    let closed = ("127.0.0.2", socket.local_addr().unwrap().port());
+    socket.send_to(b"first", closed).unwrap();
+    sleep(SETTLE).await;
+    assert_eq!(errno(socket.recv(&mut [0])), libc::ECONNREFUSED);
+    socket.send_to(b"second", closed).unwrap();
+    sleep(SETTLE).await;
+    for sent in [&b"first"[..], b"second"] {
+        let (quoted, control) = receive(&socket, libc::MSG_ERRQUEUE).unwrap();
+        assert_eq!((&*quoted, control.len()), (sent, 48));
+        assert_eq!(control[16..23], [libc::ECONNREFUSED as u8, 0, 0, 0, 2, 3, 3]);
+        assert_eq!(control[36..40], [127, 0, 0, 2]);
+    }
+    assert_eq!(errno(receive(&socket, libc::MSG_ERRQUEUE)), libc::EAGAIN);
+    assert!(socket.take_error().unwrap().is_none());
+}
+
+async fn a_receiver_can_learn_the_time_to_live() {
+    let (sender, receiver) = pair().await;
+    set_int(&receiver, libc::IPPROTO_IP, libc::IP_RECVTTL, 1).unwrap();
+    sender.set_ttl(9).unwrap();
+    sender.send(b"x").await.unwrap();
+    receiver.readable().await.unwrap();
+    assert_eq!(receive(&receiver, 0).unwrap().1[16], 9);
+}
+
 async fn control_messages_tell_the_destination_and_the_ecn_bits() {
     let (sender, receiver) = pair().await;
     set_int(&receiver, libc::IPPROTO_IP, libc::IP_PKTINFO, 1).unwrap();
@@ -84,14 +137,12 @@ async fn control_messages_tell_the_destination_and_the_ecn_bits() {
     sender.send(b"long").await.unwrap();
     receiver.readable().await.unwrap();
 
-    let (mut data, mut control) = ([MaybeUninit::new(0); 2], [MaybeUninit::new(0); 128]);
-    let mut buffers = [MaybeUninitSlice::new(&mut data)];
-    let mut message = MsgHdrMut::new().with_buffers(&mut buffers).with_control(&mut control);
-    assert_eq!(SockRef::from(&receiver).recvmsg(&mut message, 0).unwrap(), 2);
-    assert!(message.flags().is_truncated());
-    assert_eq!(message.control_len(), 56);
-    // SAFETY: all of it was initialised.
-    let control = control.map(|byte| unsafe { byte.assume_init() });
+    let mut short = [MaybeUninit::new(0); 2];
+    let buffers = &mut [MaybeUninitSlice::new(&mut short)];
+    let peeked = SockRef::from(&receiver).recv_vectored_with_flags(buffers, libc::MSG_PEEK);
+    assert!(peeked.is_ok_and(|(size, flags)| size == 2 && flags.is_truncated()));
+    let (_, control) = receive(&receiver, 0).unwrap();
+    assert_eq!(control.len(), 56);
     assert_eq!(control[16..28], [1, 0, 0, 0, 127, 0, 0, 1, 127, 0, 0, 1]);
     assert_eq!(control[48], 2);
 }
@@ -123,6 +174,9 @@ conformance! {
     a_connected_socket_ignores_strangers,
     a_destination_must_make_sense,
     one_send_can_be_cut_into_datagrams,
+    the_parts_of_one_send_can_be_read_at_once,
+    a_socket_that_asks_for_errors_has_them_queued,
+    a_receiver_can_learn_the_time_to_live,
     control_messages_tell_the_destination_and_the_ecn_bits,
     several_datagrams_move_in_one_call,
 }
