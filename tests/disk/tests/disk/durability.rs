@@ -100,6 +100,31 @@ fn a_version_between_two_syncs_can_be_the_one_left() {
 }
 
 #[test]
+fn a_sync_of_other_pages_saves_no_version_of_this_one() {
+    let work = || {
+        put("/data/f", [b'a'; 8192]);
+        let synced =
+            File::options().write(true).custom_flags(libc::O_DSYNC).open("/data/f").unwrap();
+        writable("/data/f").write_all(&[b'b'; 512]).unwrap();
+        synced.write_all_at(b"z", 8192).unwrap();
+        writable("/data/f").write_all(&[b'c'; 512]).unwrap();
+    };
+    assert_eq!(outcomes(work, || sectors()[..1].to_owned()), set(["a", "b", "c"]));
+}
+
+#[test]
+fn a_sync_that_has_only_begun_saves_nothing_of_a_page_that_is_written_again() {
+    let work = || {
+        put("/data/f", [b'a'; 512]);
+        writable("/data/f").write_all(&[b'b'; 512]).unwrap();
+        std::thread::spawn(|| sync("/data/f"));
+        std::thread::sleep(Duration::from_micros(100));
+        writable("/data/f").write_all(&[b'c'; 512]).unwrap();
+    };
+    assert_eq!(outcomes(work, sectors), set(["a", "b", "c"]));
+}
+
+#[test]
 fn an_append_may_leave_zeros_but_spares_what_was_synced() {
     let work = || {
         put("/data/f", "old");

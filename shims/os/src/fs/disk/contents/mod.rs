@@ -41,6 +41,9 @@ struct Unsynced {
     /// One of the versions since `stored`, each as likely as any other.
     interim: Option<Page>,
     rewrites: u64,
+    /// Set if a sync began after a write in this epoch, and the page was written again. `interim`
+    /// is then what that sync saves, if it covers the page and gets to its end.
+    overtaken: Option<u64>,
     /// When it was last written. `None` after a failed sync, for Linux then marks the page clean
     /// and never tries again.
     epoch: Option<u64>,
@@ -179,7 +182,12 @@ impl Contents {
             flush = self.flush(flush.pages);
         }
         let is_covered = |past: &Unsynced| past.epoch.is_some_and(|epoch| epoch < flush.epoch);
-        self.unsynced.extract_if(flush.pages, |_, past| is_covered(past)).for_each(drop);
+        self.unsynced.extract_if(flush.pages.clone(), |_, past| is_covered(past)).for_each(drop);
+        for (_, past) in self.unsynced.range_mut(flush.pages) {
+            if past.overtaken.take_if(|epoch| *epoch < flush.epoch).is_some() {
+                (past.stored, past.rewrites) = (past.interim.take().expect("it was set too"), 0);
+            }
+        }
         if is_newest {
             self.severed = None;
             self.synced_size = flush.size;
@@ -190,6 +198,7 @@ impl Contents {
     pub fn fail_sync(&mut self, flush: Flush) {
         for (_, past) in self.unsynced.range_mut(flush.pages) {
             past.epoch = past.epoch.filter(|&epoch| epoch >= flush.epoch);
+            past.overtaken = past.overtaken.filter(|&epoch| epoch >= flush.epoch);
         }
     }
 
@@ -202,7 +211,8 @@ impl Contents {
         let sectors = self.changed_sectors();
         let (shrank, grew) = (severed.is_some(), self.size > floor);
         let luck = survivors(usize::from(shrank) + sectors.len() + usize::from(grew), rng);
-        let any_kept = luck.contains(&true);
+        // If all is lost, so are the versions in between. A lone change has to have its chance of one.
+        let has_interims = luck.contains(&true) || luck.len() == 1;
         let mut luck = luck.into_iter();
 
         let restored = severed.filter(|_| luck.next() == Some(false));
@@ -212,7 +222,7 @@ impl Contents {
             if luck.next() == Some(true) && !is_given_up {
                 written_up_to = written_up_to.max(sector + SECTOR_BYTES as u64);
             } else {
-                self.revert(sector, any_kept && rng.chance(0.5));
+                self.revert(sector, has_interims && rng.chance(0.5));
                 lost.sectors += 1;
                 lost.had_failed_sync |= is_given_up;
             }
@@ -241,20 +251,19 @@ impl Contents {
         self.load(number * PAGE_BYTES..(number + 1) * PAGE_BYTES);
         let page = self.pages.entry(number).or_default();
         let now = Some(self.epoch);
-        match self.unsynced.get_mut(&number) {
-            Some(past) if past.epoch == now || past.epoch.is_none() => {
-                past.epoch = now;
-                past.rewrites += 1;
-                if rng.below(past.rewrites) == 0 {
-                    past.interim = Some(page.clone());
-                }
-            }
-            // The page is clean, or a sync in progress has taken it to the disk.
-            _ => {
-                let past =
-                    Unsynced { stored: page.clone(), interim: None, rewrites: 0, epoch: now };
-                self.unsynced.insert(number, past);
-            }
+        let Some(past) = self.unsynced.get_mut(&number) else {
+            let stored = page.clone();
+            let past = Unsynced { stored, interim: None, rewrites: 0, overtaken: None, epoch: now };
+            self.unsynced.insert(number, past);
+            return page;
+        };
+        past.rewrites += 1;
+        if let Some(before) = std::mem::replace(&mut past.epoch, now).filter(|&it| it != self.epoch)
+        {
+            past.overtaken.get_or_insert(before);
+            past.interim = Some(page.clone());
+        } else if past.overtaken.is_none() && rng.below(past.rewrites) == 0 {
+            past.interim = Some(page.clone());
         }
         page
     }
