@@ -144,7 +144,8 @@ async fn a_burst_is_merged_for_a_socket_that_asks() {
 async fn a_packet_needs_time_to_live_to_leave_its_host_and_its_region() {
     let (group, mut members) = (Ipv4Addr::new(239, 1, 2, 3), Vec::new());
     for (name, region) in [("paris", "eu"), ("rome", "eu"), ("boston", "us")] {
-        members.push(udp_on(&sim::host(name).region(net::region(region)).start(), "0.0.0.0:9").await);
+        members
+            .push(udp_on(&sim::host(name).region(net::region(region)).start(), "0.0.0.0:9").await);
         members.last().unwrap().join_multicast_v4(group, Ipv4Addr::UNSPECIFIED).unwrap();
     }
     for hops in [0, 1, 2] {
@@ -162,7 +163,8 @@ async fn a_packet_needs_time_to_live_to_leave_its_host_and_its_region() {
 async fn a_socket_that_is_bound_to_an_interface_uses_no_other() {
     let peer = sim::host("peer").start();
     let bound_to = |device: &str| {
-        let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).unwrap();
+        let socket =
+            socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None).unwrap();
         socket.bind_device(Some(device.as_bytes())).unwrap();
         assert_eq!(socket.device().unwrap().unwrap(), device.as_bytes());
         socket.bind(&std::net::SocketAddr::from(([0; 4], 9)).into()).unwrap();

@@ -150,9 +150,32 @@ async fn hosts_differ_in_which_address_of_localhost_comes_first() {
     let mut seen = std::collections::BTreeSet::new();
     for number in 0..32 {
         let host = sim::host(&format!("h{number}")).start();
-        let [once, again] = host.spawn(async move { [first().await, first().await] }).await.unwrap();
+        let [once, again] =
+            host.spawn(async move { [first().await, first().await] }).await.unwrap();
         assert_eq!(once, again);
         seen.insert(once.to_string());
     }
     assert_eq!(Vec::from_iter(seen), ["127.0.0.1:80", "[::1]:80"]);
+}
+
+#[cfg(feature = "hickory")]
+#[sim::test(seeds = 4)]
+async fn hickory_finds_the_name_server_and_hears_of_changes() {
+    let [db, spare, app] = ["db", "spare", "app"].map(|name| sim::host(name).start());
+    let checks = app.spawn(async move {
+        let resolver = hickory_resolver::Resolver::builder_tokio().unwrap().build();
+        let find = async |name| resolver.lookup_ip(name).await.map(Vec::from_iter);
+        assert_eq!(find("db").await.unwrap(), [db.ip()]);
+        assert!(find("db.example.com").await.unwrap_err().is_nx_domain());
+        let name = resolver.reverse_lookup(db.ip()).await.unwrap();
+        assert_eq!(name.iter().next().unwrap().to_string(), "db.");
+
+        sim::net::name("db").point_to(&spare);
+        sim::sleep(std::time::Duration::from_millis(1)).await;
+        assert_eq!(find("db").await.unwrap(), [spare.ip()]);
+        sim::net::name("db").fail();
+        sim::sleep(std::time::Duration::from_millis(1)).await;
+        assert!(!find("db").await.unwrap_err().is_nx_domain());
+    });
+    checks.await.unwrap();
 }

@@ -85,7 +85,9 @@ fn receive(socket: &impl AsFd, flags: i32) -> std::io::Result<(Vec<u8>, Vec<u8>)
     let size = SockRef::from(socket).recvmsg(&mut message, flags)?;
     let length = message.control_len();
     // SAFETY: all of both was initialised.
-    Ok(unsafe { (data[..size].assume_init_ref().into(), control[..length].assume_init_ref().into()) })
+    Ok(unsafe {
+        (data[..size].assume_init_ref().into(), control[..length].assume_init_ref().into())
+    })
 }
 
 async fn the_parts_of_one_send_can_be_read_at_once() {
