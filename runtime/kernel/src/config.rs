@@ -25,6 +25,8 @@ pub struct Config {
     pub cpu: Cpu,
     /// The virtual time after which the run fails.
     pub time_limit: Duration,
+    /// The real time for which it may stand still. See [`unwatched`](crate::unwatched).
+    pub watchdog: Duration,
     /// The modelled costs.
     pub costs: Costs,
     /// The cores of the `test` host.
@@ -55,6 +57,7 @@ impl Default for Config {
             salt: 0,
             cpu: Cpu::default(),
             time_limit: Duration::from_secs(3600),
+            watchdog: Duration::from_secs(30),
             costs: Costs::default(),
             cores: 1,
             replay: None,

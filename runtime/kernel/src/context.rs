@@ -29,6 +29,8 @@ pub(crate) struct Sim {
     pub(crate) receive_cost: Transfer,
     /// Whether the stopwatch of `measured` runs. It never does across a switch of threads.
     pub(crate) ticking: Cell<bool>,
+    pub(crate) watchdog: std::time::Duration,
+    pub(crate) is_watched: Cell<bool>,
     /// It has the real process to itself.
     pub(crate) isolated: bool,
     pub(crate) statics: Statics,
@@ -128,7 +130,16 @@ impl Sim {
             question();
             fiber::suspend();
         }
-        self.world().running_thread().into_iter().for_each(|thread| thread.is_panicking = false);
+        let interjection = self.world().running_thread().and_then(|thread| {
+            thread.is_panicking = false;
+            thread.interjection.take()
+        });
+        if let Some(interjection) = interjection {
+            let mut world = self.world();
+            world.running().into_iter().for_each(|key| world.cancel_alarm(key));
+            drop(world);
+            interjection();
+        }
     }
 
     /// Puts the calling thread in this run.

@@ -86,4 +86,4 @@ pub use memory::heap;
 pub use pool::Pool;
 pub use run::{Outcome, prepare, run};
 pub use state::pool::{Order, Workers};
-pub use watch::{Progress, progress, whereabouts};
+pub use watch::{Progress, progress, unwatched, watchdog, whereabouts};

@@ -6,7 +6,7 @@ use crate::state::inbox;
 use crate::{End, HostId, ProcessId, host};
 
 /// A process together with its run, for what is kept in statics and so outlasts both.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Life {
     sim: SimId,
     process: ProcessId,
@@ -19,6 +19,11 @@ impl Life {
         let sim = sim();
         let world = sim.world();
         Life { sim: sim.id, process: world.hosts().process(world.current_host()) }
+    }
+
+    /// That of the latest process of `host`.
+    pub fn of(host: HostId) -> Life {
+        Life { sim: sim().id, process: sim().world().hosts().process(host) }
     }
 
     /// A process of another run counts as alive until that run is over.
@@ -69,9 +74,14 @@ pub fn exit(code: i32) -> ! {
     end(End::Exit(code))
 }
 
+/// Whether the caller has borrowed the state of a [layer](crate::layer).
+pub fn is_in_a_layer() -> bool {
+    sim().owners.are_lent()
+}
+
 /// Whether the caller is a thread that can [`end`] its process and leave the run going.
 pub fn can_end_alone() -> bool {
-    host::current() > HostId::TEST && !sim().owners.are_lent()
+    host::current() > HostId::TEST && !is_in_a_layer()
 }
 
 /// Like [`exit`], in any way.

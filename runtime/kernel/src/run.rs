@@ -100,6 +100,8 @@ fn simulate<F: Future>(
         receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
         ticking: Cell::new(false),
         counter: Cell::new(0),
+        watchdog: config.watchdog,
+        is_watched: Cell::new(true),
         isolated: config.isolated,
         statics: if config.isolated { config.statics } else { Statics::Shared },
         bridge,

@@ -130,6 +130,15 @@ pub fn sleep(duration: Duration) {
     block_on("a sleep to end", Some(clock::now() + duration), std::future::pending::<()>());
 }
 
+/// Has the thread `id` of `host` call `f` as soon as it goes on, and wakes it for that. Returns
+/// false, and does nothing, unless it has stopped in the middle of its code.
+pub fn interject(host: HostId, id: ThreadId, f: fn()) -> bool {
+    let sim = sim();
+    let Some(key) = sim.world().interject(host, id, f) else { return false };
+    crate::wake_later(sim.wakers.make(Target::thread(sim.id, key)));
+    true
+}
+
 /// Gives up the core, and queues for one again.
 #[track_caller]
 pub fn yield_now() {

@@ -2,10 +2,11 @@
 
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use std::time::Duration;
 
 use sim_image::Single;
 
-use crate::context::{Sim, try_sim};
+use crate::context::{Sim, sim, try_sim};
 use crate::scheduler::World;
 use crate::{Time, Whereabouts, outside};
 
@@ -23,6 +24,20 @@ pub struct Progress {
     pub in_step: bool,
     /// Whether the kernel is in the middle of its own work, so that there are no [`whereabouts`].
     pub in_kernel: bool,
+    /// False within [`unwatched`].
+    pub is_watched: bool,
+}
+
+/// The real time for which the run may stand still.
+pub fn watchdog() -> Duration {
+    sim().watchdog
+}
+
+/// Runs `f`, which has to keep to the [`watchdog`] by itself. It must not block.
+pub fn unwatched<R>(f: impl FnOnce() -> R) -> R {
+    let _restore =
+        scopeguard::guard(sim().is_watched.replace(false), |was| sim().is_watched.set(was));
+    f()
 }
 
 /// Lets an isolated run be watched until the result is dropped.
@@ -40,10 +55,16 @@ fn watched() -> Option<&'static Sim> {
 
 /// How far the run has got, even in the middle of the kernel's own work. Allocates nothing.
 pub fn progress() -> Option<Progress> {
-    let cell = &watched()?.world;
+    let Sim { world: cell, is_watched, .. } = watched()?;
     // SAFETY: the world lasts as long as its run.
     let (steps, now, in_step) = unsafe { World::glance(cell.as_ptr()) };
-    Some(Progress { steps, now, in_step, in_kernel: cell.try_borrow().is_err() })
+    Some(Progress {
+        steps,
+        now,
+        in_step,
+        in_kernel: cell.try_borrow().is_err(),
+        is_watched: is_watched.get(),
+    })
 }
 
 /// Where the run is, or `None` if there is none or the kernel is in the middle of its own work.

@@ -25,14 +25,15 @@ pub struct Builder {
     cpu: Cpu,
     time_limit: Duration,
     costs: Costs,
+    pub(crate) watchdog: Duration,
     /// Since the Unix epoch.
     date: Option<Duration>,
 }
 
 impl Default for Builder {
     fn default() -> Builder {
-        let Config { seed, cpu, time_limit, costs, .. } = Config::default();
-        Builder { seed, cpu, time_limit, costs, date: None }
+        let Config { seed, cpu, time_limit, costs, watchdog, .. } = Config::default();
+        Builder { seed, cpu, time_limit, costs, watchdog, date: None }
     }
 }
 
@@ -79,7 +80,7 @@ impl Builder {
     /// may do so at once.
     #[track_caller]
     pub fn run<F: Future>(&self, body: impl FnOnce() -> F) -> Result<F::Output, Failure> {
-        let Builder { seed, cpu, time_limit, costs, date } = *self;
+        let Builder { seed, cpu, time_limit, costs, watchdog, date } = *self;
         crate::stock::install();
         crate::stock::prepare_signals();
         sim_libc::process::prepare_for_exits();
@@ -87,6 +88,10 @@ impl Builder {
             date.into_iter().for_each(sim_os::clock::set_date);
             body()
         };
-        sim_kernel::run(Config { seed, cpu, time_limit, costs, ..Config::default() }, body).result
+        sim_kernel::run(
+            Config { seed, cpu, time_limit, costs, watchdog, ..Config::default() },
+            body,
+        )
+        .result
     }
 }

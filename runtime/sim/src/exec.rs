@@ -68,7 +68,8 @@ impl HostBuilder {
     {
         const { assert!(size_of::<S>() == 0, "the closure of `prepare` cannot capture anything") };
         self.setup(move |id| {
-            let name = kernel::name(id);
+            let (name, mut builder) = (kernel::name(id), Builder::new());
+            builder.watchdog = sim_kernel::watchdog();
             let fill = |folder: &Path| {
                 let body = || async {
                     let host = crate::host(&name).start();
@@ -77,7 +78,7 @@ impl HostBuilder {
                     done.unwrap_or_else(|error| Err(error.to_string()))?;
                     layer(host.id).capture(folder).map_err(|error| error.to_string())
                 };
-                Builder::new().run(body).unwrap_or_else(|failure| Err(failure.to_string()))
+                builder.run(body).unwrap_or_else(|failure| Err(failure.to_string()))
             };
             let prepared = sim_harness::filled_once((TypeId::of::<S>(), &name), fill)
                 .map_err(|error| error.to_string());

@@ -56,9 +56,15 @@ impl HostBuilder {
     }
 
     /// Lets each of its processes have at most `limit` descriptors open, as `ulimit -n` would.
-    /// The default is 1,048,576.
+    /// By default it is 1,024, which a process may raise to 524,288.
     pub fn open_files(self, limit: u64) -> HostBuilder {
-        self.setup(move |host| sim_os::process::limit_descriptors(host, limit))
+        self.setup(move |host| sim_os::process::limit(host, libc::RLIMIT_NOFILE, limit))
+    }
+
+    /// Lets each of its processes allocate at most `bytes`, as `ulimit -d` would. Past that the run
+    /// fails, or a [program](Self::exec) gets `ENOMEM`. By default there is no limit.
+    pub fn memory(self, bytes: u64) -> HostBuilder {
+        self.setup(move |host| sim_os::process::limit(host, libc::RLIMIT_DATA, bytes))
     }
 
     /// Boots the host again `delay` after its process ends by itself, as a supervisor would.

@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_uint, c_void};
 
 use libc::{AT_EACCESS, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY};
 
+use crate::kept;
 use crate::real::real;
 use crate::syscall::{sys, words};
 
@@ -16,12 +17,6 @@ type N = usize;
 type L = isize;
 type P = *mut c_void;
 
-/// Whether this `fcntl` asks after a descriptor that has outlived its run. std does that when it
-/// drops one, and aborts unless it is open.
-fn outlived([fd, command, ..]: [usize; 6]) -> bool {
-    sim_os::fd::is_simulated(fd as I) && command as I == libc::F_GETFD
-}
-
 /// With `if`, glibc gets the other calls: those that `_FORTIFY_SOURCE` must stop, for one.
 macro_rules! calls {
     (@each [$($name:ident)*] $rest:tt) => { $(calls!(@one $name $rest);)* };
@@ -32,11 +27,11 @@ macro_rules! calls {
         unsafe extern "C" fn $name($($arg: $type),*) -> $result {
             // SAFETY: the function asks as much of its arguments as the system call does.
             unsafe {
-                match sim_kernel::is_callable() $(&& $when)? {
+                let result = match sim_kernel::is_callable() $(&& $when)? {
                     true => sys!($number $words) as $result,
-                    false if libc::$number == libc::SYS_fcntl && outlived(words! $words) => 0 as $result,
                     false => $name::real($($arg),*),
-                }
+                };
+                if result as isize == -1 { kept::retry(libc::$number, words! $words) as $result } else { result }
             }
         }
     };

@@ -14,6 +14,7 @@ pub mod first_use;
 mod fs;
 mod futex;
 mod image;
+mod kept;
 mod machine;
 mod malloc;
 mod net;

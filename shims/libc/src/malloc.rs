@@ -11,6 +11,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 
 use sim_kernel::heap;
+use sim_os::process::heap::{allocated, freed};
 
 use crate::real::{real, refuse};
 
@@ -52,37 +53,43 @@ macro_rules! define_weakly {
 define_weakly!(malloc calloc memalign aligned_alloc posix_memalign free malloc_usable_size realloc);
 
 #[inline]
-fn or_out_of_memory(block: *mut u8) -> *mut c_void {
-    if block.is_null() { refuse(libc::ENOMEM) } else { block.cast() }
+fn or_out_of_memory(block: *mut u8, size: usize) -> *mut c_void {
+    if block.is_null() { refuse(libc::ENOMEM) } else { counted(block.cast(), size) }
+}
+
+#[inline]
+fn counted(block: *mut c_void, size: usize) -> *mut c_void {
+    allocated(block.addr(), size);
+    block
 }
 
 #[unsafe(export_name = "sim_malloc")]
 extern "C" fn malloc(size: usize) -> *mut c_void {
     if !heap::is_active() {
-        return __libc_malloc(size);
+        return counted(__libc_malloc(size), size);
     }
     // SAFETY: the heap is active.
-    or_out_of_memory(unsafe { heap::allocate(size, ALIGN) })
+    or_out_of_memory(unsafe { heap::allocate(size, ALIGN) }, size)
 }
 
 #[unsafe(export_name = "sim_calloc")]
 extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
     if !heap::is_active() {
-        return __libc_calloc(count, size);
+        return counted(__libc_calloc(count, size), count.wrapping_mul(size));
     }
     let Some(size) = count.checked_mul(size) else { return refuse(libc::ENOMEM) };
     // SAFETY: the heap is active.
-    or_out_of_memory(unsafe { heap::allocate_zeroed(size) })
+    or_out_of_memory(unsafe { heap::allocate_zeroed(size) }, size)
 }
 
 #[unsafe(export_name = "sim_memalign")]
 extern "C" fn memalign(align: usize, size: usize) -> *mut c_void {
     if !heap::is_active() {
-        return __libc_memalign(align, size);
+        return counted(__libc_memalign(align, size), size);
     }
     let Some(align) = align.checked_next_power_of_two() else { return refuse(libc::EINVAL) };
     // SAFETY: the heap is active, and the alignment is a power of two.
-    or_out_of_memory(unsafe { heap::allocate(size, align) })
+    or_out_of_memory(unsafe { heap::allocate(size, align) }, size)
 }
 
 #[unsafe(export_name = "sim_aligned_alloc")]
@@ -107,6 +114,7 @@ unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, align: usize, size
 #[unsafe(export_name = "sim_free")]
 unsafe extern "C" fn free(block: *mut c_void) {
     crate::unwinding::freeing(block.addr());
+    freed(block.addr());
     // SAFETY: the caller gives up a block, and it goes back to the heap that it came from.
     unsafe {
         if heap::owns(block.cast()) { heap::release(block.cast()) } else { __libc_free(block) }
@@ -133,8 +141,9 @@ unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
     // SAFETY: the caller passes a live block. It is used no more once it has been freed, and
     // neither block is shorter than the copy.
     unsafe {
+        freed(block.addr());
         if !heap::is_active() && !heap::owns(block.cast()) {
-            return __libc_realloc(block, size);
+            return counted(__libc_realloc(block, size), size);
         }
         if size == 0 {
             free(block);
@@ -142,7 +151,7 @@ unsafe extern "C" fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
         }
         let capacity = malloc_usable_size(block);
         if heap::owns(block.cast()) && (capacity / 2..=capacity).contains(&size) {
-            return block;
+            return counted(block, size);
         }
         let moved = malloc(size);
         if !moved.is_null() {

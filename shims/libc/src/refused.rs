@@ -73,7 +73,6 @@ refused! {
         gethostbyname_r
     }
     unsupported, -1, unless bridge::is_open() => { shmget semget msgget mq_open }
-    unsupported, 0, unless bridge::exists() => { sem_open fts_open fts64_open }
     unsupported, 0, unless false => { gethostbyname gethostbyname2 gethostbyaddr }
 }
 

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::CString;
 use std::rc::Rc;
 
-use sim_kernel::{End, HostId};
+use sim_kernel::{End, HostId, host};
 
 use crate::clock::HostClock;
 use crate::entropy::Pool;
@@ -18,8 +18,10 @@ pub struct Host {
     pub mounts: Mounts,
     /// The variables that each boot is given.
     pub variables: RefCell<Vec<(CString, CString)>>,
-    /// The `RLIMIT_NOFILE` that each boot is given.
-    pub most_descriptors: Cell<Option<u64>>,
+    /// The resource limits that each boot is given.
+    pub limits: RefCell<Vec<(u32, u64)>>,
+    /// The last `RLIMIT_NOFILE` that one of its processes ran into.
+    pub reached_descriptors: Cell<Option<u64>>,
     pub is_out_of_descriptors: Cell<bool>,
 }
 
@@ -44,6 +46,14 @@ impl Hosts {
 
     pub fn notes(&self) -> Vec<String> {
         let all = self.0.borrow().clone();
-        all.iter().flat_map(|host| host.mounts.notes()).collect()
+        let out_of_descriptors = |(index, host): (_, &Rc<Host>)| {
+            let (most, name) =
+                (host.reached_descriptors.get()?, host::name(HostId::from_index(index)));
+            Some(format!(
+                "host {name:?} reached its limit of {most} descriptors, which `open_files` sets"
+            ))
+        };
+        let of_disks = all.iter().flat_map(|host| host.mounts.notes());
+        of_disks.chain(all.iter().enumerate().filter_map(out_of_descriptors)).collect()
     }
 }

@@ -120,6 +120,10 @@ fn is_linked() -> bool {
     with(|os| os.processes.traced().is_none())
 }
 
+fn is_root() -> bool {
+    process::Process::current().credentials().0 == 0
+}
+
 /// Whether the caller's host has a process with this pid.
 fn is_alive_here(pid: pid_t) -> bool {
     process::Process::by_pid(pid).is_some_and(|it| it.host == sim_kernel::host::current())

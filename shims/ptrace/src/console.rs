@@ -23,7 +23,8 @@ impl Console {
     pub(crate) fn stream(self: &Rc<Self>, fd: RawFd) -> Rc<OpenFile> {
         let (access, level) =
             if fd == 0 { (libc::O_RDONLY, Ready::HUP) } else { (libc::O_WRONLY, Ready::OUT) };
-        let stream = Stream { fd, console: self.clone(), readiness: Rc::new(Readiness::new(level)) };
+        let stream =
+            Stream { fd, console: self.clone(), readiness: Rc::new(Readiness::new(level)) };
         OpenFile::new(Rc::new(stream), Status::opened_with(access))
     }
 
@@ -34,7 +35,10 @@ impl Console {
         let lines: Vec<_> = text.lines().collect();
         let shown = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
         let is_shown = |c: &char| !c.is_control() || *c == '\t';
-        shown.iter().flat_map(|line| "\n    ".chars().chain(line.chars().filter(is_shown))).collect()
+        shown
+            .iter()
+            .flat_map(|line| "\n    ".chars().chain(line.chars().filter(is_shown)))
+            .collect()
     }
 
     fn keep(&self, bytes: &[u8]) {
@@ -67,7 +71,8 @@ impl Description for Stream {
             for line in bytes.split_inclusive(|&byte| byte == b'\n') {
                 let is_new = self.console.0.borrow().back().is_none_or(|&last| last == b'\n');
                 let is_named = is_new && host::current() != HostId::TEST;
-                let name = if is_named { host::name(host::current()) + " | " } else { String::new() };
+                let name =
+                    if is_named { host::name(host::current()) + " | " } else { String::new() };
                 print(self.fd, &[name.as_bytes(), line].concat());
                 self.console.keep(line);
             }

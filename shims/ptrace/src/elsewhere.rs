@@ -23,6 +23,8 @@ pub fn log_calls(_: HostId) {}
 
 fn refuse(what: &str) -> Result<pid_t> {
     let processor = std::env::consts::ARCH;
-    sim_kernel::fail(format!("{what} cannot run: a simulation runs programs only on x86-64, and this is {processor}"));
+    sim_kernel::fail(format!(
+        "{what} cannot run: a simulation runs programs only on x86-64, and this is {processor}"
+    ));
     Err(Errno(libc::ENOSYS))
 }

@@ -9,37 +9,46 @@ mod invocation;
 
 pub use invocation::{DEFAULT_PATH, Invocation, Spawn, Step};
 
+// Each module uses only those above it.
+#[cfg(target_arch = "x86_64")]
+mod tracee;
+
+#[cfg(target_arch = "x86_64")]
+mod console;
+#[cfg(target_arch = "x86_64")]
+mod load;
+#[cfg(target_arch = "x86_64")]
+mod space;
+
+#[cfg(target_arch = "x86_64")]
+mod machine;
+
+#[cfg(target_arch = "x86_64")]
+mod program;
+
+#[cfg(target_arch = "x86_64")]
+mod roster;
+#[cfg(target_arch = "x86_64")]
+mod traced;
+
+#[cfg(target_arch = "x86_64")]
+mod procfs;
+#[cfg(target_arch = "x86_64")]
+mod signals;
+
+#[cfg(target_arch = "x86_64")]
+mod calls;
+
+#[cfg(target_arch = "x86_64")]
+mod run;
+
+#[cfg(target_arch = "x86_64")]
+mod spawn;
+
+#[cfg(not(target_arch = "x86_64"))]
+mod elsewhere;
+
 cfg_select! {
-    target_arch = "x86_64" => {
-        // A module uses only those above it.
-        mod tracee;
-
-        mod console;
-        mod load;
-        mod space;
-
-        mod machine;
-
-        mod program;
-
-        mod roster;
-        mod traced;
-
-        mod procfs;
-        mod signals;
-
-        mod calls;
-
-        mod run;
-
-        mod spawn;
-
-        pub use roster::log_calls;
-        pub use spawn::fork;
-    }
-    _ => {
-        mod elsewhere;
-
-        pub use elsewhere::{fork, log_calls};
-    }
+    target_arch = "x86_64" => { pub use {roster::log_calls, spawn::fork}; }
+    _ => { pub use elsewhere::{fork, log_calls}; }
 }

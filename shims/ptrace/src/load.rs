@@ -52,9 +52,9 @@ pub(crate) fn load(
     // The variables differ from one shell to the next, which must not move the heap.
     match sim_kernel::outside(|| Tracee::launch(tracer, &image)) {
         Ok(tracee) => {
- let stack = tracee.registers().rsp;
- Ok((tracee, Loaded { executable: file.path(), invocation, stack }))
-}
+            let stack = tracee.registers().rsp;
+            Ok((tracee, Loaded { executable: file.path(), invocation, stack }))
+        }
         Err(LaunchError::Exec(error)) => Err(Errno(error.raw_os_error().unwrap_or(libc::EIO))),
         Err(error) => Err(cannot_run(&invocation, error)),
     }
@@ -70,7 +70,11 @@ fn find_elf(mut at: RawFd, invocation: &mut Invocation) -> Result<fs::Executable
         file.read_at(&mut header, 0);
         if header.starts_with(b"\x7fELF") {
             let is_ours = header[libc::EI_CLASS] == libc::ELFCLASS64 && header[18..20] == X86_64;
-            return if is_ours { Ok(file) } else { Err(cannot_run(invocation, "it is not for x86-64")) };
+            return if is_ours {
+                Ok(file)
+            } else {
+                Err(cannot_run(invocation, "it is not for x86-64"))
+            };
         }
         let words = interpreter(&header).ok_or(Errno(libc::ENOEXEC))?;
         let script = std::mem::replace(&mut path, words[0].clone());

@@ -21,7 +21,8 @@ const TICKS_PER_SECOND: u64 = 100;
 const OF_THE_MACHINE: [&str; 9] =
     ["cpuinfo", "filesystems", "loadavg", "meminfo", "mounts", "self", "stat", "sys", "uptime"];
 const OF_A_PROCESS: [&str; 13] = [
-    "cmdline", "comm", "cwd", "environ", "exe", "fd", "maps", "mounts", "root", "stat", "statm", "status", "task",
+    "cmdline", "comm", "cwd", "environ", "exe", "fd", "maps", "mounts", "root", "stat", "statm",
+    "status", "task",
 ];
 
 /// Files of one line. The folders above them exist too.
@@ -59,7 +60,9 @@ pub(crate) fn supply(path: &[u8]) -> Option<MadeUp> {
         ["etc" | "dev", ..] | ["proc", "self"] => return None,
 
         ["proc"] => {
-            let pids = roster::of_host(host::current()).into_iter().map(|program| program.process.pid.to_string());
+            let pids = roster::of_host(host::current())
+                .into_iter()
+                .map(|program| program.process.pid.to_string());
             directory(OF_THE_MACHINE.map(String::from).into_iter().chain(pids))
         }
         ["proc", pid, ref rest @ ..] if let Ok(pid) = pid.parse() => {
@@ -76,7 +79,9 @@ fn setting(path: &str) -> MadeUp {
     if let Some((_, line)) = SETTINGS.iter().find(|(known, _)| *known == path) {
         return file(format!("{line}\n"));
     }
-    let below = |(known, _): &(&'static str, _)| known.strip_prefix(path)?.strip_prefix('/')?.split('/').next();
+    let below = |(known, _): &(&'static str, _)| {
+        known.strip_prefix(path)?.strip_prefix('/')?.split('/').next()
+    };
     let mut names: Vec<_> = SETTINGS.iter().filter_map(below).collect();
     names.dedup();
     if names.is_empty() { MadeUp::Missing } else { directory(names) }
@@ -92,7 +97,9 @@ fn of_process(program: &Program, names: &[&str]) -> Option<MadeUp> {
         _ if pid == Process::current().pid => "R (running)",
         _ => "S (sleeping)",
     };
-    let list = |strings: &[CString]| file(strings.iter().flat_map(|it| it.as_bytes_with_nul()).copied().collect::<Vec<_>>());
+    let list = |strings: &[CString]| {
+        file(strings.iter().flat_map(|it| it.as_bytes_with_nul()).copied().collect::<Vec<_>>())
+    };
     Some(match *names {
         [] => directory(OF_A_PROCESS),
         ["fd" | "cwd", ..] | ["limits" | "io"] => return None,
@@ -125,7 +132,9 @@ fn of_process(program: &Program, names: &[&str]) -> Option<MadeUp> {
             threads.len()
         )),
         ["task"] => directory(threads.keys().map(ToString::to_string)),
-        ["task", tid] if tid.parse().is_ok_and(|tid| threads.contains_key(&tid)) => directory(["comm", "stat", "status"]),
+        ["task", tid] if tid.parse().is_ok_and(|tid| threads.contains_key(&tid)) => {
+            directory(["comm", "stat", "status"])
+        }
         ["task", _, name @ ("comm" | "stat" | "status")] => return of_process(program, &[name]),
         _ => MadeUp::Missing,
     })
@@ -137,11 +146,17 @@ fn maps(program: &Program) -> Option<String> {
     let mut shown = String::new();
     for line in sim_kernel::outside(|| String::from_utf8_lossy(&real)).lines() {
         let mut fields = line.splitn(6, ' ');
-        let [range, access, offset, _, inode, name] = [(); 6].map(|()| fields.next().unwrap_or_default().trim());
-        let is_temporary = ["(deleted)", "/sim-run-", "/sim-prepared-"].iter().any(|mark| name.contains(mark));
+        let [range, access, offset, _, inode, name] =
+            [(); 6].map(|()| fields.next().unwrap_or_default().trim());
+        let is_temporary =
+            ["(deleted)", "/sim-run-", "/sim-prepared-"].iter().any(|mark| name.contains(mark));
         let name = if is_temporary { "" } else { name };
         if !name.starts_with("[v") {
-            let _ = writeln!(shown, "{range} {access} {offset} 00:00 {} {name}", u8::from(inode != "0"));
+            let _ = writeln!(
+                shown,
+                "{range} {access} {offset} 00:00 {} {name}",
+                u8::from(inode != "0")
+            );
         }
     }
     Some(shown)

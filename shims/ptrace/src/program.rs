@@ -126,7 +126,8 @@ impl Program {
     pub(crate) fn crash(&self, signal: c_int) {
         let status = ExitStatus::from_raw(signal);
         let parent = Process::by_pid(self.process.parent.get());
-        let is_judged = parent.is_some_and(|parent| parent.is_linked() && parent.stand_in().is_none());
+        let is_judged =
+            parent.is_some_and(|parent| parent.is_linked() && parent.stand_in().is_none());
         if !is_judged && !host::allows_panics(self.process.host) {
             self.fail(format_args!("crashed with {status}"));
         }

@@ -64,7 +64,9 @@ pub(crate) fn tracer() -> Result<Rc<Tracer>> {
         true => Err(io::Error::other("that needs glibc 2.34 and Linux 5.9")),
         false => Tracer::new(),
     };
-    let made = with(|roster: &Roster| roster.tracer.get_or_init(make).as_ref().cloned().map_err(ToString::to_string));
+    let made = with(|roster: &Roster| {
+        roster.tracer.get_or_init(make).as_ref().cloned().map_err(ToString::to_string)
+    });
     made.map_err(|error| {
         sim_kernel::fail(format!("this machine cannot run programs in a simulation: {error}"));
         Errno(libc::ENOSYS)
@@ -84,7 +86,9 @@ fn machine(host: HostId) -> Rc<Machine> {
 pub(crate) fn add(process: Rc<Process>) -> Rc<Program> {
     let machine = machine(process.host);
     let program = Rc::new(Program::new(process, machine));
-    with(|roster: &Roster| roster.programs.borrow_mut().insert(program.process.pid, program.clone()));
+    with(|roster: &Roster| {
+        roster.programs.borrow_mut().insert(program.process.pid, program.clone())
+    });
     program
 }
 

@@ -14,7 +14,7 @@ use sim_os::fd::{Errno, Result};
 use crate::calls::{self, Effect};
 use crate::program::Phase;
 use crate::traced::Traced;
-use crate::tracee::{Call, Clocks, Stop, TICK_SECONDS};
+use crate::tracee::{Call, Clocks, MEMORY, Stop};
 use crate::{console, roster, signals};
 
 /// What a call and the work before it cost, unless that is measured. It is charged in `free` too,
@@ -26,8 +26,8 @@ const READINGS: u32 = 1024;
 /// A thread gives up its core at one call in this many, by the seed.
 const PREEMPTION_ODDS: u64 = 32;
 const COUNTS_PER_NANO: u64 = 3;
-/// How much real CPU time a thread may use between two calls.
-const SPIN_SECONDS: u64 = 10;
+/// Tracing costs less than this a turn.
+const MOST_OVERHEAD: Duration = Duration::from_micros(50);
 
 /// Starts a simulated thread, on which `prepare` makes the thread of a program to run.
 pub(crate) fn start(name: String, prepare: impl FnOnce() -> Option<Traced> + 'static) {
@@ -38,8 +38,6 @@ pub(crate) fn start(name: String, prepare: impl FnOnce() -> Option<Traced> + 'st
 struct Runner {
     traced: Traced,
     luck: Rng,
-    /// The tracee's real CPU time when it was last charged.
-    charged: Duration,
     /// The least that a turn has taken, which is what tracing costs.
     overhead: Duration,
 }
@@ -47,7 +45,7 @@ struct Runner {
 impl Runner {
     fn new(traced: Traced) -> Self {
         let luck = Rng::stream("preemption", thread::current().get());
-        Self { traced, luck, charged: Duration::ZERO, overhead: Duration::MAX }
+        Self { traced, luck, overhead: MOST_OVERHEAD }
     }
 
     fn run(mut self) {
@@ -63,22 +61,31 @@ impl Runner {
             let mut cut_short = None;
             match stop {
                 // The signal came while it was on its way to the call.
-                Stop::Call(call) if self.traced.thread.has_signal() => self.traced.tracee.repeat(call),
+                Stop::Call(call) if self.traced.thread.has_signal() => {
+                    self.traced.tracee.repeat(call)
+                }
                 Stop::Call(call) => match self.serve(call) {
                     Ok(Some(status)) => return self.leave(status),
                     Ok(None) => {}
                     Err(errno) => cut_short = Some((call, errno)),
                 },
-                Stop::Fault { signal, code, address } => signals::fault(&self.traced, signal, code, address),
+                Stop::Fault { signal, code, address } => {
+                    signals::fault(&self.traced, signal, code, address)
+                }
                 Stop::Counter(instruction) => {
                     let nanos = Clock::Monotonic.at(clock::now()).as_nanos() as u64;
-                    self.traced.tracee.answer_counter(instruction, nanos.wrapping_mul(COUNTS_PER_NANO));
+                    self.traced
+                        .tracee
+                        .answer_counter(instruction, nanos.wrapping_mul(COUNTS_PER_NANO));
                 }
-                Stop::Tick => return self.traced.program.fail(format_args!(
-                    "ran for {SPIN_SECONDS} s of real CPU time without a system call. Threads \
-                     change, and signals arrive, only at calls, so a loop that waits for either \
-                     without one never ends"
-                )),
+                Stop::Spin => {
+                    return self.traced.program.fail(format_args!(
+                        "ran for {:?} of real CPU time without a system call. Threads change, and \
+                     signals arrive, only at calls, so a loop that waits for either without one \
+                     never ends. If it only computes, allow more with SIM_WATCHDOG",
+                        sim_kernel::watchdog(),
+                    ));
+                }
             }
             if self.luck.below(PREEMPTION_ODDS) == 0 {
                 thread::yield_now();
@@ -94,7 +101,14 @@ impl Runner {
 
     /// On a host with several cores, another thread may have read a later time already.
     fn keep_up(&self) {
-        let behind = self.traced.program.machine.shown.get().since_start().checked_sub(clock::now().since_start());
+        let behind = self
+            .traced
+            .program
+            .machine
+            .shown
+            .get()
+            .since_start()
+            .checked_sub(clock::now().since_start());
         if let Some(behind) = behind.filter(|behind| !behind.is_zero()) {
             let work = behind.mul_f64(host::speed(host::current())) + READING_COST;
             cpu::charge_program(work, || work);
@@ -110,18 +124,14 @@ impl Runner {
         let readings = if cpu::mode() == sim_kernel::Cpu::Measured { 0 } else { READINGS };
         let (monotonic, wall) = (Clock::Monotonic.at(start), Clock::Wall.at(start));
         stub.set_clocks(Clocks { monotonic, wall, step, readings });
-        let mut stop = tracee.resume()?;
-        for _ in 1..SPIN_SECONDS / TICK_SECONDS {
-            let Stop::Tick = stop else { break };
-            stop = tracee.resume()?;
-        }
+        tracee.limit(MEMORY.map(|resource| self.traced.program.process.soft_limit(resource)))?;
+        let stop = sim_kernel::unwatched(|| tracee.resume(sim_kernel::watchdog()))?;
         let readings = readings - stub.readings_left();
         if readings > 0 {
             shown.set(start + step * readings);
         }
         cpu::charge_program(CALL_COST + READING_COST * readings, || {
-            let total = tracee.cpu_time().unwrap_or_default();
-            let used = total.saturating_sub(std::mem::replace(&mut self.charged, total));
+            let used = tracee.take_cpu_time().unwrap_or_default();
             self.overhead = self.overhead.min(used);
             used - self.overhead + CALL_COST / 4
         });
@@ -167,7 +177,8 @@ impl Runner {
 
     fn log(&self, Call { number, arguments }: Call, result: Option<Result<u64>>) {
         if self.traced.program.machine.logs_calls.get() {
-            let (time, host, tid) = (clock::now(), host::name(host::current()), self.traced.thread.tid);
+            let (time, host, tid) =
+                (clock::now(), host::name(host::current()), self.traced.thread.tid);
             let line = sim_kernel::outside(|| {
                 let result = match result {
                     Some(Ok(value)) => format!(" = {value:#x}"),
@@ -189,7 +200,11 @@ impl Runner {
         program.changed();
         if program.members.borrow().is_empty() {
             roster::remove(&program);
-            program.process.exit(if let Phase::Exiting(status) = program.phase() { status } else { own });
+            program.process.exit(if let Phase::Exiting(status) = program.phase() {
+                status
+            } else {
+                own
+            });
         }
     }
 }

@@ -21,7 +21,9 @@ pub(crate) fn deliver(traced: &Traced, mut cut_short: Option<(Call, Errno)>) {
     loop {
         stay_stopped(traced);
         let is_due = thread.has_signal() && !program.dismisses(thread.tid);
-        let Some(info) = is_due.then(|| thread.take_signal(!thread.mask())).flatten() else { break };
+        let Some(info) = is_due.then(|| thread.take_signal(!thread.mask())).flatten() else {
+            break;
+        };
         let (signal, action) = (info.signal, program.process.action(info.signal));
         let is_own = is_fault(signal) && info.pid == program.process.pid;
         // That is `abort`. A handler for a fault often ends by raising it again.
@@ -72,7 +74,8 @@ pub(crate) fn come_back(Traced { thread, program, tracee, .. }: &Traced) {
 fn enter_handler(Traced { thread, program, tracee, .. }: &Traced, action: Action, info: Info) {
     let (stack, rsp) = (thread.stack(), tracee.registers().rsp as usize);
     let is_free = stack.flags & libc::SS_DISABLE == 0 && rsp.wrapping_sub(stack.base) > stack.size;
-    let switch_to = (is_free && action.has(libc::SA_ONSTACK)).then(|| (stack.base + stack.size) as u64);
+    let switch_to =
+        (is_free && action.has(libc::SA_ONSTACK)).then(|| (stack.base + stack.size) as u64);
     let mask = thread.take_saved_mask().unwrap_or(thread.mask());
     if tracee.enter_handler(&Frame { action, info, mask, stack, switch_to }).is_err() {
         return program.crash(libc::SIGSEGV);

@@ -27,7 +27,11 @@ impl Spawn {
         let (child, told) = (program.clone(), outcome.clone());
         run::start(self.invocation.path.to_string_lossy().into(), move || {
             thread.attach();
-            let loaded = self.steps.iter().try_for_each(|step| take(step, &thread)).and_then(|()| self.load());
+            let loaded = self
+                .steps
+                .iter()
+                .try_for_each(|step| take(step, &thread))
+                .and_then(|()| self.load());
             told.set(Some(loaded.as_ref().map(drop).map_err(|&errno| errno)));
             child.changed();
             match loaded {
@@ -47,7 +51,9 @@ impl Spawn {
             let invocation = outside(|| Invocation { path, ..self.invocation.clone() });
             load(&tracer, libc::AT_FDCWD, invocation)
         };
-        let Some(search) = self.search.as_ref().filter(|_| !name.contains(&b'/') && !name.is_empty()) else {
+        let Some(search) =
+            self.search.as_ref().filter(|_| !name.contains(&b'/') && !name.is_empty())
+        else {
             return load(self.invocation.path.clone());
         };
         let mut refusal = Errno(libc::ENOENT);
@@ -85,8 +91,12 @@ fn take(step: &Step, thread: &Thread) -> Result<()> {
                 fd::close(opened)?;
             }
         }
-        Step::Enter(ref path) => fs::resolve(libc::AT_FDCWD, path.as_bytes(), Follow::Always)?.node()?.make_working_directory()?,
-        Step::EnterOpen(fd) => fs::resolve(fd, b"", Follow::Always)?.node()?.make_working_directory()?,
+        Step::Enter(ref path) => fs::resolve(libc::AT_FDCWD, path.as_bytes(), Follow::Always)?
+            .node()?
+            .make_working_directory()?,
+        Step::EnterOpen(fd) => {
+            fs::resolve(fd, b"", Follow::Always)?.node()?.make_working_directory()?
+        }
     }
     Ok(())
 }

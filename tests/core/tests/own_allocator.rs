@@ -94,3 +94,9 @@ async fn one_that_is_caught_or_collected_is_still_excused() {
     tokio::spawn(catches).await.unwrap();
     tokio::spawn(async { panic!("collected") }).await.unwrap_err();
 }
+
+#[test]
+fn a_limit_on_memory_is_refused_rather_than_ignored() {
+    let run = sim::Builder::new().run(|| async { sim::host("a").memory(1 << 30).start() });
+    assert!(run.unwrap_err().to_string().contains("an allocator of its own"));
+}

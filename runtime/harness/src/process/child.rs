@@ -134,6 +134,7 @@ fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Conf
         salt: order.salt,
         cpu: order.conditions.cpu,
         time_limit: order.conditions.time_limit,
+        watchdog: order.watchdog,
         costs: order.conditions.costs,
         cores: order.cores,
         replay: order.replay.then(|| Cow::Borrowed(board.tape.bytes())),

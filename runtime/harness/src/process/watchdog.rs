@@ -67,7 +67,7 @@ impl Gauge {
 pub(super) fn tick(board: &Shared, stop: &dyn Fn(fmt::Arguments)) {
     static STEPS: Gauge = Gauge::new();
     static TIME: Gauge = Gauge::new();
-    let Some(progress) = sim_kernel::progress() else { return };
+    let Some(progress) = sim_kernel::progress().filter(|it| it.is_watched) else { return };
     let (step_ticks, time_ticks) = (STEPS.read(progress.steps), TIME.read(progress.now.as_nanos()));
     // Events take no steps, and one poll may carry the clock along.
     let still_ticks = if progress.in_step { step_ticks.max(time_ticks) } else { time_ticks };

@@ -110,7 +110,7 @@ impl fmt::Display for TaskId {
 }
 
 /// Tells apart the runs of one process. It never affects a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct SimId(pub(crate) u64);
 
 // The tables name one another's entries by these, and so need not know one another.

@@ -1,7 +1,7 @@
 //! Taking threads through the states in `state/thread.rs`.
 
 use super::World;
-use crate::base::{TaskKey, ThreadKey};
+use crate::base::{TaskKey, ThreadId, ThreadKey};
 use crate::memory::fiber::{Fiber, Pause, STACK_SIZE};
 use crate::state::thread::{Options, Role, State};
 use crate::state::{Action, Effect, Ready};
@@ -57,6 +57,14 @@ impl World {
             return self.threads.fibers.recycle(*fiber);
         };
         (thread.fiber, thread.mid_job) = (Some(fiber), pause == Pause::Suspended);
+    }
+
+    pub(crate) fn interject(&mut self, host: HostId, id: ThreadId, f: fn()) -> Option<ThreadKey> {
+        let key =
+            *self.hosts[host].process.threads.iter().find(|&&key| self.threads[key].id == id)?;
+        let thread = Some(&mut self.threads[key]).filter(|it| it.mid_job && it.fiber.is_some())?;
+        thread.interjection = Some(f);
+        Some(key)
     }
 
     /// The thread is about to block, waiting for `what`.

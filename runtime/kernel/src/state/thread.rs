@@ -118,6 +118,8 @@ pub(crate) struct Thread {
     pub(crate) origin: Option<Box<Backtrace>>,
     /// Its wait is to end as if its deadline had come.
     pub(crate) is_hurried: bool,
+    /// See [`interject`](crate::thread::interject).
+    pub(crate) interjection: Option<fn()>,
     /// Within [`process::shared`](crate::process::shared).
     pub(crate) sharing: bool,
     pub(crate) untimed: bool,

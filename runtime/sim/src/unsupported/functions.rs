@@ -111,6 +111,7 @@ impl HostBuilder {
     pub fn bandwidth(self, bytes_per_second: u64) -> HostBuilder { refuse() }
     pub fn env(self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> HostBuilder { refuse() }
     pub fn open_files(self, limit: u64) -> HostBuilder { refuse() }
+    pub fn memory(self, bytes: u64) -> HostBuilder { refuse() }
     pub fn restart_after(self, delay: Duration) -> HostBuilder { refuse() }
     pub fn exec(self, command: &Command) -> Host { refuse() }
     pub fn prepare<S, F>(self, set_up: S) -> HostBuilder where S: FnOnce() -> F + Send + 'static, F: Future<Output: crate::BootOutput> + 'static { refuse() }

@@ -2,6 +2,8 @@
 
 mod arguments;
 mod directories;
+mod fts;
+mod shared;
 mod stdio;
 mod temporary;
 mod walks;

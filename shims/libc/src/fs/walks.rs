@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::ffi::{CString, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-use std::{fs, io};
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
 
 use libc::{GLOB_ALTDIRFUNC, stat as Stat};
 use sim_os::fd::{Errno, Result};
 use sim_os::memory::Plain;
-use sim_os::syscall::unsupported;
 
 use super::arguments::CPath;
 use crate::real::{aliases, answer, door, errno};
@@ -77,13 +76,12 @@ aliases! {
 type Visitor<'a> = &'a dyn Fn(*const c_char, &Stat, c_int, &Position) -> c_int;
 
 fn walk(path: CPath, flags: c_int, visit: Visitor<'_>) -> Result<c_int> {
-    if flags & FTW_CHDIR != 0 {
-        return Err(unsupported("nftw with FTW_CHDIR"));
-    }
     let path = path.bytes()?;
     let end =
         path.iter().rposition(|&byte| byte != b'/').map_or(path.len().min(1), |last| last + 1);
-    let mut walk = Walk { flags, visit, device: None, seen: BTreeSet::new() };
+    let home =
+        (flags & FTW_CHDIR != 0).then(env::current_dir).transpose().map_err(|_| Errno(errno()))?;
+    let mut walk = Walk { flags, visit, home, device: None, seen: BTreeSet::new() };
     let result = walk.entry(&path[..end], 0)?;
     Ok(if walk.skips(result) { 0 } else { result })
 }
@@ -91,6 +89,8 @@ fn walk(path: CPath, flags: c_int, visit: Visitor<'_>) -> Result<c_int> {
 struct Walk<'a> {
     flags: c_int,
     visit: Visitor<'a>,
+    /// Under `FTW_CHDIR`, the working directory to come back to after each visit.
+    home: Option<PathBuf>,
     device: Option<u64>,
     seen: BTreeSet<(u64, u64)>,
 }
@@ -126,8 +126,15 @@ impl Walk<'_> {
             return Ok(0);
         }
         let base = bytes.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-        let visitor = self.visit;
-        let visit = |kind| visitor(path.as_ptr(), &found, kind, &[base as c_int, depth]);
+        let (visitor, home) = (self.visit, self.home.clone());
+        let visit = |kind| {
+            // glibc leaves a directory only after its last visit.
+            let folder = if kind == FTW_DP { bytes } else { &bytes[..base] };
+            home.iter().for_each(|_| _ = env::set_current_dir(OsStr::from_bytes(folder)));
+            let result = visitor(path.as_ptr(), &found, kind, &[base as c_int, depth]);
+            home.iter().for_each(|home| _ = env::set_current_dir(home));
+            result
+        };
         if kind != FTW_D {
             return Ok(visit(kind));
         }

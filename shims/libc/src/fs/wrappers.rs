@@ -1,6 +1,6 @@
 //! The functions on files whose arguments or results differ from their system call's.
 
-use std::ffi::{CString, c_char, c_int, c_long, c_void};
+use std::ffi::{c_char, c_int, c_long, c_void};
 use std::ptr;
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, EINVAL, PATH_MAX, mode_t, off_t, timeval, utimbuf};
@@ -104,17 +104,6 @@ door! {
         answer(path.node().and_then(|_| limit(name)))
     }
 
-    fn shm_open(name: CPath, flags: c_int, mode: mode_t) -> c_int {
-        let flags = flags | libc::O_NOFOLLOW | libc::O_CLOEXEC;
-        // SAFETY: the path is a C string.
-        answer(shared_memory(name).map(|path| unsafe { libc::open(path.as_ptr(), flags, mode) }))
-    }
-
-    fn shm_unlink(name: CPath) -> c_int {
-        // SAFETY: the path is a C string.
-        answer(shared_memory(name).map(|path| unsafe { libc::unlink(path.as_ptr()) }))
-    }
-
     // A name without a slash is searched for among the machine's libraries.
     fn dlopen(path: CPath, flags: c_int) -> *mut c_void
     where (are_paths_served() && path.bytes().is_ok_and(|path| path.contains(&b'/'))) {
@@ -148,13 +137,6 @@ unsafe fn touch(at: c_int, path: CPath, times: Times<'_>, flags: c_int) -> c_int
     let times = times.as_ref().map_or(ptr::null(), ptr::from_ref);
     // SAFETY: the caller gives a path or null.
     unsafe { sys!(SYS_utimensat(at, path.0, times, flags)) as c_int }
-}
-
-fn shared_memory(name: CPath) -> Result<CString> {
-    let name = name.bytes()?;
-    let name = &name[name.iter().take_while(|&&byte| byte == b'/').count()..];
-    let path = CString::new([b"/dev/shm/", name].concat()).ok();
-    path.filter(|_| !name.is_empty() && !name.contains(&b'/')).ok_or(Errno::INVAL)
 }
 
 fn whole_seconds(times: &utimbuf) -> [timeval; 2] {

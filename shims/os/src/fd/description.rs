@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::Cell;
 use std::io::IoSlice;
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use libc::{c_int, pid_t};
@@ -45,6 +46,11 @@ pub trait Description: Any {
     /// The answer to `FIONREAD`.
     fn bytes_to_read(&self) -> Result<usize> {
         Err(Errno(libc::ENOTTY))
+    }
+
+    /// A real descriptor that does the same, if the real kernel has the file.
+    fn real_copy(&self, _status: Status) -> Option<OwnedFd> {
+        None
     }
 
     /// The process `by` has closed one of the descriptors or has ended. It need not be the last.

@@ -5,16 +5,18 @@
 //! with nothing borrowed, so they may block.
 
 mod description;
+mod kept;
 mod poll;
 mod readiness;
 mod table;
 
 pub use description::{Closing, Description, Held, OpenFile, Status};
+pub use kept::{FIRST, close_kept, is_kept, successor};
 pub use poll::{PollEntry, poll};
 pub use readiness::{Readiness, Ready, Wait, WatchKey};
 pub use table::{
-    FIRST, Table, close, close_on_exec, duplicate, duplicate_onto, get, is_served, is_simulated,
-    open, set_close_on_exec,
+    Table, close, close_on_exec, duplicate, duplicate_onto, get, is_served, is_simulated, open,
+    set_close_on_exec,
 };
 
 pub(crate) use table::insert;

@@ -8,17 +8,15 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
-use std::os::fd::RawFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::rc::Rc;
 
 use libc::{c_int, pid_t};
-use sim_kernel::{End, cpu, process};
+use sim_kernel::{End, cpu, outside, process};
 
+use super::kept::{Band, FIRST};
 use super::{Closing, Description, Errno, OpenFile, Result, Status};
 use crate::{owner_pid, with_descriptors};
-
-/// The lowest descriptor of a linked process. Linux's default `fs.nr_open` keeps real ones below.
-pub const FIRST: RawFd = 1 << 20;
 
 /// Whether `fd` is in the range of linked processes' descriptors. It need not be open.
 pub fn is_simulated(fd: RawFd) -> bool {
@@ -101,8 +99,11 @@ pub fn insert(file: Rc<OpenFile>, lowest: RawFd, close_on_exec: bool) -> RawFd {
 pub struct Table(RefCell<Entries>);
 
 impl Table {
-    pub(crate) fn shared() -> Self {
-        Self(RefCell::new(Entries { first: FIRST, ..Entries::default() }))
+    /// That of the linked processes. Unless the run `is_isolated`, values can move between runs too.
+    pub(crate) fn shared(is_isolated: bool) -> Self {
+        let band = (!is_isolated).then(Band::claim);
+        let first = band.as_ref().map_or(FIRST, |band| band.first);
+        Self(RefCell::new(Entries { first, band, ..Entries::default() }))
     }
 
     /// The table of the child `pid`, with what its `parent` has open.
@@ -117,7 +118,7 @@ impl Table {
     }
 
     pub(crate) fn is_shared(&self) -> bool {
-        self.0.borrow().first == FIRST
+        is_simulated(self.0.borrow().first)
     }
 
     /// The file that `fd` refers to.
@@ -140,7 +141,11 @@ impl Table {
     /// Lets go of every file without closing it, at the end of a run.
     pub(crate) fn clear(&self) {
         let first = self.0.borrow().first;
-        self.0.replace(Entries { first, ..Entries::default() });
+        let Entries { slots, band, mut copies, .. } =
+            self.0.replace(Entries { first, ..Entries::default() });
+        for (fd, _) in (first..).zip(slots).filter(|(_, slot)| slot.is_some()) {
+            band.iter().for_each(|band| band.keep(fd, copies.remove(&fd)));
+        }
     }
 
     /// Makes `fd` a descriptor of the process `owner` for `file`, and closes what it was before.
@@ -171,6 +176,11 @@ impl Table {
         let Ok(entry) = entries.entry(fd) else { return };
         let (file, Some(owner)) = (entry.file.clone(), entry.owner.take()) else { return };
         entries.forget(owner, fd);
+        if entries.band.is_some() {
+            entries
+                .copies
+                .extend(file.description().real_copy(file.status()).map(|real| (fd, real)));
+        }
         drop(entries);
         file.release(owner, Closing::Ended(how));
     }
@@ -201,6 +211,9 @@ struct Entries {
     /// Each descriptor under its owner, so that a crash need not scan them all.
     owned: BTreeSet<(pid_t, RawFd)>,
     counts: BTreeMap<pid_t, u64>,
+    band: Option<Band>,
+    /// Of the real files whose owners have ended, in case their numbers outlive the run.
+    copies: BTreeMap<RawFd, OwnedFd>,
 }
 
 impl Entries {
@@ -257,7 +270,10 @@ impl Entries {
 
     fn remove(&mut self, fd: RawFd) -> Result<Entry> {
         let entry = self.slot(fd).and_then(Option::take).ok_or(Errno::BADF)?;
-        entry.owner.inspect(|&owner| self.forget(owner, fd));
+        match entry.owner {
+            Some(owner) => self.forget(owner, fd),
+            None => self.copies.remove(&fd).into_iter().for_each(|real| outside(|| drop(real))),
+        }
         if !self.is_far(fd) {
             self.vacant.insert(fd);
         }
@@ -279,7 +295,7 @@ mod tests {
 
     #[test]
     fn a_dead_linked_process_closes_its_files_and_keeps_their_numbers() {
-        let (table, own, other) = (Table::shared(), file(), file());
+        let (table, own, other) = (Table::shared(true), file(), file());
         table.install(1, FIRST, own.clone(), false);
         table.install(2, FIRST + 1, other.clone(), false);
         table.process_ended(1, End::Crash);
@@ -290,7 +306,7 @@ mod tests {
 
     #[test]
     fn a_child_shares_its_parents_files_until_it_execs_or_ends() {
-        let (parent, kept, private) = (Table::shared().inherited(0, 1), file(), file());
+        let (parent, kept, private) = (Table::shared(true).inherited(0, 1), file(), file());
         parent.install(1, 0, kept.clone(), false);
         parent.install(1, 5, private.clone(), true);
         let child = parent.inherited(1, 2);

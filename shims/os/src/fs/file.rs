@@ -3,12 +3,12 @@
 use std::cell::{Cell, RefCell};
 use std::io::IoSlice;
 use std::ops::Range;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 use std::rc::Rc;
 
 use libc::{EBADF, EFBIG, EINVAL, ENXIO, c_int, mode_t, pid_t};
 
-use super::backing::{Backing, call};
+use super::backing::Backing;
 use super::metadata::{DirectoryEntry, SECTOR_BYTES};
 use super::node::{Allocation, Change, MAX_FILE_BYTES, Node};
 use super::{path, refuse_if};
@@ -163,25 +163,6 @@ impl File {
         self.node.apply(&Change::Allocation(bytes, how))
     }
 
-    /// `dup3` onto a real descriptor, if the real kernel has this file too.
-    pub fn duplicate_really(
-        &self,
-        target: RawFd,
-        flags: c_int,
-        status: Status,
-    ) -> Option<Result<RawFd>> {
-        let null = (self.node.path() == b"/dev/null")
-            .then(|| Backing::open("/dev/null".as_ref(), libc::O_RDWR, 0));
-        let null = null.and_then(Result::ok);
-        let fd = null.as_ref().map(Backing::fd).or(self.node.real_fd())?;
-        // SAFETY: they take no pointers.
-        Some(call(|| unsafe {
-            libc::lseek(fd, self.position.get() as i64, libc::SEEK_SET);
-            libc::fcntl(fd, libc::F_SETFL, (status & Status::APPEND).bits());
-            libc::dup3(fd, target, flags)
-        }))
-    }
-
     /// Offers `take` a directory's entries from the position on, each with the position after it,
     /// until it declines one. `.` and `..` are among them.
     pub fn list(&self, mut take: impl FnMut(&DirectoryEntry, u64) -> bool) -> Result<()> {
@@ -243,6 +224,19 @@ impl Description for File {
 
     fn bytes_to_read(&self) -> Result<usize> {
         Ok(self.node.metadata()?.size.saturating_sub(self.position.get()) as usize)
+    }
+
+    fn real_copy(&self, status: Status) -> Option<OwnedFd> {
+        let is_null = self.node.file_type() == libc::S_IFCHR && self.node.path() == b"/dev/null";
+        let null = is_null.then(|| Backing::open("/dev/null".as_ref(), libc::O_RDWR, 0));
+        let null = null.and_then(Result::ok);
+        let fd = null.as_ref().map(Backing::fd).or(self.node.real_fd())?;
+        // SAFETY: they take no pointers, and the node or `null` keeps the descriptor open.
+        sim_kernel::outside(|| unsafe {
+            libc::lseek(fd, self.position.get() as i64, libc::SEEK_SET);
+            libc::fcntl(fd, libc::F_SETFL, (status & Status::APPEND).bits());
+            BorrowedFd::borrow_raw(fd).try_clone_to_owned().ok()
+        })
     }
 
     fn descriptor_closed(&self, by: pid_t) {

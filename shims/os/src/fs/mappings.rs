@@ -295,6 +295,15 @@ fn whole_pages(range: &Range<usize>) -> Range<usize> {
     range.start / PAGE * PAGE..range.end.div_ceil(PAGE).saturating_mul(PAGE)
 }
 
+/// Where the calling linked process has a shared mapping of the start of the file `fd`.
+pub fn mapped_at(fd: RawFd) -> Option<usize> {
+    let (id, owner) =
+        (crate::fd::get(fd).ok()?.downcast::<File>()?.node().id(), crate::owner_pid());
+    let is_it =
+        |it: &Mapping| it.is_shared && (it.source.node.id(), it.offset, it.owner) == (id, 0, owner);
+    crate::with_files(|files| Some(*files.mappings.0.borrow().iter().find(|(_, it)| is_it(it))?.0))
+}
+
 /// A path by which the real loader finds the caller's version of the library at `path`.
 pub fn library(path: &[u8]) -> Result<CString> {
     let node = resolve(libc::AT_FDCWD, path, Follow::Always)?.node()?;

@@ -73,7 +73,7 @@ pub enum NewTime {
 /// What an inode records besides its data.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attributes {
-    /// The permission bits, which are kept but not enforced.
+    /// The permission bits.
     pub permissions: mode_t,
     /// The owner. Until it is set, the file belongs to whoever asks, on any machine.
     pub user: Option<uid_t>,

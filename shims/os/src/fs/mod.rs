@@ -40,7 +40,7 @@ pub use file::File;
 pub use inotify::Inotify;
 pub use locks::LockKind;
 pub use made_up::{MadeUp, Supplier, supply};
-pub use mappings::{Executable, Mapping, Mappings, executable, library};
+pub use mappings::{Executable, Mapping, Mappings, executable, library, mapped_at};
 pub use metadata::*;
 pub(crate) use mounts::Mounts;
 pub use mounts::{MountError, disks_of, mount, mounted, share, sync_all};
@@ -65,6 +65,12 @@ pub(crate) struct Files {
 }
 
 impl Files {
+    pub fn new(supplier: Supplier) -> Self {
+        let files = Self::default();
+        files.suppliers.borrow_mut().push(supplier);
+        files
+    }
+
     pub fn notes(&self) -> Vec<String> {
         let cuts: Vec<_> = self.cuts.borrow().notes().collect();
         [cuts, self.mounts.notes()].concat()
@@ -80,12 +86,4 @@ impl Drop for Files {
 
 fn refuse_if(condition: bool, code: libc::c_int) -> Result<()> {
     if condition { Err(Errno(code)) } else { Ok(()) }
-}
-
-impl Files {
-    pub(crate) fn new(supplier: Supplier) -> Self {
-        let files = Self::default();
-        files.suppliers.borrow_mut().push(supplier);
-        files
-    }
 }

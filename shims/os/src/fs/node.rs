@@ -236,6 +236,17 @@ impl Node {
         self.file_type() == libc::S_IFDIR
     }
 
+    /// Refuses what the owner's bits of a regular file do not allow of `R_OK` and `W_OK`.
+    pub fn check_access(&self, wanted: c_int) -> Result<()> {
+        let wanted = (wanted & (libc::R_OK | libc::W_OK)) as mode_t;
+        // The real kernel judges who may read a real file.
+        let is_judged = wanted == libc::R_OK as mode_t && self.actual().is_some();
+        if self.file_type() != libc::S_IFREG || is_judged || crate::is_root() {
+            return Ok(());
+        }
+        refuse_if(wanted & !(self.metadata()?.attributes.permissions >> 6) != 0, EACCES)
+    }
+
     /// `realpath`.
     pub fn real_path(&self) -> Result<Vec<u8>> {
         refuse_if(self.metadata()?.links == 0, libc::ENOENT)?;

@@ -78,6 +78,8 @@ fn open_existing(node: &Node, flags: c_int) -> Result<RawFd> {
                 return open_fifo(node, flags);
             }
             refuse_if(file_type != libc::S_IFREG, ENXIO)?;
+            let reads = if flags & O_ACCMODE == libc::O_WRONLY { 0 } else { libc::R_OK };
+            node.check_access(reads | if has(O_ACCMODE | O_TRUNC) { libc::W_OK } else { 0 })?;
         }
     }
     let node = node.open(flags)?;

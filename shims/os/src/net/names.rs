@@ -148,7 +148,11 @@ fn localhost(asker: HostId, family: Option<Family>) -> Vec<IpAddr> {
     match family {
         Some(Family::V4) => vec![v4],
         Some(Family::V6) => vec![v6],
-        _ if asker > HostId::TEST && Rng::stream("localhost", asker.index() as u64).below(2) == 0 => vec![v6, v4],
+        _ if asker > HostId::TEST
+            && Rng::stream("localhost", asker.index() as u64).below(2) == 0 =>
+        {
+            vec![v6, v4]
+        }
         _ => vec![v4, v6],
     }
 }

@@ -15,9 +15,13 @@ const NONE: Limit = [libc::RLIM_INFINITY; 2];
 /// The standard streams of a linked process, which are real.
 const STANDARD_STREAMS: u64 = 3;
 
-/// Sets the soft and hard `RLIMIT_NOFILE` with which `host` boots.
-pub fn limit_descriptors(host: HostId, most: u64) {
-    with(|os| os.hosts.get(host).most_descriptors.set(Some(most.min(fd::FIRST as u64))));
+/// What systemd gives a service.
+const DESCRIPTORS: Limit = [1024, 512 << 10];
+
+/// Sets the soft and the hard limit on `resource` with which `host` boots.
+pub fn limit(host: HostId, resource: u32, most: u64) {
+    let most = if resource == libc::RLIMIT_NOFILE { most.min(fd::FIRST as u64) } else { most };
+    with(|os| os.hosts.get(host).limits.borrow_mut().push((resource, most)));
 }
 
 /// While this is on, the processes of `host` get `EMFILE` for every new descriptor.
@@ -29,7 +33,7 @@ pub fn exhaust_descriptors(host: HostId, on: bool) {
 pub(super) struct Limits([Cell<Limit>; 16]);
 
 impl Default for Limits {
-    /// Those of a container.
+    /// Those of the test itself, which may play thousands of clients.
     fn default() -> Self {
         Self(std::array::from_fn(|resource| {
             Cell::new(match resource as u32 {
@@ -46,8 +50,11 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(super) fn begin(&self, most_descriptors: Option<u64>) {
-        most_descriptors.inspect(|&most| self.0[libc::RLIMIT_NOFILE as usize].set([most; 2]));
+    pub(super) fn begin(&self, host: HostId, chosen: &[(u32, u64)]) {
+        if host > HostId::TEST {
+            self.0[libc::RLIMIT_NOFILE as usize].set(DESCRIPTORS);
+        }
+        chosen.iter().for_each(|&(resource, most)| self.0[resource as usize].set([most; 2]));
     }
 
     fn of(&self, resource: u32) -> Result<&Cell<Limit>> {
@@ -74,7 +81,15 @@ impl Process {
 
     /// `setrlimit`, without the privilege to raise a hard limit.
     pub fn set_limit(&self, resource: u32, limit: Limit) -> Result<()> {
-        self.limits.set(resource, limit)
+        self.limits.set(resource, limit).inspect(|()| self.enforce_memory_limit())
+    }
+
+    /// The real kernel does that for a traced process.
+    pub(super) fn enforce_memory_limit(&self) {
+        let most = self.soft_limit(libc::RLIMIT_DATA).min(self.soft_limit(libc::RLIMIT_AS));
+        if self.is_linked() {
+            self.account.limit(self.host, most);
+        }
     }
 
     /// The limit that is enforced.
@@ -86,9 +101,11 @@ impl Process {
     pub fn check_descriptors(&self, count: u64) -> Result<()> {
         let open =
             self.descriptors.count(self.pid) + u64::from(self.is_linked()) * STANDARD_STREAMS;
-        let is_full = open + count > self.soft_limit(libc::RLIMIT_NOFILE)
-            || with(|os| os.hosts.get(self.host).is_out_of_descriptors.get());
-        if is_full { Err(Errno(libc::EMFILE)) } else { Ok(()) }
+        let (most, host) =
+            (self.soft_limit(libc::RLIMIT_NOFILE), with(|os| os.hosts.get(self.host)));
+        let is_full = open + count > most;
+        host.reached_descriptors.update(|before| is_full.then_some(most).or(before));
+        if is_full || host.is_out_of_descriptors.get() { Err(Errno(libc::EMFILE)) } else { Ok(()) }
     }
 
     /// `EAGAIN` unless `RLIMIT_NPROC` lets it start a thread or a child.

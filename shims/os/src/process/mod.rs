@@ -7,6 +7,7 @@
 pub mod about;
 pub mod env;
 pub mod family;
+pub mod heap;
 mod limits;
 pub mod pthread;
 pub mod signal;
@@ -20,7 +21,7 @@ use libc::pid_t;
 use sim_kernel::thread::ThreadId;
 use sim_kernel::{End, HostId, Rng, Time};
 
-pub use limits::{Limit, exhaust_descriptors, limit_descriptors};
+pub use limits::{Limit, exhaust_descriptors, limit};
 pub use thread::Thread;
 
 use crate::host::Hosts;
@@ -51,6 +52,7 @@ pub struct Process {
     exit_handlers: RefCell<Vec<Box<dyn FnOnce()>>>,
     environment: env::Environment,
     limits: limits::Limits,
+    account: heap::Account,
     signals: signal::OfProcess,
     threads: RefCell<BTreeMap<pid_t, Weak<Thread>>>,
 }
@@ -131,6 +133,7 @@ impl Process {
             self.descriptors.process_ended(self.pid, how);
             self.signals.process_ended();
             self.fs.take();
+            self.account.close();
             for id in self.threads().iter().filter_map(|thread| thread.simulated()) {
                 all.threads.borrow_mut().remove(&id);
             }
@@ -149,6 +152,7 @@ impl Process {
             exit_handlers: RefCell::default(),
             environment: env::Environment::default(),
             limits: limits::Limits::default(),
+            account: heap::Account::default(),
             signals: signal::OfProcess::default(),
             threads: RefCell::default(),
         }
@@ -187,7 +191,7 @@ impl Processes {
             threads: RefCell::default(),
             any_traced: Cell::default(),
             last_id: Cell::new(PID_MAX_LIMIT + Rng::salted("pid", 0).below(1 << 24) as pid_t),
-            linked_descriptors: Rc::new(fd::Table::shared()),
+            linked_descriptors: Rc::new(fd::Table::shared(sim_kernel::is_isolated())),
             pthreads: pthread::Started::default(),
             environ: env::Environ::default(),
             shared_signals: signal::Shared::default(),
@@ -202,7 +206,8 @@ impl Processes {
         let main = self.add_main(host);
         let host = hosts.get(host);
         main.environment.begin(main.host, &self.environ, &host.variables.borrow());
-        main.limits.begin(host.most_descriptors.get());
+        main.limits.begin(main.host, &host.limits.borrow());
+        main.enforce_memory_limit();
     }
 
     pub fn current(&self) -> Rc<Process> {
@@ -270,6 +275,7 @@ impl Drop for Processes {
     /// A thread that is blocked for good holds on to its process, which must not keep files open.
     fn drop(&mut self) {
         drop(std::mem::take(&mut self.environ));
+        self.linked_descriptors.clear();
         for process in self.living.take().into_values() {
             process.descriptors.clear();
             process.fs.take();

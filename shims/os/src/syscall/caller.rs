@@ -155,7 +155,24 @@ impl<'m> Caller<'m> {
         if count > libc::UIO_MAXIOV as usize {
             return Err(Errno::INVAL);
         }
-        (0..count).map(|index| self.read(first.item(index))).collect()
+        self.read_all(first, count)
+    }
+
+    /// An array, in one go: each reach into another process is a real system call.
+    pub(super) fn read_all<T: Dense>(
+        self,
+        first: Ptr<T>,
+        count: usize,
+    ) -> Result<SmallVec<[T; 4]>> {
+        let bytes = self.bytes(first.span(count))?;
+        // SAFETY: each chunk is as long as a `T`, of which any bytes are a valid value.
+        let item = |chunk: &[u8]| unsafe { chunk.as_ptr().cast::<T>().read_unaligned() };
+        Ok(bytes.chunks_exact(size_of::<T>()).map(item).collect())
+    }
+
+    pub(super) fn write_all<T: Dense>(self, first: Ptr<T>, items: &[T]) -> Outcome<()> {
+        let bytes: SmallVec<[u8; 64]> = items.iter().flat_map(T::as_bytes).copied().collect();
+        self.write_bytes(first.field(0), &bytes)
     }
 
     /// Has `read` fill `spans`.

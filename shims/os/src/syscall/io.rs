@@ -1,7 +1,7 @@
 //! The calls that work on any kind of descriptor.
 
 use std::io::IoSlice;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
 
 use libc::{c_int, off_t};
 use sim_kernel::host;
@@ -104,13 +104,14 @@ pub fn dup3(c: Caller<'_>, fd: RawFd, target: RawFd, flags: c_int) -> Outcome<Ra
         flags if c.serves(fd) && (c.serves(target) || !c.is_linked) => {
             fd::duplicate_onto(fd, target, flags != 0)
         }
-        flags => (fd::get(fd).ok())
-            .and_then(|open| {
-                open.downcast::<File>()?.duplicate_really(target, flags, open.status())
-            })
-            .unwrap_or_else(|| {
-                Err(unsupported("dup2 between a simulated descriptor and a real one"))
-            }),
+        flags => {
+            match fd::get(fd).ok().and_then(|open| open.description().real_copy(open.status())) {
+                // SAFETY: it takes no pointers.
+                Some(copy) => real(move || unsafe { libc::dup3(copy.as_raw_fd(), target, flags) })
+                    .map(|_| target),
+                None => Err(unsupported("dup2 between a simulated descriptor and a real one")),
+            }
+        }
     }?)
 }
 

@@ -34,6 +34,7 @@ use crate::errno::Errno;
 pub fn serve(caller: Caller<'_>, number: c_long, arguments: [usize; 6]) -> Outcome {
     match rule(number) {
         Rule::Emulated(handler) => cpu::uncharged(|| {
+            let _uncounted = crate::process::heap::uncounted();
             if let count @ 1.. = table::descriptors_made(caller, number, &arguments) {
                 crate::with(|os| os.processes.owner()).check_descriptors(count)?;
             }

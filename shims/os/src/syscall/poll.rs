@@ -80,10 +80,9 @@ fn poll_array(c: Caller<'_>, first: Ptr<pollfd>, count: u32, wait: Wait) -> Outc
     if count > fd::FIRST as u32 {
         return Err(Errno::INVAL.into());
     }
-    let places = (0..count as usize).map(|index| first.item(index));
-    let mut entries = places.clone().map(|at| c.read(at)).collect::<Result<Vec<_>>>()?;
+    let mut entries = c.read_all(first, count as usize)?;
     let ready = poll_mixed(c, &mut entries, wait)?;
-    places.zip(&entries).try_for_each(|(at, entry)| c.write(at, entry)).map(|()| ready)
+    c.write_all(first, &entries).map(|()| ready)
 }
 
 fn select_sets(c: Caller<'_>, count: c_int, sets: [Ptr<u64>; 3], wait: Wait) -> Outcome {
@@ -93,8 +92,7 @@ fn select_sets(c: Caller<'_>, count: c_int, sets: [Ptr<u64>; 3], wait: Wait) -> 
     let sets = || (0..3).filter_map(|which| Some((which, sets[which].non_null()?)));
     let mut entries = Vec::new();
     for (which, set) in sets() {
-        for word in 0..count.div_ceil(64) {
-            let bits = c.read(set.item(word))?;
+        for (word, bits) in c.read_all(set, count.div_ceil(64))?.into_iter().enumerate() {
             let listed =
                 (word * 64..count.min(word * 64 + 64)).filter(|fd| bits >> (fd % 64) & 1 == 1);
             entries.extend(listed.map(|fd| pollfd {
@@ -117,7 +115,7 @@ fn select_sets(c: Caller<'_>, count: c_int, sets: [Ptr<u64>; 3], wait: Wait) -> 
             words[entry.fd as usize / 64] |= 1 << (entry.fd % 64);
             ready += 1;
         }
-        words.iter().enumerate().try_for_each(|(word, bits)| c.write(set.item(word), bits))?;
+        c.write_all(set, &words)?;
     }
     Ok(ready)
 }

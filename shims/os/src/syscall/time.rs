@@ -74,7 +74,9 @@ fn read(clock: Clock) -> Duration {
 }
 
 fn counts_cpu_time(id: clockid_t) -> bool {
+    // Those of other processes and threads are negative. With both low bits, one is a device's.
     matches!(id, libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID)
+        || id < 0 && id & 3 != 3
 }
 
 /// A loop that spins on CPU time ends too, because this is charged as a reading of the clock.

@@ -2,8 +2,8 @@
 
 use libc::{c_int, c_long};
 use sim_os::fd::{Errno, Result};
-use sim_os::process::PROGRAM_USER as USER;
 use sim_os::memory::Memory;
+use sim_os::process::PROGRAM_USER as USER;
 
 use crate::traced::{NAME_BYTES, Traced};
 
@@ -12,12 +12,15 @@ pub(super) fn answer(caller: &Traced, number: c_long, arguments: [u64; 4]) -> Op
     const NO_NICENESS: u64 = 20;
     let [a, b, c, _] = arguments;
     let done = |result: Result<()>| result.map(|()| 0);
-    let become_ids = |ids: &[u64]| match ids.iter().all(|&id| matches!(id as u32, USER | u32::MAX)) {
+    let become_ids = |ids: &[u64]| match ids.iter().all(|&id| matches!(id as u32, USER | u32::MAX))
+    {
         true => Ok(0),
         false => Err(Errno(libc::EPERM)),
     };
     Some(match number {
-        libc::SYS_getuid | libc::SYS_geteuid | libc::SYS_getgid | libc::SYS_getegid => Ok(USER.into()),
+        libc::SYS_getuid | libc::SYS_geteuid | libc::SYS_getgid | libc::SYS_getegid => {
+            Ok(USER.into())
+        }
         libc::SYS_setfsuid | libc::SYS_setfsgid => Ok(USER.into()),
         libc::SYS_getresuid | libc::SYS_getresgid => {
             done([a, b, c].into_iter().try_for_each(|out| caller.put(out, &USER)))
@@ -35,7 +38,8 @@ pub(super) fn answer(caller: &Traced, number: c_long, arguments: [u64; 4]) -> Op
         libc::SYS_sched_rr_get_interval => done(caller.put(b, &[0u64; 2])),
         libc::SYS_sched_get_priority_max | libc::SYS_sched_get_priority_min => {
             let is_real_time = matches!(a as c_int, libc::SCHED_FIFO | libc::SCHED_RR);
-            Ok(u64::from(is_real_time) * if number == libc::SYS_sched_get_priority_max { 99 } else { 1 })
+            Ok(u64::from(is_real_time)
+                * if number == libc::SYS_sched_get_priority_max { 99 } else { 1 })
         }
         libc::SYS_membarrier if a == 0 => Ok(0x7f),
         libc::SYS_membarrier
@@ -108,7 +112,9 @@ pub(super) fn prctl(caller: &mut Traced, option: c_int, value: u64) -> Result<u6
         libc::PR_SET_PDEATHSIG => process.family.orphan_signal.set(value as c_int),
         libc::PR_GET_PDEATHSIG => caller.put(value, &process.family.orphan_signal.get())?,
         libc::PR_SET_CHILD_SUBREAPER => process.family.adopts.set(value != 0),
-        libc::PR_GET_CHILD_SUBREAPER => caller.put(value, &c_int::from(process.family.adopts.get()))?,
+        libc::PR_GET_CHILD_SUBREAPER => {
+            caller.put(value, &c_int::from(process.family.adopts.get()))?
+        }
         libc::PR_CAPBSET_READ if value > LAST_CAPABILITY => return Err(Errno::INVAL),
         libc::PR_GET_DUMPABLE | libc::PR_GET_NO_NEW_PRIVS | libc::PR_CAPBSET_READ => return Ok(1),
         libc::PR_GET_TIMERSLACK => return Ok(50_000),

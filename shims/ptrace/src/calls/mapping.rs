@@ -24,7 +24,9 @@ pub(super) fn mmap(caller: &Traced, call: Call) -> Result<u64> {
             forget(caller, address, length);
             return Ok(address);
         }
-        0 | libc::MAP_SHARED => Mapping::new(&*fd::get(fd as c_int)?, offset, length as usize, protection, flags)?,
+        0 | libc::MAP_SHARED => {
+            Mapping::new(&*fd::get(fd as c_int)?, offset, length as usize, protection, flags)?
+        }
         _ => Mapping::anonymous(length as usize)?,
     };
     map(caller, call.arguments, mapping)
@@ -72,9 +74,11 @@ pub(super) fn madvise(caller: &Traced, mut call: Call) -> Result<u64> {
     match call.arguments[2] as c_int {
         // Linux may take the pages at any moment, and this is one.
         libc::MADV_FREE => call.arguments[2] = libc::MADV_DONTNEED as u64,
-        libc::MADV_DONTFORK | libc::MADV_DOFORK | libc::MADV_WIPEONFORK | libc::MADV_KEEPONFORK => {}
+        libc::MADV_DONTFORK | libc::MADV_DOFORK | libc::MADV_WIPEONFORK | libc::MADV_KEEPONFORK => {
+        }
         libc::MADV_REMOVE => return Err(Errno(libc::EOPNOTSUPP)),
-        libc::MADV_NORMAL..=libc::MADV_WILLNEED | libc::MADV_MERGEABLE..=libc::MADV_POPULATE_WRITE => {
+        libc::MADV_NORMAL..=libc::MADV_WILLNEED
+        | libc::MADV_MERGEABLE..=libc::MADV_POPULATE_WRITE => {
             return Ok(0);
         }
         _ => return Err(Errno::INVAL),

@@ -24,7 +24,10 @@ pub(crate) enum Effect {
     Returns(u64),
     /// This thread is to start, and the call returns its id. With `waits`, it returns only when
     /// that has left the caller's memory.
-    Starts { child: Traced, waits: bool },
+    Starts {
+        child: Traced,
+        waits: bool,
+    },
     /// The thread goes on somewhere else, with the registers that it has now.
     Jumps,
     /// The thread leaves. The status is the process's if it is the last.
@@ -81,7 +84,9 @@ fn answer(caller: &mut Traced, call: Call) -> Result<u64> {
         libc::SYS_get_robust_list => {
             caller.put(b, &caller.robust_list).and(caller.put(c, &24u64)).map(|()| 0)
         }
-        number => identity::answer(caller, number, [a, b, c, d]).unwrap_or_else(|| ask_os(caller, call)),
+        number => {
+            identity::answer(caller, number, [a, b, c, d]).unwrap_or_else(|| ask_os(caller, call))
+        }
     }
 }
 
@@ -89,7 +94,11 @@ fn ask_os(caller: &Traced, Call { number, arguments }: Call) -> Result<u64> {
     let unsupported = || caller.unsupported(format_args!("`{}`", name(number)));
     match syscall::rule(number) {
         Rule::Passed | Rule::Refused(syscall::Refusal::Unsupported) => Err(unsupported()),
-        _ => match syscall::serve(Caller::traced(caller), number, arguments.map(|word| word as usize)) {
+        _ => match syscall::serve(
+            Caller::traced(caller),
+            number,
+            arguments.map(|word| word as usize),
+        ) {
             Ok(result) => Ok(result as u64),
             Err(Stop::Failed(errno)) => Err(errno),
             // It names a descriptor that the simulation doesn't have, and a tracee has no others.

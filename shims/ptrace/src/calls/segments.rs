@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use libc::{c_int, key_t};
 use sim_os::fd::{Errno, Result};
-use sim_os::process::PROGRAM_USER as USER;
 use sim_os::fs::Mapping;
+use sim_os::process::PROGRAM_USER as USER;
 
 use super::mapping;
 use crate::machine::Machine;
@@ -50,8 +50,10 @@ pub(super) fn shmat(caller: &Traced, id: c_int, mut address: u64, flags: c_int) 
         _ if flags & libc::SHM_REMAP != 0 => libc::MAP_FIXED,
         _ => libc::MAP_FIXED_NOREPLACE,
     };
-    let arguments = [address, segment.bytes, protection as u64, (libc::MAP_SHARED | placement) as u64, 0, 0];
-    let address = mapping::map(caller, arguments, segment.memory.clone()).map_err(|_| Errno::INVAL)?;
+    let arguments =
+        [address, segment.bytes, protection as u64, (libc::MAP_SHARED | placement) as u64, 0, 0];
+    let address =
+        mapping::map(caller, arguments, segment.memory.clone()).map_err(|_| Errno::INVAL)?;
     caller.program.space().segments.borrow_mut().insert(address, segment);
     Ok(address)
 }
@@ -71,7 +73,8 @@ pub(super) fn shmctl(caller: &Traced, id: c_int, command: c_int, out: u64) -> Re
         libc::IPC_STAT => {
             // A `shmid_ds`. The host holds one reference, and this call another.
             let (mut status, attached) = ([0u32; 28], Rc::strong_count(&segment) - 2);
-            let permissions = [segment.key.get() as u32, USER, USER, USER, USER, segment.mode.into()];
+            let permissions =
+                [segment.key.get() as u32, USER, USER, USER, USER, segment.mode.into()];
             status[..6].copy_from_slice(&permissions);
             status[12..14].copy_from_slice(&[segment.bytes as u32, (segment.bytes >> 32) as u32]);
             (status[20], status[22]) = (segment.creator as u32, attached as u32);

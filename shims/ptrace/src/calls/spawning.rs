@@ -97,7 +97,8 @@ pub(super) fn execve(
     let arguments = strings(caller, arguments)?;
     // The variables differ from one shell to the next, which must not move the heap.
     let environment = sim_kernel::outside(|| strings(caller, environment))?;
-    let (tracee, loaded) = load(&roster::tracer()?, at, Invocation { path, arguments, environment })?;
+    let (tracee, loaded) =
+        load(&roster::tracer()?, at, Invocation { path, arguments, environment })?;
 
     let (program, tid) = (caller.program.clone(), caller.thread.tid);
     program.enter(Phase::Replacing(tid));
@@ -113,7 +114,12 @@ pub(super) fn execve(
 }
 
 /// Makes `tracee` the whole of `program`, and the calling thread its `thread`.
-pub(crate) fn begin(program: &Rc<Program>, thread: Rc<Thread>, tracee: Tracee, loaded: Loaded) -> Traced {
+pub(crate) fn begin(
+    program: &Rc<Program>,
+    thread: Rc<Thread>,
+    tracee: Tracee,
+    loaded: Loaded,
+) -> Traced {
     sim_kernel::thread::set_name(&loaded.name());
     program.loaded.replace(Rc::new(loaded));
     program.space.replace(Rc::new(roster::new_space()));
@@ -133,7 +139,9 @@ fn strings(caller: &Traced, list: u64) -> Result<Vec<CString>> {
         let end = loop {
             // The next page need not be mapped.
             let (known, address) = (bytes.len(), start.wrapping_add(bytes.len()));
-            bytes.extend(&*caller.bytes(Span { address, length: PAGE_BYTES - address % PAGE_BYTES })?);
+            bytes.extend(
+                &*caller.bytes(Span { address, length: PAGE_BYTES - address % PAGE_BYTES })?,
+            );
             match bytes[known..].iter().position(|&byte| byte == 0) {
                 Some(end) => break known + end,
                 None if bytes.len() > room => break room,

@@ -20,7 +20,8 @@ const FOURTH_ARGUMENT: u32 = 40;
 
 /// The filter. It lets through whatever call returns to `gate`, where the tracer makes its own.
 pub(super) fn program(gate: u64) -> Vec<sock_filter> {
-    const PLACEMENT: i32 = libc::MAP_TYPE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_HUGETLB;
+    const PLACEMENT: i32 =
+        libc::MAP_TYPE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_HUGETLB;
     const OWN_MEMORY: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
     let allow_if = |value: u32| [unless_equal(value, 1), verdict(SECCOMP_RET_ALLOW)];
     let trace = verdict(SECCOMP_RET_TRACE);

@@ -57,7 +57,8 @@ impl Tracee {
 
         let mut xsave = Xsave::of(self)?;
         let restorer = frame.action.restorer.to_ne_bytes();
-        let bytes = [&restorer[..], context.as_bytes(), frame.info.as_bytes(), xsave.saved()].concat();
+        let bytes =
+            [&restorer[..], context.as_bytes(), frame.info.as_bytes(), xsave.saved()].concat();
         let rsp = context_at.wrapping_sub(8);
         self.write(rsp, &bytes)?;
 
@@ -99,7 +100,25 @@ impl Tracee {
 /// As in `mcontext_t`.
 fn in_order(registers: &mut Registers) -> [&mut u64; SAVED_REGISTERS] {
     let Registers {
-        r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip, eflags, ..
+        r8,
+        r9,
+        r10,
+        r11,
+        r12,
+        r13,
+        r14,
+        r15,
+        rdi,
+        rsi,
+        rbp,
+        rbx,
+        rdx,
+        rax,
+        rcx,
+        rsp,
+        rip,
+        eflags,
+        ..
     } = registers;
     [r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip, eflags]
 }

@@ -60,7 +60,10 @@ impl Tracee {
                 let calls = submission(&tracer.stub);
                 // SAFETY: the calls point to constants. The tracer takes the trap.
                 unsafe {
-                    if calls.iter().any(|(_, call)| real::call(call.number, call.arguments).is_err()) {
+                    if calls
+                        .iter()
+                        .any(|(_, call)| real::call(call.number, call.arguments).is_err())
+                    {
                         let _ = real::call(libc::SYS_exit_group, [1]);
                     }
                     std::arch::asm!("int3");
@@ -116,7 +119,8 @@ impl Tracee {
             Call::new(libc::SYS_prctl, [libc::PR_SET_TSC as u64, libc::PR_TSC_SIGSEGV as u64]),
             Call::new(libc::SYS_seccomp, [mode.into(), flags, SCRATCH]),
         ])?;
-        for (name, result) in [("close_range", closed), ("PR_SET_TSC", rdtsc), ("seccomp", seccomp)] {
+        for (name, result) in [("close_range", closed), ("PR_SET_TSC", rdtsc), ("seccomp", seccomp)]
+        {
             if result < 0 {
                 let error = io::Error::from_raw_os_error(-result as i32);
                 return Err(LaunchError::Forbidden(name, error));
@@ -176,7 +180,8 @@ const MASK: u64 = !(1 << (libc::SIGTRAP - 1) | 1 << (TICK_SIGNAL - 1));
 
 /// The calls by which a child asks to be traced. They leave it the stub as its descriptor 0.
 fn submission(stub: &Stub) -> [(&'static str, Call); 8] {
-    let prctl = |option: c_int, value: c_int| Call::new(libc::SYS_prctl, [option as u64, value as u64]);
+    let prctl =
+        |option: c_int, value: c_int| Call::new(libc::SYS_prctl, [option as u64, value as u64]);
     let no_core: &'static [u64; 2] = &[0; 2];
     [
         ("PR_SET_PDEATHSIG", prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)),
@@ -200,7 +205,10 @@ fn spawn(stub: &Stub, image: &Image) -> Result<libc::pid_t, LaunchError> {
     let exec = [1, address(c""), arguments, environment, libc::AT_EMPTY_PATH as u64];
     let own = [
         ("personality", Call::new(libc::SYS_personality, [libc::ADDR_NO_RANDOMIZE as u64])),
-        ("setrlimit", Call::new(libc::SYS_setrlimit, [libc::RLIMIT_STACK.into(), address(&stack_limit)])),
+        (
+            "setrlimit",
+            Call::new(libc::SYS_setrlimit, [libc::RLIMIT_STACK.into(), address(&stack_limit)]),
+        ),
         // Linux puts the number on the new stack.
         ("dup2", Call::new(libc::SYS_dup2, [image.file as u64, 1])),
         ("execve", Call::new(libc::SYS_execveat, exec)),
@@ -251,9 +259,10 @@ fn vfork(steps: &mut Steps) -> io::Result<libc::pid_t> {
     let steps = std::ptr::from_mut(steps).cast();
     // SAFETY: the child has a stack of its own, allocates nothing, and is done with our memory
     // when this returns.
-    let clone = || match unsafe { libc::clone(child, stack.as_mut_ptr().add(1).cast(), flags, steps) } {
-        -1 => Err(io::Error::last_os_error()),
-        pid => Ok(Some(pid)),
-    };
+    let clone =
+        || match unsafe { libc::clone(child, stack.as_mut_ptr().add(1).cast(), flags, steps) } {
+            -1 => Err(io::Error::last_os_error()),
+            pid => Ok(Some(pid)),
+        };
     Ok(with_signals_blocked(|| sim_kernel::outside(clone))?.expect("only the parent comes back"))
 }

@@ -21,9 +21,9 @@ use std::time::Duration;
 
 use libc::{c_int, c_long, c_uint, pid_t};
 
+use self::affinity::Affinity;
 pub(crate) use self::frame::Frame;
 pub(crate) use self::launch::{Image, LaunchError};
-use self::affinity::Affinity;
 use self::real::{address, bytes_of};
 pub(crate) use self::stub::Clocks;
 use self::stub::{SCRATCH, Stub};
@@ -31,9 +31,12 @@ use self::stub::{SCRATCH, Stub};
 pub(crate) type Registers = libc::user_regs_struct;
 
 /// A tracee stops whenever it has used this much CPU time.
-pub(crate) const TICK_SECONDS: u64 = 1;
-const TICK: [u64; 4] = [TICK_SECONDS, 0, TICK_SECONDS, 0];
+const TICK_MICROS: u64 = 100_000;
+const TICK: [u64; 4] = [0, TICK_MICROS, 0, TICK_MICROS];
 const TICK_SIGNAL: c_int = libc::SIGVTALRM;
+
+/// The resources that the real kernel limits for us.
+pub(crate) const MEMORY: [u32; 2] = [libc::RLIMIT_DATA, libc::RLIMIT_AS];
 
 /// A system call.
 #[derive(Clone, Copy, Debug)]
@@ -59,8 +62,8 @@ pub(crate) enum Stop {
     Fault { signal: c_int, code: c_int, address: u64 },
     /// It reads the processor's counter. [`Tracee::answer_counter`] lets it go on.
     Counter(Instruction),
-    /// See [`TICK_SECONDS`].
-    Tick,
+    /// It has used up the CPU time that it was given.
+    Spin,
 }
 
 /// The instructions that read the processor's counter, by their lengths.
@@ -89,6 +92,10 @@ pub(crate) struct Tracee {
     registers: Cell<Registers>,
     /// The real core to which it is tied.
     core: Cell<Option<u32>>,
+    /// Its CPU time when that was last asked for.
+    used: Cell<Duration>,
+    /// Its soft limits on [`MEMORY`].
+    limits: Cell<[u64; 2]>,
     /// Weak, as the stack of a dead simulated thread keeps its tracee for good.
     tracer: Weak<Tracer>,
 }
@@ -97,7 +104,14 @@ impl Tracee {
     fn adopt(pid: pid_t, tracer: &Rc<Tracer>) -> Self {
         // SAFETY: registers are numbers.
         let registers = Cell::new(unsafe { std::mem::zeroed() });
-        Self { pid: Cell::new(Some(pid)), registers, core: None.into(), tracer: Rc::downgrade(tracer) }
+        Self {
+            pid: Cell::new(Some(pid)),
+            registers,
+            core: None.into(),
+            used: Cell::default(),
+            limits: [libc::RLIM_INFINITY; 2].into(),
+            tracer: Rc::downgrade(tracer),
+        }
     }
 
     pub(crate) fn tracer(&self) -> Rc<Tracer> {
@@ -115,8 +129,8 @@ impl Tracee {
         result
     }
 
-    /// Lets it run until it needs the tracer.
-    pub(crate) fn resume(&self) -> io::Result<Stop> {
+    /// Lets it run until it needs the tracer, for no more real CPU time than about `patience`.
+    pub(crate) fn resume(&self, mut patience: Duration) -> io::Result<Stop> {
         self.store_registers(self.registers())?;
         loop {
             let status = self.run()?;
@@ -130,7 +144,11 @@ impl Tracee {
             let info: libc::siginfo_t = unsafe { self.fetch(libc::PTRACE_GETSIGINFO) }?;
             let (signal, code) = (info.si_signo, info.si_code);
             if signal == TICK_SIGNAL {
-                return Ok(Stop::Tick);
+                let Some(left) = patience.checked_sub(Duration::from_micros(TICK_MICROS)) else {
+                    return Ok(Stop::Spin);
+                };
+                patience = left;
+                continue;
             }
             if (signal, code) == (libc::SIGSEGV, libc::SI_KERNEL)
                 && let Some(instruction) = self.counter_instruction()
@@ -140,7 +158,8 @@ impl Tracee {
             // Any other was sent from the real machine, and is dropped.
             if code > 0 {
                 // SAFETY: a fault comes with an address.
-                return Ok(Stop::Fault { signal, code, address: address(unsafe { info.si_addr() }) });
+                let address = address(unsafe { info.si_addr() });
+                return Ok(Stop::Fault { signal, code, address });
             }
         }
     }
@@ -188,7 +207,12 @@ impl Tracee {
     }
 
     /// Has it make `mmap` with these `arguments`, but of the file that the tracer has as `fd`.
-    pub(crate) fn map(&self, mut arguments: [u64; 6], fd: RawFd, writable: bool) -> io::Result<i64> {
+    pub(crate) fn map(
+        &self,
+        mut arguments: [u64; 6],
+        fd: RawFd,
+        writable: bool,
+    ) -> io::Result<i64> {
         let stub = &self.tracer().stub;
         stub.lend(&stub.path_of(fd));
         let access = if writable { libc::O_RDWR } else { libc::O_RDONLY };
@@ -214,6 +238,7 @@ impl Tracee {
         child.wait()?;
         child.registers.set(self.registers());
         child.core.set(self.core.get());
+        child.limits.set(self.limits.get());
         // SAFETY: numbers have no padding.
         self.tracer().stub.lend(unsafe { bytes_of(&TICK) });
         child.inject([Call::new(libc::SYS_setitimer, [libc::ITIMER_VIRTUAL as u64, SCRATCH])])?;
@@ -241,7 +266,16 @@ impl Tracee {
 
     /// # Safety
     /// `ours` must be good for what `call` does with `length` bytes.
-    unsafe fn transfer(&self, call: c_long, ours: *const u8, theirs: u64, length: usize) -> io::Result<()> {
+    unsafe fn transfer(
+        &self,
+        call: c_long,
+        ours: *const u8,
+        theirs: u64,
+        length: usize,
+    ) -> io::Result<()> {
+        if length == 0 {
+            return Ok(());
+        }
         let (pid, length) = (self.pid()?, length as u64);
         let (ours, theirs) = ([address(ours), length], [theirs, length]);
         // SAFETY: each list is one `iovec`, and the caller vouches for ours.
@@ -249,13 +283,33 @@ impl Tracee {
         if moved == length { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFAULT)) }
     }
 
-    /// How much real CPU time it has used.
-    pub(crate) fn cpu_time(&self) -> io::Result<Duration> {
+    /// Sets its soft limits on [`MEMORY`].
+    pub(crate) fn limit(&self, limits: [u64; 2]) -> io::Result<()> {
+        if self.limits.replace(limits) == limits {
+            return Ok(());
+        }
+        for (resource, soft) in MEMORY.into_iter().zip(limits) {
+            let (pid, mut old) = (self.pid()?, [0u64; 2]);
+            // SAFETY: the calls write and read one `rlimit`.
+            unsafe {
+                real::call(libc::SYS_prlimit64, [pid, resource.into(), 0, address(&raw mut old)])?;
+                real::call(
+                    libc::SYS_prlimit64,
+                    [pid, resource.into(), address(&[soft.min(old[1]), old[1]])],
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How much real CPU time it has used since this was last called.
+    pub(crate) fn take_cpu_time(&self) -> io::Result<Duration> {
         const CPUCLOCK_SCHED: u64 = 2;
         let (clock, mut time) = (!self.pid()? << 3 | CPUCLOCK_SCHED, [0u64; 2]);
         // SAFETY: the call fills a `timespec`.
         unsafe { real::call(libc::SYS_clock_gettime, [clock, address(&raw mut time)]) }?;
-        Ok(Duration::new(time[0], time[1] as u32))
+        let total = Duration::new(time[0], time[1] as u32);
+        Ok(total.saturating_sub(self.used.replace(total)))
     }
 
     /// What the real `/proc` says of its mappings.

@@ -187,10 +187,16 @@ impl Stub {
         const ACCESS: u64 = (libc::PROT_READ | libc::PROT_WRITE) as u64;
         // SAFETY: the name is a C string, and the mapping is a new one, of the whole file.
         let stub = unsafe {
-            let fd = real::call(libc::SYS_memfd_create, [address(c"sim"), libc::MFD_CLOEXEC.into()])?;
+            let fd =
+                real::call(libc::SYS_memfd_create, [address(c"sim"), libc::MFD_CLOEXEC.into()])?;
             real::call(libc::SYS_ftruncate, [fd, BYTES])?;
-            let pages = real::call(libc::SYS_mmap, [0, BYTES, ACCESS, libc::MAP_SHARED as u64, fd])?;
-            Self { fd: fd as RawFd, pages: pages as *mut Pages, tracer: real::call(libc::SYS_getpid, [])? }
+            let pages =
+                real::call(libc::SYS_mmap, [0, BYTES, ACCESS, libc::MAP_SHARED as u64, fd])?;
+            Self {
+                fd: fd as RawFd,
+                pages: pages as *mut Pages,
+                tracer: real::call(libc::SYS_getpid, [])?,
+            }
         };
         let offset = |entry: u16| CODE_OFFSET as u64 + u64::from(entry);
         let tables = vdso::tables(

@@ -39,7 +39,7 @@ fn a_call_at_which_it_stops_is_not_made() {
             (r.rip, r.rax) = (stub::BASE + syscall as u64, number as u64);
             [r.rdi, r.rsi, r.rdx, r.r10] = arguments;
         });
-        matches!(tracee.resume().unwrap(), Stop::Call(call) if call.number == number)
+        matches!(tracee.resume(Duration::MAX).unwrap(), Stop::Call(call) if call.number == number)
     };
     assert!(attempt(libc::SYS_open, [SCRATCH, 0, 0, 0]));
     assert!(attempt(libc::SYS_socket, [libc::AF_UNIX as u64, libc::SOCK_STREAM as u64, 0, 0]));
@@ -70,7 +70,8 @@ fn a_duplicate_shares_memory_only_if_asked() {
 fn a_handler_gets_a_frame_and_gives_the_registers_back() {
     let tracee = launch(c"/bin/sh").unwrap();
     let before = tracee.change_registers(|r| (r.rip, r.rsp, std::mem::replace(&mut r.r12, 5)));
-    let (action, stack) = (Action { handler: 1, restorer: 2, ..Action::default() }, Stack::default());
+    let (action, stack) =
+        (Action { handler: 1, restorer: 2, ..Action::default() }, Stack::default());
     let frame = Frame { action, info: Info::new(10, 0), mask: Set(3), stack, switch_to: None };
     tracee.enter_handler(&frame).unwrap();
     let inside = tracee.registers();

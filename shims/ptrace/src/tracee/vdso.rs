@@ -8,8 +8,10 @@ use super::real::bytes_of;
 const NAMES: &[u8] = b"\0linux-vdso.so.1\0LINUX_2.6\0";
 
 /// The file's own version, and then that of its functions. Each is an `Elf64_Verdef` and its name.
-const VERSIONS: [[u32; 7]; 2] =
-    [[0x1_0001, 0x1_0001, 0x0dee_bfa1, 20, 28, 1, 0], [0x0_0001, 0x1_0002, 0x03ae_75f6, 20, 0, 17, 0]];
+const VERSIONS: [[u32; 7]; 2] = [
+    [0x1_0001, 0x1_0001, 0x0dee_bfa1, 20, 28, 1, 0],
+    [0x0_0001, 0x1_0002, 0x03ae_75f6, 20, 0, 17, 0],
+];
 const FUNCTIONS_VERSION: u16 = 2;
 
 const DT_HASH: u64 = 4;
@@ -43,7 +45,8 @@ pub(super) fn tables(length: u64, functions: &[(&str, u64)]) -> Vec<u8> {
     let symbols_at = dynamic_at + size_of::<Dynamic>() as u64;
     let hash_at = symbols_at + size_of_val(&*symbols) as u64;
     let versions_at = hash_at + size_of_val(&*hash) as u64;
-    let (version_of, version_of_at) = (vec![FUNCTIONS_VERSION; symbols.len()], versions_at + size_of_val(&VERSIONS) as u64);
+    let (version_of, version_of_at) =
+        (vec![FUNCTIONS_VERSION; symbols.len()], versions_at + size_of_val(&VERSIONS) as u64);
     let dynamic: Dynamic = [
         [DT_SYMTAB, symbols_at],
         [DT_SYMENT, size_of::<Elf64_Sym>() as u64],

@@ -3,6 +3,8 @@
 
 use std::net::{TcpListener, TcpStream, UdpSocket};
 
+use sim_tests::rerun::{Rerun, scenario};
+
 use crate::SECOND;
 
 fn limit() -> u64 {
@@ -34,7 +36,7 @@ async fn a_limit_on_descriptors_is_one_processs_own() {
     assert_eq!(opened.await.unwrap(), [61, 61]);
     assert_eq!((limit(), sim_kernel::outside(limit)), (1 << 20, real));
     host.restart();
-    assert_eq!(host.spawn(async { limit() }).await.unwrap(), 1 << 20);
+    assert_eq!(host.spawn(async { limit() }).await.unwrap(), 1024);
 }
 
 #[sim::test(seeds = 2)]
@@ -57,4 +59,41 @@ async fn a_limit_on_threads_makes_spawning_fail() {
     set_limit(libc::RLIMIT_NPROC, 4);
     let spawn = |_| std::thread::Builder::new().spawn(|| std::thread::sleep(SECOND)).ok();
     assert!((1..4).contains(&(0..10).map_while(spawn).count()));
+}
+
+#[test]
+fn a_leak_of_descriptors_ends_at_the_usual_limit_and_the_report_says_so() {
+    let leak = async || {
+        let leak =
+            || (0..2000).try_for_each(|_| UdpSocket::bind("127.0.0.1:0").map(std::mem::forget));
+        sim::host("a").start().spawn(async move { leak() }).await.unwrap().unwrap();
+    };
+    let report = sim::Builder::new().run(leak).unwrap_err().to_string();
+    assert!(report.contains(r#"host "a" reached its limit of 1024 descriptors"#), "{report}");
+}
+
+/// Ten times the limit passes through the host, into a file and over to the test.
+#[sim::test(seeds = 1)]
+async fn only_what_a_host_holds_counts_against_its_memory() {
+    let (sender, mut blocks) = tokio::sync::mpsc::channel(1);
+    let host = sim::host("a").memory(4 << 20).start();
+    let producer = host.spawn(async move {
+        for number in 0..400 {
+            let block = vec![1_u8; 100_000];
+            std::fs::write(format!("/{number}"), &block).unwrap();
+            sender.send(block).await.unwrap();
+        }
+    });
+    let mut kept = Vec::new();
+    while let Some(block) = blocks.recv().await {
+        kept.push(if scenario() == "keep" { block } else { block.clone() });
+    }
+    producer.await.unwrap();
+}
+
+#[test]
+fn a_host_that_holds_too_much_memory_fails_the_run() {
+    Rerun::new("limits::only_what_a_host_holds_counts_against_its_memory", "keep")
+        .fails()
+        .has(r#"host "a" ran out of memory: its limit is 4194304 bytes"#);
 }

@@ -162,3 +162,23 @@ both! {
         });
     }
 }
+
+#[sim::test(seeds = 4)]
+async fn a_handler_runs_on_a_thread_that_computes_and_so_meets_its_locks() {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    extern "C" fn try_the_lock(_: c_int) {
+        CAUGHT.set(if LOCK.try_lock().is_ok() { 1 } else { 2 });
+    }
+    unsafe { libc::signal(libc::SIGUSR1, try_the_lock as *const () as usize) };
+    let worker = thread::spawn(|| {
+        let _held = LOCK.lock().unwrap();
+        for _ in 0..10 {
+            sim::cpu::spend(MS);
+            thread::yield_now();
+        }
+        CAUGHT.get()
+    });
+    thread::sleep(3 * MS);
+    unsafe { libc::pthread_kill(worker.as_pthread_t(), libc::SIGUSR1) };
+    assert_eq!(worker.join().unwrap(), 2);
+}

@@ -1,6 +1,7 @@
 //! The calls that C code makes and std does not. Each case runs on the real file system as well.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::cell::RefCell;
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -8,6 +9,12 @@ use std::ptr;
 
 use libc::AT_FDCWD;
 use sim_disk_tests::{c, everywhere, on};
+
+type Visit = extern "C" fn(*const c_char, *const libc::stat, c_int, &[c_int; 2]) -> c_int;
+
+unsafe extern "C" {
+    fn nftw(path: *const c_char, visit: Visit, descriptors: c_int, flags: c_int) -> c_int;
+}
 
 #[test]
 fn stdio_streams() {
@@ -191,10 +198,6 @@ fn a_stream_can_be_reopened() {
 
 #[test]
 fn walks_of_a_tree() {
-    type Visit = extern "C" fn(*const c_char, *const libc::stat, c_int, &[c_int; 2]) -> c_int;
-    unsafe extern "C" {
-        fn nftw(path: *const c_char, visit: Visit, descriptors: c_int, flags: c_int) -> c_int;
-    }
     extern "C" fn remove(
         path: *const c_char,
         _: *const libc::stat,
@@ -233,5 +236,110 @@ fn a_library_that_was_just_written_can_be_loaded() {
         fs::copy(library, root.join("plugin.so")).unwrap();
         let plugin = libc::dlopen(c(root.join("plugin.so")).as_ptr(), libc::RTLD_NOW);
         assert!(!plugin.is_null() && libc::dlclose(plugin) == 0);
+    });
+}
+
+#[test]
+fn a_walk_can_enter_each_directory() {
+    extern "C" fn note(
+        path: *const c_char,
+        _: *const libc::stat,
+        kind: c_int,
+        at: &[c_int; 2],
+    ) -> c_int {
+        // SAFETY: the path is a C string, whose last name begins there.
+        let name = unsafe { CStr::from_ptr(path.add(at[0] as usize)) }.to_str().unwrap();
+        SEEN.with_borrow_mut(|seen| seen.push((kind, fs::exists(name).unwrap())));
+        0
+    }
+    thread_local!(static SEEN: RefCell<Vec<(c_int, bool)>> = const { RefCell::new(Vec::new()) });
+    const CHDIR: c_int = 4;
+    const DEPTH: c_int = 8;
+    let walk = |root: &std::path::Path| {
+        fs::create_dir_all(root.join("d/e")).unwrap();
+        fs::write(root.join("d/e/f"), "").unwrap();
+        let home = std::env::current_dir().unwrap();
+        // SAFETY: the path is a C string.
+        let walked =
+            [CHDIR, CHDIR | DEPTH].map(|flags| unsafe { nftw(c(root).as_ptr(), note, 8, flags) });
+        assert_eq!((walked, std::env::current_dir().unwrap()), ([0; 2], home));
+        SEEN.take()
+    };
+    // SAFETY: it gives this thread a working directory of its own, apart from the other tests'.
+    let is_apart = unsafe { libc::unshare(libc::CLONE_FS) } == 0;
+    if is_apart {
+        everywhere(walk)
+    } else {
+        _ = sim_disk_tests::on_disk(move || walk("/data".as_ref()))
+    }
+}
+
+#[test]
+fn a_walk_with_fts() {
+    /// The start of an `FTSENT`.
+    #[repr(C)]
+    struct Entry {
+        links: [*const Entry; 6],
+        path: *const c_char,
+        rest: [u32; 4],
+        identity: [u64; 2],
+        count: libc::nlink_t,
+        level: i16,
+        info: u16,
+    }
+    type Compare = extern "C" fn(&&Entry, &&Entry) -> c_int;
+    unsafe extern "C" {
+        fn fts_open(paths: *const *const c_char, options: c_int, compare: Compare) -> *mut c_void;
+        fn fts_read(walk: *mut c_void) -> *const Entry;
+        fn fts_set(walk: *mut c_void, entry: *const Entry, instruction: c_int) -> c_int;
+        fn fts_close(walk: *mut c_void) -> c_int;
+    }
+    extern "C" fn by_name(a: &&Entry, b: &&Entry) -> c_int {
+        // SAFETY: the name comes after the structure's last pointer.
+        let name = |entry: &Entry| unsafe { (&raw const entry.level).cast::<c_char>().add(16) };
+        // SAFETY: both are C strings.
+        unsafe { libc::strcmp(name(a), name(b)) }
+    }
+    const LOGICAL: c_int = 2;
+    const PHYSICAL_WITHOUT_CHDIR: c_int = 0x14;
+    const SKIP: c_int = 4;
+    // SAFETY: the paths are C strings, and each entry is used before the next is read.
+    everywhere(|root| unsafe {
+        ["d/empty", "d/skipped/x"].iter().for_each(|it| fs::create_dir_all(root.join(it)).unwrap());
+        fs::write(root.join("d/file"), "").unwrap();
+        for (target, name) in [("..", "d/up"), ("nowhere", "broken")] {
+            std::os::unix::fs::symlink(target, root.join(name)).unwrap();
+        }
+        let (paths, mut seen) = ([c(root), c(root.join("missing"))], Vec::new());
+        for options in [PHYSICAL_WITHOUT_CHDIR, LOGICAL] {
+            for path in &paths {
+                let walk = fts_open([path.as_ptr(), ptr::null()].as_ptr(), options, by_name);
+                while let Some(entry) = fts_read(walk).as_ref() {
+                    let path = CStr::from_ptr(entry.path).to_str().unwrap();
+                    seen.push((path[root.as_os_str().len()..].to_owned(), entry.level, entry.info));
+                    if path.ends_with("skipped") && entry.info == 1 {
+                        fts_set(walk, entry, SKIP);
+                    }
+                }
+                assert_eq!(fts_close(walk), 0);
+            }
+        }
+        seen
+    });
+}
+
+#[test]
+fn a_semaphore_with_a_name() {
+    // SAFETY: the name is a C string, and the semaphores are used while they are open.
+    everywhere(|root| unsafe {
+        let name = c(root.file_name().unwrap());
+        let open = |flags| libc::sem_open(name.as_ptr(), flags, 0o600, 1);
+        let error = |flags| open(flags).is_null().then(|| std::io::Error::last_os_error().kind());
+        let missing = error(0);
+        let [first, again] = [libc::O_CREAT | libc::O_EXCL, libc::O_CREAT].map(open);
+        let taken = error(libc::O_CREAT | libc::O_EXCL);
+        let results = [libc::sem_wait(first), libc::sem_trywait(again), libc::sem_post(again)];
+        let ends = [libc::sem_close(again), libc::sem_unlink(name.as_ptr()), libc::sem_wait(first)];
+        (missing, taken, first == again, results, ends, libc::sem_close(first), error(0))
     });
 }

@@ -150,7 +150,21 @@ fn what_others_have_in_the_temporary_directory_is_found_but_not_listed() {
 }
 
 #[test]
-fn a_file_that_outlives_its_run_is_closed() {
-    let mut file = run(0, async || tempfile::tempfile().unwrap());
-    assert_eq!(errno(file.write(b"x")), libc::EBADF);
+fn a_file_that_outlives_its_run_is_never_taken_for_another() {
+    let folder = Folder::new();
+    let path = folder.join("log");
+    let (mut real, mut private) = run(0, async || {
+        let mut real = File::create(&path).unwrap();
+        real.write_all(b"1").unwrap();
+        (real, on(&sim::host("a").start(), || File::create("/log").unwrap()).await)
+    });
+    real.write_all(b"2").unwrap();
+    run(0, async || {
+        let others = ["a", "b", "c"].map(|name| File::create(folder.join(name)).unwrap());
+        real.write_all(b"3").unwrap();
+        assert_eq!(errno(private.write(b"x")), libc::EBADF);
+        drop((real, private));
+        assert!(others.iter().all(|other| other.metadata().unwrap().len() == 0));
+    });
+    assert_eq!(fs::read(path).unwrap(), b"123");
 }

@@ -55,11 +55,36 @@ fn an_unsupported_call() {
         .has("\n    queue");
 }
 
+#[sim::test(seeds = 1)]
+#[ignore = "fails on purpose, for other tests"]
+async fn runs_a_scene() {
+    if !scenario().is_empty() {
+        sim::host("db").exec(&command([DYNAMIC, &scenario()])).exited().await;
+    }
+}
+
+#[test]
+fn a_machine_that_forbids_tracing() {
+    for (call, name) in [
+        (libc::SYS_ptrace, "ptrace"),
+        (libc::SYS_personality, "personality"),
+        (libc::SYS_seccomp, "seccomp"),
+    ] {
+        let subject = Rerun::new("failures::runs_a_scene", "threads").0;
+        let forbidding = Rerun::program(DYNAMIC, "threads").args(["forbid", &call.to_string()]);
+        let report = forbidding.args([subject.get_program()]).args(subject.get_args()).fails();
+        report
+            .has(&format!("this machine forbids tracing: `{name}` failed"))
+            .has("dynamic\" cannot run");
+    }
+}
+
 #[test]
 fn a_spin() {
-    failure_of(command([DYNAMIC, "spin"]))
-        .has("on host \"db\"")
-        .has("without a system call")
+    Rerun::new("failures::runs_a_scene", "spin")
+        .env("SIM_WATCHDOG", "3s")
+        .fails()
+        .has("on host \"db\" ran for 3s of real CPU time without a system call")
         .has("\n    spin");
 }
 

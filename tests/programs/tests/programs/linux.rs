@@ -65,6 +65,14 @@ fn a_shell_and_its_tools() {
 }
 
 #[test]
+fn a_limit_on_memory() {
+    for kind in ["-d", "-v"] {
+        let run = || shell(&format!("ulimit {kind} 100000; {DYNAMIC} hoard"));
+        assert_eq!(simulated(0, run()), output(&mut run()));
+    }
+}
+
+#[test]
 fn all_luck_comes_from_the_seed() {
     let luck = |seed| simulated(seed, command([DYNAMIC, "luck"]));
     let runs = [0, 1, 2, 3].map(luck);
@@ -80,6 +88,13 @@ fn the_machine_is_the_same_everywhere() {
     let expected = "uid=1000(sim) gid=1000(sim) groups=1000(sim)\nbox\n2\n2027-01-01\n/tmp\n";
     let readlink = std::fs::canonicalize("/bin/readlink").unwrap();
     assert_eq!(simulated(0, shell(script)), format!("{expected}{}\n", readlink.display()));
+}
+
+#[test]
+fn a_program_is_held_to_the_permissions_of_its_files() {
+    let script =
+        "exec 2>&1; echo a > /f; chmod 400 /f; test -w /f; echo $?; tee /f < /dev/null; cat /f";
+    assert_eq!(simulated(0, shell(script)), "1\ntee: /f: Permission denied\na\n");
 }
 
 #[test]

@@ -6,9 +6,9 @@ use sim_kernel::{HostId, host};
 
 use super::{Datagram, Udp, UdpId};
 use crate::fd::{Errno, Ready};
-use crate::net::remarks::Remarks;
 use crate::net::dice::Dice;
 use crate::net::interfaces::{Target, is_broadcast};
+use crate::net::remarks::Remarks;
 use crate::net::wire::{Body, Packet, Path, Wire};
 use crate::net::{Net, dns, options};
 
@@ -50,7 +50,14 @@ fn send_to_many(net: &mut Net, target: Target, datagram: &Datagram) {
 }
 
 #[inline(always)]
-fn carry(wire: &mut Wire, remarks: &mut Remarks, from: HostId, to: HostId, mut datagram: Datagram, dice: &mut Dice) {
+fn carry(
+    wire: &mut Wire,
+    remarks: &mut Remarks,
+    from: HostId,
+    to: HostId,
+    mut datagram: Datagram,
+    dice: &mut Dice,
+) {
     let packet = |datagram| Packet { from, to, body: Body::Datagram(datagram) };
     let hops_left = wire.links.hops_left(from, to, datagram.hops);
     let is_held_back = |left| left < datagram.hops && is_broadcast(datagram.destination.ip());
@@ -113,7 +120,11 @@ fn refuse(net: &mut Net, from: HostId, host: HostId, mut datagram: Datagram) {
     }
     datagram.payload.truncate(QUOTED[usize::from(datagram.destination.is_ipv6())]);
     datagram.fragments = 1;
-    net.wire.send_from_kernel(Packet { from: host, to: from, body: Body::Refusal(Box::new(datagram)) });
+    net.wire.send_from_kernel(Packet {
+        from: host,
+        to: from,
+        body: Body::Refusal(Box::new(datagram)),
+    });
 }
 
 #[inline(never)]
@@ -155,7 +166,8 @@ fn find_receiver(net: &mut Net, host: HostId, datagram: &Datagram) -> Option<Udp
 pub fn refused(net: &mut Net, datagram: Datagram) {
     let Some(socket) = net.udp.get_mut(datagram.sender) else { return };
     let (options, destination) = (&socket.common.options, datagram.destination);
-    let asks = options.is_on(if destination.is_ipv4() { options::ERRORS } else { options::ERRORS_V6 });
+    let asks =
+        options.is_on(if destination.is_ipv4() { options::ERRORS } else { options::ERRORS_V6 });
     if socket.remote.map_or(asks, |remote| remote == destination) {
         if asks {
             let capacity = options.buffer(options::RECEIVE_BUFFER);
@@ -174,7 +186,8 @@ impl Udp {
 
     fn enqueue(&mut self, datagram: Datagram, wire: &Wire) {
         let options = &self.common.options;
-        let (capacity, merges) = (options.buffer(options::RECEIVE_BUFFER), options.is_on(options::MERGE));
+        let (capacity, merges) =
+            (options.buffer(options::RECEIVE_BUFFER), options.is_on(options::MERGE));
         if self.queue.push(datagram, capacity, merges) {
             self.publish(wire, Ready::IN);
         }

@@ -62,16 +62,11 @@ impl Queued {
     }
 }
 
+#[derive(Default)]
 pub struct Queue {
     waiting: VecDeque<Queued>,
     /// What they count against the receive buffer.
     weight: usize,
-}
-
-impl Default for Queue {
-    fn default() -> Self {
-        Self { waiting: VecDeque::new(), weight: 0 }
-    }
 }
 
 impl Queue {
@@ -91,7 +86,9 @@ impl Queue {
         if !self.is_empty() && self.weight + datagram.weight() > capacity {
             return false;
         }
-        if merges && let Some(last) = self.waiting.back_mut().filter(|last| last.can_take(&datagram)) {
+        if merges
+            && let Some(last) = self.waiting.back_mut().filter(|last| last.can_take(&datagram))
+        {
             self.weight -= last.datagram.weight();
             last.datagram.payload.extend(datagram.payload);
             self.weight += last.datagram.weight();
@@ -114,7 +111,8 @@ impl Queue {
         let &Datagram { source, destination, traffic_class, hops, .. } = datagram;
         let size = datagram.payload.len();
         let segment_size = (size > segment_size.into()).then_some(segment_size);
-        let arrival = Arrival { destination: destination.ip(), time, traffic_class, hops, segment_size };
+        let arrival =
+            Arrival { destination: destination.ip(), time, traffic_class, hops, segment_size };
         let copied = into.put(&datagram.payload);
         let received = Received { size, arrival: Some(arrival), ..Received::bytes(copied) };
         Some((received, [source, destination]))

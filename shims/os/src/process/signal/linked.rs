@@ -1,8 +1,7 @@
 //! Acting on the signals of a linked process.
 //!
-//! Its threads cannot be stopped in the middle of their code. The thread that Linux would choose
-//! runs the handler if it is waiting in a call, or has sent the signal itself. Otherwise a new
-//! thread stands in for it.
+//! The thread that Linux would choose runs the handler, wherever it has stopped and with the locks
+//! that it holds. A new thread stands in only for one that is between two tasks, or has yet to start.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -12,7 +11,9 @@ use std::{mem, ptr};
 
 use libc::{c_int, c_void};
 use sim_kernel::task::Spawn;
-use sim_kernel::{End, HostId, Statics, ambient, host, image, is_isolated, outside, thread};
+use sim_kernel::{
+    End, HostId, Statics, ambient, cpu, host, image, is_isolated, outside, process, thread,
+};
 
 use super::{Action, Effect, Info, Set, is_fault};
 use crate::fd::OpenFile;
@@ -48,6 +49,7 @@ pub(super) fn deliver(
             thread.signals.pending.push(info);
             thread.wake();
         }
+        Some(thread) if has_handler && thread.interject() => thread.signals.pending.push(info),
         _ if has_handler => {
             let options = thread::Options { name: Some("signal handler".into()), stack_size: None };
             Spawn::new().host(process.host).thread(options, move || {
@@ -78,6 +80,16 @@ impl Thread {
             }
         }
         restarts
+    }
+
+    fn interject(&self) -> bool {
+        let handle = || {
+            if !process::is_dead() {
+                Self::current().run_handlers();
+                let _ = cpu::try_catch_up();
+            }
+        };
+        self.simulated().is_some_and(|id| thread::interject(self.process.host, id, handle))
     }
 
     fn call(&self, action: Action, mut info: Info) {
@@ -118,7 +130,7 @@ fn act_without_handler(process: &Process, signal: c_int) -> bool {
 }
 
 pub(super) fn has_main_thread(process: &Process) -> bool {
-    process.is_linked() && sim_kernel::process::has_main(process.host)
+    process.is_linked() && process::has_main(process.host)
 }
 
 /// What hosts have in common where they share statics: libraries install a handler once, and

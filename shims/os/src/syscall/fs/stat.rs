@@ -38,7 +38,8 @@ pub fn fstatfs(c: Caller<'_>, fd: RawFd, out: Ptr<StatFs>) -> Outcome<()> {
 }
 
 pub fn faccessat(c: Caller<'_>, at: RawFd, path: Word, wanted: c_int, flags: c_int) -> Outcome<()> {
-    let found = c.simulated_node(at, path, Lookup::at(flags))?.metadata()?;
+    let node = c.simulated_node(at, path, Lookup::at(flags))?;
+    let found = node.check_access(wanted).and_then(|()| node.metadata())?;
     let runs = found.file_type == libc::S_IFDIR || found.attributes.permissions & 0o111 != 0;
     if wanted & libc::X_OK == 0 || runs { Ok(()) } else { Err(Errno(libc::EACCES).into()) }
 }

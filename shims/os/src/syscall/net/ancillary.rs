@@ -10,7 +10,9 @@ use super::address::{encode, field};
 use crate::clock::Clock;
 use crate::errno::{Errno, Result};
 use crate::fd::{self, Held};
-use crate::net::{Address, Arrival, Family, Interface, OptionName, OptionValue, Outgoing, Received, Socket};
+use crate::net::{
+    Address, Arrival, Family, Interface, OptionName, OptionValue, Outgoing, Received, Socket,
+};
 use crate::process::Process;
 use crate::syscall::caller::{real_file_type, unsupported};
 
@@ -86,7 +88,8 @@ pub(super) fn write(socket: &Socket, received: &Received, room: usize, flags: c_
         written.push((SOL_SOCKET, libc::SCM_CREDENTIALS), &[&credentials(received.sender)]);
     }
     written.push_files(&received.files, flags & libc::MSG_CMSG_CLOEXEC != 0);
-    let Some(Arrival { destination, time, traffic_class, hops, segment_size }) = received.arrival else {
+    let Some(Arrival { destination, time, traffic_class, hops, segment_size }) = received.arrival
+    else {
         return written;
     };
     for (name, nanos_per_unit) in [(libc::SO_TIMESTAMP, 1000), (libc::SO_TIMESTAMPNS, 1)] {

@@ -26,7 +26,8 @@ pub fn setsockopt(
 ) -> Outcome<()> {
     act_on(c, fd, |socket, _| {
         let value = decode(name, &c.bytes(value.span(length as usize))?)?;
-        let outcome = socket.set_option(if name == DEVICE_NAME { DEVICE_INDEX } else { name }, value);
+        let outcome =
+            socket.set_option(if name == DEVICE_NAME { DEVICE_INDEX } else { name }, value);
         if outcome == Err(Errno(libc::ENOPROTOOPT)) {
             net::note_unsupported(format_args!("`setsockopt(_, {}, {})`", name.0, name.1));
         }
