@@ -6,6 +6,11 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
+pub const BLANK: &str = "about:blank";
+
+/// How many frames a condition may take to come true. Unlike seconds, they slow down under load.
+const PATIENCE: usize = 1000;
+
 pub struct Browser {
     process: Child,
     replies: BufReader<ChildStdout>,
@@ -18,7 +23,8 @@ impl Browser {
     pub fn start(profile: &Path) -> Option<Self> {
         Command::new("chromium").arg("--version").output().ok()?;
         // It resolves no name, so it reaches nothing but the files that it is given.
-        let script = "exec timeout 300 chromium --headless --no-sandbox --disable-gpu \
+        let script = "exec timeout 600 chromium --headless --disable-gpu \
+            $([ $(id -u) = 0 ] && echo --no-sandbox) \
             --disable-background-networking --disable-component-update --no-proxy-server --disable-back-forward-cache \
             --host-resolver-rules='MAP * ~NOTFOUND' --window-size=1280,900 \
             --remote-debugging-pipe --user-data-dir=\"$0\" 3<&0 4>&1 >/dev/null 2>&1";
@@ -27,7 +33,7 @@ impl Browser {
         let mut process = command.spawn().unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
         let mut browser = Self { process, replies, session: None, commands: 0 };
-        let mut target = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
+        let mut target = browser.call("Target.createTarget", json!({ "url": BLANK }));
         target["flatten"] = true.into();
         browser.session = Some(browser.call("Target.attachToTarget", target)["sessionId"].take());
         browser.call("Page.enable", json!({}));
@@ -63,14 +69,45 @@ impl Browser {
         self.wait_for(|message| message["id"] == id)["result"].take()
     }
 
-    /// Runs a script that leaves the page, and waits for the next.
-    pub fn leave(&mut self, method: &str, params: Value) {
+    /// Gives a command that leads to `url`, and waits until that page takes input.
+    fn go(&mut self, url: &str, method: &str, params: Value) {
         self.send(method, params);
+        // The load of the first, blank page may still be reported.
+        self.wait_for(|message| {
+            let is_blank = message["params"]["frame"]["url"] == BLANK;
+            message["method"] == "Page.frameNavigated" && is_blank == (url == BLANK)
+        });
         self.wait_for(|message| message["method"] == "Page.loadEventFired");
+        // Input is dropped until a frame has been painted, which is so when the next begins.
+        self.eval("new Promise(requestAnimationFrame)");
     }
 
     pub fn open(&mut self, url: &str) {
-        self.leave("Page.navigate", json!({ "url": url }));
+        self.go(url, "Page.navigate", json!({ "url": url }));
+    }
+
+    /// The history up to the present page, once the browser has heard of that page's address.
+    fn history(&mut self) -> Vec<Value> {
+        for _ in 0..PATIENCE {
+            let address = self.eval("location.href");
+            let history = self.call("Page.getNavigationHistory", json!({}));
+            let present = history["currentIndex"].as_u64().unwrap() as usize;
+            if history["entries"][present]["url"] == address {
+                return history["entries"].as_array().unwrap()[..=present].to_vec();
+            }
+        }
+        panic!("the browser has another address than the page");
+    }
+
+    pub fn reload(&mut self) {
+        let present = self.history().pop().unwrap();
+        self.go(present["url"].as_str().unwrap(), "Page.reload", json!({}));
+    }
+
+    pub fn back(&mut self) {
+        let last = self.history().into_iter().nth_back(1).unwrap();
+        let entry = json!({ "entryId": last["id"] });
+        self.go(last["url"].as_str().unwrap(), "Page.navigateToHistoryEntry", entry);
     }
 
     /// The value of `expression`, once the page has been drawn.
@@ -82,9 +119,11 @@ impl Browser {
         reply["result"]["value"].take()
     }
 
+    /// Waits for `condition`.
     #[track_caller]
     pub fn holds(&mut self, condition: &str) {
-        assert_eq!(self.eval(&format!("!!({condition})")), true, "{condition}");
+        let script = format!("!!({condition})");
+        assert!((0..PATIENCE).any(|_| self.eval(&script) == true), "{condition}");
     }
 
     /// Where the middle of an element is.

@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use serde_json::json;
-
 use crate::Traces;
 use crate::browser::Browser;
 
@@ -19,11 +17,11 @@ fn the_page_works_in_a_browser() {
         return writeln!(io::stderr(), "skipped the page: there is no `chromium`").unwrap();
     };
     let url = format!("file://{}", traces.folder().join(&traces.names()[0]).display());
-    let uses = [whole_texts, filters, arrows, pointing, the_log, addresses];
+    let uses = [whole_texts, filters, arrows, pointing, the_log, addresses, a_long_drag];
     for use_it in uses {
-        browser.open("about:blank");
         browser.open(&url);
         use_it(&mut browser);
+        browser.open("about:blank");
     }
 }
 
@@ -103,16 +101,26 @@ fn addresses(page: &mut Browser) {
     page.click("$('show-steps')", 1);
     page.click(ECHO_ROW, 1);
     page.press("-");
+    assert_ne!(page.eval(STATE), opening);
+    // However close together they come, the last of a few changes is in the address at once.
+    let changes = "[1, -1, 1, -1].every((way) => (pan(way / 8), draw(), location.hash === hashOfView()))";
+    assert_eq!(page.eval(changes), true);
     let state = page.eval(STATE);
-    assert_ne!(state, opening);
-    page.leave("Page.reload", json!({}));
+    page.reload();
     assert_eq!(page.eval(STATE), state);
 
     let link = page.eval("location.href");
     page.open("about:blank");
-    page.leave("Runtime.evaluate", json!({ "expression": "history.back()" }));
+    page.back();
     assert_eq!(page.eval(STATE), state);
     page.open("about:blank");
     page.open(link.as_str().unwrap());
     assert_eq!(page.eval(STATE), state);
+}
+
+/// It makes more changes than a browser lets a page write.
+fn a_long_drag(page: &mut Browser) {
+    page.press("0");
+    page.eval("Array.from({ length: 250 }, () => (zoom(0.99), draw()))");
+    page.holds("location.hash === hashOfView()");
 }
