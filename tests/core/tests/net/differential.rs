@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::support::{Random, has_loopback, millis};
+use crate::support::{Random, millis};
 
 const SLOTS: usize = 4;
 const PORTS: usize = 2;
@@ -31,7 +31,7 @@ fn many_scripts_agree() {
 }
 
 fn compare(seeds: Range<u64>) {
-    if !has_loopback() {
+    if !sim_tests::has_loopback() {
         return;
     }
     let mut judge = Judge { port: free_ports(), plays: 0 };

@@ -21,12 +21,6 @@ pub fn errno<T: std::fmt::Debug>(result: io::Result<T>) -> i32 {
     result.unwrap_err().raw_os_error().expect("an error from the system")
 }
 
-/// Whether the real loopback works. In an empty network namespace there is nothing to compare with.
-pub fn has_loopback() -> bool {
-    let works = std::net::UdpSocket::bind("127.0.0.1:0").and_then(|s| s.connect(s.local_addr()?));
-    works.inspect_err(|error| eprintln!("skipped: this machine has no loopback: {error}")).is_ok()
-}
-
 /// A connection from the test to `peer`: the test's end, then the peer's.
 pub async fn connect_to(peer: &Host) -> (TcpStream, TcpStream) {
     let listener = peer.spawn(TcpListener::bind("0.0.0.0:0")).await.unwrap().unwrap();

@@ -1,9 +1,7 @@
 //! The page, used as a person would use it. It needs `chromium`, and says so if that is missing.
 
-use std::io::{self, Write};
-
 use crate::Traces;
-use crate::browser::Browser;
+use crate::browser::{BLANK, Browser};
 
 const ECHO_ROW: &str =
     "[...$('log-rows').children].find((it) => it.textContent.includes('echoing'))";
@@ -14,14 +12,14 @@ const STATE: &str = "[Math.round(view.from), Math.round(view.span), $('filter').
 fn the_page_works_in_a_browser() {
     let traces = Traces::of("rich", 101);
     let Some(mut browser) = Browser::start(&traces.0.path("profile")) else {
-        return writeln!(io::stderr(), "skipped the page: there is no `chromium`").unwrap();
+        return sim_tests::skipped("there is no `chromium`");
     };
     let url = format!("file://{}", traces.folder().join(&traces.names()[0]).display());
     let uses = [whole_texts, filters, arrows, pointing, the_log, addresses, a_long_drag];
     for use_it in uses {
         browser.open(&url);
         use_it(&mut browser);
-        browser.open("about:blank");
+        browser.open(BLANK);
     }
 }
 
@@ -103,17 +101,18 @@ fn addresses(page: &mut Browser) {
     page.press("-");
     assert_ne!(page.eval(STATE), opening);
     // However close together they come, the last of a few changes is in the address at once.
-    let changes = "[1, -1, 1, -1].every((way) => (pan(way / 8), draw(), location.hash === hashOfView()))";
+    let changes =
+        "[1, -1, 1, -1].every((way) => (pan(way / 8), draw(), location.hash === hashOfView()))";
     assert_eq!(page.eval(changes), true);
     let state = page.eval(STATE);
     page.reload();
     assert_eq!(page.eval(STATE), state);
 
     let link = page.eval("location.href");
-    page.open("about:blank");
+    page.open(BLANK);
     page.back();
     assert_eq!(page.eval(STATE), state);
-    page.open("about:blank");
+    page.open(BLANK);
     page.open(link.as_str().unwrap());
     assert_eq!(page.eval(STATE), state);
 }

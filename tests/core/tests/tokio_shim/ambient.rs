@@ -56,17 +56,9 @@ cases! {
 
 type Build = fn() -> Runtime;
 
-/// `unshare -n` leaves no loopback interface, and so nothing to test.
 fn on_a_machine(case: fn(Build), build: Build) {
-    let probe = UdpSocket::bind("127.0.0.1:0");
-    match probe.and_then(|probe| probe.connect(probe.local_addr()?)) {
-        Ok(()) => case(build),
-        // Not `eprintln!`, since libtest hides what a test that passes has printed.
-        Err(error) => {
-            let test = thread::current().name().unwrap_or_default().to_owned();
-            let line = format!("{test} SKIPPED: there is no loopback interface: {error}\n");
-            std::io::stderr().write_all(line.as_bytes()).unwrap();
-        }
+    if sim_tests::has_loopback() {
+        case(build);
     }
 }
 

@@ -10,7 +10,7 @@ macro_rules! conformance {
         mod $case {
             #[tokio::test]
             async fn real() {
-                if crate::support::has_loopback() {
+                if sim_tests::has_loopback() {
                     super::$case().await;
                 }
             }

@@ -17,10 +17,10 @@ impl Table {
     /// Runs `test`, unless this machine cannot make the link.
     fn fill(test: impl FnOnce(&mut Self)) {
         if let Err(error) = Conditions::new(1, 0.0).on_linux(0, |_| 0.0) {
-            return eprintln!(
-                "skipped: this needs /dev/net/tun, iproute2's `ip` and the right to make a network \
+            return sim_tests::skipped(format!(
+                "this needs /dev/net/tun, iproute2's `ip` and the right to make a network \
                  namespace, which `unshare -rn` gives: {error}"
-            );
+            ));
         }
         let mut table = Self::default();
         test(&mut table);
