@@ -64,7 +64,7 @@ pub(crate) mod park {
     }
 }
 
-/// Only `process` asks for it, to reap children, of which a simulation has none.
+/// The driver that `process` names. There is none.
 pub(crate) mod signal {
     pub(crate) enum Handle {}
 }

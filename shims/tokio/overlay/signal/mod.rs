@@ -8,8 +8,7 @@ pub mod unix {
 
     pub use sim_tokio::signal::{Signal, SignalKind, signal};
 
-    // The rest is for `process`, which compiles but never gets a child to wait for.
-
+    /// How `process` waits for `SIGCHLD`.
     pub(crate) trait InternalStream {
         fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<()>>;
     }
@@ -18,13 +17,5 @@ pub mod unix {
         fn poll_recv(&mut self, cx: &mut Context<'_>) -> Poll<Option<()>> {
             Signal::poll_recv(self, cx)
         }
-    }
-
-    #[cfg(feature = "process")]
-    pub(crate) fn signal_with_handle(
-        _: SignalKind,
-        handle: &crate::runtime::signal::Handle,
-    ) -> std::io::Result<crate::sync::watch::Receiver<()>> {
-        match *handle {}
     }
 }

@@ -101,3 +101,18 @@ async fn tokio_talks_to_a_child_and_waits_for_it() {
     sim::host("a").start().spawn(talk).await.unwrap();
     assert!(sim::elapsed() < 2 * SECOND);
 }
+
+#[sim::test(seeds = 2)]
+async fn tokio_reaps_a_child_that_is_dropped() {
+    let sleeper = || tokio::process::Command::from(command(["sleep", "1"]));
+    let drop_two = async move {
+        let pids = [false, true].map(|kill| sleeper().kill_on_drop(kill).spawn().unwrap().id());
+        // SAFETY: signal 0 only asks whether there is such a process, a zombie included.
+        let exist = || pids.map(|pid| unsafe { libc::kill(pid.unwrap() as _, 0) == 0 });
+        for expected in [[true, false], [false, false]] {
+            tokio::time::sleep(SECOND * 3 / 4).await;
+            assert_eq!(exist(), expected);
+        }
+    };
+    sim::host("a").start().spawn(drop_two).await.unwrap();
+}
