@@ -3,11 +3,11 @@
 //! Nothing preempts simulated code, so a loop that never yields would hold the simulation for
 //! ever, and virtual time limits nothing while it does not pass. A real timer therefore interrupts
 //! the child now and then. Ticks are counted rather than time read, so that a suspended process
-//! is not blamed for the pause.
+//! is not blamed for the pause. Nor is one that waits for a processor on a busy machine.
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fmt, mem, ptr};
 
@@ -23,12 +23,20 @@ pub(crate) const REASON: &str = "the watchdog stopped the run";
 /// How many ticks the watchdog's length is divided into.
 const TICKS: u32 = 8;
 
+/// Only such ticks go on while the process waits for a processor.
+static IS_BY_WALL_CLOCK: AtomicBool = AtomicBool::new(false);
+
+fn tick_of(length: Duration) -> Duration {
+    (length / TICKS).max(Duration::from_millis(1))
+}
+
 /// Ticks by `clock` until the result is dropped.
 pub(super) fn start(length: Duration, clock: libc::clockid_t) -> io::Result<Option<impl Sized>> {
     if length == Duration::MAX {
         return Ok(None);
     }
-    let tick = (length / TICKS).max(Duration::from_millis(1));
+    IS_BY_WALL_CLOCK.store(clock == libc::CLOCK_MONOTONIC, Relaxed);
+    let tick = tick_of(length);
     let tick = libc::timespec { tv_sec: tick.as_secs() as _, tv_nsec: tick.subsec_nanos().into() };
     let period = libc::itimerspec { it_interval: tick, it_value: tick };
     // SAFETY: all zeroes is a valid `sigevent`, each pointer is to a live local, and only the
@@ -68,6 +76,9 @@ pub(super) fn tick(board: &Shared, stop: &dyn Fn(fmt::Arguments)) {
     static STEPS: Gauge = Gauge::new();
     static TIME: Gauge = Gauge::new();
     let Some(progress) = sim_kernel::progress().filter(|it| it.is_watched) else { return };
+    if IS_BY_WALL_CLOCK.load(Relaxed) && is_excused(tick_of(board.order().watchdog)) {
+        return;
+    }
     let (step_ticks, time_ticks) = (STEPS.read(progress.steps), TIME.read(progress.now.as_nanos()));
     // Events take no steps, and one poll may carry the clock along.
     let still_ticks = if progress.in_step { step_ticks.max(time_ticks) } else { time_ticks };
@@ -91,6 +102,17 @@ pub(super) fn tick(board: &Shared, stop: &dyn Fn(fmt::Arguments)) {
     stop(reason);
 }
 
+/// Whether the process has spent a `tick` waiting for a processor, for which none was let off yet.
+fn is_excused(tick: Duration) -> bool {
+    static LET_OFF: AtomicU64 = AtomicU64::new(0);
+    let mut statistics = [0; 64];
+    let mut fields = read("/proc/self/schedstat", &mut statistics).split(|&byte| byte == b' ');
+    let waited = fields.nth(1).and_then(|nanos| str::from_utf8(nanos).ok()?.parse().ok());
+    let is_excused = waited > Some(tick.as_nanos() * u128::from(LET_OFF.load(Relaxed) + 1));
+    LET_OFF.fetch_add(is_excused.into(), Relaxed);
+    is_excused
+}
+
 /// Asks for an early tick, unless that has been tried often enough.
 fn look_again_soon() -> bool {
     const ATTEMPTS: u64 = 1_000;
@@ -106,7 +128,12 @@ fn look_again_soon() -> bool {
 pub(crate) fn is_debugged() -> bool {
     const FIELD: &[u8] = b"TracerPid:\t";
     let mut status = [0; 512];
-    let _ = File::open("/proc/self/status").and_then(|mut file| file.read(&mut status));
-    let mut lines = status.split(|&byte| byte == b'\n');
+    let mut lines = read("/proc/self/status", &mut status).split(|&byte| byte == b'\n');
     lines.find_map(|line| line.strip_prefix(FIELD)).is_some_and(|tracer| tracer != b"0")
+}
+
+/// As much of a file as fits, or nothing.
+fn read<'a>(path: &str, buffer: &'a mut [u8]) -> &'a [u8] {
+    let length = File::open(path).and_then(|mut file| file.read(buffer)).unwrap_or(0);
+    &buffer[..length]
 }
