@@ -52,6 +52,8 @@ pub(crate) fn environment(read: &[u8]) -> String {
             // People put these in front of the line, to see more of the failure.
             _ if name.ends_with("_BACKTRACE") => {}
             None if name == "RUST_LOG" => {}
+            // Every runtime looks for one, so it would be in every line.
+            None if name.starts_with("TOKIO_UNSTABLE_") => {}
             None => unset += &format!("-u {} ", quote(name)),
             Some((_, value)) if is_secret(name, value) && !is_plain => {}
             Some((_, value)) if is_secret(name, value) => line += &format!("{name}=\"${name}\" "),
@@ -132,7 +134,8 @@ mod tests {
 
     #[test]
     fn variables_are_repeated_but_for_secrets() {
-        let read = b"MODE=a b\0API_TOKEN=x\0DB=pg://me:x@db\0GONE\0a.b=1\0RUST_LOG\0GONE\0";
+        let read = b"MODE=a b\0API_TOKEN=x\0DB=pg://me:x@db\0GONE\0a.b=1\0RUST_LOG\0GONE\0\
+            TOKIO_UNSTABLE_X\0";
         let line = r#"API_TOKEN="$API_TOKEN" DB="$DB" MODE='a b' env -u GONE 'a.b=1' "#;
         assert_eq!((environment(read).as_str(), environment(b"").as_str()), (line, ""));
     }
