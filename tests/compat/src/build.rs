@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use cargo_metadata::Message;
 
 use crate::Repository;
@@ -83,6 +83,5 @@ fn artifacts(command: &mut Command) -> Result<Vec<cargo_metadata::Artifact>> {
             _ => {}
         }
     }
-    ensure!(output.status.success() || !artifacts.is_empty(), "nothing could be built");
     Ok(artifacts)
 }

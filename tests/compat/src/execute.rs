@@ -1,6 +1,6 @@
 //! Runs a test program in a network of its own, and reads the verdicts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -19,43 +19,61 @@ pub const WHOLE_FILE: &str = "::*";
 const SECONDS_FOR_A_FILE: u32 = 90;
 const SECONDS_FOR_A_TEST: u32 = 15;
 
-/// Runs the program whole, as `cargo test` would. If it hangs or dies, the tests that were left
-/// without a verdict run one by one.
-pub fn all(program: &Path, target: &Target, checkout: &Checkout, side: Side) -> Result<Verdicts> {
-    let logs = checkout.folder.join("logs").join(format!("{side:?}").to_lowercase());
-    fs::create_dir_all(&logs)?;
-    let run = |args: &[&str], seconds, log: &str| {
-        isolated(program, args, seconds, &checkout.folder, &logs.join(format!("{log}.log")))
-    };
-    let file = target.label();
-    let ignored = listed(&run(&["--list", "--ignored"], SECONDS_FOR_A_TEST, file)?);
-    let mut names = listed(&run(&["--list"], SECONDS_FOR_A_TEST, file)?);
-    names.retain(|name| !ignored.contains(name));
-
-    let whole = run(&["--test-threads=4"], SECONDS_FOR_A_FILE, file)?;
-    let finished = whole.contains("\ntest result: ");
-    let mut verdicts = Verdicts::new();
-    for name in &names {
-        let verdict = match verdict(&whole, name) {
-            Some(found) if found.is_ok() || finished => found,
-            _ => {
-                let log = format!("{file}-{}", name.replace('/', "_"));
-                let alone = run(&["--exact", name], SECONDS_FOR_A_TEST, &log)?;
-                verdict(&alone, name).unwrap_or_else(|| Err("hung or died".to_owned()))
-            }
-        };
-        verdicts.insert(format!("{file}::{name}"), verdict);
-    }
-    let passed = verdicts.values().filter(|verdict| verdict.is_ok()).count();
-    eprintln!("{side:?} {file}: {passed} of {}", names.len());
-    if !finished {
-        let note = "hung or died when run whole, so its tests were run one by one";
-        verdicts.insert(format!("{file}{WHOLE_FILE}"), Err(note.to_owned()));
-    }
-    Ok(verdicts)
+/// What became of some tests.
+#[derive(Default)]
+pub struct Results {
+    pub verdicts: Verdicts,
+    /// Those that passed under `cargo sim`, but sent packets through the real kernel.
+    pub on_real_sockets: BTreeSet<String>,
 }
 
-/// What the program wrote. Its network has loopback and nothing else.
+impl Results {
+    /// Runs the program whole, as `cargo test` would. If it hangs or dies, the tests that were left
+    /// without a verdict run one by one. So do all, to see which, if some were on real sockets.
+    pub fn add(
+        &mut self,
+        program: &Path,
+        target: &Target,
+        checkout: &Checkout,
+        side: Side,
+    ) -> Result<()> {
+        let logs = checkout.folder.join("logs").join(format!("{side:?}").to_lowercase());
+        fs::create_dir_all(&logs)?;
+        let run = |args: &[&str], seconds, log: &str| {
+            isolated(program, args, seconds, &checkout.folder, &logs.join(format!("{log}.log")))
+        };
+        let file = target.label();
+        let ignored = listed(&run(&["--list", "--ignored"], SECONDS_FOR_A_TEST, file)?);
+        let mut names = listed(&run(&["--list"], SECONDS_FOR_A_TEST, file)?);
+        names.retain(|name| !ignored.contains(name));
+
+        let whole = run(&["--test-threads=4"], SECONDS_FOR_A_FILE, file)?;
+        let finished = whole.contains("\ntest result: ");
+        let was_real = |output: &str| matches!(side, Side::Simulated) && sent_packets(output);
+        let mut passed = 0;
+        for name in &names {
+            let found = verdict(&whole, name).filter(|found| found.is_ok() || finished);
+            let mut alone = String::new();
+            if found.is_none() || was_real(&whole) {
+                let log = format!("{file}-{}", name.replace('/', "_"));
+                alone = run(&["--exact", name], SECONDS_FOR_A_TEST, &log)?;
+            }
+            let found = found.or(verdict(&alone, name)).unwrap_or(Err("hung or died".to_owned()));
+            let test = format!("{file}::{name}");
+            self.on_real_sockets.extend((found.is_ok() && was_real(&alone)).then(|| test.clone()));
+            passed += usize::from(found.is_ok());
+            self.verdicts.insert(test, found);
+        }
+        eprintln!("{side:?} {file}: {passed} of {}", names.len());
+        if !finished {
+            let note = "hung or died when run whole, so its tests were run one by one";
+            self.verdicts.insert(format!("{file}{WHOLE_FILE}"), Err(note.to_owned()));
+        }
+        Ok(())
+    }
+}
+
+/// What the program wrote, and then the counters of its network, which is loopback alone.
 fn isolated(
     program: &Path,
     args: &[&str],
@@ -64,7 +82,8 @@ fn isolated(
     log: &Path,
 ) -> Result<String> {
     const NO_NAMESPACE: i32 = 125;
-    let script = format!("ip link set lo up || exit {NO_NAMESPACE}; exec \"$@\"");
+    let script =
+        format!("ip link set lo up || exit {NO_NAMESPACE}; \"$@\"; echo; grep lo: /proc/net/dev");
     let output = File::create(log)?;
     let status = Command::new("unshare")
         .args(["--net", "--map-root-user", "sh", "-c", &script, "sh"])
@@ -81,6 +100,11 @@ fn isolated(
     let refused = status.code() == Some(NO_NAMESPACE) || text.starts_with("unshare: ");
     ensure!(!refused, "cannot make a network namespace: {text}");
     Ok(text)
+}
+
+fn sent_packets(output: &str) -> bool {
+    let counters = output.lines().last().and_then(|line| line.trim().strip_prefix("lo:"));
+    counters.is_some_and(|counters| counters.split_whitespace().any(|count| count != "0"))
 }
 
 fn listed(output: &str) -> Vec<String> {
@@ -117,6 +141,12 @@ mod tests {
     const OUTPUT: &str = "\nrunning 4 tests\ntest a ... ok\ntest b - should panic ... ok\n\
         test a::c ... FAILED\n\nfailures:\n\n---- a::c stdout ----\nnoise\n\
         thread 'a::c' panicked at t.rs:1:1:\nno luck\nnote: more\n";
+
+    #[test]
+    fn only_the_last_line_tells_of_packets() {
+        assert!(sent_packets("ok\n    lo:     104       2    0\n"));
+        assert!(!sent_packets("lo: 1\n    lo:       0       0    0\n") && !sent_packets(""));
+    }
 
     #[test]
     fn each_test_gets_its_own_verdict() {

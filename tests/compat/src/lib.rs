@@ -10,6 +10,7 @@ mod execute;
 mod report;
 mod suite;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
@@ -18,7 +19,7 @@ use cargo_metadata::MetadataCommand;
 
 use crate::build::Side;
 use crate::checkout::{Checkout, Target};
-use crate::execute::Verdicts;
+use crate::execute::{Results, Verdicts};
 use crate::report::Comparison;
 use crate::suite::Suite;
 
@@ -73,11 +74,10 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn compare(repository: &Repository, suite: Suite, options: &Options) -> Result<Comparison> {
     let checkout = Checkout::new(repository, &suite)?;
-    let (mut real, mut simulated) = (Verdicts::new(), Verdicts::new());
     let targets = checkout.targets(&suite, &options.only)?;
 
     let cache = checkout.folder.join("verdicts-on-tokio.json");
-    let mut known: std::collections::BTreeMap<String, Verdicts> = match fs::read(&cache) {
+    let mut known: BTreeMap<String, Verdicts> = match fs::read(&cache) {
         Ok(saved) if !options.fresh => serde_json::from_slice(&saved)?,
         _ => Default::default(),
     };
@@ -87,7 +87,9 @@ fn compare(repository: &Repository, suite: Suite, options: &Options) -> Result<C
     };
     let missing: Vec<_> = targets.iter().filter(|it| !known.contains_key(&key(it))).collect();
     for (target, program) in build::tests(repository, &checkout, &suite, &missing, Side::Real)? {
-        known.insert(key(target), execute::all(&program, target, &checkout, Side::Real)?);
+        let mut results = Results::default();
+        results.add(&program, target, &checkout, Side::Real)?;
+        known.insert(key(target), results.verdicts);
         fs::write(&cache, serde_json::to_vec(&known)?)?;
     }
 
@@ -95,15 +97,12 @@ fn compare(repository: &Repository, suite: Suite, options: &Options) -> Result<C
         known.get(&key(target)).is_some_and(|verdicts| verdicts.values().any(Result::is_ok))
     };
     let useful: Vec<_> = targets.iter().filter(passes).collect();
-    real.extend(useful.iter().flat_map(|target| known[&key(target)].clone()));
+    let real = useful.iter().flat_map(|target| known[&key(target)].clone()).collect();
+    let mut simulated = Results::default();
     for (target, program) in build::tests(repository, &checkout, &suite, &useful, Side::Simulated)?
     {
-        simulated.extend(execute::all(&program, target, &checkout, Side::Simulated)?);
+        simulated.add(&program, target, &checkout, Side::Simulated)?;
     }
-    Ok(Comparison::new(
-        format!("{} {}", suite.name, checkout.version),
-        suite.floor,
-        real,
-        simulated,
-    ))
+    let name = format!("{} {}", suite.name, checkout.version);
+    Ok(Comparison::new(name, suite.floor, real, simulated))
 }
