@@ -5,6 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 unset "${!SIM_@}"
 
+# Naming the whole workspace and its tests keeps the features, and so the builds, the same throughout.
 cargo test --workspace
-# Naming the whole workspace keeps the features, and so the builds, the same as above.
-cargo run --quiet --package cargo-sim -- sim test --workspace --exclude sim-cli-tests --tests
+cargo_sim=$(cargo build --quiet --workspace --bin cargo-sim --test cli --message-format json |
+    grep -o '[^"]*/cargo-sim"' | tr -d '"')
+"$cargo_sim" test --workspace --exclude sim-cli-tests --tests

@@ -1,6 +1,7 @@
 //! Throwaway projects on which to try `cargo sim` as a user would.
 //!
-//! They share one target folder, so the simulator and tokio are compiled once for them all.
+//! They share one target folder, so the simulator and tokio are compiled once for them all, unless
+//! a project changes the version or the features of a crate that those depend on.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -29,10 +30,12 @@ static REPOSITORY: LazyLock<Metadata> = LazyLock::new(|| {
 
 static CARGO_SIM: LazyLock<PathBuf> = LazyLock::new(|| {
     let mut build = Command::new(env!("CARGO"));
-    build.args(["build", "--package=cargo-sim", "--message-format=json"]).current_dir(repository());
+    // With the workspace and a test named, the features are those that are built already.
+    build.args(["build", "--workspace", "--bin=cargo-sim", "--test=cli", "--message-format=json"]);
+    build.current_dir(repository());
     let output = run(&mut build).succeeds().stdout;
     let program = Message::parse_stream(output.as_bytes()).find_map(|message| match message {
-        Ok(Message::CompilerArtifact(artifact)) => artifact.executable,
+        Ok(Message::CompilerArtifact(it)) if it.target.is_bin() => it.executable,
         _ => None,
     });
     program.unwrap().into()

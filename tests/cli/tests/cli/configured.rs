@@ -93,5 +93,6 @@ fn a_fork_in_git_that_the_configuration_or_another_name_brings_in() {
     project
         .file(".cargo/config.toml", "")
         .file("Cargo.toml", &(project.read("Cargo.toml") + &renamed));
-    project.sim(&["test", "--lib"]).succeeds().says("test nap ... ok");
+    project.file("src/lib.rs", "const _: (u8, bool) = (tokio::FORK, tokio::__SIMULATED);");
+    project.sim(&["check", "--tests"]).succeeds();
 }

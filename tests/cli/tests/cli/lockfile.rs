@@ -21,19 +21,19 @@ fn nothing_is_touched_and_a_second_run_compiles_nothing() {
 #[test]
 fn the_swap_follows_the_projects_lockfile() {
     let project = Project::new("following");
-    project.edit("Cargo.toml", TOKIO, &format!("{TOKIO}\nitoa = \"1\""));
+    project.edit("Cargo.toml", TOKIO, &format!("{TOKIO}\nfnv = \"1\""));
     project.lock();
-    for version in ["1.0.10", "1.0.11", "1.0.10"] {
-        project.cargo(&["update", "itoa", "--precise", version]).succeeds();
+    for version in ["1.0.6", "1.0.7", "1.0.6"] {
+        project.cargo(&["update", "fnv", "--precise", version]).succeeds();
         let built = project.sim(&["test", "--lib", "--no-run", "--message-format=json"]);
-        built.succeeds().says(&format!("#itoa@{version}\""));
+        built.succeeds().says(&format!("#fnv@{version}\""));
     }
 }
 
 #[test]
 fn a_stale_lockfile_stays_as_it_is_and_locked_refuses_it() {
     let project = Project::new("stale");
-    project.edit("Cargo.toml", TOKIO, &format!("{TOKIO}\nitoa = \"1\""));
+    project.edit("Cargo.toml", TOKIO, &format!("{TOKIO}\nfnv = \"1\""));
     let before = project.snapshot();
 
     project.sim(&["test", "--lib"]).succeeds();
@@ -46,6 +46,7 @@ fn a_stale_lockfile_stays_as_it_is_and_locked_refuses_it() {
 fn a_missing_lockfile_is_not_made() {
     let project = Project::new("unlocked");
     fs::remove_file(project.root.join("Cargo.lock")).unwrap();
-    project.sim(&["test", "--lib"]).succeeds().says("test nap ... ok");
+    // The whole graph is resolved and swapped all the same, but its newest versions are not built.
+    project.sim(&["build", "--package=pin-project-lite"]).succeeds();
     assert!(!project.root.join("Cargo.lock").exists());
 }
