@@ -9,9 +9,9 @@ mod scenario;
 mod storage;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
-use std::{env, fmt};
 
 use openraft::errors::{InitializeError, RaftError};
 use openraft::{Config, EmptyNode, ReadPolicy, SnapshotPolicy};
@@ -37,26 +37,6 @@ impl fmt::Display for Command {
     }
 }
 
-/// A variable that changes how openraft is used. docs/chaos.md has what each leads to.
-struct Switch(&'static str);
-
-impl Switch {
-    /// A leader that restarts resumes its term, which is openraft's default.
-    const RESTORE: Switch = Switch("OPENRAFT_RESTORE");
-    /// A node serves before its state machine has caught up, against openraft's advice.
-    const NO_WAIT: Switch = Switch("OPENRAFT_NO_WAIT");
-    /// `append` returns only once the entries are on the disk.
-    const BLOCKING_APPEND: Switch = Switch("OPENRAFT_BLOCKING_APPEND");
-
-    fn is_on(&self) -> bool {
-        match env::var(self.0).unwrap_or_default().trim() {
-            "" | "0" => false,
-            "1" => true,
-            other => panic!("{} is 0 or 1, not {other:?}", self.0),
-        }
-    }
-}
-
 #[sim::test]
 async fn openraft_survives_chaos() {
     let config = Config {
@@ -66,7 +46,6 @@ async fn openraft_survives_chaos() {
         max_payload_entries: scenario::any(&[1, 2, 16]),
         snapshot_policy: SnapshotPolicy::LogsSinceLast(scenario::any(&[5, 30])),
         max_in_snapshot_log_to_keep: scenario::any(&[0, 10]),
-        enable_leader_restore: Some(Switch::RESTORE.is_on()),
         ..Config::default()
     };
     let (config, applied) = (Arc::new(config.validate().unwrap()), Applied::default());
@@ -85,9 +64,7 @@ async fn node(id: NodeId, nodes: Vec<IpAddr>, config: Arc<Config>, applied: Appl
     }
     tokio::spawn(network::serve(raft.clone()));
     // The commit index is not saved, so the state machine has fallen back to its last snapshot.
-    if !Switch::NO_WAIT.is_on() {
-        raft.wait_for_recovery(None).await.unwrap();
-    }
+    raft.wait_for_recovery(None).await.unwrap();
 
     let socket = Arc::new(UdpSocket::bind((Ipv4Addr::UNSPECIFIED, CLIENT_PORT)).await.unwrap());
     loop {

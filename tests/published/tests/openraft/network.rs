@@ -6,9 +6,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendError, AppendResult, ConflictHint, SnapshotResponse, VoteRequest,
+    VoteResponse,
 };
-use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::type_config::alias::{LogIdOf, SnapshotOf, VoteOf};
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,33 @@ enum Call {
     Snapshot(VoteOf<Types>, State),
 }
 
+/// openraft leaves the form of its `AppendError` to the transport.
+#[derive(Serialize, Deserialize)]
+enum Refusal {
+    Conflict(LogIdOf<Types>, Option<Vec<LogIdOf<Types>>>),
+    HigherVote(VoteOf<Types>),
+}
+
+impl Refusal {
+    fn of(error: AppendError<Types>) -> Refusal {
+        match error {
+            AppendError::Conflict { log_id, hint } => {
+                Refusal::Conflict(log_id, hint.map(|hint| hint.log_ids))
+            }
+            AppendError::HigherVote(vote) => Refusal::HigherVote(vote),
+        }
+    }
+
+    fn into_error(self) -> AppendError<Types> {
+        match self {
+            Refusal::Conflict(log_id, hint) => {
+                AppendError::Conflict { log_id, hint: hint.map(ConflictHint::new) }
+            }
+            Refusal::HigherVote(vote) => AppendError::HigherVote(vote),
+        }
+    }
+}
+
 pub async fn serve(raft: Raft) {
     let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, PEER_PORT)).await.unwrap();
     loop {
@@ -41,7 +69,8 @@ async fn converse(raft: Raft, mut stream: TcpStream) -> io::Result<()> {
     loop {
         match read(&mut stream).await? {
             Call::Append(call) => {
-                write(&mut stream, raft.append_entries(call).await.unwrap()).await
+                write(&mut stream, raft.append_entries(call).await.unwrap().map_err(Refusal::of))
+                    .await
             }
             Call::Vote(call) => write(&mut stream, raft.vote(call).await.unwrap()).await,
             Call::Snapshot(vote, state) => {
@@ -108,8 +137,9 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         call: AppendEntriesRequest<Types>,
         option: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Ok(self.call(Call::Append(call), option).await?)
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let answer: Result<_, Refusal> = self.call(Call::Append(call), option).await?;
+        Ok(answer.map_err(Refusal::into_error))
     }
 
     async fn vote(

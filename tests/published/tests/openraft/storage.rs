@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use sim_raft::kv::Store;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Switch, Types};
+use crate::Types;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Saved {
@@ -139,18 +139,14 @@ impl RaftLogStorage<Types> for Storage {
         I: IntoIterator<Item = EntryOf<Types>, IntoIter: Send> + Send,
     {
         let entries = entries.into_iter().map(|entry| (entry.log_id.index, entry));
-        if Switch::BLOCKING_APPEND.is_on() {
-            self.change(|saved| saved.log.extend(entries)).await;
-            flushed.io_completed(Ok(()));
-        } else {
-            self.saved().log.extend(entries);
-            self.flush(|| flushed.io_completed(Ok(())));
-        }
+        self.saved().log.extend(entries);
+        self.flush(|| flushed.io_completed(Ok(())));
         Ok(())
     }
 
     async fn truncate_after(&mut self, last: Option<LogIdOf<Types>>) -> io::Result<()> {
         let last = last.map(|id| id.index);
+        sim::sometimes!(true, "a log is truncated");
         self.change(|saved| saved.log.retain(|&index, _| Some(index) <= last)).await;
         Ok(())
     }
