@@ -9,7 +9,7 @@ use std::fs::File;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
 use std::time::Duration;
 use std::{fmt, io, slice};
 
@@ -23,6 +23,8 @@ use crate::replay::{Conditions, MAX_FAULTS, MAX_TAPE_BYTES};
 
 /// Room for some fifty million steps.
 pub(crate) const MAX_TRACE_BYTES: usize = 1 << 30;
+
+pub(crate) const MAX_CHECKPOINTS: usize = 32;
 
 /// One run, as the launcher asks for it.
 #[derive(Clone, Copy)]
@@ -40,6 +42,10 @@ pub(crate) struct Order {
     /// Whether to record a timeline.
     pub(crate) traced: bool,
     pub(crate) steps: Steps,
+    /// It may leave checkpoints, and only whether and how it fails is of interest.
+    pub(crate) is_trial: bool,
+    /// The slot of the checkpoint that it goes on from.
+    pub(crate) resumes: Option<usize>,
 }
 
 /// What a child does after each step.
@@ -65,6 +71,43 @@ pub(crate) enum Verdict {
     Differed,
 }
 
+/// How far a run has got.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    /// Its latest tick.
+    pub(crate) moment: Moment,
+    /// Those of the logs of its [course](Shared::course).
+    lengths: [usize; 3],
+}
+
+impl Place {
+    /// How many faults have been decided on.
+    pub(crate) fn asked(self) -> usize {
+        self.lengths[0] / size_of::<u64>()
+    }
+}
+
+/// Room for a [checkpoint](crate::checkpoints).
+pub(crate) struct Slot {
+    /// Zero while it is free.
+    pub(crate) pid: AtomicI32,
+    /// The server is to end it before the next run.
+    pub(crate) is_dismissed: AtomicBool,
+    place: UnsafeCell<Place>,
+}
+
+impl Slot {
+    pub(crate) fn place(&self) -> Place {
+        // SAFETY: it is the caller's turn, and no reference to the place is ever handed out.
+        unsafe { self.place.get().read() }
+    }
+
+    pub(crate) fn set_place(&self, place: Place) {
+        // SAFETY: as above.
+        unsafe { self.place.get().write(place) };
+    }
+}
+
 /// The board's contents. All zeroes is a valid value, and pages cost nothing until they are used.
 #[repr(C)]
 pub(crate) struct Shared {
@@ -82,6 +125,11 @@ pub(crate) struct Shared {
     /// The faults that may strike, and a description of each that has.
     permitted: Log<{ Permit::BYTES * MAX_FAULTS }>,
     pub(crate) struck: Log<{ 8 * MAX_FAULTS }>,
+    /// The id of each that a selective run has decided on, whichever way.
+    asked: Log<{ 8 * MAX_FAULTS }>,
+    /// The ids of the faults before which a trial leaves checkpoints.
+    stops: Log<{ 8 * MAX_CHECKPOINTS }>,
+    pub(crate) checkpoints: [Slot; MAX_CHECKPOINTS],
     branches: Log<{ size_of::<[u64; 4]>() * MAX_BRANCHES }>,
     /// The real variables that the run has read: a name, `=` and the value if it has one, and NUL.
     pub(crate) variables: Log<{ 4 << 20 }>,
@@ -116,6 +164,8 @@ impl Shared {
                 None if settings.check && !settings.debug => Steps::Log,
                 None => Steps::Ignore,
             },
+            is_trial: false,
+            resumes: None,
         });
     }
 
@@ -127,6 +177,8 @@ impl Shared {
         self.panicked.store(false, Relaxed);
         self.gist.clear();
         self.struck.clear();
+        self.asked.clear();
+        self.stops.clear();
         self.landmarks.clear();
         self.variables.clear();
         self.departure[0].store(0, Relaxed);
@@ -137,6 +189,41 @@ impl Shared {
         if order.steps == Steps::Log {
             self.steps.clear();
         }
+    }
+
+    pub(crate) fn make_trial(&self, resumes: Option<usize>, stops: &[u64]) {
+        self.post(Order { is_trial: true, resumes, ..self.order() });
+        stops.iter().for_each(|&id| self.stops.push_words([id]));
+    }
+
+    /// The logs of which a trial needs the beginning too.
+    pub(crate) fn course(&self) -> [&[u8]; 3] {
+        [self.asked.bytes(), self.struck.bytes(), self.tape.bytes()]
+    }
+
+    /// Where the run is, unless its course has outgrown the logs.
+    pub(crate) fn place(&self, moment: Moment) -> Option<Place> {
+        let is_whole = self.asked.is_whole() && self.struck.is_whole();
+        is_whole.then(|| Place { moment, lengths: self.course().map(<[u8]>::len) })
+    }
+
+    /// Puts back what `course` had at a place.
+    pub(crate) fn restore(&self, Place { lengths, .. }: Place, course: &[Vec<u8>; 3]) {
+        self.asked.push(&course[0][..lengths[0]]);
+        self.struck.push(&course[1][..lengths[1]]);
+        self.tape.push(&course[2][..lengths[2]]);
+    }
+
+    pub(crate) fn is_stop(&self, fault: u64) -> bool {
+        self.stops.words().any(|[id]| id == fault)
+    }
+
+    pub(crate) fn ask(&self, fault: u64) {
+        self.asked.push_words([fault]);
+    }
+
+    pub(crate) fn asked(&self) -> impl Iterator<Item = u64> {
+        self.asked.words().map(|[id]| id)
     }
 
     pub(crate) fn order(&self) -> Order {
@@ -155,8 +242,13 @@ impl Shared {
         self.permitted.bytes().as_chunks().0
     }
 
-    pub(crate) fn branches(&self) -> impl Iterator<Item = Branch> {
+    fn branches(&self) -> impl Iterator<Item = Branch> {
         self.branches.words().map(draws::from_words)
+    }
+
+    pub(crate) fn branch(&self, index: usize) -> Option<Branch> {
+        let words = self.branches.bytes().as_chunks().0.as_chunks::<4>().0.get(index)?;
+        Some(draws::from_words(words.map(u64::from_ne_bytes)))
     }
 
     pub(crate) fn reach(&self, landmark: u64, at: Moment) {

@@ -21,6 +21,25 @@ impl Draws {
     pub(crate) fn is_continued(&self) -> bool {
         self.branches.iter().any(|branch| !branch.keeps_faults)
     }
+
+    /// What becomes of the fault with this id, if it may strike.
+    pub(crate) fn permit(&self, id: u64) -> Option<Permit> {
+        let Some(permits) = &self.faults else { return Some(Permit { id, halvings: 0 }) };
+        permits.binary_search_by_key(&id, |permit| permit.id).ok().map(|place| permits[place])
+    }
+
+    /// Whether both give the same run up to `until`, if that meets only `faults`.
+    pub(crate) fn agrees(
+        &self,
+        other: &Self,
+        faults: impl IntoIterator<Item = u64>,
+        until: Moment,
+    ) -> bool {
+        let is_taken = |branch: &&Branch| branch.at <= until;
+        self.seed == other.seed
+            && self.branches.iter().filter(is_taken).eq(other.branches.iter().filter(is_taken))
+            && faults.into_iter().all(|id| self.permit(id) == other.permit(id))
+    }
 }
 
 /// A fault that may strike.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use sim_kernel::fault::{Fault, Gate};
-use sim_kernel::{Branch, Time};
+use sim_kernel::{Branch, Moment, Time};
 
 use crate::board::Shared;
 use crate::draws::Permit;
@@ -38,6 +38,11 @@ impl Struck {
         ids
     }
 
+    /// The end of the instant at which it struck.
+    pub(crate) fn after(&self) -> Moment {
+        Moment { time: self.time, ticks: u64::MAX }
+    }
+
     /// Faults of one kind begin with the same word.
     pub(crate) fn kind(&self) -> &str {
         self.what.split(' ').next().unwrap_or_default()
@@ -50,24 +55,36 @@ impl Struck {
 }
 
 /// Steers a child as it was told, and writes down its faults. It allocates nothing.
-pub(crate) struct BoardGate {
+pub(crate) struct BoardGate<F> {
     board: &'static Shared,
-    branches_given: usize,
+    branches_taken: usize,
+    latest_tick: Moment,
+    /// A fault is asked about twice.
+    last_asked: Option<u64>,
+    /// Leaves a checkpoint. The board may have other draws when it returns.
+    stop: F,
 }
 
-impl BoardGate {
-    pub(crate) fn new(board: &'static Shared) -> Self {
-        Self { board, branches_given: 0 }
+impl<F: Fn(Moment)> BoardGate<F> {
+    pub(crate) fn new(board: &'static Shared, stop: F) -> Self {
+        let latest_tick = Moment { time: Time::ZERO, ticks: 0 };
+        Self { board, branches_taken: 0, latest_tick, last_asked: None, stop }
     }
 
-    fn permit(&self, id: u64) -> Option<Permit> {
+    fn permit(&mut self, id: u64) -> Option<Permit> {
+        if self.board.order().is_trial && self.last_asked.replace(id) != Some(id) {
+            if self.board.is_stop(id) {
+                (self.stop)(self.latest_tick);
+            }
+            self.board.ask(id);
+        }
         let permits = self.board.permits();
         let place = permits.binary_search_by_key(&id, |bytes| Permit::from_bytes(bytes).id).ok()?;
         Some(Permit::from_bytes(&permits[place]))
     }
 }
 
-impl Gate for BoardGate {
+impl<F: Fn(Moment)> Gate for BoardGate<F> {
     fn admits(&mut self, &Fault { id, time, what, .. }: &Fault) -> bool {
         let admitted = !self.board.order().selective || self.permit(id).is_some();
         if admitted {
@@ -80,8 +97,13 @@ impl Gate for BoardGate {
         self.permit(id).map_or(0, |permit| permit.halvings)
     }
 
-    fn next_branch(&mut self) -> Option<Branch> {
-        self.branches_given += 1;
-        self.board.branches().nth(self.branches_given - 1)
+    fn may_branch(&self) -> bool {
+        self.board.order().is_trial || self.board.branch(0).is_some()
+    }
+
+    fn branch_due(&mut self, now: Moment) -> Option<Branch> {
+        self.latest_tick = now;
+        let due = self.board.branch(self.branches_taken).filter(|branch| branch.at <= now);
+        due.inspect(|_| self.branches_taken += 1)
     }
 }

@@ -1,11 +1,13 @@
 //! Runs on several fork servers at once, with the result that one server would give.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use crate::checkpoints::Base;
 use crate::draws::Draws;
 use crate::error::Error;
 use crate::output::Transcript;
@@ -57,11 +59,13 @@ pub(crate) struct Jobs<'a> {
     /// Whether output is printed as it comes.
     streams: bool,
     pub(crate) deadline: Option<Instant>,
+    /// What the runs are trials of, if they are to share its beginning.
+    pub(crate) base: Option<Rc<Base>>,
 }
 
 impl<'a> Jobs<'a> {
     pub(crate) fn new(plan: &'a Plan, spawn: Spawn<'a>, limit: Option<usize>) -> Self {
-        Self { plan, spawn, limit, servers: Vec::new(), streams: false, deadline: None }
+        Self { plan, spawn, limit, servers: Vec::new(), streams: false, deadline: None, base: None }
     }
 
     /// Starts another server, if there is room for one.
@@ -102,7 +106,7 @@ impl<'a> Jobs<'a> {
                     break;
                 };
                 let (place, draws) = unstarted.next().expect("it was peeked at");
-                idle.0.start(self.plan, &draws)?;
+                idle.0.start(self.plan, &draws, self.base.as_ref())?;
                 idle.1 = Some(place);
             }
             if unstarted.peek().is_none() && self.servers.iter().all(|(_, place)| place.is_none()) {

@@ -25,6 +25,7 @@ mod plan;
 // Run: one seed, in a process of its own.
 mod board;
 mod check;
+mod checkpoints;
 mod faults;
 mod process;
 mod record;

@@ -8,23 +8,11 @@ use libc::{PF_X, PROT_EXEC, PROT_READ, PROT_WRITE, PT_LOAD};
 
 use crate::arena::protect;
 use crate::elf::{self, Executable};
+use crate::weak::weak;
 use crate::{common, jump};
 
 // Rust calls only jemalloc's sized function, so without this the linker drops the plain one.
-// Stable Rust has no weak imports.
-std::arch::global_asm!(
-    ".weak _rjem_free",
-    ".pushsection .data.rel.ro.sim_jemalloc_free, \"aw\"",
-    ".balign 8",
-    ".globl sim_jemalloc_free",
-    ".hidden sim_jemalloc_free",
-    "sim_jemalloc_free: .quad _rjem_free",
-    ".popsection",
-);
-
-unsafe extern "C" {
-    safe static sim_jemalloc_free: usize;
-}
+weak!(sim_jemalloc_free = "_rjem_free": unsafe extern "C" fn(*mut u8));
 
 /// What the symbols say of the functions.
 pub(crate) struct Functions {

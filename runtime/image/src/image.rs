@@ -9,6 +9,7 @@ use std::sync::{Mutex, OnceLock};
 use crate::arena::MAX_COPIES;
 use crate::jump::{self, DISTANCE};
 use crate::template::Template;
+use crate::weak::weak;
 use crate::{Error, Single, debugger, load, original_address, written};
 
 static TEMPLATE: Single<OnceLock<Result<Template, Error>>> = Single::new(OnceLock::new());
@@ -203,16 +204,20 @@ impl Image {
             place += size_of::<usize>();
         }
     }
+}
 
-    /// Adds what `-C instrument-coverage` has counted in the copies to the original's counts.
-    pub fn gather_coverage() {
-        let section = template().and_then(|t| t.executable.section_named(c"__llvm_prf_cnts"));
-        let Some(counters) = section else { return };
-        for copy in Image::copies() {
-            for counter in counters.clone().step_by(size_of::<u64>()) {
-                // SAFETY: the section holds such counters, and with copies no other thread runs.
-                unsafe { *(counter as *mut u64) += ptr::replace(copy.address(counter) as _, 0u64) };
-            }
+weak!(sim_coverage_writer = "__llvm_profile_write_file": extern "C" fn() -> c_int);
+
+/// Saves what `-C instrument-coverage` has counted in all images, for a process that ends without
+/// `exit`. Without that option it does nothing.
+pub fn write_coverage() {
+    let Some(write) = sim_coverage_writer else { return };
+    let section = template().and_then(|t| t.executable.section_named(c"__llvm_prf_cnts"));
+    for copy in Image::copies() {
+        for counter in section.clone().unwrap_or_default().step_by(size_of::<u64>()) {
+            // SAFETY: the section holds such counters, and with copies no other thread runs.
+            unsafe { *(counter as *mut u64) += ptr::replace(copy.address(counter) as _, 0u64) };
         }
     }
+    write();
 }

@@ -28,10 +28,11 @@ mod image;
 mod jump;
 mod load;
 mod template;
+mod weak;
 mod written;
 
 pub use arena::{MAX_COPIES, Single, original_address};
 pub use elf::find_static;
 pub use error::Error;
 pub use functions::replace_function;
-pub use image::{Image, prepare, written_statics};
+pub use image::{Image, prepare, write_coverage, written_statics};

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::ops::Range;
-use std::os::fd::FromRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{Elf64_Sym, PF_W, PROT_EXEC, PROT_READ, PROT_WRITE, PT_GNU_RELRO, PT_LOAD};
@@ -105,6 +105,9 @@ impl Template {
         }
         template.share_literals();
         template.initial_file.write_all(&template.initial)?;
+        // This shows that copies of the process may share the file.
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::fcntl(template.initial_file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_WRITE) };
         template.redirected = functions.redirected;
         Ok(template)
     }
@@ -286,7 +289,7 @@ impl Template {
 
 fn memory_file() -> io::Result<File> {
     // SAFETY: the name is a C string, and the descriptor is new.
-    match unsafe { libc::memfd_create(c"statics".as_ptr(), libc::MFD_CLOEXEC) } {
+    match unsafe { libc::memfd_create(c"statics".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) } {
         -1 => Err(io::Error::last_os_error()),
         // SAFETY: nothing else owns it.
         fd => Ok(unsafe { File::from_raw_fd(fd) }),

@@ -30,6 +30,11 @@ pub trait Observer {
         false
     }
 
+    /// Whether a run that is stuck is to find out where its tasks wait, and for whom. That is slow.
+    fn wants_waiters(&self) -> bool {
+        true
+    }
+
     /// Something has happened that belongs on a timeline.
     fn marked(&mut self, _time: Time, _mark: &Mark<'_>) {}
 
@@ -121,8 +126,13 @@ pub trait Gate {
         0
     }
 
-    /// The next branch, in the order of their moments.
-    fn next_branch(&mut self) -> Option<Branch> {
+    /// Whether to call [`branch_due`](Self::branch_due). Asked once, before the run.
+    fn may_branch(&self) -> bool {
+        false
+    }
+
+    /// Takes a branch whose moment has come. Asked at every tick, until there is none.
+    fn branch_due(&mut self, _now: Moment) -> Option<Branch> {
         None
     }
 }
@@ -134,7 +144,7 @@ pub(crate) struct Journal {
     pub(crate) traced: bool,
     wants_steps: bool,
     landmarks: u64,
-    next_branch: Option<Branch>,
+    may_branch: bool,
     variations: Variations,
     observer: Option<Box<dyn Observer>>,
     gate: Option<Box<dyn Gate>>,
@@ -143,12 +153,12 @@ pub(crate) struct Journal {
 impl Journal {
     pub(crate) fn new(
         observer: Option<Box<dyn Observer>>,
-        mut gate: Option<Box<dyn Gate>>,
+        gate: Option<Box<dyn Gate>>,
         variations: Variations,
     ) -> Self {
         let traced = observer.as_ref().is_some_and(|observer| observer.wants_marks());
         let wants_steps = observer.as_ref().is_some_and(|observer| observer.wants_steps());
-        let next_branch = outside(|| gate.as_mut()?.next_branch());
+        let may_branch = gate.as_ref().is_some_and(|gate| gate.may_branch());
         let (steps, landmarks, digest) = (0, 0, Digest::START);
         Journal {
             steps,
@@ -156,7 +166,7 @@ impl Journal {
             traced,
             wants_steps,
             landmarks,
-            next_branch,
+            may_branch,
             variations,
             observer,
             gate,
@@ -166,15 +176,24 @@ impl Journal {
     /// Whether the end of a step is of any interest.
     #[inline]
     pub(crate) fn is_observed(&self) -> bool {
-        self.wants_steps || self.next_branch.is_some()
+        self.wants_steps || self.may_branch
+    }
+
+    pub(crate) fn wants_waiters(&self) -> bool {
+        self.observer.as_ref().is_none_or(|observer| observer.wants_waiters())
+    }
+
+    /// Tells and asks nobody any more, for this is a copy of the process that they watch.
+    pub(crate) fn disconnect(&mut self) {
+        std::mem::forget((self.observer.take(), self.gate.take()));
     }
 
     /// Takes the branches that are due, after a step or a landmark.
     pub(crate) fn tick(&mut self, time: Time) -> Moment {
         let now = Moment { time, ticks: self.steps + self.landmarks };
-        while let Some(branch) = self.next_branch.filter(|branch| branch.at <= now) {
+        let mut gate = self.gate.as_mut().filter(|_| self.may_branch);
+        while let Some(branch) = gate.as_mut().and_then(|gate| outside(|| gate.branch_due(now))) {
             self.variations.take(branch);
-            self.next_branch = outside(|| self.gate.as_mut()?.next_branch());
         }
         now
     }

@@ -84,6 +84,6 @@ pub use journal::{Observer, Step};
 pub use layer::wake_later;
 pub use memory::heap;
 pub use pool::Pool;
-pub use run::{Outcome, prepare, run};
+pub use run::{Outcome, go_on_after_fork, prepare, run};
 pub use state::pool::{Order, Workers};
 pub use watch::{Progress, progress, unwatched, watchdog, whereabouts};

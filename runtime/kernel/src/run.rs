@@ -51,6 +51,12 @@ pub fn prepare() {
     crate::Rng::from_seed(0, "", 0).next_u64();
 }
 
+/// Lets a run on fibers go on in a copy of its process. To be called there, [outside](crate::outside).
+pub fn go_on_after_fork() {
+    #[cfg(target_arch = "x86_64")]
+    crate::traps::catch_calls();
+}
+
 pub(crate) fn run_with<F: Future>(
     config: Config,
     bridge: Option<&'static dyn Bridge>,

@@ -26,6 +26,9 @@ const MAX_OF_A_KIND: usize = 32;
 /// With `is_over` the run has failed, and its tasks may be disturbed.
 pub(crate) fn waiters(sim: &'static Sim, is_over: bool) -> Vec<Waiter> {
     let (mut found, mut seen) = (sim.world().waiters(), BTreeMap::new());
+    if !sim.world().journal.wants_waiters() {
+        return Vec::new();
+    }
     let is_inspected = |(waiter, _): &&mut (Waiter, TaskKey)| {
         let count: &mut usize = seen.entry(waiter.site).or_default();
         *count += 1;

@@ -55,11 +55,8 @@ pub(crate) fn set(sim: &Sim) -> Option<impl Drop + use<>> {
         return None;
     }
     let room = outside(|| {
-        install();
+        catch_calls();
         trap_counter(sim.cpu != Cpu::Measured || stopwatch::leaves_counter());
-        let Range { start, end } = layout().libc;
-        // SAFETY: without a selector, the call takes no pointer that it follows.
-        unsafe { libc::prctl(SET_DISPATCH, 1_usize, start, end - start, 0_usize) };
         widen_signal_stack()
     });
     Some(scopeguard::guard(room, |(before, ours)| {
@@ -69,6 +66,14 @@ pub(crate) fn set(sim: &Sim) -> Option<impl Drop + use<>> {
         // SAFETY: it takes no pointers.
         unsafe { libc::prctl(SET_DISPATCH, 0_usize, 0_usize, 0_usize, 0_usize) };
     }))
+}
+
+/// A fork does not inherit this trap.
+pub(crate) fn catch_calls() {
+    install();
+    let Range { start, end } = layout().libc;
+    // SAFETY: without a selector, the call takes no pointer that it follows.
+    unsafe { libc::prctl(SET_DISPATCH, 1_usize, start, end - start, 0_usize) };
 }
 
 /// The stack that std gives a thread's handlers only has room to report an overflow. Returns that

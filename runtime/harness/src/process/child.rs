@@ -10,6 +10,7 @@ use sim_kernel::fault::Fault;
 use sim_kernel::trace::Mark;
 use sim_kernel::{Cause, Config, End, Failure, Moment, Observer, Step, Time};
 
+use super::checkpoint::{self, Ties};
 use super::{or_leave, watchdog};
 use crate::board::{Order, Shared, Steps, Verdict};
 use crate::check;
@@ -129,6 +130,8 @@ fn unseen_writes(spec: &Spec) -> Option<String> {
 fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Config {
     let recorder = order.traced.then(|| Recorder::new(&board.trace));
     let writer = BoardWriter { board, steps: order.steps, recorder };
+    let ties = order.is_trial.then(Ties::count).and_then(Result::ok);
+    let stop = move |moment| ties.iter().for_each(|&it| checkpoint::leave_one(board, moment, it));
     Config {
         seed: order.seed,
         salt: order.salt,
@@ -141,7 +144,7 @@ fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Conf
         // Such a run is named by a file, whose replay can then say where it departs.
         record: order.selective,
         observer: Some(Box::new(writer)),
-        gate: Some(Box::new(BoardGate::new(board))),
+        gate: Some(Box::new(BoardGate::new(board, stop))),
         isolated: isolation != Isolation::Shared,
         ..Config::default()
     }
@@ -179,6 +182,10 @@ impl Observer for BoardWriter {
 
     fn wants_marks(&self) -> bool {
         self.recorder.is_some()
+    }
+
+    fn wants_waiters(&self) -> bool {
+        !self.board.order().is_trial
     }
 
     fn marked(&mut self, time: Time, mark: &Mark) {
@@ -226,6 +233,6 @@ pub(crate) fn leave(status: i32) -> ! {
     let _ = io::stdout().flush();
     // SAFETY: null stands for every stream.
     unsafe { libc::fflush(ptr::null_mut()) };
-    super::coverage::write();
+    sim_image::write_coverage();
     super::leave(status)
 }

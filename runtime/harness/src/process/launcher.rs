@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
+use std::rc::Rc;
 use std::sync::Once;
 use std::time::{Duration, Instant};
 use std::{env, mem};
@@ -20,6 +21,7 @@ use super::server::{self, Inherited};
 use super::{checked, die_with_parent, fork, or_leave, reap};
 use crate::board::{Board, Order, Shared, Steps};
 use crate::check;
+use crate::checkpoints::{Base, Checkpoints};
 use crate::draws::Draws;
 use crate::error::Error;
 use crate::output::{Output, warn};
@@ -40,6 +42,7 @@ pub(crate) struct ForkServer {
     /// When it started, until it has reached the test. An order waits for that.
     starting: Option<Instant>,
     state: State,
+    checkpoints: Checkpoints,
 }
 
 enum State {
@@ -93,15 +96,18 @@ impl ForkServer {
     fn new(pid: Pid, socket: UnixStream, board: Board, capture: Option<Capture>) -> Self {
         super::once::remove_at_exit();
         let (output, starting) = (Output::default(), Some(Instant::now()));
-        Self { pid, socket, board, capture, output, starting, state: State::Idle }
+        let (state, checkpoints) = (State::Idle, Checkpoints::default());
+        Self { pid, socket, board, capture, output, starting, state, checkpoints }
     }
 
     pub(crate) fn is_busy(&self) -> bool {
         !matches!(self.state, State::Idle)
     }
 
-    pub(crate) fn start(&mut self, plan: &Plan, draws: &Draws) -> io::Result<()> {
+    /// With a `base`, the run is a trial, and skips what it can of that which they share.
+    pub(crate) fn start(&mut self, plan: &Plan, draws: &Draws, base: Option<&Rc<Base>>) -> io::Result<()> {
         self.board.prepare(plan, draws);
+        base.into_iter().for_each(|base| self.checkpoints.share(&self.board, base, draws));
         self.state = State::Running(Box::new(self.board.order()));
         if self.starting.is_some() { Ok(()) } else { self.ask_for_child() }
     }
@@ -139,6 +145,7 @@ impl ForkServer {
             return Ok(None);
         }
         let board = &self.board;
+        self.checkpoints.collect(board);
         let run = Run::read(board, ExitStatus::from_raw(i32::from_ne_bytes(status)), output);
         let can_repeat = run.digest.is_some() && board.tape.is_whole();
         match mem::replace(&mut self.state, State::Idle) {

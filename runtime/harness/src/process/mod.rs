@@ -14,8 +14,8 @@
 //! A socket between launcher and server says whose turn it is.
 
 mod capture;
+pub(crate) mod checkpoint;
 pub(crate) mod child;
-mod coverage;
 mod launcher;
 pub(crate) mod once;
 mod server;

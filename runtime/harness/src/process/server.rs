@@ -4,15 +4,16 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{env, mem, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Signal, kill_process};
+use rustix::process::{PidfdFlags, Signal, kill_process, pidfd_open};
 use sim_kernel::Statics;
 
-use super::{child, fork, leave, or_leave, reap, signals};
+use super::{checkpoint, child, fork, leave, or_leave, reap, signals};
 use crate::board::{Board, Shared};
 use crate::spec::Origin;
 use crate::spec::Spec;
@@ -94,18 +95,28 @@ pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Resul
     io::stdout().flush()?;
     let mut status = 0_i32;
     while socket.write_all(&status.to_ne_bytes()).is_ok() && socket.read_exact(&mut [0]).is_ok() {
+        let order = board.order();
+        let mut slots = board.checkpoints.iter().filter(|it| it.is_dismissed.swap(false, Relaxed));
+        slots.try_for_each(checkpoint::end)?;
         // Only the child keeps the writing end, so its death can be polled for.
         let (death, life) = io::pipe()?;
-        if board.order().conditions.is_measured() {
+        if order.conditions.is_measured() {
             // Found out here, it need not be in each child.
             sim_kernel::cpu::leaves_counter();
         }
-        // SAFETY: any other thread is asleep and holds no lock.
-        let Some(child) = unsafe { fork() }? else {
+        let child = match order.resumes {
+            Some(slot) => Some(checkpoint::wake(&board.checkpoints[slot])?),
+            // SAFETY: any other thread is asleep and holds no lock.
+            None => unsafe { fork() }?,
+        };
+        let Some(child) = child else {
             mem::forget(life);
             return Ok(board);
         };
         drop(life);
+        // The checkpoints of a trial keep it too.
+        let death =
+            if order.is_trial { pidfd_open(child, PidfdFlags::empty())? } else { death.into() };
         let mut events = [PollFd::new(&death, PollFlags::IN), PollFd::new(&socket, PollFlags::IN)];
         retry_on_intr(|| poll(&mut events, None))?;
         // The launcher has hung up.
@@ -114,6 +125,7 @@ pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Resul
         }
         status = reap(child)?;
     }
+    board.checkpoints.iter().try_for_each(checkpoint::end)?;
     leave(0)
 }
 

@@ -5,21 +5,26 @@
 //!
 //! Effort is counted in steps and not in real time, and trials count in the order in which they
 //! were asked for. So the result depends neither on the machine nor on the number of jobs.
+//!
+//! Trials go on from [checkpoints](crate::checkpoints). The one that is reported is run again from
+//! its start, as its replay will be.
 
 mod search;
 mod signature;
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use search::{Found, Trials};
 pub(crate) use signature::signature;
 
+use crate::checkpoints::Base;
 use crate::draws::Draws;
 use crate::error::Error;
 use crate::jobs::{CORES, Jobs, Spawn};
 use crate::output::say;
 use crate::plan::Plan;
-use crate::process::WATCHDOG_REASON;
+use crate::process::{WATCHDOG_REASON, checkpoint};
 use crate::run::{Run, Shrunk};
 
 /// The steps after which no more long shots are tried.
@@ -40,36 +45,70 @@ pub(crate) fn shrink(plan: &Plan, run: Run, spawn: Spawn) -> Result<Run, Error> 
     if run.faults.is_empty() || plan.replay.is_some() || time == Some(Duration::ZERO) {
         return Ok(run);
     }
-    let mut jobs = Jobs::new(plan, spawn, plan.settings.jobs.or(Some(CORES.min(MAX_JOBS))));
-    jobs.deadline = time.and_then(|time| Instant::now().checked_add(time));
-    let shrunk = Shrunk { from: run.faults.len(), trials: 0, is_minimal: false };
-    let (draws, faults) = (run.draws.clone(), run.faults.clone());
-    let silent_since = Some(Instant::now());
-    let mut shrinker = Shrinker { plan, jobs, shrunk, best: run, steps: 0, silent_since };
-    match search::minimise(draws, faults, &mut shrinker) {
-        Ok(()) => shrinker.shrunk.is_minimal = true,
-        Err(Error::Exhausted) => {}
-        Err(error) => return Err(error),
+    let deadline = time.and_then(|time| Instant::now().checked_add(time));
+    let shrinker = |shares: bool| {
+        let mut jobs = Jobs::new(plan, spawn, plan.settings.jobs.or(Some(CORES.min(MAX_JOBS))));
+        (jobs.deadline, jobs.base) = (deadline, shares.then(|| base(&run)));
+        let shrunk = Shrunk { from: run.faults.len(), trials: 0, is_minimal: false };
+        let silent_since = Some(Instant::now());
+        Shrinker { plan, jobs, original: &run, shrunk, best: None, steps: 0, silent_since }
+    };
+    // A measured run cannot be made again, and `SIM_CHECK` compares whole runs.
+    let shares = !plan.is_recording() && !plan.settings.check && checkpoint::are_possible();
+    let mut done = shrinker(shares).minimise()?;
+    if shares && !done.confirm()? {
+        done = shrinker(false).minimise()?;
     }
-    Ok(Run { shrunk: Some(shrinker.shrunk), ..shrinker.best })
+    let Shrinker { best, shrunk, .. } = done;
+    Ok(Run { shrunk: Some(shrunk), ..best.unwrap_or(run) })
 }
 
-struct Shrinker<'a> {
+fn base(run: &Run) -> Rc<Base> {
+    Rc::new(Base { draws: run.draws.clone(), faults: run.faults.clone() })
+}
+
+fn cause(run: &Run) -> Option<String> {
+    run.failure.as_deref().map(signature)
+}
+
+struct Shrinker<'a, 'b> {
     plan: &'a Plan,
     jobs: Jobs<'a>,
+    original: &'b Run,
     shrunk: Shrunk,
-    best: Run,
+    /// The latest trial that has failed as the original did.
+    best: Option<Run>,
     /// Of the trials so far. They do not count if `SIM_SHRINK` gives a time.
     steps: u64,
     silent_since: Option<Instant>,
 }
 
-impl Shrinker<'_> {
+impl Shrinker<'_, '_> {
+    fn minimise(mut self) -> Result<Self, Error> {
+        let Run { draws, faults, .. } = self.original;
+        match search::minimise(draws.clone(), faults.clone(), &mut self) {
+            Ok(()) => self.shrunk.is_minimal = true,
+            Err(Error::Exhausted) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(self)
+    }
+
+    /// Replaces the best trial with a whole run, and says whether that is the same. It is not if
+    /// checkpoints have shared something real that they could not see.
+    fn confirm(&mut self) -> Result<bool, Error> {
+        let Some(trial) = self.best.take() else { return Ok(true) };
+        (self.jobs.deadline, self.jobs.base) = (None, None);
+        let is_same = |run: &Run| run.digest == trial.digest && cause(run) == cause(&trial);
+        self.best = self.jobs.find([trial.draws.clone()].into_iter(), is_same, drop)?;
+        Ok(self.best.is_some())
+    }
+
     fn break_silence(&mut self) {
         if self.silent_since.take_if(|since| since.elapsed() > SILENCE).is_some() {
-            let (name, seed, count) =
-                (&self.plan.identity.name, self.best.draws.seed, self.shrunk.from);
-            let cause = self.best.failure.as_deref().and_then(|failure| failure.lines().next());
+            let Run { draws, failure, .. } = self.original;
+            let (name, seed, count) = (&self.plan.identity.name, draws.seed, self.shrunk.from);
+            let cause = failure.as_deref().and_then(|failure| failure.lines().next());
             say(format_args!(
                 "{name} fails with seed {seed}: {}\n  Shrinking its {count} faults, which \
                  SIM_SHRINK=off skips and SIM_SHRINK=10s cuts short.",
@@ -90,7 +129,7 @@ fn steps(run: &Run) -> u64 {
         }
 }
 
-impl Trials for Shrinker<'_> {
+impl Trials for Shrinker<'_, '_> {
     type Halt = Error;
 
     fn first_to_fail(&mut self, trials: &[Draws]) -> Result<Option<Found>, Error> {
@@ -99,8 +138,7 @@ impl Trials for Shrinker<'_> {
         if is_counted && self.steps > MAX_STEPS {
             return Err(Error::Exhausted);
         }
-        let cause = |run: &Run| run.failure.as_deref().map(signature);
-        let (wanted, before) = (cause(&self.best), self.shrunk.trials);
+        let (wanted, before) = (cause(self.original), self.shrunk.trials);
         let mut count = |run: &Run| {
             self.shrunk.trials += 1;
             self.steps += if is_counted { steps(run) } else { 0 };
@@ -109,8 +147,9 @@ impl Trials for Shrinker<'_> {
             self.jobs.find(trials.iter().cloned(), |it| cause(it) == wanted, |it| count(&it));
         let Some(run) = found? else { return Ok(None) };
         count(&run);
-        self.best = run;
-        Ok(Some(Found { place: self.shrunk.trials - before - 1, struck: self.best.faults.clone() }))
+        self.jobs.base.iter_mut().for_each(|old| *old = base(&run));
+        let struck = self.best.insert(run).faults.clone();
+        Ok(Some(Found { place: self.shrunk.trials - before - 1, struck }))
     }
 
     fn has_effort_to_spare(&self) -> bool {

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeSet;
 
-use sim_kernel::{Branch, Moment, Rng, Time};
+use sim_kernel::{Branch, Rng};
 
 use crate::draws::{Draws, MAX_BRANCHES, Permit};
 use crate::faults::Struck;
@@ -75,11 +75,7 @@ struct Search<'a, T> {
 impl<T: Trials> Search<'_, T> {
     /// The best run with only the faults of `set`.
     fn only(&self, set: &[u64]) -> Draws {
-        let known = self.best.faults.as_deref().unwrap_or_default();
-        let permit = |&id: &u64| match known.binary_search_by_key(&id, |permit| permit.id) {
-            Ok(place) => known[place],
-            Err(_) => Permit { id, halvings: 0 },
-        };
+        let permit = |&id: &u64| self.best.permit(id).unwrap_or(Permit { id, halvings: 0 });
         let faults = Some(set.iter().map(permit).collect());
         Draws { seed: self.best.seed, branches: self.best.branches.clone(), faults }
     }
@@ -192,10 +188,9 @@ impl<T: Trials> Search<'_, T> {
         let set = smaller_set(&self.faults, &mut self.rng);
         let mut draws = self.only(&set);
         // Up to the first fault that is left out, the run is known to be on the right way.
-        let first = self.faults.iter().find(|fault| set.binary_search(&fault.id).is_err());
-        let latest = first.map_or(0, |fault| fault.time.as_nanos());
-        let nanos = [latest, latest, latest, self.rng.below(latest)][self.rng.pick(4)];
-        let at = Moment { time: Time::from_nanos(nanos), ticks: 0 };
+        let first = self.faults.iter().position(|fault| set.binary_search(&fault.id).is_err());
+        let latest = first.expect("the set is smaller");
+        let at = self.faults[[latest, latest, latest, self.rng.pick(latest + 1)][self.rng.pick(4)]].after();
         draws.branches.retain(|branch| !branch.keeps_faults || branch.at < at);
         if draws.branches.len() < MAX_BRANCHES {
             draws.branches.push(Branch { at, variant: self.rng.next_u64(), keeps_faults: true });
@@ -255,6 +250,8 @@ fn smaller_set(faults: &[Struck], rng: &mut Rng) -> Set {
 #[cfg(test)]
 mod tests {
     use std::convert::Infallible;
+
+    use sim_kernel::Time;
 
     use super::*;
 

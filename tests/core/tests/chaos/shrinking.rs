@@ -1,8 +1,10 @@
 use std::cell::Cell;
-use std::fs;
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
+use std::{env, fs};
 
 use sim::FaultKind;
 use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
@@ -11,6 +13,7 @@ use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
 #[sim::test(seed = 100)]
 #[ignore = "run by the tests below"]
 async fn subject() {
+    let _real = set_up();
     let boots = [(); 3].map(|()| Rc::new(Cell::new(0)));
     let boot = |(name, boots): (_, &Rc<Cell<u32>>)| {
         let boots = boots.clone();
@@ -36,6 +39,16 @@ async fn subject() {
         "abort" if b >= 1 => std::process::abort(),
         _ => sim::sleep(Duration::from_secs(1)).await,
     }
+}
+
+/// Adds a byte to the file in `SETUPS`. `KEEP` leaves that open, so that copies would share it.
+fn set_up() -> Option<File> {
+    let (path, keeps) = (env::var_os("SETUPS")?, env::var_os("KEEP").is_some());
+    sim_kernel::outside(|| {
+        let mut file = File::options().append(true).open(path).unwrap();
+        file.write_all(b".").unwrap();
+        keeps.then_some(file)
+    })
 }
 
 fn rerun(scenario: &str) -> Rerun {
@@ -78,6 +91,23 @@ fn faults_are_shortened_and_any_number_of_jobs_agree() {
         let millis = length.strip_suffix("ms").map(|number| number.parse::<f64>().unwrap());
         assert!(length.ends_with("µs") || millis.is_some_and(|it| it < 4.0), "{}", one.0);
     }
+}
+
+#[test]
+fn trials_share_their_beginning_unless_something_real_is_open() {
+    let scratch = Scratch::new();
+    let shrink = |variable| {
+        let setups = scratch.write("setups", "");
+        let run = rerun("buggy").env("SIM_JOBS", "1").env("SETUPS", &setups).env(variable, "1");
+        let report = run.fails();
+        let story = report.failure().split_once("Shrunk from").unwrap().1.to_owned();
+        (story, fs::read(setups).unwrap().len())
+    };
+    // The seed, the first trial, and the result.
+    let (story, setups) = shrink("SHARE");
+    assert_eq!(setups, 3);
+    let trials: usize = story.split(['(', ' ', ')']).nth(7).unwrap().parse().unwrap();
+    assert_eq!(shrink("KEEP"), (story, trials + 2));
 }
 
 #[test]
