@@ -1,10 +1,15 @@
 //! An `axum` server in front of redis, called by host name with `reqwest`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::{Router, routing::get};
 use reqwest::{Client, StatusCode};
 use sim_examples::bank::{self, Storage};
 use sim_examples::{Error, redis};
+use sim_tests::rerun::Rerun;
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -62,4 +67,39 @@ async fn through_a_partition_and_a_crash() -> Result<(), Error> {
 async fn an_unknown_host_does_not_resolve() -> Result<(), Error> {
     assert!(balance(client()?).await.unwrap_err().is_connect());
     Ok(())
+}
+
+const SECOND_LOCK: u32 = line!() + 4;
+async fn lock_both(first: Arc<Mutex<()>>, second: Arc<Mutex<()>>) {
+    let _first = first.lock().await;
+    tokio::time::sleep(PATIENCE).await;
+    let _second = second.lock().await;
+}
+
+#[sim::test(seeds = 1)]
+#[ignore = "fails on purpose, for the test below"]
+async fn handlers_that_lock_in_opposite_orders() {
+    let api = sim::host("api").boot(|| async {
+        let [a, b] = [(); 2].map(|()| Arc::<Mutex<()>>::default());
+        let handler = |[first, second]: [Arc<_>; 2]| get(move || lock_both(first, second));
+        let routes = Router::new().route("/ab", handler([a.clone(), b.clone()]));
+        let listener = TcpListener::bind("0.0.0.0:80").await?;
+        axum::serve(listener, routes.route("/ba", handler([b, a]))).await
+    });
+    api.listening(80).await;
+    let client = Client::builder().no_proxy().tcp_keepalive(None).build().unwrap();
+    let call = |path| client.get(format!("http://api/{path}")).send();
+    drop(tokio::join!(call("ab"), call("ba")));
+}
+
+#[test]
+fn a_deadlock_names_each_handlers_line_and_who_holds_its_lock() {
+    let report = Rerun::new("handlers_that_lock_in_opposite_orders", "").fails();
+    let line = format!("axum_reqwest.rs:{SECOND_LOCK}:");
+    let number = |text: &str| text.split([' ', ',']).find_map(|word| word.parse::<u64>().ok());
+    let waits: Vec<_> = (report.has("deadlock at").after(r#"host "api": "#).into_iter())
+        .filter(|text| text.contains("waits in `tokio::sync::mutex` at") && text.contains(&line))
+        .filter_map(|text| number(text).zip(number(text.split_once("for something that")?.1)))
+        .collect();
+    assert!(matches!(waits[..], [(a, b), (c, d)] if a != b && (a, b) == (d, c)), "{}", report.0);
 }

@@ -3,6 +3,8 @@
 use std::backtrace::Backtrace;
 use std::path::Path;
 
+use sim_image::Image;
+
 use crate::outside;
 
 /// The innermost frame that is the user's own, and the module that it has called.
@@ -21,7 +23,8 @@ pub(crate) const THREAD_ROOT: &str = "abort_on_panic";
 
 pub(crate) fn find_call(backtrace: &Backtrace, root: &str) -> Option<Call> {
     outside(|| {
-        let (text, mut callee) = (format!("{backtrace:#}"), None);
+        // Each image would read the debug information anew.
+        let (text, mut callee) = (Image::ORIGINAL.run(|| format!("{backtrace:#}")), None);
         let own = text.lines().take_while(|line| !line.contains(root));
         for file in own.filter_map(|line| line.trim_start().strip_prefix("at ")) {
             if !is_library(file) {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::base::TaskId;
+use crate::base::site::UNKNOWN;
 use crate::{End, Site, SiteName, Time};
 
 /// A report lists this many kinds of waiting tasks.
@@ -115,6 +116,24 @@ pub struct Waiter {
     pub started_at: Option<String>,
     /// What it is doing, if more is known than that it awaits something.
     pub state: Option<String>,
+    /// It is one of stock tokio's own, which has numbered it and does not say where it was spawned.
+    pub is_foreign: bool,
+    /// The tasks that hold what it waits for, as far as that is known.
+    pub holders: Vec<String>,
+}
+
+impl Waiter {
+    pub(crate) fn foreign(host: String, task: TaskId, state: Option<String>) -> Waiter {
+        let (name, started_at, holders) = Default::default();
+        Waiter { host, task, name, site: UNKNOWN, started_at, state, is_foreign: true, holders }
+    }
+
+    /// What the line of `other` calls it.
+    pub(crate) fn title_for(&self, other: &Waiter) -> String {
+        let whose = if self.is_foreign { "tokio " } else { "" };
+        let host = (self.host != other.host).then(|| format!(" of host {:?}", self.host));
+        format!("{whose}{}{}", describe(self.task, &self.name), host.unwrap_or_default())
+    }
 }
 
 fn describe(task: TaskId, name: &Option<String>) -> String {
@@ -145,10 +164,17 @@ impl fmt::Display for Panic {
 
 impl fmt::Display for Waiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let task = describe(self.task, &self.name);
-        let site = self.started_at.clone().unwrap_or_else(|| SiteName(self.site).to_string());
-        write!(f, "host {:?}: {task} spawned at {site}", self.host)?;
-        self.state.iter().try_for_each(|state| write!(f, ", {state}"))
+        write!(f, "host {:?}: {}", self.host, self.title_for(self))?;
+        match &self.started_at {
+            _ if self.is_foreign => {}
+            Some(line) => write!(f, " spawned at {line}")?,
+            None => write!(f, " spawned at {}", SiteName(self.site))?,
+        }
+        self.state.iter().try_for_each(|state| write!(f, ", {state}"))?;
+        match self.holders.join(" or ") {
+            holders if holders.is_empty() => Ok(()),
+            holders => write!(f, ", for something that {holders} holds"),
+        }
     }
 }
 

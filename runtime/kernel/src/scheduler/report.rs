@@ -39,7 +39,7 @@ impl World {
         let state = match self.polling(task) {
             _ if host.cores.paused => Some("paused with its host".to_owned()),
             Some(thread) if thread.state == State::Blocked && thread.lingers => {
-                Some("idle; the tasks of its own runtime are not listed".to_owned())
+                Some("an idle worker of tokio".to_owned())
             }
             Some(thread) if thread.state == State::Blocked => {
                 Some(format!("blocked, waits for {}", thread.waits_for))
@@ -60,6 +60,8 @@ impl World {
             site: self.sites.location(task.site),
             started_at: None,
             state,
+            is_foreign: false,
+            holders: Vec::new(),
         }
     }
 

@@ -4,10 +4,12 @@
 //! are simulated threads, one a core, and our tasks are polled within it from then on.
 
 mod panics;
+mod tasks;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::poll_fn;
+use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
 use std::sync::{Arc, Mutex, Once};
@@ -38,6 +40,7 @@ pub(crate) fn install() {
             if SWAPPED {
                 return;
             }
+            sim_kernel::set_executor(&tasks::Tasks);
             let lazy = std::thread::spawn(prepare).join().expect("tokio can build a runtime");
             task::set_poll_hook(if lazy { &poll_lazily } else { &poll_within_runtime });
         });
@@ -98,8 +101,21 @@ fn set_use(new: Use) -> Use {
     ManuallyDrop::into_inner(USE.replace(ManuallyDrop::new(new)))
 }
 
-fn thread_uses_tokio() -> bool {
-    USE.with_borrow(|state| matches!(**state, Use::Begun { .. } | Use::Regular))
+/// The number of tokio's current task. Always `None` before tokio 1.41, whose `try_id` shadows ours.
+fn current_task() -> Option<u64> {
+    #[allow(dead_code)]
+    fn try_id() -> Option<u64> {
+        None
+    }
+    // Asking on a thread that has never used tokio would count as its first use.
+    USE.with_borrow(|state| matches!(**state, Use::Begun { .. } | Use::Regular)).then(|| {
+        #[allow(unused_imports)]
+        use tokio::task::*;
+        // The allocator may be the caller.
+        let mut text = [b' '; 20];
+        write!(&mut text[..], "{}", try_id()?).ok()?;
+        str::from_utf8(&text).ok()?.trim_end().parse().ok()
+    })?
 }
 
 fn poll_lazily(poll: &mut dyn FnMut()) {

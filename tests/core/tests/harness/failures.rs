@@ -73,3 +73,33 @@ fn the_time_limit_is_the_options_or_the_variables() {
     let report = rerun("").env("SIM_TIME_LIMIT", "1s").fails();
     assert!(report.replay_line().starts_with("SIM_SEED=0 SIM_TIME_LIMIT=1s "));
 }
+
+/// The body holds a lock and a sender. Two tasks queue for the one, and a thread waits for the other.
+#[sim::test(seeds = 1)]
+#[ignore = "run by the test below"]
+async fn holder() {
+    let lock = std::sync::Arc::new(tokio::sync::Mutex::new(()));
+    let _guard = lock.lock().await;
+    for lock in [lock.clone(), lock.clone()] {
+        tokio::spawn(async move { drop(lock.lock().await) });
+    }
+    let (_sender, receiver) = std::sync::mpsc::channel::<()>();
+    std::thread::spawn(move || receiver.recv());
+    let (sender, receiver) = tokio::sync::oneshot::channel::<()>();
+    std::mem::forget(sender);
+    receiver.await.unwrap();
+}
+
+#[test]
+fn a_deadlock_names_a_holder_only_where_there_is_one() {
+    let report = Rerun::new("failures::holder", "").env("SIM_CHECK", "1").fails();
+    let held = |what: &str| {
+        let ends = report.after(what).into_iter().filter_map(|it| it.split_once(", for something"));
+        ends.map(|(_, end)| end).collect::<Vec<_>>()
+    };
+    let both = [" that task 1 (test body) holds (and 1 more like it)"];
+    assert_eq!(held("waits in `tokio::sync::mutex`"), both, "{}", report.0);
+    assert_eq!(held("blocked, waits for"), [" that task 1 (test body) holds"], "{}", report.0);
+    assert!(held("waits in `tokio::sync::oneshot`").is_empty(), "{}", report.0);
+    report.has("waits in `tokio::sync::oneshot`").lacks("SIM_CHECK: two runs");
+}
