@@ -21,11 +21,17 @@ pub enum Bug {
     EagerTruncation,
     /// A request that a client sends again is carried out again.
     RepeatedRetry,
+    /// A candidate that stands again keeps the votes of its last term.
+    KeptVotes,
+    /// A vote that arrives a term late is counted.
+    LateVote,
+    /// A node that leads again still trusts what it knew of its followers' logs.
+    KeptProgress,
 }
 
 impl Bug {
     /// Each, with the name that it is parsed from.
-    pub const ALL: [(&str, Bug); 8] = [
+    pub const ALL: [(&str, Bug); 11] = [
         ("forgotten-vote", Bug::ForgottenVote),
         ("earlier-term-commit", Bug::EarlierTermCommit),
         ("stale-read", Bug::StaleRead),
@@ -34,6 +40,9 @@ impl Bug {
         ("unchecked-prefix", Bug::UncheckedPrefix),
         ("eager-truncation", Bug::EagerTruncation),
         ("repeated-retry", Bug::RepeatedRetry),
+        ("kept-votes", Bug::KeptVotes),
+        ("late-vote", Bug::LateVote),
+        ("kept-progress", Bug::KeptProgress),
     ];
 }
 

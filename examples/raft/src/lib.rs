@@ -1,4 +1,4 @@
-//! A key-value store replicated with Raft, written for plain tokio, and with eight [`Bug`]s that
+//! A key-value store replicated with Raft, written for plain tokio, and with eleven [`Bug`]s that
 //! can be switched on. `tests/chaos` finds each of them without knowing of any.
 //!
 //! Nodes and clients talk over UDP. There are no snapshots and no changes of membership.

@@ -1,9 +1,10 @@
 //! Choosing a leader.
 
 use std::collections::BTreeSet;
+use std::mem;
 use std::time::Duration;
 
-use sim_probes::buggify;
+use sim_probes::{buggify, sometimes};
 use tokio::time::Instant;
 
 use super::{Body, Event, Node, Progress, Role};
@@ -20,7 +21,8 @@ pub(super) fn deadline() -> Instant {
 impl Node {
     pub(super) fn follow_term(&mut self, term: Term) {
         self.change(Change::Term(term, None));
-        if matches!(self.role, Role::Leader { .. }) {
+        if let Role::Leader { peers } = &mut self.role {
+            self.former_peers = mem::take(peers);
             self.deadline = deadline();
         }
         self.role = Role::Follower { leader: None };
@@ -28,7 +30,12 @@ impl Node {
 
     pub(super) fn stand_for_election(&mut self) {
         self.change(Change::Term(self.log.term + 1, Some(self.config.id)));
-        self.role = Role::Candidate { votes: BTreeSet::new() };
+        let mut votes = BTreeSet::new();
+        if let Role::Candidate { votes: earlier } = &self.role {
+            sometimes!(earlier.len() > 1, "a candidate with some support stands again");
+            votes.extend(earlier.iter().filter(|_| self.has(Bug::KeptVotes)));
+        }
+        self.role = Role::Candidate { votes };
         self.deadline = deadline();
         let (last_term, last_index) = (self.log.last_term(), self.log.last_index());
         for peer in self.peers() {
@@ -54,8 +61,15 @@ impl Node {
         let Role::Candidate { votes } = &mut self.role else { return };
         votes.insert(voter);
         if votes.len() >= self.majority() {
-            let progress = Progress::guess(self.log.last_index());
-            self.role = Role::Leader { peers: self.peers().map(|peer| (peer, progress)).collect() };
+            let last = self.log.last_index();
+            sometimes!(!self.former_peers.is_empty(), "a deposed leader leads again");
+            let is_shorter = self.former_peers.values().any(|peer| peer.matched > last);
+            sometimes!(is_shorter, "a leader has lost entries that it once copied");
+            let progress = |peer| {
+                let kept = self.former_peers.get(&peer).filter(|_| self.has(Bug::KeptProgress));
+                (peer, Progress { guessed: last, matched: kept.map_or(0, |kept| kept.matched) })
+            };
+            self.role = Role::Leader { peers: self.peers().map(progress).collect() };
             self.output.events.push(Event::Elected(self.log.term));
             self.propose(None);
         }

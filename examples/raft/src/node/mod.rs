@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sim_probes::sometimes;
 use tokio::time::Instant;
 
 use crate::kv::{Op, Reply, Request, Store};
@@ -80,6 +81,8 @@ pub struct Node {
     config: Config,
     log: Log,
     role: Role,
+    /// What it knew of its followers when it last led.
+    former_peers: BTreeMap<NodeId, Progress>,
     /// Of the next heartbeat, or else of the next election.
     deadline: Instant,
     applied: Index,
@@ -95,6 +98,7 @@ impl Node {
             config,
             log,
             role: Role::Follower { leader: None },
+            former_peers: BTreeMap::new(),
             deadline: election::deadline(),
             applied: 0,
             store: Store::default(),
@@ -129,6 +133,12 @@ impl Node {
         match body {
             // The answer carries the newer term, which deposes the sender.
             Body::Append(append) if term < self.log.term => self.reject(from, &append),
+            Body::Vote if term < self.log.term => {
+                sometimes!(matches!(self.role, Role::Candidate { .. }), "a vote comes a term late");
+                if self.has(Bug::LateVote) {
+                    self.count_vote(from);
+                }
+            }
             _ if term < self.log.term => {}
             Body::AskForVote { last_term, last_index } => self.vote(from, last_term, last_index),
             Body::Vote => self.count_vote(from),

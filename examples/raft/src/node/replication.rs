@@ -21,15 +21,9 @@ pub(super) struct Append {
 #[derive(Clone, Copy)]
 pub(super) struct Progress {
     /// It is thought to agree up to here.
-    guessed: Index,
+    pub(super) guessed: Index,
     /// It is known to.
-    matched: Index,
-}
-
-impl Progress {
-    pub(super) fn guess(guessed: Index) -> Progress {
-        Progress { guessed, matched: 0 }
-    }
+    pub(super) matched: Index,
 }
 
 impl Node {
