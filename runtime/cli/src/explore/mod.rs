@@ -66,6 +66,7 @@ pub fn sweep(
 ) -> Result<Results> {
     interrupt::listen();
     session::adopt_orphans();
+    let cpu_before = cpu_seconds();
     let ledger = Mutex::new(Ledger::new(targets, budget));
     let engine = Engine { targets, budget, began: Instant::now(), ledger };
     thread::scope(|scope| {
@@ -85,8 +86,21 @@ pub fn sweep(
     if results.tests.is_empty() && !interrupted {
         return Err(Error::NothingToExplore(targets.len()));
     }
-    results.sweeps.push(Sweep { shard, first_seed, seconds, interrupted, terms });
+    let cpu_seconds = cpu_seconds() - cpu_before;
+    results.sweeps.push(Sweep { shard, first_seed, seconds, cpu_seconds, interrupted, terms });
     Ok(results)
+}
+
+/// Of this process, and of those that it has waited for.
+fn cpu_seconds() -> f64 {
+    // SAFETY: zeroes are a valid value, and the pointer is to a live local.
+    let usage = |whose| unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(whose, &raw mut usage);
+        [usage.ru_utime, usage.ru_stime]
+    };
+    let times = [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN].into_iter().flat_map(usage);
+    times.map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6).sum()
 }
 
 struct Engine<'a> {

@@ -49,6 +49,9 @@ pub struct Sweep {
     pub shard: Shard,
     pub first_seed: u64,
     pub seconds: f64,
+    /// Of all its processes together.
+    #[serde(default)]
+    pub cpu_seconds: f64,
     pub interrupted: bool,
     #[serde(default)]
     pub terms: Terms,
