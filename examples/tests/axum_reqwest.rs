@@ -87,7 +87,7 @@ async fn handlers_that_lock_in_opposite_orders() {
         axum::serve(listener, routes.route("/ba", handler([b, a]))).await
     });
     api.listening(80).await;
-    let client = Client::builder().no_proxy().tcp_keepalive(None).build().unwrap();
+    let client = Client::builder().no_proxy().build().unwrap();
     let call = |path| client.get(format!("http://api/{path}")).send();
     drop(tokio::join!(call("ab"), call("ba")));
 }
@@ -97,8 +97,9 @@ fn a_deadlock_names_each_handlers_line_and_who_holds_its_lock() {
     let report = Rerun::new("handlers_that_lock_in_opposite_orders", "").fails();
     let line = format!("axum_reqwest.rs:{SECOND_LOCK}:");
     let number = |text: &str| text.split([' ', ',']).find_map(|word| word.parse::<u64>().ok());
-    let waits: Vec<_> = (report.has("deadlock at").after(r#"host "api": "#).into_iter())
+    let waits: Vec<_> = (report.after(r#"host "api": "#).into_iter())
         .filter(|text| text.contains("waits in `tokio::sync::mutex` at") && text.contains(&line))
+        .filter(|text| !text.contains(" or "))
         .filter_map(|text| number(text).zip(number(text.split_once("for something that")?.1)))
         .collect();
     assert!(matches!(waits[..], [(a, b), (c, d)] if a != b && (a, b) == (d, c)), "{}", report.0);

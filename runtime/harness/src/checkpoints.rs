@@ -83,7 +83,11 @@ impl Checkpoints {
                     let (draws, asked) = (board.draws(), board.asked().collect());
                     Rc::new(Course { draws, asked, logs: board.course().map(<[u8]>::to_vec) })
                 });
-                self.all.push(Checkpoint { slot, place: checkpoint.place(), course: course.clone() });
+                self.all.push(Checkpoint {
+                    slot,
+                    place: checkpoint.place(),
+                    course: course.clone(),
+                });
             }
         }
         self.all.sort_by_key(|it| Reverse(it.place.asked()));

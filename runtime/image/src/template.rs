@@ -107,7 +107,9 @@ impl Template {
         template.initial_file.write_all(&template.initial)?;
         // This shows that copies of the process may share the file.
         // SAFETY: the call takes no pointers.
-        unsafe { libc::fcntl(template.initial_file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_WRITE) };
+        unsafe {
+            libc::fcntl(template.initial_file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_WRITE)
+        };
         template.redirected = functions.redirected;
         Ok(template)
     }
@@ -289,7 +291,9 @@ impl Template {
 
 fn memory_file() -> io::Result<File> {
     // SAFETY: the name is a C string, and the descriptor is new.
-    match unsafe { libc::memfd_create(c"statics".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) } {
+    match unsafe {
+        libc::memfd_create(c"statics".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING)
+    } {
         -1 => Err(io::Error::last_os_error()),
         // SAFETY: nothing else owns it.
         fd => Ok(unsafe { File::from_raw_fd(fd) }),

@@ -173,6 +173,9 @@ impl fmt::Display for Waiter {
         self.state.iter().try_for_each(|state| write!(f, ", {state}"))?;
         match self.holders.join(" or ") {
             holders if holders.is_empty() => Ok(()),
+            holders if self.state.is_none() => {
+                write!(f, ", waits for something that {holders} holds")
+            }
             holders => write!(f, ", for something that {holders} holds"),
         }
     }

@@ -105,7 +105,12 @@ impl ForkServer {
     }
 
     /// With a `base`, the run is a trial, and skips what it can of that which they share.
-    pub(crate) fn start(&mut self, plan: &Plan, draws: &Draws, base: Option<&Rc<Base>>) -> io::Result<()> {
+    pub(crate) fn start(
+        &mut self,
+        plan: &Plan,
+        draws: &Draws,
+        base: Option<&Rc<Base>>,
+    ) -> io::Result<()> {
         self.board.prepare(plan, draws);
         base.into_iter().for_each(|base| self.checkpoints.share(&self.board, base, draws));
         self.state = State::Running(Box::new(self.board.order()));

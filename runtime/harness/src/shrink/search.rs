@@ -190,7 +190,8 @@ impl<T: Trials> Search<'_, T> {
         // Up to the first fault that is left out, the run is known to be on the right way.
         let first = self.faults.iter().position(|fault| set.binary_search(&fault.id).is_err());
         let latest = first.expect("the set is smaller");
-        let at = self.faults[[latest, latest, latest, self.rng.pick(latest + 1)][self.rng.pick(4)]].after();
+        let at = self.faults[[latest, latest, latest, self.rng.pick(latest + 1)][self.rng.pick(4)]]
+            .after();
         draws.branches.retain(|branch| !branch.keeps_faults || branch.at < at);
         if draws.branches.len() < MAX_BRANCHES {
             draws.branches.push(Branch { at, variant: self.rng.next_u64(), keeps_faults: true });

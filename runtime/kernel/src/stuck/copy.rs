@@ -69,7 +69,9 @@ unsafe fn cut_off(pipe: libc::c_int) {
         libc::dup2(nowhere, libc::STDERR_FILENO);
         libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
         libc::setrlimit(libc::RLIMIT_CORE, &mem::zeroed());
-        for signal in [SIGABRT, SIGALRM, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGVTALRM] {
+        for signal in
+            [SIGABRT, SIGALRM, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, SIGVTALRM]
+        {
             libc::signal(signal, libc::SIG_DFL);
         }
         for (timer, tv_sec) in LIMIT_SECONDS {

@@ -6,6 +6,7 @@
 //! it. A foreign task that is polled replaces the spy, which takes a backtrace as it is dropped.
 //! So a run that ends well pays nothing, and any lock or channel will do.
 
+use std::backtrace::Backtrace;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::ManuallyDrop;
@@ -17,17 +18,17 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use sim_image::Single;
 
+use super::MAX_INSPECTED;
 use super::copy::{tell, try_out};
 use super::scan::Memory;
 use super::task::{Waits, with_stage};
-use super::MAX_INSPECTED;
+use crate::backtrace::{THREAD_ROOT, find_call};
 use crate::base::{TaskId, TaskKey};
 use crate::context::{Sim, sim};
 use crate::join_error::JoinError;
 use crate::scheduler::{self, Turn};
 use crate::state::Target;
 use crate::switch::switch_to;
-use crate::verdict::Verdict;
 use crate::{Waiter, outside};
 
 /// An executor whose workers are simulated threads. It names a task by the data of its wakers.
@@ -90,8 +91,15 @@ impl Name {
 pub(super) struct Findings {
     /// By host and number.
     pub(super) foreign: Vec<(Waiter, Name)>,
-    /// Each waiter, and one that holds what it waits for.
-    pub(super) holders: BTreeSet<(Name, Name)>,
+    pub(super) holds: BTreeSet<Hold>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Hold {
+    pub(super) waiter: Name,
+    pub(super) holder: Name,
+    /// That of the guard, or whatever else is held. It may be empty.
+    pub(super) module: String,
 }
 
 /// Finds out about the foreign tasks, and whether those and `ours` hold anything.
@@ -109,7 +117,10 @@ impl Findings {
     fn add(&mut self, line: &str) -> Option<()> {
         let name = |text: &str| text.parse().ok().map(Name);
         match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            [waiter, holder] => _ = self.holders.insert((name(waiter)?, name(holder)?)),
+            [waiter, holder, module] => {
+                let (waiter, holder, module) = (name(waiter)?, name(holder)?, module.to_owned());
+                self.holds.insert(Hold { waiter, holder, module });
+            }
             [task, number, host, state] => {
                 let state = Some(state.to_owned()).filter(|state| !state.is_empty());
                 let waiter = Waiter::foreign(host.to_owned(), TaskId(number.parse().ok()?), state);
@@ -130,7 +141,8 @@ struct Lab {
     subject: Cell<Subject>,
     waits: Waits,
     host: Cell<String>,
-    woken: RefCell<Vec<Name>>,
+    /// Each with the backtrace of its wake.
+    woken: RefCell<Vec<(Name, Backtrace)>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -156,7 +168,7 @@ fn woken(data: *const ()) {
     if let Subject::Cancelled(number) = lab.subject.get()
         && (number.is_none() || number == lab.executor.and_then(|(it, _)| it.current()))
     {
-        lab.woken.borrow_mut().push(Name(data.addr()));
+        lab.woken.borrow_mut().push((Name(data.addr()), outside(Backtrace::force_capture)));
     }
     // Another executor needs its workers.
     if target.is_thread() {
@@ -236,9 +248,10 @@ impl Lab {
     /// `holders`, then cancelling it shows who is next.
     fn pass_on(&self, holder: Name, holders: &[Name]) {
         let (mut queue, mut seen) = (self.cancel(holder), BTreeSet::from([holder]));
-        while let Some(waiter) = queue.pop().filter(|_| seen.len() <= MAX_INSPECTED) {
+        while let Some((waiter, wake)) = queue.pop().filter(|_| seen.len() <= MAX_INSPECTED) {
             if seen.insert(waiter) {
-                tell(&format!("{} {}", waiter.0, holder.0));
+                let module = find_call(&wake, THREAD_ROOT).and_then(|call| call.module);
+                tell(&format!("{} {} {}", waiter.0, holder.0, module.unwrap_or_default()));
                 if !holders.contains(&waiter) {
                     queue.extend(self.cancel(waiter));
                 }
@@ -247,7 +260,7 @@ impl Lab {
     }
 
     /// Drops the future of `task`, and returns the others that this wakes.
-    fn cancel(&self, task: Name) -> Vec<Name> {
+    fn cancel(&self, task: Name) -> Vec<(Name, Backtrace)> {
         let number = self.foreign.borrow().get(&task).copied();
         self.subject.set(Subject::Cancelled(number));
         if let Some((executor, _)) = self.executor.filter(|_| number.is_some()) {
@@ -263,13 +276,18 @@ impl Lab {
         }
         self.subject.set(Subject::None);
         let of_task = |name: Name| name.key(self.sim).map_or(name, |key| Name::of(self.sim, key));
-        self.woken.take().into_iter().map(of_task).filter(|&name| name != task).collect()
+        self.woken
+            .take()
+            .into_iter()
+            .map(|(name, wake)| (of_task(name), wake))
+            .filter(|it| it.0 != task)
+            .collect()
     }
 
     /// Goes on with the run until it stalls again.
     fn settle(&self) {
         let sim = self.sim;
-        std::mem::forget(std::mem::replace(&mut sim.world().verdict, Verdict::default()));
+        std::mem::forget(std::mem::take(&mut sim.world().verdict));
         let take = |turn| match turn {
             Turn::Fire(event) => sim.guarded(|| event.fire()),
             Turn::Wake(waker) => sim.wake(waker),

@@ -8,7 +8,7 @@ mod task;
 use std::collections::BTreeMap;
 
 pub use experiment::{Executor, set_executor};
-use experiment::{Findings, Name};
+use experiment::{Findings, Hold, Name};
 
 use crate::Waiter;
 use crate::backtrace::{THREAD_ROOT, find_call, users_call};
@@ -38,7 +38,7 @@ pub(crate) fn waiters(sim: &'static Sim, is_over: bool) -> Vec<Waiter> {
         inspect(sim, waiter, *task, is_over);
         inspected.push(Name::of(sim, *task));
     }
-    let Findings { foreign, holders } =
+    let Findings { foreign, holds } =
         if is_over { experiment::conduct(sim, inspected) } else { Findings::default() };
     // The tasks of an executor say more than its idle workers.
     found.retain(|(_, task)| foreign.is_empty() || !lingers(sim, *task));
@@ -46,8 +46,13 @@ pub(crate) fn waiters(sim: &'static Sim, is_over: bool) -> Vec<Waiter> {
     let all: Vec<_> = ours.chain(foreign).collect();
     let by_name: BTreeMap<_, _> = all.iter().map(|(waiter, name)| (*name, waiter)).collect();
     let with_holders = |(waiter, name): &(Waiter, Name)| {
-        let own = holders.iter().filter(|(waits, _)| waits == name);
-        let own = own.filter_map(|(_, holder)| Some(by_name.get(holder)?.title_for(waiter)));
+        let own = holds.iter().filter(|hold| hold.waiter == *name);
+        // A task may wait for much else, such as its server's signal to stop.
+        let is_named =
+            |hold: &Hold| waiter.state.iter().any(|it| it.contains(&format!("`{}`", hold.module)));
+        let any_is_named = own.clone().any(is_named);
+        let own = own.filter(|hold| is_named(hold) == any_is_named);
+        let own = own.filter_map(|hold| Some(by_name.get(&hold.holder)?.title_for(waiter)));
         Waiter { holders: own.take(MAX_HOLDERS).collect(), ..waiter.clone() }
     };
     all.iter().map(with_holders).collect()

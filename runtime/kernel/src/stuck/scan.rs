@@ -42,7 +42,8 @@ impl Memory {
         mut is_real: impl FnMut(usize) -> bool,
     ) {
         // SAFETY: a waker is two pointers, in an order that std does not promise.
-        let [first, _]: [usize; 2] = unsafe { std::mem::transmute(Waker::new(std::ptr::null(), old)) };
+        let [first, _]: [usize; 2] =
+            unsafe { std::mem::transmute(Waker::new(std::ptr::null(), old)) };
         let (old, own_stack) = (original_address(&raw const *old as usize), fiber::stack());
         // Images lie at distances that leave these bytes alone.
         let needle = (old as u32).to_ne_bytes();
@@ -91,7 +92,9 @@ fn resident(mapping: Range<usize>) -> Vec<Range<usize>> {
 fn occurrences(mut bytes: Range<usize>, needle: &[u8]) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         // SAFETY: the callers' ranges are readable.
-        let at = unsafe { libc::memmem(bytes.start as _, bytes.len(), needle.as_ptr().cast(), needle.len()) };
+        let at = unsafe {
+            libc::memmem(bytes.start as _, bytes.len(), needle.as_ptr().cast(), needle.len())
+        };
         bytes.start = at as usize + 1;
         (!at.is_null()).then_some(at as usize)
     })

@@ -72,7 +72,8 @@ pub(super) fn with_stage(
     let is_in_runtime = thread.mid_job && (thread.role != Role::Own || thread.task.is_some());
     drop(world);
     answer(sim, Some(on).filter(|_| is_free)?, move || {
-        let started = sim.world().task_mut(key)?.storage.take_if(|it| matches!(it, Storage::Started(..)));
+        let started =
+            sim.world().task_mut(key)?.storage.take_if(|it| matches!(it, Storage::Started(..)));
         let started = ManuallyDrop::new(started?);
         let Storage::Started(mut stage, _) = *started else { return None };
         // SAFETY: the stage stays in place for as long as `started` exists.

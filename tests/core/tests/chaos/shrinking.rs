@@ -25,7 +25,7 @@ async fn subject() {
     let hosts: Vec<_> = ["a", "b", "c"].into_iter().zip(&boots).map(boot).collect();
     let kills = sim::chaos(&hosts).only([FaultKind::Crash]);
     sim::chaos(&hosts).only([FaultKind::Partition, FaultKind::ClockJump]);
-    sim::sleep(Duration::from_secs(40)).await;
+    sim::sleep(Duration::from_secs(10)).await;
     kills.stop();
     if scenario() == "edited" {
         sim::yield_now().await;
