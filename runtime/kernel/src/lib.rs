@@ -86,5 +86,5 @@ pub use memory::heap;
 pub use pool::Pool;
 pub use run::{Outcome, go_on_after_fork, prepare, run};
 pub use state::pool::{Order, Workers};
-pub use watch::{Progress, progress, unwatched, watchdog, whereabouts};
 pub use stuck::{Executor, set_executor};
+pub use watch::{Progress, progress, unwatched, watchdog, whereabouts};

@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr;
 
 use crate::context::Sim;
-use crate::outside;
+use crate::{outside, unwatched};
 
 /// What ends a copy that spins, and one that waits for something real.
 const LIMIT_SECONDS: [(libc::c_int, libc::time_t); 2] =
@@ -32,19 +32,17 @@ pub(super) fn try_out(sim: &Sim, work: impl FnOnce()) -> String {
         outside(|| unsafe { libc::syscall(libc::SYS_exit_group, 0) });
         unreachable!("the process has ended");
     }
-    outside(move || {
+    let wait = move || {
         drop(writer);
         let mut told = String::new();
         if pid > 0 {
-            // A watchdog must not take the wait for a run that stands still.
-            mask_alarm(libc::SIG_BLOCK);
             let _ = reader.read_to_string(&mut told);
             // SAFETY: the status may be null.
             unsafe { libc::waitpid(pid as libc::pid_t, ptr::null_mut(), 0) };
-            mask_alarm(libc::SIG_UNBLOCK);
         }
         told
-    })
+    };
+    unwatched(|| outside(wait))
 }
 
 /// In a copy, sends a line to the original.
@@ -81,13 +79,4 @@ unsafe fn cut_off(pipe: libc::c_int) {
     }
     #[cfg(target_arch = "x86_64")]
     crate::traps::catch_calls();
-}
-
-fn mask_alarm(how: libc::c_int) {
-    // SAFETY: zeroes are an empty set, and the pointer is to a live local.
-    unsafe {
-        let mut set = mem::zeroed();
-        libc::sigaddset(&raw mut set, libc::SIGALRM);
-        libc::pthread_sigmask(how, &raw const set, ptr::null_mut());
-    }
 }
