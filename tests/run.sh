@@ -9,4 +9,7 @@ unset "${!SIM_@}"
 cargo test --workspace
 cargo_sim=$(cargo build --quiet --workspace --bin cargo-sim --test cli --message-format json |
     grep -o '[^"]*/cargo-sim"' | tr -d '"')
-"$cargo_sim" test --workspace --exclude sim-cli-tests --tests
+# The other packages do not use tokio, or run cargo themselves.
+swapped=(test -p async-sim -p sim-disk-tests -p sim-examples -p sim-program-tests -p sim-raft -p sim-shop -p sim-tests)
+"$cargo_sim" "${swapped[@]}" --tests
+"$cargo_sim" "${swapped[@]}" --test instrumented --test gossip --test tickets

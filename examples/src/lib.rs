@@ -2,6 +2,7 @@
 
 pub mod bank;
 pub mod gossip;
+pub mod tickets;
 pub mod wal;
 
 use std::future;

@@ -25,12 +25,12 @@ async fn false_deaths(size: u32, update: Update) -> Vec<u32> {
     std::iter::from_fn(|| declared.try_recv().ok()).collect()
 }
 
-#[sim::test(seeds = 1, cpu = "measured")]
+#[sim::test(seeds = 1)]
 async fn a_small_cluster_is_healthy() {
     assert_eq!(false_deaths(SMALL, Update::Rebuild).await, []);
 }
 
-#[sim::test(seeds = 1, cpu = "measured")]
+#[sim::test(seeds = 1)]
 async fn a_large_cluster_declares_live_nodes_dead() {
     let dead = false_deaths(LARGE, Update::Rebuild).await;
     let profile = sim::cpu::profile();
@@ -39,20 +39,16 @@ async fn a_large_cluster_declares_live_nodes_dead() {
 
     let guilty = profile.sites.iter().max_by_key(|site| site.longest).unwrap();
     assert!(guilty.longest > Duration::from_millis(250));
-    // With stock tokio the profile sees workers, and cannot tell their tasks apart.
-    if sim::is_swapped() {
-        let line =
-            include_str!("../src/gossip.rs").lines().nth(guilty.location.line() as usize - 1);
-        assert!(line.unwrap().contains("spawn(maintain_ring"), "{}", guilty.location);
-    }
+    let line = include_str!("../src/gossip.rs").lines().nth(guilty.location.line() as usize - 1);
+    assert!(line.unwrap().contains("spawn(maintain_ring"), "{}", guilty.location);
 }
 
-#[sim::test(seeds = 1, cpu = "free")]
+#[sim::test(seeds = 1, cpu = "free", statics = "shared")]
 async fn with_free_compute_the_large_cluster_looks_healthy() {
     assert_eq!(false_deaths(LARGE, Update::Rebuild).await, []);
 }
 
-#[sim::test(seeds = 1, cpu = "measured")]
+#[sim::test(seeds = 1, statics = "shared")]
 async fn the_incremental_update_cures_it() {
     assert_eq!(false_deaths(LARGE, Update::Incremental).await, []);
 }

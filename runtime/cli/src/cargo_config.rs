@@ -73,15 +73,29 @@ impl CargoConfig {
         format!("CARGO_{}", key.join("_").to_uppercase().replace(['-', '.'], "_"))
     }
 
+    /// The value in force, and where a path in it starts.
+    fn value(&self, key: &[&str]) -> Option<(Value, PathBuf)> {
+        let written = self.0.iter().find_map(|source| Some((lookup(&source.table, key)?, source)));
+        match env::var(Self::variable(key)) {
+            Ok(text) if written.is_none_or(|(_, source)| !source.is_argument) => {
+                Some((text.into(), env::current_dir().ok()?))
+            }
+            _ => written.map(|(value, source)| (value.clone(), source.root.clone())),
+        }
+    }
+
+    /// The program that `variable` names, or else `key` of `[build]`.
+    pub fn program(&self, variable: &str, key: &str) -> Option<String> {
+        let (value, root) = match env::var(variable) {
+            Ok(text) => (text.into(), env::current_dir().ok()?),
+            Err(_) => self.value(&["build", key])?,
+        };
+        value.as_str().filter(|name| !name.is_empty()).map(|name| located(name, &root))
+    }
+
     /// The words of a string or of a list, and where paths among them start.
     fn words(&self, key: &[&str]) -> Option<(Vec<String>, PathBuf)> {
-        let written = self.0.iter().find_map(|source| Some((lookup(&source.table, key)?, source)));
-        let (value, root) = match env::var(Self::variable(key)) {
-            Ok(text) if written.is_none_or(|(_, source)| !source.is_argument) => {
-                (text.into(), env::current_dir().ok()?)
-            }
-            _ => written.map(|(value, source)| (value.clone(), source.root.clone()))?,
-        };
+        let (value, root) = self.value(key)?;
         let words = match value {
             Value::String(text) => text.split_whitespace().map(str::to_owned).collect(),
             list => list.try_into().ok()?,
@@ -115,10 +129,19 @@ impl CargoConfig {
         };
         let runner = self.words(&["target", triple, "runner"]).or_else(by_cfg);
         let (mut words, root) = runner.unwrap_or_default();
-        if let Some(program) = words.first_mut().filter(|program| program.contains('/')) {
-            *program = root.join(&program).display().to_string();
+        if let Some(program) = words.first_mut() {
+            *program = located(program, &root);
         }
         words
+    }
+}
+
+/// A bare name is left to be looked for in `PATH`.
+fn located(program: &str, root: &Path) -> String {
+    if program.contains('/') {
+        root.join(program).display().to_string()
+    } else {
+        program.to_owned()
     }
 }
 

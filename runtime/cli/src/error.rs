@@ -71,6 +71,16 @@ pub enum Error {
     #[error("invalid [{table}.metadata.sim] in `{manifest}`: {cause}")]
     Settings { table: &'static str, manifest: Utf8PathBuf, cause: serde_json::Error },
 
+    #[error("SIM_INSTRUMENT={0:?} is not valid: expected 1 or 0")]
+    InstrumentSwitch(String),
+
+    #[error(
+        "`{program}` cannot instrument the build, which counted compute and preemption need:\n{said}\n\
+         help: use a compiler from rustup, or do without them by SIM_INSTRUMENT=0, or by \
+         `instrument = false` under [workspace.metadata.sim]"
+    )]
+    NoInstrumentation { program: String, said: String },
+
     #[error("cannot parse `{path}`: {cause}")]
     Parse { path: Utf8PathBuf, cause: String },
 

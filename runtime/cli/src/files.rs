@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -90,4 +91,11 @@ pub fn lock(folder: &Utf8Path) -> Result<File> {
         .and_then(|()| File::create(&path))
         .and_then(|file| file.lock().map(|()| file))
         .map_err(Error::io("lock", &path))
+}
+
+/// A short name for `value`, to put in a path.
+pub fn id(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:012x}", hasher.finish() >> 16)
 }

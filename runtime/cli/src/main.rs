@@ -6,6 +6,7 @@ mod commands;
 mod error;
 mod explore;
 mod files;
+mod instrument;
 mod replay;
 mod results;
 mod swap;
@@ -53,6 +54,8 @@ enum Command {
     Merge(commands::merge::Options),
     #[command(hide = true)]
     DescribeLaunch(Forwarded),
+    #[command(hide = true)]
+    WrapRustc(Forwarded),
     /// Measure this machine's timer and socket costs, and write them as a profile
     Calibrate(commands::calibrate::Options),
 }
@@ -89,6 +92,7 @@ fn dispatch(command: Command, words: &[OsString]) -> Result<ExitCode> {
         Command::Explore(_) => commands::explore::run(words),
         Command::Merge(options) => commands::merge::run(options),
         Command::DescribeLaunch(_) => explore::describe_launch(words),
+        Command::WrapRustc(_) => instrument::wrapper::run(words),
         Command::Calibrate(options) => commands::calibrate::run(options),
     }
 }

@@ -41,6 +41,7 @@ pub(crate) struct Order {
     pub(crate) selective: bool,
     /// Whether to record a timeline.
     pub(crate) traced: bool,
+    pub(crate) locates: bool,
     pub(crate) steps: Steps,
     /// It may leave checkpoints, and only whether and how it fails is of interest.
     pub(crate) is_trial: bool,
@@ -158,6 +159,7 @@ impl Shared {
             // Format 1 has a tape only in `measured`.
             replay: plan.replay.as_ref().is_some_and(|replay| !replay.tape.is_empty()),
             selective: faults.is_some(),
+            locates: plan.locates,
             traced: settings.trace.is_some(),
             steps: match settings.break_at {
                 Some(step) => Steps::Break(step),

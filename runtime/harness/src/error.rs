@@ -8,6 +8,8 @@ use crate::{profile, replay};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
+    #[error(transparent)]
+    NotInstrumented(#[from] sim_kernel::NotInstrumented),
     #[error("{name}={value:?} is not valid: expected {expected}")]
     Setting { name: &'static str, value: OsString, expected: &'static str },
 

@@ -48,6 +48,11 @@ impl Struck {
         self.what.split(' ').next().unwrap_or_default()
     }
 
+    /// A switch of threads and a spurious wake-up happen at a line of the user's.
+    pub(crate) fn has_a_line(&self) -> bool {
+        matches!(self.kind(), "switch" | "spurious")
+    }
+
     /// A `buggify!` is listed when it first fires, but goes on for the whole run.
     pub(crate) fn is_standing(&self) -> bool {
         self.kind() == "buggify!"

@@ -22,3 +22,12 @@ pub fn jobs(text: &str) -> Option<usize> {
 pub fn duration(text: &str) -> Option<Duration> {
     humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok()
 }
+
+/// On or off, in any of the usual words.
+pub fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "none" | "off" => Some(false),
+        _ => None,
+    }
+}

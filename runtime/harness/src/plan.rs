@@ -34,6 +34,8 @@ pub(crate) struct Plan {
     pub(crate) saved: PathBuf,
     /// It comes from a saved failure, which is expected to depart from its record.
     pub(crate) is_saved: bool,
+    /// Its runs find the line of each switch.
+    pub(crate) locates: bool,
     /// What the runs draw, but for their seeds.
     pub(crate) draws: Draws,
     /// Only a build by `cargo sim` has one.
@@ -69,6 +71,7 @@ impl Plan {
             reseed: spec.reseed,
             saved: settings.failures.clone().unwrap_or_else(|| package.join("sim-failures")),
             is_saved: false,
+            locates: false,
             replay,
             settings,
         };
@@ -126,7 +129,7 @@ fn conditions(spec: &Spec, settings: &Settings) -> Result<Conditions, Error> {
         None => Costs::default(),
     };
     Ok(Conditions {
-        cpu: settings.cpu.unwrap_or(spec.cpu),
+        cpu: settings.cpu.unwrap_or(spec.cpu).check()?,
         time_limit: settings.time_limit.unwrap_or(spec.time_limit),
         costs,
     })

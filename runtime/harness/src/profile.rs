@@ -34,6 +34,11 @@ pub(crate) const FIELDS: &[Field] = &[
         place: |costs| &mut costs.timer_overhead,
     },
     Field {
+        name: "thousand_instructions_ns",
+        meaning: "The CPU time of a thousand plain instructions, where they are counted.",
+        place: |costs| &mut costs.thousand_instructions,
+    },
+    Field {
         name: "send_ns",
         meaning: "The CPU time of one send on a socket.",
         place: |costs| &mut costs.send,
@@ -183,6 +188,7 @@ mod tests {
         let nanos = Duration::from_nanos;
         Costs {
             timer_overhead: nanos(1),
+            thousand_instructions: nanos(11),
             send: nanos(2),
             send_per_kib: nanos(3),
             receive: nanos(4),
@@ -213,7 +219,7 @@ mod tests {
     #[test]
     fn a_mistake_is_named_with_its_line() {
         for (text, expected) in [
-            ("\nsend = 5", "line 2: unknown key \"send\"; the keys are timer_overhead_ns, send_ns"),
+            ("\nsend = 5", "line 2: unknown key \"send\"; the keys are timer_overhead_ns, "),
             ("[costs]\nsend_ns = 5", "line 1: unknown key \"costs\""),
             ("send_ns = -5", "line 1: `send_ns` must be a whole number"),
             ("send_ns = 1.5", "line 1: `send_ns` must be a whole number"),

@@ -141,6 +141,7 @@ fn replay_variables(plan: &Plan, run: &Run) -> Result<String, String> {
         set("SIM_TIME_LIMIT", settings.time_limit.map(limit_text));
         set("SIM_PROFILE", settings.profile.as_ref().map(quote));
     }
+    set("SIM_INSTRUMENT", settings.instrument.map(|is_on| u8::from(is_on).to_string()));
     set("SIM_WATCHDOG", settings.watchdog.map(limit_text));
     set("SIM_CHECK", settings.check.then(|| "1".to_owned()));
     Ok(line)

@@ -14,11 +14,11 @@ use crate::command;
 use crate::draws::Branches;
 use crate::error::Error;
 use crate::output::warn;
-use crate::parse::{self, number};
+use crate::parse::{self, number, switch};
 
 /// Every variable that the harness reads. A run never sees them, so they cannot change it by
 /// any way but the intended one.
-pub(crate) const VARIABLES: [&str; 17] = [
+pub(crate) const VARIABLES: [&str; 18] = [
     "SIM_BRANCHES",
     "SIM_BREAK",
     "SIM_CHECK",
@@ -27,6 +27,7 @@ pub(crate) const VARIABLES: [&str; 17] = [
     "SIM_DEBUG",
     "SIM_EXPLORE",
     "SIM_FAILURES",
+    "SIM_INSTRUMENT",
     "SIM_JOBS",
     "SIM_PROFILE",
     "SIM_REPLAY",
@@ -57,6 +58,8 @@ pub(crate) struct Settings {
     pub(crate) shrink: Option<Duration>,
     /// The folder for timelines.
     pub(crate) trace: Option<PathBuf>,
+    /// What `cargo sim` was told, for the line that replays a run.
+    pub(crate) instrument: Option<bool>,
     pub(crate) check: bool,
     pub(crate) debug: bool,
     pub(crate) break_at: Option<u64>,
@@ -94,7 +97,7 @@ impl Settings {
             cpu: variables.parse(
                 "SIM_CPU",
                 |text| text.parse().ok(),
-                "seeded, measured or free",
+                "counted, seeded, measured or free",
             )?,
             time_limit: variables.parse("SIM_TIME_LIMIT", limit, LIMIT)?,
             watchdog: variables.parse("SIM_WATCHDOG", limit, LIMIT)?,
@@ -107,6 +110,7 @@ impl Settings {
                 Some(true) => Some(command::output_folder("traces")),
                 _ => variables.typed_path("SIM_TRACE").map(|typed| cargo_folder().join(typed)),
             },
+            instrument: variables.parse("SIM_INSTRUMENT", switch, "1 or 0")?,
             check: variables.parse("SIM_CHECK", switch, "1 or 0")?.unwrap_or(false),
             debug: debug.unwrap_or(false) || break_at.is_some(),
             break_at,
@@ -217,14 +221,6 @@ pub(crate) fn limit_text(limit: Duration) -> String {
     match limit {
         Duration::MAX => "off".to_owned(),
         _ => humantime::format_duration(limit).to_string().replace(' ', ""),
-    }
-}
-
-fn switch(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" | "on" => Some(true),
-        "0" | "false" | "no" | "none" | "off" => Some(false),
-        _ => None,
     }
 }
 

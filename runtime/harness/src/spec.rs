@@ -111,7 +111,7 @@ impl Spec {
             origin,
             seed: None,
             seeds: None,
-            cpu: Cpu::Seeded,
+            cpu: Cpu::default(),
             cores: 1,
             statics: Statics::Private,
             time_limit: Duration::from_secs(60 * 60),

@@ -1,7 +1,9 @@
 //! Where the copies lie, and the way from an address in one back to the original.
 
 use std::ffi::{c_int, c_void};
+use std::fs::File;
 use std::ops::{Deref, Range};
+use std::os::fd::FromRawFd;
 use std::{io, ptr};
 
 /// Each copy takes a handful of mappings, of which Linux allows 65,530 by default.
@@ -142,4 +144,16 @@ pub(crate) fn pages(range: Range<usize>) -> Range<usize> {
     // SAFETY: the call only returns a number.
     let page = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
     range.start / page * page..range.end.next_multiple_of(page)
+}
+
+/// An empty file that lives in memory.
+pub(crate) fn memory_file() -> io::Result<File> {
+    // SAFETY: the name is a C string, and the descriptor is new.
+    match unsafe {
+        libc::memfd_create(c"image".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING)
+    } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: nothing else owns it.
+        fd => Ok(unsafe { File::from_raw_fd(fd) }),
+    }
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 /// Statics whose value goes along with control from image to image, so that all see one.
 ///
-/// Nothing holds a lock in one of these while it blocks, and their addresses mean nothing.
+/// Their addresses mean nothing, except as [futexes](crate::common_address).
 pub(crate) const HANDED_OVER: &[&str] = &[
     // Where the waiters on a lock are kept.
     "parking_lot_core::HASHTABLE",

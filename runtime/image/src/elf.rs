@@ -77,9 +77,15 @@ impl Executable {
     /// # Safety
     /// `section` is one of this file's, and holds `T`s.
     pub(crate) unsafe fn entries<T>(&self, section: &Elf64_Shdr) -> &'static [T] {
-        let start = (self.file + section.sh_offset as usize) as *const T;
         // SAFETY: as the caller promises.
-        unsafe { slice::from_raw_parts(start, section.sh_size as usize / size_of::<T>()) }
+        unsafe { self.items(section.sh_offset as usize, section.sh_size as usize / size_of::<T>()) }
+    }
+
+    /// # Safety
+    /// The file has so many `T`s at `offset`.
+    pub(crate) unsafe fn items<T>(&self, offset: usize, count: usize) -> &'static [T] {
+        // SAFETY: as the caller promises.
+        unsafe { slice::from_raw_parts((self.file + offset) as *const T, count) }
     }
 
     /// What the file has for `segment`, which is one of its own.

@@ -42,6 +42,15 @@ pub fn written_statics(module: &str) -> Vec<String> {
     template().map_or(Vec::new(), |template| written::list(template, &distances, module))
 }
 
+/// The original's address for one in a static that goes from image to image, and otherwise `address`.
+/// A thread may be stopped while it holds a lock there, and its waiters must all name that alike.
+pub fn common_address(address: usize) -> usize {
+    let original = original_address(address);
+    let is_common =
+        |template: &Template| template.handed_over.iter().any(|it| it.contains(&original));
+    if original != address && template().is_some_and(is_common) { original } else { address }
+}
+
 fn template() -> Option<&'static Template> {
     TEMPLATE.get()?.as_ref().ok()
 }

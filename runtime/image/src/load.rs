@@ -8,8 +8,8 @@ use std::os::fd::AsRawFd;
 use libc::{Elf64_Phdr, MAP_FIXED, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE, PT_LOAD};
 
 use crate::arena::{map, pages, protect};
-use crate::jump;
 use crate::template::{Template, Word};
+use crate::{instrumented, jump};
 
 /// The segments that are the same in every copy, with their pages in the one at `distance`.
 fn constant_segments(
@@ -32,9 +32,11 @@ pub(crate) unsafe fn code(template: &Template, distance: usize) -> io::Result<()
         let offset = pages(segment.p_offset as usize..0).start;
         let is_code = segment.p_flags & PF_X != 0;
         let access = if is_code { PROT_READ | PROT_WRITE } else { PROT_READ };
+        let muted = instrumented::muted_code().filter(|_| is_code);
+        let file = muted.map_or(template.executable.fd, AsRawFd::as_raw_fd);
         // SAFETY: the place is free, and each redirected function has room for the jump.
         unsafe {
-            map(place.clone(), access, MAP_FIXED, template.executable.fd, offset)?;
+            map(place.clone(), access, MAP_FIXED, file, offset)?;
             if is_code {
                 let own = template.redirected.iter().map(|&f| (f.wrapping_add(distance), f));
                 for (function, original) in own.filter(|(f, _)| place.contains(f)) {

@@ -1,14 +1,14 @@
 //! What is worked out once, so that a copy costs little more than copying its data.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{Elf64_Sym, PF_W, PROT_EXEC, PROT_READ, PROT_WRITE, PT_GNU_RELRO, PT_LOAD};
 
-use crate::arena::{Arena, map, pages, protect};
+use crate::arena::{Arena, map, memory_file, pages, protect};
 use crate::elf::{self, Executable, Pattern, Static};
 use crate::functions::Functions;
 use crate::jump::{self, Thunk};
@@ -286,17 +286,6 @@ impl Template {
                 || !is_nameless(self.word(place), &literals, &named_literals)
         });
         self.pointers = pointers;
-    }
-}
-
-fn memory_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and the descriptor is new.
-    match unsafe {
-        libc::memfd_create(c"statics".as_ptr(), libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING)
-    } {
-        -1 => Err(io::Error::last_os_error()),
-        // SAFETY: nothing else owns it.
-        fd => Ok(unsafe { File::from_raw_fd(fd) }),
     }
 }
 

@@ -39,6 +39,11 @@ pub fn read() -> Time {
     cpu::uncharged(|| {
         let mut world = sim.world();
         world.read_meter();
+        if world.may_be_sliced() && !sim.owners.are_lent() && !std::thread::panicking() {
+            drop(world);
+            crate::preempt::interrupt(sim, None);
+            world = sim.world();
+        }
         let spinning = charge_reading(sim, &mut world)
             && world.running_thread().is_some_and(|thread| {
                 thread.clock_reads = thread.clock_reads.wrapping_add(1);

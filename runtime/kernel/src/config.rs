@@ -42,6 +42,8 @@ pub struct Config {
     pub observer: Option<Box<dyn Observer>>,
     /// Decides which of the faults that the seed draws strike. Without one, all do.
     pub gate: Option<Box<dyn Gate>>,
+    /// Whether the text of a switch names its line, which is slow to find.
+    pub locates: bool,
     /// The run has its process to itself, so no real thread can wake its tasks.
     pub isolated: bool,
     /// They are shared in any case unless the run is isolated.
@@ -65,6 +67,7 @@ impl Default for Config {
             reseed: None,
             observer: None,
             gate: None,
+            locates: false,
             isolated: false,
             statics: Statics::Private,
             real_threads: false,

@@ -27,10 +27,16 @@ pub(crate) struct Sim {
     pub(crate) costs: Costs,
     pub(crate) send_cost: Transfer,
     pub(crate) receive_cost: Transfer,
-    /// Whether the stopwatch of `measured` runs. It never does across a switch of threads.
+    /// The user's code tells of its atomics, and counts its work.
+    pub(crate) is_instrumented: bool,
+    pub(crate) locates: bool,
+    /// Whether the stopwatch runs, as it does only in the user's code. It never does across a switch
+    /// of threads, nor at all where that code is neither measured nor instrumented.
     pub(crate) ticking: Cell<bool>,
     pub(crate) watchdog: std::time::Duration,
     pub(crate) is_watched: Cell<bool>,
+    /// The last atomic that was used while the world was borrowed, which only an allocator does.
+    pub(crate) allocator_word: Cell<Option<usize>>,
     /// It has the real process to itself.
     pub(crate) isolated: bool,
     pub(crate) statics: Statics,

@@ -7,11 +7,13 @@ use std::time::Duration;
 use crate::base::nanos;
 
 /// Where the cost of a poll comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Cpu {
-    /// 1 to 10 µs, drawn from the seed. The seed alone names the run.
-    #[default]
+    /// What `Seeded` draws, plus the work that it did, counted in instructions. The seed alone names
+    /// the run. It needs `cargo sim`, and is the default there.
+    Counted,
+    /// 1 to 10 µs, drawn from the seed. The seed alone names the run. The default under plain cargo.
     Seeded,
     /// The real CPU time that it took. Replay needs the recorded costs.
     Measured,
@@ -19,10 +21,29 @@ pub enum Cpu {
     Free,
 }
 
+impl Default for Cpu {
+    fn default() -> Cpu {
+        if sim_image::is_instrumented() { Cpu::Counted } else { Cpu::Seeded }
+    }
+}
+
 impl Cpu {
+    /// Refuses `Counted` in a build that cannot count.
+    #[doc(hidden)]
+    pub fn check(self) -> Result<Cpu, NotInstrumented> {
+        if self == Cpu::Counted && self != Cpu::default() { Err(NotInstrumented) } else { Ok(self) }
+    }
+
+    /// Whether a poll costs the work that it did.
+    #[inline]
+    pub(crate) fn is_metered(self) -> bool {
+        matches!(self, Cpu::Counted | Cpu::Measured)
+    }
+
     /// The name that settings use.
     pub fn name(self) -> &'static str {
         match self {
+            Cpu::Counted => "counted",
             Cpu::Seeded => "seeded",
             Cpu::Measured => "measured",
             Cpu::Free => "free",
@@ -40,7 +61,7 @@ impl FromStr for Cpu {
     type Err = UnknownCpu;
 
     fn from_str(text: &str) -> Result<Cpu, UnknownCpu> {
-        [Cpu::Seeded, Cpu::Measured, Cpu::Free]
+        [Cpu::Counted, Cpu::Seeded, Cpu::Measured, Cpu::Free]
             .into_iter()
             .find(|cpu| cpu.name().eq_ignore_ascii_case(text.trim()))
             .ok_or(UnknownCpu)
@@ -49,14 +70,24 @@ impl FromStr for Cpu {
 
 /// The text names no [`Cpu`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("expected `seeded`, `measured` or `free`")]
+#[error("expected `counted`, `seeded`, `measured` or `free`")]
 pub struct UnknownCpu;
+
+/// [`Cpu::Counted`] was asked of a build that cannot count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "cpu = \"counted\" needs an instrumented build: run `cargo sim test` on x86-64, without \
+     SIM_INSTRUMENT=0 or `instrument = false`"
+)]
+pub struct NotInstrumented;
 
 /// The costs that are modelled because they cannot be measured in a simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Costs {
     /// What the stopwatch reads when nothing ran. It is taken off every reading.
     pub timer_overhead: Duration,
+    /// The CPU time of a thousand plain instructions, in `counted`.
+    pub thousand_instructions: Duration,
     /// The CPU time of one send on a socket.
     pub send: Duration,
     /// The same for each KiB sent.
@@ -103,6 +134,7 @@ impl Default for Costs {
     fn default() -> Costs {
         Costs {
             timer_overhead: Duration::from_nanos(20),
+            thousand_instructions: Duration::from_nanos(100),
             send: Duration::from_micros(4),
             send_per_kib: Duration::from_nanos(100),
             receive: Duration::from_micros(1),

@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use crate::count::WORK;
+
 thread_local! {
     static RUN: Cell<*const ()> = const { Cell::new(std::ptr::null()) };
 }
@@ -29,10 +31,14 @@ pub fn inside() -> bool {
     !get().is_null()
 }
 
-/// Runs `f` as if there were no simulation: libc calls are real, and so is the heap. Works
-/// anywhere.
+/// Runs `f` as if there were no simulation: libc calls are real, so is the heap, and no work is
+/// counted. Works anywhere.
 #[inline]
 pub fn outside<R>(f: impl FnOnce() -> R) -> R {
-    let _restore = scopeguard::guard(RUN.replace(std::ptr::null()), |run| RUN.set(run));
+    let before = (RUN.replace(std::ptr::null()), WORK.replace(0));
+    let _restore = scopeguard::guard(before, |(run, work)| {
+        RUN.set(run);
+        WORK.replace(work);
+    });
     f()
 }

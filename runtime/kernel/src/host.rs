@@ -189,7 +189,8 @@ pub fn restart(host: HostId) {
 pub fn pause(host: HostId) {
     change(host, 4, |sim| {
         sim.world().set_paused(host, true);
-        if host == current() {
+        let has_to_wait = sim.world().note_pause(host) && sim.world().running().is_some();
+        if has_to_wait || host == current() {
             sim.suspend(Then::Resume);
         }
     });

@@ -17,6 +17,14 @@ pub trait Observer {
     /// The run has got to a landmark: something that a search may want to go on from.
     fn reached(&mut self, _landmark: u64, _at: Moment) {}
 
+    /// Whether to call [`covered`](Self::covered). Asked once, before the run.
+    fn wants_coverage(&self) -> bool {
+        false
+    }
+
+    /// A step has run one of the workspace's [own blocks](sim_image::own_blocks) for the first time.
+    fn covered(&mut self, _block: usize, _at: Moment) {}
+
     /// Whether to call [`stepped`](Self::stepped). Asked once, before the run.
     fn wants_steps(&self) -> bool {
         true
@@ -157,7 +165,8 @@ impl Journal {
         variations: Variations,
     ) -> Self {
         let traced = observer.as_ref().is_some_and(|observer| observer.wants_marks());
-        let wants_steps = observer.as_ref().is_some_and(|observer| observer.wants_steps());
+        let wants_steps =
+            observer.as_ref().is_some_and(|it| it.wants_steps() || it.wants_coverage());
         let may_branch = gate.as_ref().is_some_and(|gate| gate.may_branch());
         let (steps, landmarks, digest) = (0, 0, Digest::START);
         Journal {

@@ -15,6 +15,7 @@ compile_error!(
 
 // The core, and memory.
 mod base;
+mod count;
 mod current;
 mod memory;
 mod prefetch;
@@ -46,6 +47,7 @@ pub mod image;
 pub mod layer;
 mod poll;
 mod pool;
+pub mod preempt;
 pub mod probes;
 pub mod process;
 mod reap;
@@ -62,6 +64,7 @@ mod watch;
 
 // A whole run, and the one that is open to the real machine.
 pub mod ambient;
+mod instrumentation;
 mod run;
 
 pub use alarm::{fail, note_panic};
@@ -77,7 +80,7 @@ pub use context::{
     FORK_SERVER_VARIABLE, digest, fold, is_callable, is_isolated, leave_after_fork, require, seed,
     vary,
 };
-pub use costs::{Costs, Cpu};
+pub use costs::{Costs, Cpu, NotInstrumented};
 pub use current::{inside, outside};
 pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts};
 pub use journal::{Observer, Step};

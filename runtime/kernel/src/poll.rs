@@ -83,10 +83,11 @@ fn step(sim: &Sim, key: TaskKey, mut stage: Pin<&mut dyn Stage>) -> bool {
         let waker = std::mem::ManuallyDrop::new(sim.wakers.make(Target::task(sim.id, key)));
         ended = stage.as_mut().advance(&mut Context::from_waker(&waker)).is_ready();
     };
-    let polled = catch_unwind(AssertUnwindSafe(|| __rust_begin_short_backtrace(rules, &mut step)));
-    if let Err(payload) = polled {
-        drop_quietly(|| hooked(rules, &mut || stage.as_mut().fail(JoinError::cancelled(id))));
-        cpu::uncharged(|| sim.world().task_panicked(id, &*payload, rules.lenient));
+    let step = AssertUnwindSafe(|| __rust_begin_short_backtrace(rules, &mut step));
+    if let Err(payload) = cpu::charged(sim, || catch_unwind(step)) {
+        let mut cancel = || stage.as_mut().fail(JoinError::cancelled(id));
+        cpu::charged(sim, || drop_quietly(|| hooked(rules, &mut cancel)));
+        sim.world().task_panicked(id, &*payload, rules.lenient);
         stage.fail(JoinError::panicked(id, payload));
     }
     if ended {
@@ -191,8 +192,10 @@ impl<T> Drop for Output<T> {
 
 fn discard(sim: SimId, id: TaskId, rules: Rules, mut drop: &mut dyn FnMut()) {
     // With no handle to take it, it is dropped at the end of the task, whose poll that still is.
-    let is_own = sim_if(sim).is_some() && current() == Some(id);
-    drop_quietly(|| if is_own { hooked(rules, &mut drop) } else { drop() });
+    match sim_if(sim).filter(|_| current() == Some(id)) {
+        Some(sim) => cpu::charged(sim, || drop_quietly(|| hooked(rules, &mut drop))),
+        None => drop_quietly(drop),
+    }
 }
 
 #[inline]

@@ -146,7 +146,7 @@ fn add_runtime(sim: &Sim, host: HostId, stack_size: usize) -> PoolKey {
 /// The five steps for a poll within a poll, on the core that the caller already has.
 fn poll_nested(sim: &Sim, pool: PoolKey) -> bool {
     let Some((task, outer)) = sim.world().begin_nested(pool) else { return false };
-    cpu::charged(sim, || poll::poll(sim, task));
+    poll::poll(sim, task);
     sim.world().end_step(outer.thread);
     let alive = cpu::try_catch_up().is_ok();
     sim.update(|world| world.end_nested(task, &outer));

@@ -2,11 +2,12 @@
 //!
 //! Its tasks are dropped, each on the worker that polled it last, so that memory is freed and
 //! channels close. The layers above have been told by then, and ignore what the destructors do. A
-//! poll that waits in a call that can fail, or in `spend`, is first brought to its end. Any other
-//! thread in the middle of a job cannot be unwound through C frames, so it is left as it is.
+//! poll that waits in a call that can fail, or in `spend`, is first brought to its end, and a thread
+//! that was preempted runs on to release its locks. Any other thread in the middle of a job cannot be unwound through C frames, so it is left as it is.
 
 use crate::base::ThreadKey;
 use crate::context::Sim;
+use crate::memory::fiber::Pause;
 use crate::owners::News;
 use crate::switch::switch_to;
 use crate::{End, HostId, image};
@@ -25,7 +26,7 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
     drop(world);
     sim.owners.tell(News::Ended(process, how));
 
-    unfinished.into_iter().for_each(|thread| run_dead(sim, thread));
+    run_on(sim, unfinished);
     drop_tasks(sim, id);
     while let Some(key) = { sim.world().hosts()[id].process.threads.last().copied() } {
         run_dead(sim, key);
@@ -36,6 +37,22 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
     let awaited_by = std::mem::take(&mut sim.world().host_mut(id).process.awaited_by);
     awaited_by.into_iter().for_each(|waiter| _ = waiter.send(end));
     true
+}
+
+/// Those that wait for a lock have more turns, for the others may release it in theirs.
+fn run_on(sim: &'static Sim, mut threads: Vec<ThreadKey>) {
+    for turns_left in (0..2 * threads.len()).rev() {
+        threads.retain(|&key| {
+            let pause = switch_to(sim, key);
+            let mut world = sim.world();
+            let waits =
+                turns_left > 0 && pause == Pause::Suspended && world.threads()[key].waits_for_lock;
+            if !waits {
+                world.stop_dead(key, pause);
+            }
+            waits
+        });
+    }
 }
 
 /// Runs a dead process's thread outside of time.

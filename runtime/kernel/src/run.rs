@@ -45,6 +45,8 @@ pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Ou
 pub fn prepare() {
     alarm::install_panic_hook();
     drop(Fibers::new(false));
+    // It maps the executable, which would move the mappings of only those runs that need it.
+    sim_image::is_instrumented().then(sim_image::Calls::get);
     #[cfg(target_arch = "x86_64")]
     crate::traps::prepare();
     // The first draw asks the processor for its features, which is slow in a virtual machine.
@@ -66,6 +68,7 @@ pub(crate) fn run_with<F: Future>(
 ) -> Outcome<F::Output> {
     alarm::install_panic_hook();
     crate::probes::install();
+    let _code = crate::instrumentation::arrange(&config);
     let fibers = Fibers::new(config.real_threads);
     fiber::scatter_stacks(config.seed);
     let mut outcome = None;
@@ -104,7 +107,10 @@ fn simulate<F: Future>(
         costs,
         send_cost: Transfer::new(costs.send, costs.send_per_kib),
         receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
+        is_instrumented: sim_image::is_instrumented() && bridge.is_none(),
+        locates: config.locates,
         ticking: Cell::new(false),
+        allocator_word: Cell::new(None),
         counter: Cell::new(0),
         watchdog: config.watchdog,
         is_watched: Cell::new(true),

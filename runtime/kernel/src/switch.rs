@@ -4,6 +4,7 @@ use sim_image::Image;
 
 use crate::base::{TaskKey, ThreadKey};
 use crate::context::Sim;
+use crate::count::WATCHER;
 use crate::memory::exit_hooks::run_exit_hooks;
 use crate::memory::fiber::Pause;
 use crate::{cpu, current, image, poll};
@@ -43,6 +44,7 @@ fn switch_with(
             Image::current().take_over();
             sim.enter();
             job(task);
+            WATCHER.replace(0);
             current::leave();
         };
         fiber.run(sim.fibers, move || image.run(in_the_run))
@@ -65,12 +67,13 @@ fn announce(sim: &Sim) {
 fn job(sim: &'static Sim, key: ThreadKey, mut task: Option<TaskKey>) {
     sim.wake_allocator();
     image::construct_once(sim);
+    if sim.is_instrumented {
+        WATCHER.replace(sim.world().watcher());
+    }
     loop {
-        cpu::charged(sim, || {
-            if task.is_none_or(|task| poll::poll(sim, task)) {
-                run_exit_hooks();
-            }
-        });
+        if task.is_none_or(|task| poll::poll(sim, task)) {
+            cpu::charged(sim, run_exit_hooks);
+        }
         let mut world = sim.world();
         if !world.runs_again(key) {
             break;

@@ -1,6 +1,6 @@
 //! Simulated threads, and blocking.
 //!
-//! A thread runs until it blocks; there is no preemption. A spawned thread is a task whose only
+//! A thread runs until it blocks, or is [preempted](crate::preempt). A spawned thread is a task whose only
 //! poll calls a closure.
 
 use std::backtrace::Backtrace;

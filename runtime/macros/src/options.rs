@@ -97,11 +97,13 @@ fn string<'a>(value: &'a Lit, name: &str, example: &str) -> Result<&'a syn::LitS
 fn cpu(value: &Lit) -> Result<TokenStream> {
     let text = string(value, "cpu", "measured")?.value();
     match text.trim().to_ascii_lowercase().as_str() {
+        "counted" => Ok(quote!(support::Cpu::Counted)),
         "seeded" => Ok(quote!(support::Cpu::Seeded)),
         "measured" => Ok(quote!(support::Cpu::Measured)),
         "free" => Ok(quote!(support::Cpu::Free)),
         _ => {
-            let message = format!("`cpu` is \"seeded\", \"measured\" or \"free\", not {text:?}");
+            let message =
+                format!("`cpu` is \"counted\", \"seeded\", \"measured\" or \"free\", not {text:?}");
             Err(Error::new(value.span(), message))
         }
     }

@@ -99,7 +99,11 @@ mod tests {
             ("cores = 65537", "65537", "`cores` must be at most 65536"),
             ("seeds = \"9\"", "\"9\"", "`seeds` takes a `u64`"),
             ("seed = 18446744073709551616", "18446744073709551616", "`seed` takes a `u64`"),
-            ("cpu = \"fast\"", "\"fast\"", "`cpu` is \"seeded\", \"measured\" or \"free\""),
+            (
+                "cpu = \"fast\"",
+                "\"fast\"",
+                "`cpu` is \"counted\", \"seeded\", \"measured\" or \"free\"",
+            ),
             ("cpu = free", "free", "`cpu` takes a literal"),
             ("statics = \"own\"", "\"own\"", "`statics` is \"private\" or \"shared\""),
             ("time_limit = 60", "60", "`time_limit` takes a string"),

@@ -38,7 +38,7 @@ impl Default for Builder {
 }
 
 impl Builder {
-    /// Seed 0, seeded costs, and a limit of one virtual hour.
+    /// Seed 0, the default [`Cpu`], and a limit of one virtual hour.
     pub fn new() -> Builder {
         Builder::default()
     }
@@ -49,8 +49,15 @@ impl Builder {
     }
 
     /// What a poll costs.
+    ///
+    /// # Panics
+    /// If that is to be counted, and `cargo sim` has not instrumented the build.
+    #[track_caller]
     pub fn cpu(self, cpu: Cpu) -> Builder {
-        Builder { cpu, ..self }
+        match cpu.check() {
+            Ok(cpu) => Builder { cpu, ..self },
+            Err(error) => panic!("{error}"),
+        }
     }
 
     /// The virtual time after which the run fails.

@@ -14,6 +14,8 @@ use crate::{Host, HostBuilder};
 
 /// Linux's default for a main thread.
 const STACK_SIZE: usize = 8 << 20;
+/// With one, no two of a service's tasks could race.
+const CORES: usize = 2;
 /// What Rust's runtime exits with after a panic in `main`.
 const PANIC_CODE: u8 = 101;
 
@@ -55,7 +57,8 @@ impl HostBuilder {
     /// # Panics
     /// If another host has the same name.
     #[track_caller]
-    pub fn main<T: Termination>(self, main: impl Fn() -> T + 'static) -> Host {
+    pub fn main<T: Termination>(mut self, main: impl Fn() -> T + 'static) -> Host {
+        self.cores.get_or_insert(CORES);
         let main = Rc::new(UnsafeCell::new(main));
         self.boot(move || {
             let main = Main(main.clone());

@@ -35,26 +35,26 @@ pub fn host(name: &str) -> HostBuilder {
         printable && (1..=MAX_NAME).contains(&name.len()),
         "the host name {name:.300?} is not 1 to {MAX_NAME} bytes without spaces"
     );
-    HostBuilder { name: name.into(), cores: 1, setup: Vec::new() }
+    HostBuilder { name: name.into(), cores: None, setup: Vec::new() }
 }
 
 /// A host that has not been started yet. See [`host()`].
 #[must_use = "a host exists only once `start` or `boot` is called"]
 pub struct HostBuilder {
     name: Arc<str>,
-    cores: usize,
+    pub(crate) cores: Option<usize>,
     setup: Vec<Box<dyn FnOnce(HostId)>>,
 }
 
 impl HostBuilder {
-    /// How many polls and threads can run at once. The default is 1.
+    /// How many polls and threads can run at once. The default is 1, or 2 for a [`main`](Self::main).
     ///
     /// # Panics
     /// Unless it is from 1 to 65,536.
     #[track_caller]
     pub fn cores(self, cores: usize) -> HostBuilder {
         assert!((1..=MAX_CORES).contains(&cores), "a host has 1 to {MAX_CORES} cores, not {cores}");
-        HostBuilder { cores, ..self }
+        HostBuilder { cores: Some(cores), ..self }
     }
 
     /// How fast its cores are. See [`Host::set_speed`].
@@ -105,7 +105,7 @@ impl HostBuilder {
     #[track_caller]
     pub(crate) fn add(self) -> Host {
         sim_os::env::prepare();
-        let id = match kernel::add(&self.name, self.cores) {
+        let id = match kernel::add(&self.name, self.cores.unwrap_or(1)) {
             Ok(id) => id,
             Err(taken) => panic!("{taken}"),
         };

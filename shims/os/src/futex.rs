@@ -52,6 +52,7 @@ impl Futex {
 
     /// The futex at `address` in an address space or a shared object. Our own space is 0.
     pub fn within(space: u64, address: usize) -> Self {
+        let address = if space == 0 { sim_image::common_address(address) } else { address };
         Self { space, address, mask: u32::MAX, is_robust: false, restart: Restart::Always }
     }
 

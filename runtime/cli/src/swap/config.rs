@@ -1,5 +1,6 @@
 //! The cargo configuration that brings the replacement into a build.
 
+use cargo_metadata::camino::Utf8Path;
 use cargo_metadata::{Metadata, Package};
 use toml::{Table, Value};
 
@@ -47,6 +48,7 @@ impl<'a> Project<'a> {
         simulator: &Simulator,
         replacement: Option<&Replacement>,
         settings: &Settings,
+        rustc_wrapper: Option<&Utf8Path>,
     ) -> Result<String> {
         let mut config = Table::new();
         let mut build = Table::new();
@@ -66,6 +68,7 @@ impl<'a> Project<'a> {
             let plain = plain.unwrap_or(&self.workspace.target_directory);
             build.insert("build-dir".into(), plain.as_str().into());
         }
+        build.extend(rustc_wrapper.map(|path| ("rustc-wrapper".into(), path.as_str().into())));
         config.insert("build".into(), build.into());
         if settings.optimize {
             let packages = graph.linked_into(simulator.packages().into_iter()).into_iter();

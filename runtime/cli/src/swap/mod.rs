@@ -7,6 +7,7 @@
 //! target/sim/                           the target folder of every swapped build
 //! target/sim/swap/tokio-<version>-<id>  the generated package
 //! target/sim/swap/project-<id>          the patch, and lockfiles that follow the project's
+//! target/sim/swap/hooks-<id>            what instrumented code is linked with
 //! ```
 //!
 //! The ids keep apart the projects that share a target folder.
@@ -20,7 +21,6 @@ mod package;
 mod settings;
 mod simulator;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 
 use cargo_metadata::Metadata;
@@ -35,7 +35,8 @@ use self::simulator::Simulator;
 use crate::args::{CargoArgs, Verb};
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
-use crate::{files, replay};
+use crate::files::{self, id};
+use crate::{instrument, replay};
 
 /// They decide which optional dependencies the build has, and so what there is to swap.
 const FEATURE_OPTIONS: &[&str] = &["--features", "--all-features", "--no-default-features"];
@@ -48,6 +49,7 @@ pub struct Swap<'a> {
     pub target_dir: Utf8PathBuf,
     config: Utf8PathBuf,
     lockfiles: Lockfiles,
+    is_instrumented: bool,
 }
 
 impl<'a> Swap<'a> {
@@ -66,8 +68,11 @@ impl<'a> Swap<'a> {
         let project = folder.join(format!("project-{project}"));
         let lockfiles = Lockfiles::new(&workspace.workspace_root, &project)?;
         let config = project.join("config.toml");
-        let swap = Self { args, cargo, workspace, target_dir, config, lockfiles };
-        swap.generate(&folder, &settings)?;
+        let targets = cargo.config.targets(args);
+        let target = targets.first().map_or(cargo.host(), String::as_str);
+        let is_instrumented = settings.instrument && target == instrument::TARGET;
+        let swap = Self { args, cargo, workspace, target_dir, config, lockfiles, is_instrumented };
+        swap.generate(&folder, &project, &settings)?;
         Ok(swap)
     }
 
@@ -80,7 +85,7 @@ impl<'a> Swap<'a> {
         command.env_remove(sim_kernel::ambient::DESCENDANT_VARIABLE);
     }
 
-    fn generate(&self, folder: &Utf8Path, settings: &Settings) -> Result<()> {
+    fn generate(&self, folder: &Utf8Path, own: &Utf8Path, settings: &Settings) -> Result<()> {
         let (stock, resolved) = self.resolve_stock()?;
         let simulator = Simulator::find(&stock)?;
         let tokio = simulator.supported_tokio(&stock)?;
@@ -90,9 +95,19 @@ impl<'a> Swap<'a> {
         }
         let replacement = tokio.map(|tokio| Replacement::new(folder, &stock, tokio, &simulator));
         let project = Project::new(&self.cargo, &self.workspace, self.args);
-        let config = project.render(&stock, &simulator, replacement.as_ref(), settings)?;
+        let script = self.is_instrumented.then(|| own.join("rustc"));
+        let config = project.render(
+            &stock,
+            &simulator,
+            replacement.as_ref(),
+            settings,
+            script.as_deref(),
+        )?;
 
         let _alone = files::lock(folder)?;
+        if let Some(script) = &script {
+            instrument::prepare(&self.cargo.config, &self.workspace, folder, script)?;
+        }
         replacement.as_ref().map_or(Ok(()), Replacement::write)?;
         files::write(&self.config, config)?;
         self.lockfiles
@@ -133,13 +148,10 @@ impl<'a> Swap<'a> {
 
     fn patch(&self, command: &mut Command) {
         command.arg("--config").arg(&self.config);
+        if self.is_instrumented {
+            // It would outrank our wrapper, which calls it.
+            command.env_remove("RUSTC_WRAPPER");
+        }
         self.cargo.redirect_lockfile(command, &self.lockfiles.swapped());
     }
-}
-
-/// A short name for `value`, to put in a path.
-fn id(value: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:012x}", hasher.finish() >> 16)
 }

@@ -145,6 +145,7 @@ fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Conf
         record: order.selective,
         observer: Some(Box::new(writer)),
         gate: Some(Box::new(BoardGate::new(board, stop))),
+        locates: order.locates,
         isolated: isolation != Isolation::Shared,
         ..Config::default()
     }

@@ -1,6 +1,6 @@
 //! Stops a run that stands still.
 //!
-//! Nothing preempts simulated code, so a loop that never yields would hold the simulation for
+//! A loop that never yields, and has no atomic to be preempted at, would hold the simulation for
 //! ever, and virtual time limits nothing while it does not pass. A real timer therefore interrupts
 //! the child now and then. Ticks are counted rather than time read, so that a suspended process
 //! is not blamed for the pause. Nor is one that waits for a processor on a busy machine.

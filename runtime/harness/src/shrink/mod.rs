@@ -21,6 +21,7 @@ pub(crate) use signature::signature;
 use crate::checkpoints::Base;
 use crate::draws::Draws;
 use crate::error::Error;
+use crate::faults::Struck;
 use crate::jobs::{CORES, Jobs, Spawn};
 use crate::output::say;
 use crate::plan::Plan;
@@ -41,6 +42,22 @@ const SILENCE: Duration = Duration::from_secs(5);
 
 /// The run with the fewest and shortest faults that fails as `run` did, of those found.
 pub(crate) fn shrink(plan: &Plan, run: Run, spawn: Spawn) -> Result<Run, Error> {
+    let mut run = cut_down(plan, run, spawn)?;
+    // The lines of switches are slow to find, so that takes a run of its own.
+    if run.faults.iter().any(Struck::has_a_line) && run.digest.is_some() {
+        let plan = Plan { locates: true, ..plan.clone() };
+        let is_same = |again: &Run| Struck::ids(&again.faults) == Struck::ids(&run.faults);
+        let again = Jobs::new(&plan, spawn, Some(1)).find(
+            [run.draws.clone()].into_iter(),
+            is_same,
+            drop,
+        )?;
+        run.faults = again.map_or(run.faults, |again| again.faults);
+    }
+    Ok(run)
+}
+
+fn cut_down(plan: &Plan, run: Run, spawn: Spawn) -> Result<Run, Error> {
     let time = plan.settings.shrink;
     if run.faults.is_empty() || plan.replay.is_some() || time == Some(Duration::ZERO) {
         return Ok(run);

@@ -33,7 +33,7 @@ use crate::memory::fiber::{Fiber, Guest};
 use crate::state::inbox::{self, Adopted, Inbox, Message};
 use crate::state::read_clock;
 use crate::task::Spawn;
-use crate::{Cause, Config, End, Failure, HostId, Time, current, host, outside, thread};
+use crate::{Cause, Config, Cpu, End, Failure, HostId, Time, current, host, outside, thread};
 
 const CORES: usize = 8;
 
@@ -135,7 +135,12 @@ fn start() {
         // SAFETY: the handler only writes a thread-local. A forked child has no simulation.
         unsafe { libc::pthread_atfork(None, None, Some(leave)) };
         // `pace.rs` moves the limit on.
-        let config = Config { cores: CORES, time_limit: Duration::ZERO, ..Config::default() };
+        let config = Config {
+            cpu: Cpu::Seeded,
+            cores: CORES,
+            time_limit: Duration::ZERO,
+            ..Config::default()
+        };
         crate::run::run_with(
             config,
             Some(&Machine),

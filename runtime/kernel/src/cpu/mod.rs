@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::base::nanos;
 use crate::context::{Sim, sim, try_sim};
 pub use crate::costs::{ColdStart, Costs, Cpu, UnknownCpu};
-use crate::scheduler::World;
+use crate::scheduler::{NEAR_NANOS, World};
 use crate::state::Then;
 pub use crate::state::stopwatch::{leaves_counter, measure_timer_overhead, thread_time};
 
@@ -32,7 +32,7 @@ pub fn costs() -> Costs {
 /// Runs the user's code: the stopwatch runs, whether or not it did before.
 #[inline]
 pub(crate) fn charged<R>(sim: &Sim, f: impl FnOnce() -> R) -> R {
-    let starts = sim.cpu == Cpu::Measured && !sim.ticking.get();
+    let starts = (sim.cpu == Cpu::Measured || sim.is_instrumented) && !sim.ticking.get();
     let _stop = starts.then(|| sim.tick_for_now::<true>());
     f()
 }
@@ -136,10 +136,8 @@ pub fn charge_receive(bytes: usize) {
 /// Whether the world is known to be within a few polls' cost of the local clock.
 #[inline(always)]
 pub fn is_nearly_caught_up() -> bool {
-    const NEAR: Duration = Duration::from_micros(25);
     let sim = sim();
-    let world = sim.world();
-    sim.cpu != Cpu::Measured && world.local() <= world.now() + NEAR
+    sim.cpu != Cpu::Measured && crate::clock::now().nanos_since(sim.world().now()) <= NEAR_NANOS
 }
 
 /// Waits, keeping the core, until the world has reached the local clock. Whatever affects or

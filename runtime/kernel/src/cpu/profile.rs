@@ -69,7 +69,7 @@ pub fn profile() -> Profile {
         let mut hosts: Vec<_> =
             world.hosts().ids().skip(1).map(|host| profile_of(&world, host)).collect();
         hosts.sort_by_key(|host| Reverse(host.cpu_time));
-        let mut sites: Vec<_> = (world.sites().totals.iter())
+        let mut sites: Vec<_> = (world.sites_so_far().totals.iter())
             .map(|totals| SiteProfile {
                 location: totals.location,
                 polls: totals.polls,

@@ -5,5 +5,5 @@ pub(crate) mod code;
 pub(crate) mod exit_hooks;
 pub(crate) mod fiber;
 pub mod heap;
-mod mapping;
+pub(crate) mod mapping;
 mod pages;

@@ -2,12 +2,39 @@
 
 use super::World;
 use crate::base::ThreadKey;
+use crate::state::Sites;
+use crate::state::coverage::Coverage;
+use crate::state::thread::{Held, State, Then};
 use crate::{Step, Time};
 
 impl World {
     #[inline]
     pub(crate) fn run_stopwatch(&mut self, runs: bool) {
         if runs { self.meter.start() } else { self.meter.pause() }
+    }
+
+    /// The sites' totals, with the polls that wait for their work to be done.
+    pub(crate) fn sites_so_far(&self) -> Sites {
+        let mut sites = self.sites.clone();
+        for &key in self.hosts.ids().flat_map(|host| &self.hosts[host].process.threads) {
+            let thread = &self.threads[key];
+            let reached = match thread.state {
+                _ if thread.then != Then::Interrupted => continue,
+                State::Busy(Held::Until(until, _)) => until,
+                State::Busy(Held::Frozen { nanos_left }) => self.now.plus_nanos(nanos_left),
+                State::Preempted => thread.idle_since,
+                _ => continue,
+            };
+            if let Some(task) = thread.task.and_then(|task| self.tasks.get(task)) {
+                sites.add_poll(task.site, reached.nanos_since(thread.step_start) + thread.owed);
+            }
+        }
+        sites
+    }
+
+    /// Where threads note the blocks that they reach, or 0.
+    pub(crate) fn watcher(&self) -> u64 {
+        self.coverage.as_ref().map_or(0, Coverage::address)
     }
 
     /// The run is over, and what happens now is neither timed nor traced.
@@ -28,7 +55,8 @@ impl World {
 
     #[inline(never)]
     fn charge_reading(&mut self) {
-        let work = self.meter.take_reading(&mut self.journal);
+        let tally = self.running.map(|key| &mut self.threads[key].tally);
+        let work = self.meter.take_reading(tally, &mut self.journal);
         self.charge_running(work);
     }
 
@@ -61,12 +89,14 @@ impl World {
     /// A poll, or a thread's stretch, has stopped: charge it and write it down.
     #[inline(always)]
     pub(crate) fn end_step(&mut self, key: ThreadKey) {
-        let work = match self.meter.draw() {
-            Some(work) => work,
-            None if self.meter.predicts_real_time() => self.meter.end_step(&mut self.journal),
-            None => 0,
-        };
         let thread = &mut self.threads[key];
+        let mut work = self.meter.draw();
+        if self.meter.is_metered() {
+            work += self.meter.end_step(&mut thread.tally, &mut self.journal);
+        }
+        thread.steps += 1;
+        thread.atomics.end_step();
+        self.spinner.take_if(|(spinner, _)| *spinner == key);
         let end = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
         let start = std::mem::replace(&mut thread.step_start, end);
         (self.local, self.journal.steps) = (end, self.journal.steps + 1);
@@ -105,6 +135,10 @@ impl World {
         if self.meter.departs(&mut self.journal) {
             self.journal.tell(|observer| observer.departed(number, start));
         }
-        self.journal.tick(self.now);
+        let now = self.journal.tick(self.now);
+        if let Some(coverage) = &mut self.coverage {
+            self.journal
+                .tell(|observer| coverage.take_new().for_each(|it| observer.covered(it, now)));
+        }
     }
 }

@@ -52,7 +52,9 @@ impl World {
     }
 
     #[inline]
-    fn hold_for(&mut self, key: ThreadKey, nanos_left: u64) {
+    pub(super) fn hold_for(&mut self, key: ThreadKey, nanos_left: u64) {
+        let end = self.now.plus_nanos(nanos_left);
+        let until = if self.meter.is_counted() { self.end_of_slice(key, end) } else { end };
         let thread = &mut self.threads[key];
         let host = &mut self.hosts[thread.host];
         thread.state = State::Busy(if host.cores.paused {
@@ -60,7 +62,7 @@ impl World {
             thread.core_since = self.now;
             Held::Frozen { nanos_left }
         } else {
-            let until = self.now.plus_nanos(nanos_left);
+            thread.owed = end.nanos_since(until);
             Held::Until(until, self.busy.push(until, key))
         });
     }
@@ -71,7 +73,7 @@ impl World {
         match thread.state {
             State::Busy(Held::Until(until, entry)) => {
                 self.busy.cancel(entry);
-                Some(until.nanos_since(self.now))
+                Some(until.nanos_since(self.now) + std::mem::take(&mut thread.owed))
             }
             State::Busy(Held::Frozen { nanos_left }) => {
                 thread.core_since = self.now;
@@ -84,8 +86,10 @@ impl World {
     /// Applies a pause, a resume or a change from `old_speed` to the work in progress.
     fn retime(&mut self, host: HostId, old_speed: Speed) {
         for key in self.hosts[host].process.threads.clone() {
-            if let Some(nanos_left) = self.interrupt(key) {
-                self.hold_for(key, old_speed.convert(nanos_left, self.hosts[host].cores.speed));
+            let speed = self.hosts[host].cores.speed;
+            match self.interrupt(key) {
+                Some(nanos_left) => self.hold_for(key, old_speed.convert(nanos_left, speed)),
+                None => self.threads[key].owed = old_speed.convert(self.threads[key].owed, speed),
             }
         }
         self.hosts[host].cores.list_if_startable(host, &mut self.startable);

@@ -15,7 +15,7 @@ impl World {
         host.cores.list_if_startable(id, &mut self.startable);
     }
 
-    /// Gives a core to something that is ready, and returns its thread.
+    /// Gives a core to something that is ready, and returns its thread if that is to run now.
     #[inline(never)]
     pub(super) fn start_something(&mut self) -> Option<ThreadKey> {
         while !self.startable.is_empty() {
@@ -28,12 +28,16 @@ impl World {
             let chosen = self.choose_on(id);
             let ready = self.hosts[id].cores.ready.swap_remove(chosen);
             let thread = self.thread_for(ready);
-            if let Some(thread) = thread {
-                self.take_core(thread);
+            let is_preempted =
+                thread.is_some_and(|it| self.threads[it].state == thread::State::Preempted);
+            match thread {
+                Some(thread) if is_preempted => self.resume_preempted(thread),
+                Some(thread) => self.take_core(thread),
+                None => {}
             }
             self.hosts[id].cores.list_if_startable(id, &mut self.startable);
             if thread.is_some() {
-                return thread;
+                return thread.filter(|_| !is_preempted);
             }
         }
         None
@@ -81,6 +85,7 @@ impl World {
         task.thread = Some(thread_key);
         thread.task = Some(task_key);
         thread.works_for = task.pool;
+        thread.is_local = task.rules.pinned;
         thread.ready_at = task.ready_at;
     }
 
@@ -94,6 +99,7 @@ impl World {
             return false;
         };
         thread.task = None;
+        thread.atomics.locks.clear();
         if self.tasks[task].rules.pinned {
             self.reserve_worker(pool, key, task);
         }

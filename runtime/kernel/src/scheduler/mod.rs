@@ -7,6 +7,7 @@ mod cores;
 mod dispatch;
 mod failures;
 mod pools;
+mod preemption;
 mod prefetch;
 mod processes;
 mod report;
@@ -21,16 +22,19 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
+pub(crate) use self::preemption::{Before, NEAR_NANOS};
 pub(crate) use self::steps::{Turn, run};
 pub(crate) use self::tasks::{NewTask, Place};
 use crate::base::{OfPool, PoolKey, Queue, Slab, TaskKey, ThreadKey, Variations};
 use crate::journal::{Journal, Mark};
 use crate::memory::fiber::Fibers;
+use crate::state::coverage::Coverage;
+use crate::state::races::Races;
 use crate::state::{
     Action, Host, Hosts, Inbox, Meter, Pool, Sites, Strategy, Task, Tasks, Thread, Threads, Wakers,
 };
 use crate::verdict::Verdict;
-use crate::{Config, HostId, ProcessId, Time};
+use crate::{Config, Cpu, HostId, ProcessId, Time, outside};
 
 pub(crate) struct World {
     /// Everything before this has happened.
@@ -45,6 +49,10 @@ pub(crate) struct World {
     startable: Vec<HostId>,
     /// The next turn, if the thread that stopped last has found it already.
     handed_back: Option<Turn>,
+    /// Threads that were stopped in the middle of a pinned task's poll.
+    interrupted: Vec<ThreadKey>,
+    /// A thread that spins, and how many steps had stopped when it began to.
+    spinner: Option<(ThreadKey, u64)>,
 
     hosts: Hosts,
     threads: Threads,
@@ -54,6 +62,10 @@ pub(crate) struct World {
     meter: Meter,
     sites: Sites,
     strategy: Strategy,
+    races: Option<Box<Races>>,
+    /// The atomics that the global allocator has been seen to use.
+    allocator_words: Vec<usize>,
+    coverage: Option<Coverage>,
     wakers: Wakers,
     /// `None` if no real thread could write to it.
     inbox: Option<Arc<Inbox>>,
@@ -86,6 +98,10 @@ impl World {
         wakers: Wakers,
         inbox: Arc<Inbox>,
     ) -> World {
+        // In a shared process, what earlier runs have done changes which atomics a run uses.
+        let has_races =
+            sim_image::is_instrumented() && config.isolated && config.cpu != Cpu::Measured;
+        let is_covered = config.observer.as_ref().is_some_and(|observer| observer.wants_coverage());
         World {
             now: Time::ZERO,
             local: Time::ZERO,
@@ -93,6 +109,8 @@ impl World {
             busy: Queue::default(),
             startable: Vec::new(),
             handed_back: None,
+            interrupted: Vec::new(),
+            spinner: None,
             hosts: Hosts::default(),
             threads: Threads::new(fibers),
             tasks: Tasks::default(),
@@ -101,6 +119,9 @@ impl World {
             meter: Meter::new(&mut config, &variations.others, fibers.are_real_threads()),
             sites: Sites::default(),
             strategy: Strategy::of_seed(config.seed, &variations.others),
+            races: has_races.then(|| Races::of_seed(config.seed, &variations.others)).flatten(),
+            allocator_words: Vec::new(),
+            coverage: is_covered.then(|| outside(Coverage::new)).flatten(),
             wakers,
             inbox: (!config.isolated).then_some(inbox),
             time_limit: Time::ZERO + config.time_limit,
@@ -118,7 +139,6 @@ impl World {
     reader!(threads -> &Threads);
     reader!(tasks -> &Tasks);
     reader!(meter -> &Meter);
-    reader!(sites -> &Sites);
 
     #[inline]
     pub(crate) fn host_mut(&mut self, id: HostId) -> &mut Host {
@@ -157,7 +177,9 @@ impl World {
     #[inline]
     pub(crate) fn skip_to_local(&mut self) -> bool {
         let local = self.local;
-        if self.startable.is_empty() && self.next_due() > local && local <= self.time_limit {
+        let is_unsliced = !self.meter.is_counted() || local.nanos_since(self.now) <= NEAR_NANOS;
+        let is_quiet = self.startable.is_empty() && self.next_due() > local;
+        if is_quiet && is_unsliced && local <= self.time_limit {
             self.now = local;
         }
         self.now == local
@@ -192,7 +214,8 @@ impl World {
         self.journal.mark(self.local, mark);
     }
 
-    /// The steps so far, the time, and whether a step is under way.
+    /// The steps so far, the time, and whether a step is under way. Steps do not count during a spin,
+    /// which may never end however many others go by.
     ///
     /// # Safety
     /// `world` must be live. It may be borrowed: a number that is being written reads as its old
@@ -201,6 +224,8 @@ impl World {
         // SAFETY: the fields are plain numbers, read without a reference.
         unsafe {
             let steps = (&raw const (*world).journal.steps).read_volatile();
+            let steps =
+                (&raw const (*world).spinner).read_volatile().map_or(steps, |spinner| spinner.1);
             let running = (&raw const (*world).running).read_volatile();
             (steps, (&raw const (*world).now).read_volatile(), running.is_some())
         }

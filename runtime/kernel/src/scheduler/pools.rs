@@ -172,7 +172,9 @@ impl World {
         let state = &mut self.threads[thread];
         let cost = self.local.nanos_since(std::mem::replace(&mut state.step_start, self.local));
         let outer = Outer { thread, task: state.task, pool: state.works_for, cost };
+        let is_local = state.is_local;
         self.assign(task, thread);
+        self.threads[thread].is_local = is_local;
         Some((task, outer))
     }
 

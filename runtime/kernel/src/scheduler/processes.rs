@@ -4,6 +4,7 @@ use super::World;
 use crate::base::{TaskKey, ThreadKey};
 use crate::journal::Mark;
 use crate::memory::fiber::Pause;
+use crate::state::atomics::Haste;
 use crate::state::thread::{Role, State, Then};
 use crate::state::{NameTaken, Order, Pool};
 use crate::{HostId, ProcessId};
@@ -27,7 +28,7 @@ impl World {
         Some(self.hosts.process(id))
     }
 
-    /// Stops all of the host's threads. Returns those that are to run to the end of their poll.
+    /// Stops all of the host's threads. Returns those that are to run on for a while.
     pub(crate) fn halt(&mut self, id: HostId) -> Vec<ThreadKey> {
         let host = &mut self.hosts[id];
         (host.process.alive, host.cores.paused, host.process.default_pool) = (false, false, None);
@@ -40,9 +41,18 @@ impl World {
                 self.release_core(key);
             }
             let thread = &self.threads[key];
-            let ends_poll = busy && thread.then == Then::ResumeEvenIfDead && self.is_polling(key);
-            if ends_poll || (thread.lingers && thread.mid_job && thread.state != State::Running) {
+            let is_stopped =
+                self.running != Some(key) && (busy || thread.state == State::Preempted);
+            let ends_poll =
+                is_stopped && thread.then == Then::ResumeEvenIfDead && self.is_polling(key);
+            let is_waiting = thread.mid_job && thread.state != State::Running;
+            let is_interrupted = is_stopped && thread.then == Then::Interrupted;
+            if ends_poll
+                || is_interrupted
+                || (is_waiting && (thread.lingers || thread.waits_for_lock))
+            {
                 unfinished.push(key);
+                self.threads[key].atomics.haste = Haste::Hurried(0);
             } else if thread.mid_job {
                 self.note_killed(key);
                 self.running = self.running.filter(|&running| running != key);
@@ -60,6 +70,7 @@ impl World {
     pub(crate) fn stop_dead(&mut self, key: ThreadKey, pause: Pause) {
         self.read_meter();
         let thread = &mut self.threads[key];
+        thread.atomics.end_step();
         let (task, role) = (thread.task.take(), thread.role);
         let exited = task.is_none_or(|task| role == Role::Own && self.tasks[task].finished);
         if pause == Pause::Suspended || exited {

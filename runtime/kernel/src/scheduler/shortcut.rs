@@ -77,7 +77,9 @@ impl World {
         }
         self.running = None;
         match self.stop(key, Pause::Finished).unwrap_or_else(|| self.next_turn()) {
-            Turn::Run(next) if next == key => self.running = Some(key),
+            Turn::Run(next) if next == key && self.interrupted.is_empty() => {
+                self.running = Some(key)
+            }
             turn => self.handed_back = Some(turn),
         }
         self.running.is_some()

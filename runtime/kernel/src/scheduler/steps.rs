@@ -51,7 +51,10 @@ pub(crate) fn run(
 ) {
     loop {
         let mut world = cell.borrow_mut();
-        let turn = world.handed_back.take().unwrap_or_else(|| world.next_turn());
+        let mut turn = world.handed_back.take().unwrap_or_else(|| world.next_turn());
+        if let (Turn::Run(thread), false) = (&mut turn, world.interrupted.is_empty()) {
+            *thread = world.keep_apart(*thread);
+        }
         drop(world);
         match turn {
             Turn::Run(thread) => {
@@ -79,11 +82,13 @@ impl World {
             if pause == Pause::Finished {
                 thread.then = Then::Finish;
             }
-            let ends_step = thread.then.ends_step();
+            let (ends_step, has_core) = (thread.then.ends_step(), thread.state != State::Preempted);
             if ends_step {
                 self.end_step(key);
             }
-            if ends_step && self.skip_to_local() {
+            if !has_core {
+                self.threads[key].owed = self.local.nanos_since(self.now);
+            } else if ends_step && self.skip_to_local() {
                 runs_on = self.caught_up(key);
             } else {
                 self.hold_core(key);
@@ -100,7 +105,14 @@ impl World {
         let thread = &mut self.threads[key];
         thread.state = State::Running;
         match thread.then {
+            _ if thread.owed > 0 => {
+                self.end_slice(key);
+                false
+            }
             Then::Resume | Then::ResumeEvenIfDead => true,
+            Then::Interrupted => {
+                thread.stall.take().inspect(|&nanos| self.preempt(key, nanos)).is_none()
+            }
             Then::Finish => self.finish_job(key),
             Then::Block => {
                 self.release_core(key);

@@ -29,6 +29,7 @@ impl World {
     /// If it is in the middle of a job, that never goes on.
     pub(super) fn remove_thread(&mut self, key: ThreadKey) {
         self.cancel_alarm(key);
+        self.spinner.take_if(|(spinner, _)| *spinner == key);
         let host = self.threads[key].host;
         self.threads.retire(key, &mut self.hosts[host].process.threads);
     }
@@ -114,7 +115,7 @@ impl World {
         thread.unparks = thread.unparks.wrapping_add(1);
         match thread.state {
             State::Blocked => self.make_ready(key),
-            State::Running | State::Busy(_) => thread.notified = true,
+            State::Running | State::Busy(_) | State::Preempted => thread.notified = true,
             State::Idle | State::Ready => {}
         }
     }

@@ -1,6 +1,6 @@
 //! Stamping a wake with the time at which it was made, and delivering it then.
 
-use super::World;
+use super::{NEAR_NANOS, World};
 use crate::HostId;
 use crate::base::ThreadKey;
 use crate::state::task::State;
@@ -46,9 +46,13 @@ impl World {
     /// still to come.
     #[inline]
     pub(crate) fn stamp(&mut self, host: HostId, effect: Effect) -> bool {
-        // Nothing can start on a host whose only core is ours, so there the time cannot matter.
+        // Nothing can start on a host whose only core is ours, so there the time cannot matter,
+        // unless that core is shared in time slices.
         let ours = self.running_thread().is_some_and(|thread| thread.host == host);
-        let now = (ours && self.hosts[host].cores.count == 1) || self.read_meter() == self.now;
+        let is_alone = ours
+            && self.hosts[host].cores.count == 1
+            && (!self.meter.is_counted() || self.read_meter().nanos_since(self.now) <= NEAR_NANOS);
+        let now = is_alone || self.read_meter() == self.now;
         if now {
             self.apply(effect);
         } else {
@@ -77,6 +81,7 @@ impl World {
             Effect::Wake(task) => self.wake_task(task),
             Effect::Displace(task) => self.leave_lifo_slot(task),
             Effect::Unpark(thread) => self.unpark(thread),
+            Effect::Requeue(thread) => self.requeue(thread),
             Effect::Begin(task, parent) if self.hosts.is_alive(parent) => self.wake_task(task),
             Effect::Begin(task, _) | Effect::Abort(task) => self.abort_task(task),
         }

@@ -7,6 +7,7 @@ use crate::Site;
 #[derive(Clone, Copy)]
 pub(crate) struct SiteIndex(u32);
 
+#[derive(Clone)]
 pub(crate) struct Totals {
     pub(crate) location: Site,
     pub(crate) polls: u64,
@@ -15,7 +16,7 @@ pub(crate) struct Totals {
 }
 
 /// The places that tasks were spawned from.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sites {
     by_location: BTreeMap<(u32, u32, &'static str), SiteIndex>,
     pub(crate) totals: Vec<Totals>,

@@ -103,6 +103,7 @@ pub(super) struct Stopwatch {
     checkpoint_ticks: u64,
     checkpoint_cpu_nanos: u64,
     started_ticks: u64,
+    glances: u64,
     pub(super) total_nanos: u64,
 }
 
@@ -119,6 +120,7 @@ impl Stopwatch {
             checkpoint_ticks: 0,
             checkpoint_cpu_nanos: 0,
             started_ticks: 0,
+            glances: 0,
             total_nanos: 0,
         }
     }
@@ -147,7 +149,16 @@ impl Stopwatch {
             let lost = passed.saturating_sub(self.checkpoint());
             stretch = stretch.saturating_sub(lost);
         }
-        self.total_nanos += stretch.saturating_sub(self.overhead_nanos);
+        let readings = 1 + std::mem::take(&mut self.glances);
+        self.total_nanos += stretch.saturating_sub(readings * self.overhead_nanos);
+    }
+
+    /// What has been measured so far, roughly, while it runs. Looking is not charged.
+    #[inline]
+    pub(super) fn glance(&mut self) -> u64 {
+        let stretch = self.nanos_between(self.started_ticks, ticks(self.leaves_counter));
+        self.glances += 1;
+        self.total_nanos + stretch
     }
 
     /// Returns the CPU time used since the last checkpoint.

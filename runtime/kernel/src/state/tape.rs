@@ -1,26 +1,31 @@
 //! The record of a run's steps, and of its costs if they are measured.
 //!
 //! A tape is a sequence of LEB128 numbers. An even one is twice a reading of the stopwatch in
-//! nanoseconds. An odd one ends a step: twice the low 13 bits of the digest, plus one.
+//! nanoseconds. An odd one is one more than twice a mark. A mark of 13 bits ends a step, and is the
+//! digest's lowest. A larger one says, by how much larger, before which of its atomics a step caught up.
 
 use std::borrow::Cow;
+
+const CHECKS: u64 = 1 << 13;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Entry {
     Work(u64),
+    CatchUp(u64),
     EndOfStep(u64),
 }
 
 impl Entry {
     #[inline]
     pub(super) fn end_of_step(digest: u64) -> Entry {
-        Entry::EndOfStep(digest & 0x1fff)
+        Entry::EndOfStep(digest % CHECKS)
     }
 
     #[inline]
     pub(super) fn encode(self, buffer: &mut [u8; 10]) -> &[u8] {
         let mut number = match self {
             Entry::Work(nanos) => nanos << 1,
+            Entry::CatchUp(atomic) => (CHECKS + atomic) << 1 | 1,
             Entry::EndOfStep(check) => check << 1 | 1,
         };
         let mut last = 0;
@@ -48,14 +53,24 @@ impl Reader {
         self.position = 0;
     }
 
-    /// The next entry, if that is a reading.
+    /// The next reading of this step.
     pub(super) fn work(&mut self) -> Option<u64> {
+        while self.catches_up_at(u64::MAX) {}
+        self.next_if(|entry| if let Entry::Work(work) = entry { Some(work) } else { None })
+    }
+
+    /// Whether the next entry says to catch up, by the atomic with this number.
+    pub(super) fn catches_up_at(&mut self, number: u64) -> bool {
+        self.next_if(|entry| matches!(entry, Entry::CatchUp(at) if at <= number).then_some(()))
+            .is_some()
+    }
+
+    fn next_if<T>(&mut self, take: impl FnOnce(Entry) -> Option<T>) -> Option<T> {
         let before = self.position;
-        let Some(Entry::Work(work)) = self.next() else {
+        self.next().and_then(take).or_else(|| {
             self.position = before;
-            return None;
-        };
-        Some(work)
+            None
+        })
     }
 
     /// `None` at the end of the tape, or if a number is malformed.
@@ -66,8 +81,11 @@ impl Reader {
             self.position += 1;
             number |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
-                let kind = if number & 1 == 0 { Entry::Work } else { Entry::EndOfStep };
-                return Some(kind(number >> 1));
+                return Some(match (number & 1, number >> 1) {
+                    (0, nanos) => Entry::Work(nanos),
+                    (_, check @ ..CHECKS) => Entry::EndOfStep(check),
+                    (_, mark) => Entry::CatchUp(mark - CHECKS),
+                });
             }
         }
         None
@@ -83,7 +101,13 @@ mod tests {
     fn entries_read_back() {
         let mut rng = Rng::from_seed(0, "test", 0);
         let entries: Vec<_> = (1..64)
-            .flat_map(|shift| [Entry::Work(rng.next_u64() >> shift), Entry::end_of_step(shift)])
+            .flat_map(|shift| {
+                [
+                    Entry::Work(rng.next_u64() >> shift),
+                    Entry::CatchUp(shift),
+                    Entry::end_of_step(shift),
+                ]
+            })
             .collect();
         let tape = entries.iter().flat_map(|entry| entry.encode(&mut [0; 10]).to_vec()).collect();
         let mut reader = Reader::new(tape);

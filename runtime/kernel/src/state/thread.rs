@@ -6,11 +6,13 @@
 //!                    +---------------start------- Ready <------wake--------+
 //! ```
 //!
-//! It holds a core exactly when it is `Running` or `Busy`.
+//! It holds a core exactly when it is `Running` or `Busy`. One that is `Busy` may be `Preempted` for a while.
 
 use std::backtrace::Backtrace;
 use std::ops::{Deref, DerefMut};
 
+use super::atomics::Atomics;
+use super::tally::Tally;
 use super::wake::Action;
 use crate::base::{Key, OfThread, PoolKey, Slab, TaskKey, ThreadId, ThreadKey};
 use crate::memory::fiber::{Fiber, Fibers};
@@ -32,6 +34,8 @@ pub(crate) enum Then {
     Resume,
     /// The same. Should its process die first, it runs on then, to the end of its poll.
     ResumeEvenIfDead,
+    /// The same for a thread that did not ask to stop, and so may hold locks. It may have a `stall`.
+    Interrupted,
     /// Give up the core and wait to be woken.
     Block,
     /// Give up the core; the job is done.
@@ -63,6 +67,7 @@ pub(crate) enum State {
     Ready,
     Running,
     Busy(Held),
+    Preempted,
     Blocked,
 }
 
@@ -139,6 +144,29 @@ pub(crate) struct Thread {
     pub(crate) core_since: Time,
     pub(crate) step_start: Time,
     pub(crate) clock_reads: u32,
+
+    /// How many of its steps have ended.
+    pub(crate) steps: u64,
+    pub(crate) tally: Tally,
+    pub(crate) atomics: Atomics,
+    /// The work that is left for later time slices.
+    pub(crate) owed: u64,
+    /// For how long it is to give up its core.
+    pub(crate) stall: Option<u64>,
+    /// It was last interrupted to let others run, and not to wait for its own work.
+    pub(crate) is_switched: bool,
+    /// Its job is a pinned task, which may share what is not `Send` with any other.
+    pub(crate) is_local: bool,
+    pub(crate) waits_for_lock: bool,
+}
+
+impl Thread {
+    /// Whether it has been interrupted where it may hold a lock that other hosts have captured.
+    pub(crate) fn is_in_the_way(&self) -> bool {
+        self.then == Then::Interrupted
+            && matches!(self.state, State::Busy(_) | State::Preempted)
+            && (self.is_switched || !self.atomics.locks.is_empty())
+    }
 }
 
 pub(crate) struct Threads {

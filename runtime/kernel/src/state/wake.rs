@@ -85,6 +85,8 @@ pub(crate) enum Effect {
     /// Delivered even if the waker's host dies first. Channels wake once and rely on it.
     Wake(TaskKey),
     Unpark(ThreadKey),
+    /// A thread that was preempted queues for a core.
+    Requeue(ThreadKey),
     Abort(TaskKey),
     /// Another task has taken its place in a LIFO slot.
     Displace(TaskKey),

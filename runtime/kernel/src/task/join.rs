@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 use futures::FutureExt;
 
 use crate::base::{SimId, TaskId, TaskKey};
-use crate::context::{Sim, sim_if};
+use crate::context::{Sim, sim_if, try_sim};
 use crate::cpu;
 use crate::join_error::JoinError;
 use crate::poll::Output;
@@ -121,6 +121,7 @@ impl<T> Future for JoinHandle<T> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let collected = self.storage.is_none() && self.task.key.is_some();
         assert!(!collected, "JoinHandle polled after completion");
+        let _restart = try_sim().and_then(Sim::pause_stopwatch);
         let JoinHandle { task, storage } = &mut *self;
         let output = match (sim_if(task.sim), storage.as_mut()) {
             (_, None) => None,
@@ -148,7 +149,7 @@ impl<T> Drop for JoinHandle<T> {
     fn drop(&mut self) {
         if let Some(storage) = self.storage.take() {
             sim_if(self.task.sim).inspect(|sim| self.task.set_joiner(sim, None));
-            storage.detach();
+            cpu::uncharged(|| storage.detach());
         }
     }
 }

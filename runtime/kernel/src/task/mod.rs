@@ -14,9 +14,9 @@ pub use spawn::{Spawn, spawn};
 
 pub use crate::base::ids::TaskId;
 use crate::context::try_sim;
+use crate::cpu;
 pub use crate::join_error::JoinError;
 pub use crate::poll::{current, set_poll_hook};
-use crate::{Cpu, cpu};
 
 /// Ends the poll, and leaves the task ready.
 pub async fn yield_now() {
@@ -31,10 +31,10 @@ pub async fn yield_now() {
     .await;
 }
 
-/// Whether a measured poll elsewhere has stamped a wake of the caller for a time still to come.
+/// Whether a long poll elsewhere has stamped a wake of the caller for a time still to come.
 /// What that poll wrote to memory is then visible too early, and a timeout must not trust it.
 pub fn has_wake_ahead() -> bool {
-    let Some(sim) = try_sim().filter(|sim| sim.cpu == Cpu::Measured) else { return false };
+    let Some(sim) = try_sim().filter(|sim| sim.cpu.is_metered()) else { return false };
     cpu::uncharged(|| {
         let mut world = sim.world();
         let local = world.read_meter();

@@ -33,7 +33,7 @@ impl<F: FnOnce() + 'static> Event for F { fn fire(self: Box<Self>) { self() } }
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Cpu {
-    Seeded, Measured, Free,
+    Counted, Seeded, Measured, Free,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

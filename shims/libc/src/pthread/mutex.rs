@@ -17,8 +17,6 @@ use super::locks::{NEVER, acquire};
 use crate::real::{aliases, door, real, real_syscall};
 
 aliases! {
-    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int =
-        pthread_mutex_clocklock(mutex, CLOCK_REALTIME, NEVER);
     fn pthread_mutex_timedlock(mutex: *mut pthread_mutex_t, at: *const timespec) -> c_int =
         pthread_mutex_clocklock(mutex, CLOCK_REALTIME, at);
 }
@@ -50,7 +48,20 @@ door! {
 }
 
 real! {
+    fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int;
     fn pthread_mutex_unlock(mutex: *mut pthread_mutex_t) -> c_int;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pthread_mutex_lock(mutex: *mut pthread_mutex_t) -> c_int {
+    // SAFETY: the caller gives a mutex, and meant to call this very function.
+    unsafe {
+        if !sim_kernel::is_callable() {
+            return pthread_mutex_lock::real(mutex);
+        }
+        sim_kernel::preempt::before_lock(mutex.addr());
+        pthread_mutex_clocklock(mutex, CLOCK_REALTIME, NEVER)
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -26,6 +26,9 @@ door! {
     ) -> c_int {
         // SAFETY: the caller gives a deadline or null.
         let Ok(deadline) = deadline(clock, unsafe { at.as_ref() }.copied()) else { return libc::EINVAL };
+        if sim_kernel::preempt::wakes_spuriously() {
+            return 0;
+        }
         let mut unlocking = 0;
         let unlock = || {
             // SAFETY: the caller gives a mutex.

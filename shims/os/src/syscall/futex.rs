@@ -1,6 +1,7 @@
 //! `futex`.
 
 use libc::{FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_WAKE, FUTEX_WAKE_BITSET, c_int, timespec};
+use sim_kernel::preempt;
 
 use super::caller::{Caller, Outcome, unsupported};
 use crate::clock::{deadline, from_timespec};
@@ -31,7 +32,19 @@ pub fn futex(
             };
             let unchanged = || c.memory.load(address) == Ok(value);
             let futex = futex.interruptible(timeout.non_null().is_some());
-            match futex.wait("a lock, a condition or a channel", deadline, unchanged) {
+            // std waits with a bitset, and the writers of its `RwLock` on the lock's second word.
+            // Other locks park their waiters elsewhere.
+            let is_of_std = c.is_linked && command == FUTEX_WAIT_BITSET;
+            let is_word_of = |lock| !is_of_std || [0, 4].contains(&address.wrapping_sub(lock));
+            let waited = preempt::around_wait(is_word_of, |is_for_lock| {
+                // A parked thread waits on a word of all ones.
+                let is_condvar = is_of_std && !is_for_lock && value != u32::MAX;
+                match is_condvar && unchanged() && preempt::wakes_spuriously() {
+                    true => Waited::Woken,
+                    false => futex.wait("a lock, a condition or a channel", deadline, unchanged),
+                }
+            });
+            match waited {
                 Waited::Woken => Ok(0),
                 Waited::Not => c.memory.load(address).and(Err(Errno::AGAIN)),
                 Waited::Interrupted(errno) => Err(errno),

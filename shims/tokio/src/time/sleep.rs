@@ -30,7 +30,7 @@ pub fn sleep(duration: Duration) -> Sleep {
 /// one does not spin.
 #[inline(always)]
 fn delay_for(duration: Duration) -> Duration {
-    if duration.is_zero() && cpu::mode() == Cpu::Seeded {
+    if duration.is_zero() && matches!(cpu::mode(), Cpu::Counted | Cpu::Seeded) {
         let now = reading();
         return on_grid(now.since_start() + Duration::from_nanos(1)) - now;
     }

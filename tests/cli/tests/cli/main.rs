@@ -6,6 +6,7 @@ mod configured;
 mod explore;
 mod guided;
 mod install;
+mod instrumented;
 mod lockfile;
 mod projects;
 mod refusals;

@@ -148,7 +148,7 @@ async fn the_main_thread_takes_a_signal_and_others_wait_on() {
     assert_eq!((interrupted.get(), host.is_up()), (0, true));
 }
 
-#[sim::test(seeds = 2)]
+#[sim::test(seeds = 2, cpu = "seeded")]
 async fn a_signal_that_every_thread_blocks_goes_to_sigwait() {
     let heard = Counter::default();
     let counted = heard.clone();

@@ -9,10 +9,11 @@ use std::{fs, io};
 
 use clap::Args;
 use sim_harness::profile::{self, Costs};
-use sim_kernel::cpu::ColdStart;
+use sim_kernel::cpu::{ColdStart, thread_time};
 
 use self::echo::{Load, Sample};
 use crate::error::{Error, Result};
+use crate::instrument::weights;
 
 /// Each figure is the median of this many samples, so that a burst of noise does not count.
 const SAMPLES: usize = 9;
@@ -54,6 +55,7 @@ fn measure() -> io::Result<Costs> {
     let both_ways = rested.map(|cold| cold.round_trip.saturating_sub(warm.round_trip + delay));
     Ok(Costs {
         timer_overhead,
+        thousand_instructions: median((0..SAMPLES).map(|_| thousand_instructions()).collect()),
         send: small.send,
         send_per_kib: large.send.saturating_sub(small.send) / LARGE_KIB,
         receive: small.receive,
@@ -63,6 +65,21 @@ fn measure() -> io::Result<Costs> {
         cold_start: ColdStart(both_ways.map(|both| both.saturating_sub(both_ways[0] / 2))),
         cold_send: rested[0].send.saturating_sub(small.send),
     })
+}
+
+/// The counted processor is as fast as this one's clock, which a chain of multiplications shows.
+fn thousand_instructions() -> Duration {
+    const THOUSANDS: u32 = 2_000;
+    if cfg!(not(target_arch = "x86_64")) {
+        return Costs::default().thousand_instructions;
+    }
+    let start = thread_time();
+    #[cfg(target_arch = "x86_64")]
+    for _ in 0..THOUSANDS {
+        // SAFETY: it changes only the register that it is given, and the flags.
+        unsafe { std::arch::asm!(".rept 1000", "imul {0}, {0}", ".endr", inout(reg) 3u64 => _) };
+    }
+    (thread_time() - start) / (THOUSANDS * weights::OF_A_CHAINED_MULTIPLICATION)
 }
 
 /// The loads take turns, so that all of them meet the same noise.

@@ -28,7 +28,7 @@ fn open(durability: Durability) -> Redb {
     Redb(Database::create(format!("{FOLDER}/store.redb")).unwrap(), durability)
 }
 
-#[sim::test]
+#[sim::test(cpu = "seeded")]
 #[ignore = "fails on purpose, for the test below"]
 async fn without_syncs() {
     survive_power_cuts(|| open(Durability::None)).await;

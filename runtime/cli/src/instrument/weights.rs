@@ -1,0 +1,73 @@
+//! What code weighs. The unit is a plain instruction, of which a processor does several at once.
+
+use iced_x86::Instruction;
+use iced_x86::Mnemonic::{self, *};
+
+/// How many weights `counters.s` has a stub for, and how far apart those lie.
+pub(super) const STUBS: usize = 192;
+pub(super) const STUB_BYTES: usize = 32;
+
+/// A multiplication that the next instruction waits for: three cycles, on any processor of this century.
+pub const OF_A_CHAINED_MULTIPLICATION: u32 = 9;
+
+pub(super) fn of_instruction(instruction: &Instruction) -> u32 {
+    let mnemonic = instruction.mnemonic();
+    match mnemonic {
+        Nop | Int3 => 0,
+        _ if instruction.has_lock_prefix() => 50,
+        Pause => 150,
+        Div | Idiv => 40,
+        Divsd | Divss | Divpd | Divps | Vdivsd | Vdivss | Vdivpd | Vdivps => 16,
+        Sqrtsd | Sqrtss | Sqrtpd | Sqrtps | Vsqrtsd | Vsqrtss | Vsqrtpd | Vsqrtps => 24,
+        Addsd | Addss | Subsd | Subss | Mulsd | Mulss => 3,
+        Vaddsd | Vaddss | Vsubsd | Vsubss | Vmulsd | Vmulss => 3,
+        Imul | Mul | Mulx | Crc32 | Pclmulqdq | Vpclmulqdq => 4,
+        Sha1rnds4 | Sha256rnds2 => 10,
+        Call | Ret => 3,
+        // It may have been foreseen wrongly.
+        _ if is_conditional_jump(mnemonic) => 3,
+        _ => 1,
+    }
+}
+
+#[rustfmt::skip]
+pub(super) fn is_conditional_jump(mnemonic: Mnemonic) -> bool {
+    matches!(
+        mnemonic,
+        Ja | Jae | Jb | Jbe | Je | Jg | Jge | Jl | Jle | Jne | Jno | Jnp | Jns | Jo | Jp | Js
+    )
+}
+
+/// A call of a function that has no markers: the allocator, or a part of std, of libc or of a C
+/// library. `name` is empty for one in a shared library.
+pub(super) fn of_call(name: &str) -> u32 {
+    let has = |part| name.contains(part);
+    match name.strip_prefix("__tsan_atomic") {
+        Some(_) if has("load") || has("store") || has("fence") => 0,
+        Some(_) => 50,
+        None if has("no_alloc_shim") => 0,
+        None if has("__wrap_") => 25,
+        None if has("3fmt") || has("..fmt..") => 250,
+        None => 100,
+    }
+}
+
+/// The stub for a weight, which is rounded to five binary digits.
+pub(super) fn stub(weight: u32) -> usize {
+    let shift = weight.max(16).ilog2() - 4;
+    ((shift * 16 + (weight >> shift)) as usize).min(STUBS - 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stub_adds_nearly_the_weight() {
+        let added = |index| if index < 16 { index } else { (16 + index % 16) << (index / 16 - 1) };
+        for weight in 0..32_000 {
+            let added = added(stub(weight)) as u32;
+            assert!(added <= weight && weight - added <= weight / 16, "{weight}");
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Atomic operations, and what a thread's say about it.
+
+/// A step is taken to be spinning after so many loads in a row, or so many operations of any kind.
+const SPINNING_LOADS: u64 = 10_000;
+const SPINNING: u64 = 5_000_000;
+/// What a thread may do without a stop, where it should not be stopped. A load after a load counts
+/// for more, so that a spin soon uses it up.
+const PATIENCE: u64 = 5_000_000;
+const SPIN_WEIGHT: u64 = 50;
+/// Operations that only look like taking a lock are forgotten in the end.
+const MOST_LOCKS: usize = 8;
+
+/// As `atomics.s` in `cargo-sim` numbers them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+#[expect(dead_code, reason = "the assembly makes them")]
+pub(crate) enum Kind {
+    Load,
+    Store,
+    Swap,
+    CompareExchange,
+    Add,
+    Subtract,
+    Bitwise,
+}
+
+/// As C numbers them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+#[expect(dead_code, reason = "the compiler makes them")]
+pub(crate) enum Ordering {
+    Relaxed,
+    Consume,
+    Acquire,
+    Release,
+    AcqRel,
+    SeqCst,
+}
+
+/// An operation that is about to be done.
+#[derive(Clone, Copy)]
+pub(crate) struct Atomic {
+    pub(crate) address: usize,
+    pub(crate) operand: u64,
+    pub(crate) ordering: Ordering,
+    pub(crate) kind: Kind,
+    pub(crate) bits: u32,
+}
+
+impl Atomic {
+    #[inline]
+    pub(crate) fn writes(&self) -> bool {
+        self.kind != Kind::Load
+    }
+
+    /// That is how an `Arc` is dropped, which tells nobody anything.
+    #[inline]
+    pub(crate) fn drops_a_reference(&self) -> bool {
+        (self.kind, self.ordering, self.bits, self.operand)
+            == (Kind::Subtract, Ordering::Release, 64, 1)
+    }
+
+    #[inline]
+    fn locks(&self) -> bool {
+        let replaces = matches!(self.kind, Kind::Swap | Kind::CompareExchange);
+        self.ordering == Ordering::Acquire || (replaces && self.ordering == Ordering::SeqCst)
+    }
+}
+
+/// Whether a thread may be stopped at its atomics.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Haste {
+    #[default]
+    None,
+    /// It is to get to its next stop of its own. It has done so much meanwhile.
+    Hurried(u64),
+    /// It was hurried in this step, to no avail.
+    Spent,
+}
+
+#[derive(Default)]
+pub(crate) struct Atomics {
+    /// In its present step.
+    pub(crate) count: u64,
+    pub(crate) haste: Haste,
+    loads_in_a_row: u64,
+    /// The locks that it seems to hold, or to be waiting for. What std does out of line is not seen.
+    pub(crate) locks: Vec<usize>,
+}
+
+impl Atomics {
+    #[inline]
+    pub(crate) fn end_step(&mut self) {
+        (self.count, self.loads_in_a_row, self.haste) = (0, 0, Haste::None);
+    }
+
+    #[inline]
+    pub(crate) fn is_spinning(&self) -> bool {
+        self.loads_in_a_row >= SPINNING_LOADS || self.count >= SPINNING
+    }
+
+    /// Counts `atomic` against a hurried thread. Returns whether it is out of patience, which it is
+    /// not for a while longer if it holds a lock.
+    pub(crate) fn runs_out(&mut self, atomic: &Atomic) -> bool {
+        let Haste::Hurried(done) = &mut self.haste else { return true };
+        *done += if self.loads_in_a_row > 0 && !atomic.writes() { SPIN_WEIGHT } else { 1 };
+        *done > PATIENCE * if self.locks.is_empty() { 1 } else { 2 }
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, atomic: &Atomic) {
+        self.loads_in_a_row = if atomic.writes() { 0 } else { self.loads_in_a_row + 1 };
+        if atomic.writes() && atomic.ordering != Ordering::Relaxed {
+            self.locks.retain(|&lock| lock != atomic.address);
+            if atomic.locks() {
+                self.locks.drain(..(self.locks.len() + 1).saturating_sub(MOST_LOCKS));
+                self.locks.push(atomic.address);
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Rounding counted work, so that a little more of it, such as a log line, rarely changes a run.
+
+/// A step with less work than this is charged none. Unoptimised code does some twenty times as much
+/// for the same line.
+const GRAIN_NANOS: u64 = 50_000;
+const UNOPTIMISED_GRAIN_NANOS: u64 = 1_000_000;
+/// The rounding grows with the work, up to this.
+const COARSEST_NANOS: u64 = 1_000_000;
+
+/// Turns counts into time.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale {
+    nanos_per_thousand: u64,
+    grain_nanos: u64,
+}
+
+/// The work of a thread's present step.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    instructions: u64,
+    charged_nanos: u64,
+}
+
+impl Scale {
+    pub(crate) fn new(nanos_per_thousand: u64, is_optimised: bool) -> Scale {
+        let grain_nanos = if is_optimised { GRAIN_NANOS } else { UNOPTIMISED_GRAIN_NANOS };
+        Scale { nanos_per_thousand, grain_nanos }
+    }
+
+    #[inline]
+    fn nanos(self, instructions: u64) -> u64 {
+        let exact = instructions.saturating_mul(self.nanos_per_thousand) / 1000;
+        if exact < self.grain_nanos {
+            return 0;
+        }
+        let doublings = (exact / self.grain_nanos).ilog2().saturating_sub(2);
+        let step = (self.grain_nanos << doublings).min(COARSEST_NANOS);
+        exact / step * step + step / 2
+    }
+}
+
+impl Tally {
+    /// Returns how much more the step is to be charged.
+    #[inline]
+    pub(crate) fn add(&mut self, instructions: u64, scale: Scale) -> u64 {
+        self.instructions = self.instructions.saturating_add(instructions);
+        let more = scale.nanos(self.instructions).saturating_sub(self.charged_nanos);
+        self.charged_nanos += more;
+        more
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_work_is_free_and_long_work_is_nearly_exact() {
+        let scale = Scale::new(1000, true);
+        let micros =
+            [49, 50, 99, 399, 400, 5_010, 1_000_100].map(|it| scale.nanos(it * 1000) / 1000);
+        assert_eq!(micros, [0, 75, 75, 375, 450, 5_200, 1_000_500]);
+        assert_eq!(Scale::new(1000, false).nanos(999_999), 0);
+    }
+
+    #[test]
+    fn pieces_are_charged_as_their_sum_is() {
+        let (scale, mut tally) = (Scale::new(110, true), Tally::default());
+        let charged: u64 = (0..1000).map(|_| tally.add(123_456, scale)).sum();
+        assert_eq!(charged, scale.nanos(123_456_000));
+    }
+}

@@ -1,0 +1,173 @@
+//! Each makes its input, and returns what is to be timed.
+
+use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+use std::fmt::Write;
+use std::hint::black_box;
+use std::sync::{Arc, Mutex};
+
+use sha2::Digest;
+
+pub type Workload = (&'static str, fn() -> Box<dyn Fn()>);
+
+fn timed<I: 'static, O>(input: I, work: impl Fn(&I) -> O + 'static) -> Box<dyn Fn()> {
+    Box::new(move || drop(black_box(work(black_box(&input)))))
+}
+
+fn numbers(count: usize) -> Vec<u64> {
+    let mix = |word: u64| (word ^ word >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (1..=count as u64).map(|index| mix(mix(mix(index))) >> 8).collect()
+}
+
+fn text(words: usize) -> String {
+    let word = |number: u64| format!("w{:x} ", number % (1 << (4 + number / 7 % 12)));
+    numbers(words).into_iter().map(word).collect()
+}
+
+pub const FITTED: &[Workload] = &[
+    ("recursion", || {
+        fn fibonacci(n: u32) -> u64 {
+            if n < 2 { 1 } else { fibonacci(n - 1) + fibonacci(n - 2) }
+        }
+        timed(34, |&n| fibonacci(n))
+    }),
+    ("trial division", || {
+        let is_prime = |n: &u32| (2..=n.isqrt()).all(|divisor| !n.is_multiple_of(divisor));
+        timed(300_000, move |&end| (2..end).filter(is_prime).count())
+    }),
+    ("a chain of multiplications", || {
+        let step =
+            |state: u64, round| black_box(state.wrapping_mul(6_364_136_223_846_793_005) ^ round);
+        timed(10_000_000, move |&rounds| (0..rounds).fold(1, step))
+    }),
+    ("a xorshift generator", || {
+        let step =
+            |x: u64, _| ((x ^ x << 13) ^ (x ^ x << 13) >> 7).rotate_left(17).wrapping_add(x >> 3);
+        timed(10_000_000, move |&rounds| (0..rounds).fold(1, step))
+    }),
+    ("a hash map of numbers", || {
+        timed(numbers(400_000), |keys| {
+            keys.iter().map(|key| (key % 20_000, key)).collect::<HashMap<_, _>>().len()
+        })
+    }),
+    ("sorting numbers", || timed(numbers(500_000), |all| all.clone().sort_unstable())),
+    ("small allocations", || {
+        timed(1_000_000, |&count| {
+            (0..count).for_each(|size| drop(black_box(vec![1u8; 8 + size % 100])))
+        })
+    }),
+    ("copies of 64 KiB", || {
+        timed(vec![1u8; 64 << 10], |bytes| (0..5_000).for_each(|_| drop(black_box(bytes.clone()))))
+    }),
+    ("formatting numbers", || {
+        timed(numbers(200_000), |all| {
+            all.iter().fold(String::new(), |mut text, n| {
+                text.clear();
+                write!(text, "{n} is {}", n % 1000).unwrap();
+                text
+            })
+        })
+    }),
+    ("a vector sum", || {
+        timed(vec![3u32; 8192], |all| {
+            (0..20_000).for_each(|_| _ = black_box(black_box(all).iter().sum::<u32>()))
+        })
+    }),
+    ("the Mandelbrot set", || {
+        let escapes = |c: (f64, f64)| {
+            let orbit = std::iter::successors(Some(c), |&(x, y)| {
+                Some((x * x - y * y + c.0, 2.0 * x * y + c.1))
+            });
+            orbit.take(200).take_while(|(x, y)| x * x + y * y < 4.0).count()
+        };
+        let point =
+            |at: u32| (f64::from(at % 300) / 100.0 - 2.0, f64::from(at / 300) / 100.0 - 1.0);
+        timed(60_000, move |&count| (0..count).map(point).map(escapes).sum::<usize>())
+    }),
+    ("a heap", || {
+        timed(numbers(200_000), |all| {
+            all.iter().copied().collect::<BinaryHeap<_>>().into_sorted_vec()
+        })
+    }),
+    ("a locked queue of Arcs", || {
+        timed((Mutex::new(VecDeque::new()), Arc::new(1)), |(queue, item)| {
+            for _ in 0..500_000 {
+                queue.lock().unwrap().push_back(item.clone());
+                black_box(queue.lock().unwrap().pop_front());
+            }
+        })
+    }),
+];
+
+pub const HELD_OUT: &[Workload] = &[
+    ("JSON, parsed and printed", || {
+        let item = |n: u64| serde_json::json!({ "id": n, "name": format!("user {n}"), "tags": ["a", "b"], "score": 0.5 });
+        let document = serde_json::Value::from_iter(numbers(500).into_iter().map(item)).to_string();
+        timed(document, |text| {
+            (0..40)
+                .map(|_| text.parse::<serde_json::Value>().unwrap().to_string().len())
+                .sum::<usize>()
+        })
+    }),
+    ("a regular expression", || {
+        let pattern = regex::Regex::new(r"\bw(\d+)[a-f] w([a-f]+)\b").unwrap();
+        timed((pattern, text(500_000)), |(pattern, text)| pattern.captures_iter(text).count())
+    }),
+    ("SHA-512", || timed(vec![7u8; 8 << 20], |bytes| sha2::Sha512::digest(bytes))),
+    ("deflate", || {
+        timed(text(100_000), |text| miniz_oxide::deflate::compress_to_vec(text.as_bytes(), 6))
+    }),
+    ("a B-tree of numbers", || {
+        timed(numbers(300_000), |keys| {
+            let mut map = BTreeMap::new();
+            keys.iter().for_each(|key| *map.entry(key % 30_000).or_insert(0u32) += 1);
+            map
+        })
+    }),
+    ("counting words", || {
+        timed(text(400_000), |text| {
+            let mut counts = HashMap::new();
+            text.split_whitespace()
+                .for_each(|word| *counts.entry(word.to_owned()).or_insert(0u32) += 1);
+            counts.len()
+        })
+    }),
+    ("a matrix product", || {
+        const N: usize = 256;
+        timed(Vec::from_iter(numbers(N * N).into_iter().map(|n| n as f64)), |matrix| {
+            let mut product = vec![0.0; N * N];
+            for (row, sums) in matrix.chunks(N).zip(product.chunks_mut(N)) {
+                for (factor, other) in row.iter().zip(matrix.chunks(N)) {
+                    sums.iter_mut().zip(other).for_each(|(sum, item)| *sum += factor * item);
+                }
+            }
+            product
+        })
+    }),
+    ("an edit distance", || {
+        timed((text(600), text(1200).split_off(3000)), |(one, other)| {
+            let mut row = Vec::from_iter(0..=other.len());
+            for (done, a) in one.bytes().enumerate() {
+                let mut corner = std::mem::replace(&mut row[0], done + 1);
+                for (at, b) in other.bytes().enumerate() {
+                    let best = (corner + usize::from(a != b)).min(row[at].min(row[at + 1]) + 1);
+                    corner = std::mem::replace(&mut row[at + 1], best);
+                }
+            }
+            row
+        })
+    }),
+    ("inserting into a sorted vector", || {
+        timed(numbers(30_000), |all| {
+            let mut sorted = Vec::new();
+            all.iter().for_each(|n| sorted.insert(sorted.partition_point(|other| other < n), *n));
+            sorted
+        })
+    }),
+    ("chasing pointers in 64 MiB", || {
+        let mut next = Vec::from_iter(0..1usize << 23);
+        for (at, random) in numbers(next.len()).into_iter().enumerate().skip(1).rev() {
+            next.swap(at, random as usize % at);
+        }
+        timed(next, |next| (0..300_000).fold(0, |at, _| next[at]))
+    }),
+];

@@ -1,0 +1,71 @@
+//! Work moves the clock.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use sim::{Builder, Cpu};
+
+use crate::{ms, timed, work};
+
+#[sim::test(seeds = 4)]
+async fn a_hog_makes_the_heartbeat_of_its_own_host_late() {
+    let longest_silence = |name, hog_millis| {
+        sim::host(name).start().spawn(async move {
+            tokio::spawn(async move {
+                tokio::time::sleep(ms(25)).await;
+                work(hog_millis);
+            });
+            let mut longest = Duration::ZERO;
+            for _ in 0..10 {
+                let start = sim::elapsed();
+                tokio::time::sleep(ms(10)).await;
+                longest = longest.max(sim::elapsed() - start);
+            }
+            longest
+        })
+    };
+    let (busy, idle) = (longest_silence("busy", 100), longest_silence("idle", 0));
+    assert!(busy.await.unwrap() > ms(50));
+    assert!(idle.await.unwrap() < ms(11));
+}
+
+#[sim::test(seeds = 2, cpu = "counted")]
+async fn time_follows_the_work_and_the_speed() {
+    let [short, long] = [20, 100].map(|millis| timed(|| work(millis)));
+    assert!((4.5..5.5).contains(&long.div_duration_f64(short)), "{short:?}, {long:?}");
+    let slow = sim::host("slow").speed(0.5).start().spawn(async { timed(|| work(20)) });
+    assert!((1.8..2.2).contains(&slow.await.unwrap().div_duration_f64(short)));
+    assert!(timed(|| sim::cpu::untimed(|| work(20))) < Duration::from_micros(1));
+}
+
+#[sim::test(seeds = 2)]
+async fn copies_and_allocations_count() {
+    let mut bytes = vec![1u8; 16 << 20];
+    assert!(timed(|| (0..8).for_each(|_| black_box(&mut bytes).copy_within(1.., 0))) > ms(3));
+    assert!(timed(|| (0..200_000).for_each(|_| drop(black_box(Box::new(1u8))))) > ms(2));
+}
+
+#[sim::test(seeds = 2)]
+async fn a_short_poll_costs_the_draw_alone() {
+    let start = sim::elapsed();
+    for round in 0..100 {
+        black_box(format!("round {round} of {:?}", black_box([1.5, 2.5])));
+        tokio::task::yield_now().await;
+    }
+    assert!(sim::elapsed() - start < ms(1));
+}
+
+#[test]
+fn runs_in_one_process_agree_whatever_else_goes_on() {
+    let run = |cpu| Builder::new().cpu(cpu).run(|| async { timed(|| work(10)) }).unwrap();
+    let alone = run(Cpu::Counted);
+    assert!(alone > ms(3));
+    assert!(run(Cpu::Seeded) < Duration::from_micros(1) && run(Cpu::Free).is_zero());
+    std::thread::scope(|scope| {
+        scope.spawn(|| work(50));
+        scope.spawn(|| (0..3).for_each(|_| assert!(!run(Cpu::Measured).is_zero())));
+        for _ in 0..2 {
+            scope.spawn(|| (0..3).for_each(|_| assert_eq!(run(Cpu::Counted), alone)));
+        }
+    });
+}
