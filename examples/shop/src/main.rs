@@ -1,7 +1,7 @@
 //! A shop that confirms an order once a majority of its nodes have it on disk.
 //!
 //! It is written as services are, with statics for its settings, its client, its cache, its logs
-//! and its metrics. Only its two test modules know of the simulator.
+//! and its metrics. Only its test modules know of the simulator.
 
 mod api;
 #[cfg(test)]

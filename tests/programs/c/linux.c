@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/msg.h>
 #include <sys/prctl.h>
@@ -234,6 +235,11 @@ static void descriptors(void) {
     SHOW(read(passed, &byte, 1));
     SHOW(read(999, &byte, 1));
     SHOW(write(pair[0], (void *)8, 1));
+
+    handle(SIGIO, count, 0);
+    SHOW(fcntl(pair[0], F_SETOWN, getpid()) + ioctl(pair[0], FIOASYNC, &(int){1}));
+    SHOW(fcntl(pair[0], F_GETOWN) == getpid());
+    SHOW((write(pair[1], "", 1), caught));
 }
 
 static void *race(void *name) {

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use libc::{c_int, pid_t};
 use sim_kernel::{End, cpu, process};
 
-use super::{Errno, Readiness, Ready, Result, Wait};
+use super::{Errno, Readiness, Ready, Result, Wait, WatchKey};
 use crate::memory::Sink;
 
 /// One kind of open file: a socket, a pipe, a file on a disk.
@@ -77,6 +77,8 @@ bitflags::bitflags! {
         const NONBLOCK = libc::O_NONBLOCK;
         /// `O_APPEND`.
         const APPEND = libc::O_APPEND;
+        /// `O_ASYNC`.
+        const ASYNC = libc::O_ASYNC;
         /// `O_DSYNC`, which is part of `O_SYNC` too.
         const DSYNC = libc::O_DSYNC;
         const _ = !0;
@@ -114,13 +116,21 @@ pub struct OpenFile {
     readiness: Option<Rc<Readiness>>,
     status: Cell<Status>,
     descriptors: Cell<u32>,
+    /// As `F_SETOWN` set it.
+    pub(crate) owner: Cell<pid_t>,
 }
 
 impl OpenFile {
     /// One that no descriptor refers to yet.
     pub fn new(description: Rc<dyn Description>, status: Status) -> Rc<Self> {
         let readiness = description.readiness().cloned();
-        Rc::new(Self { description, readiness, status: status.into(), descriptors: 0.into() })
+        Rc::new(Self {
+            description,
+            readiness,
+            status: status.into(),
+            descriptors: 0.into(),
+            owner: 0.into(),
+        })
     }
 
     /// The socket, pipe or file.
@@ -219,6 +229,9 @@ impl OpenFile {
         self.descriptors.set(self.descriptors.get() - 1);
         self.description.descriptor_closed(by);
         if self.is_closed() {
+            if let Some(readiness) = self.readiness().filter(|_| self.owner.get() != 0) {
+                readiness.unwatch(WatchKey::of(self));
+            }
             self.description.close(why);
             if let Some(readiness) = self.readiness() {
                 readiness.retire();

@@ -9,7 +9,7 @@ use sim_kernel::trace::{self, Mark};
 
 use super::caller::{Caller, Outcome, Stop, Word, only, real, unsupported};
 use super::fs::with_file;
-use super::signal;
+use super::{sigio, signal};
 use crate::errno::{Errno, Result};
 use crate::fd::{self, OpenFile, Status};
 use crate::fs::File;
@@ -116,6 +116,8 @@ pub fn dup3(c: Caller<'_>, fd: RawFd, target: RawFd, flags: c_int) -> Outcome<Ra
 }
 
 pub fn fcntl(c: Caller<'_>, fd: RawFd, command: c_int, argument: Word) -> Outcome<c_int> {
+    /// `F_GETOWN_EX`, by which glibc asks.
+    const GET_OWNER: c_int = 16;
     if c.is_linked && signal::copies_signal_socket(fd, command) {
         return Ok(signal::open_doorbell()?);
     }
@@ -131,7 +133,18 @@ pub fn fcntl(c: Caller<'_>, fd: RawFd, command: c_int, argument: Word) -> Outcom
         libc::F_GETFL => file.status().bits(),
         libc::F_SETFL => {
             file.set_status(Status::from_bits_retain(number));
+            sigio::update(&file);
             0
+        }
+        libc::F_SETOWN => {
+            file.owner.set(number);
+            sigio::update(&file);
+            0
+        }
+        libc::F_GETOWN => file.owner.get(),
+        GET_OWNER => {
+            let (id, is_group) = (file.owner.get().wrapping_abs(), file.owner.get() < 0);
+            c.write(argument.into(), &[1 + c_int::from(is_group), id]).map(|()| 0)?
         }
         libc::F_GETPIPE_SZ | libc::F_SETPIPE_SZ => {
             file.enter()?;
@@ -161,10 +174,12 @@ fn lock_bytes(c: Caller<'_>, file: &File, command: c_int, at: Ptr<libc::flock>) 
 pub fn ioctl(c: Caller<'_>, fd: RawFd, request: u32, number: Ptr<c_int>) -> Outcome<()> {
     let file = c.file(fd)?;
     let count = match request.into() {
-        libc::FIONBIO => {
+        request @ (libc::FIONBIO | libc::FIOASYNC) => {
+            let flag = if request == libc::FIONBIO { Status::NONBLOCK } else { Status::ASYNC };
             let mut status = file.status();
-            status.set(Status::NONBLOCK, c.read(number)? != 0);
+            status.set(flag, c.read(number)? != 0);
             file.set_status(status);
+            sigio::update(&file);
             return Ok(());
         }
         libc::FIOCLEX => return Ok(fd::set_close_on_exec(fd, true)?),

@@ -14,6 +14,7 @@ mod machine;
 mod net;
 mod poll;
 mod process;
+mod sigio;
 mod signal;
 mod table;
 mod time;

@@ -51,6 +51,18 @@ fn perl() {
 }
 
 #[test]
+fn ruby() {
+    let script = r#"
+        server = TCPServer.new("localhost", 0)
+        Thread.new { peer = server.accept; peer.puts peer.gets.upcase }
+        client = TCPSocket.new("localhost", server.addr[1]); client.puts "hello"; puts client.gets
+        Process.wait(fork { puts "forked" }); puts `echo shell`
+        begin; Timeout.timeout(0.05) { sleep 100 }; rescue => error; p error.class; end"#;
+    let words = ["/usr/bin/ruby", "-rsocket", "-rtimeout", "-e"];
+    agrees("ruby", &words, script, "p rand, 'a'.hash, Time.now");
+}
+
+#[test]
 fn node() {
     let script = r#"
         const server = require("http").createServer((_, response) => response.end("served"));

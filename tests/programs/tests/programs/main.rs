@@ -10,6 +10,7 @@ mod languages;
 mod linux;
 mod postgres;
 mod redis;
+mod servers;
 mod speed;
 
 use std::time::Duration;
