@@ -31,13 +31,10 @@ pub struct Load {
 }
 
 impl Load {
-    /// A round of mini-redis can take 90 ms, and a short run would count too few.
+    /// With large values a round of mini-redis can take 90 ms, and a short run would count too few.
     fn length(self) -> Duration {
-        Duration::from_millis(if matches!(self.service, Service::Redis { .. }) {
-            1500
-        } else {
-            500
-        })
+        let stalls = matches!(self.service, Service::Redis { size: 1024.. });
+        Duration::from_millis(if stalls { 1500 } else { 500 })
     }
 }
 

@@ -1,7 +1,8 @@
 //! Runs a service and a load generator for real and in simulation, and compares them.
 //!
 //! `accuracy compare <the same program built by cargo sim> <cargo-sim> <plot.svg>` is the whole
-//! benchmark, and `redis` in place of `compare` is its part on mini-redis. The other commands are the processes that it starts.
+//! benchmark, and `redis` in place of `compare` is its part on mini-redis. The other commands are
+//! the processes that it starts.
 
 mod load;
 mod noise;
@@ -43,14 +44,21 @@ fn main() {
             if part == "compare" {
                 let curves = HANDLERS.map(|(name, work, pause, users)| {
                     let service = Service::Http { steps: service::steps_for(work) };
-                    programs.compare(name, &users.map(|users| Load { service, users, pause }))
+                    let points =
+                        programs.compare(&users.map(|users| Load { service, users, pause }));
+                    report::Curve { name, points }
                 });
                 report::print_table(&curves);
                 report::plot(&curves, Path::new(plot)).unwrap();
             }
-            report::print_table(&VALUES.map(|(name, size)| {
+            let loads = VALUES.map(|(_, size)| {
                 let (service, pause) = (Service::Redis { size }, Duration::ZERO);
-                programs.compare(name, &REDIS_USERS.map(|users| Load { service, users, pause }))
+                REDIS_USERS.map(|users| Load { service, users, pause })
+            });
+            let mut points = programs.compare(loads.as_flattened()).into_iter();
+            report::print_table(&VALUES.map(|(name, _)| report::Curve {
+                name,
+                points: points.by_ref().take(REDIS_USERS.len()).collect(),
             }));
         }
         ["serve", service] => serve(service.parse().unwrap()),
@@ -70,10 +78,10 @@ struct Programs<'a> {
 }
 
 impl Programs<'_> {
-    fn compare(&self, name: &'static str, loads: &[Load]) -> report::Curve {
+    fn compare(&self, loads: &[Load]) -> Vec<report::Point> {
         let this = std::env::current_exe().unwrap();
         let round = |number| {
-            eprintln!("{name}, round {number} of {ROUNDS}");
+            eprintln!("{}, round {number} of {ROUNDS}", loads[0].service.argument());
             let calibrate = || {
                 output(Command::new(self.cargo_sim).args([
                     "sim",
@@ -100,7 +108,7 @@ impl Programs<'_> {
             let (real, simulated) = (Outcome::median(&real), Outcome::median(&simulated));
             report::Point { users: load.users, real, simulated }
         };
-        report::Curve { name, points: loads.iter().enumerate().map(point).collect() }
+        loads.iter().enumerate().map(point).collect()
     }
 }
 
