@@ -163,7 +163,7 @@ both! {
     }
 }
 
-#[sim::test(seeds = 4)]
+#[sim::test(seeds = 4, cores = 2)]
 async fn a_handler_runs_on_a_thread_that_computes_and_so_meets_its_locks() {
     static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
     extern "C" fn try_the_lock(_: c_int) {
@@ -172,10 +172,7 @@ async fn a_handler_runs_on_a_thread_that_computes_and_so_meets_its_locks() {
     unsafe { libc::signal(libc::SIGUSR1, try_the_lock as *const () as usize) };
     let worker = thread::spawn(|| {
         let _held = LOCK.lock().unwrap();
-        for _ in 0..10 {
-            sim::cpu::spend(MS);
-            thread::yield_now();
-        }
+        sim::cpu::spend(10 * MS);
         CAUGHT.get()
     });
     thread::sleep(3 * MS);
