@@ -25,8 +25,8 @@ pub enum Bug {
     KeptVotes,
     /// A vote that arrives a term late is counted.
     LateVote,
-    /// A node that leads again still trusts what it knew of its followers' logs.
-    KeptProgress,
+    /// Entries that are overwritten stay on the disk, and come back after a restart.
+    UnsavedTruncation,
 }
 
 impl Bug {
@@ -42,7 +42,7 @@ impl Bug {
         ("repeated-retry", Bug::RepeatedRetry),
         ("kept-votes", Bug::KeptVotes),
         ("late-vote", Bug::LateVote),
-        ("kept-progress", Bug::KeptProgress),
+        ("unsaved-truncation", Bug::UnsavedTruncation),
     ];
 }
 

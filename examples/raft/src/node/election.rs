@@ -1,7 +1,6 @@
 //! Choosing a leader.
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::time::Duration;
 
 use sim_probes::{buggify, sometimes};
@@ -21,8 +20,7 @@ pub(super) fn deadline() -> Instant {
 impl Node {
     pub(super) fn follow_term(&mut self, term: Term) {
         self.change(Change::Term(term, None));
-        if let Role::Leader { peers } = &mut self.role {
-            self.former_peers = mem::take(peers);
+        if matches!(self.role, Role::Leader { .. }) {
             self.deadline = deadline();
         }
         self.role = Role::Follower { leader: None };
@@ -61,15 +59,8 @@ impl Node {
         let Role::Candidate { votes } = &mut self.role else { return };
         votes.insert(voter);
         if votes.len() >= self.majority() {
-            let last = self.log.last_index();
-            sometimes!(!self.former_peers.is_empty(), "a deposed leader leads again");
-            let is_shorter = self.former_peers.values().any(|peer| peer.matched > last);
-            sometimes!(is_shorter, "a leader has lost entries that it once copied");
-            let progress = |peer| {
-                let kept = self.former_peers.get(&peer).filter(|_| self.has(Bug::KeptProgress));
-                (peer, Progress { guessed: last, matched: kept.map_or(0, |kept| kept.matched) })
-            };
-            self.role = Role::Leader { peers: self.peers().map(progress).collect() };
+            let progress = Progress::guess(self.log.last_index());
+            self.role = Role::Leader { peers: self.peers().map(|peer| (peer, progress)).collect() };
             self.output.events.push(Event::Elected(self.log.term));
             self.propose(None);
         }

@@ -81,8 +81,6 @@ pub struct Node {
     config: Config,
     log: Log,
     role: Role,
-    /// What it knew of its followers when it last led.
-    former_peers: BTreeMap<NodeId, Progress>,
     /// Of the next heartbeat, or else of the next election.
     deadline: Instant,
     applied: Index,
@@ -98,7 +96,6 @@ impl Node {
             config,
             log,
             role: Role::Follower { leader: None },
-            former_peers: BTreeMap::new(),
             deadline: election::deadline(),
             applied: 0,
             store: Store::default(),
@@ -188,6 +185,7 @@ impl Node {
         self.log.change(change);
         self.output.changes.push(match change {
             Change::Term(term, _) if self.has(Bug::ForgottenVote) => Change::Term(term, None),
+            Change::Truncate(_) if self.has(Bug::UnsavedTruncation) => return,
             _ => change,
         });
     }

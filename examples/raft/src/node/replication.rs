@@ -21,9 +21,15 @@ pub(super) struct Append {
 #[derive(Clone, Copy)]
 pub(super) struct Progress {
     /// It is thought to agree up to here.
-    pub(super) guessed: Index,
+    guessed: Index,
     /// It is known to.
-    pub(super) matched: Index,
+    matched: Index,
+}
+
+impl Progress {
+    pub(super) fn guess(guessed: Index) -> Progress {
+        Progress { guessed, matched: 0 }
+    }
 }
 
 impl Node {
