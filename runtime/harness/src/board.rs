@@ -26,6 +26,8 @@ pub(crate) const MAX_TRACE_BYTES: usize = 1 << 30;
 
 pub(crate) const MAX_CHECKPOINTS: usize = 32;
 
+pub(crate) type Blocks = Vec<((u64, u64), Vec<u64>)>;
+
 /// One run, as the launcher asks for it.
 #[derive(Clone, Copy)]
 pub(crate) struct Order {
@@ -43,6 +45,10 @@ pub(crate) struct Order {
     pub(crate) traced: bool,
     pub(crate) locates: bool,
     pub(crate) steps: Steps,
+    /// Whether to note the blocks of code that it reaches.
+    pub(crate) covers: bool,
+    /// The tick after which it ends as if it had passed. Only a run that branches looks at this.
+    pub(crate) horizon: u64,
     /// It may leave checkpoints, and only whether and how it fails is of interest.
     pub(crate) is_trial: bool,
     /// The slot of the checkpoint that it goes on from.
@@ -135,6 +141,7 @@ pub(crate) struct Shared {
     /// The real variables that the run has read: a name, `=` and the value if it has one, and NUL.
     pub(crate) variables: Log<{ 4 << 20 }>,
     landmarks: Log<{ 64 << 20 }>,
+    blocks: Log<{ 256 << 20 }>,
     pub(crate) trace: Log<MAX_TRACE_BYTES>,
     pub(crate) tape: Log<MAX_TAPE_BYTES>,
     pub(crate) steps: Log<{ 512 << 20 }>,
@@ -166,6 +173,8 @@ impl Shared {
                 None if settings.check && !settings.debug => Steps::Log,
                 None => Steps::Ignore,
             },
+            covers: plan.is_explored,
+            horizon: u64::MAX,
             is_trial: false,
             resumes: None,
         });
@@ -182,6 +191,7 @@ impl Shared {
         self.asked.clear();
         self.stops.clear();
         self.landmarks.clear();
+        self.blocks.clear();
         self.variables.clear();
         self.departure[0].store(0, Relaxed);
         self.trace.clear();
@@ -194,7 +204,7 @@ impl Shared {
     }
 
     pub(crate) fn make_trial(&self, resumes: Option<usize>, stops: &[u64]) {
-        self.post(Order { is_trial: true, resumes, ..self.order() });
+        self.post(Order { covers: false, is_trial: true, resumes, ..self.order() });
         stops.iter().for_each(|&id| self.stops.push_words([id]));
     }
 
@@ -264,6 +274,22 @@ impl Shared {
             first.entry(landmark).or_insert(Moment { time: Time::from_nanos(nanos), ticks });
         }
         first
+    }
+
+    pub(crate) fn cover(&self, block: usize, at: Moment) {
+        self.blocks.push_words([block as u64, at.time.as_nanos(), at.ticks]);
+    }
+
+    /// Those that the run has reached, by the nanoseconds and the ticks of when it first did.
+    pub(crate) fn blocks(&self) -> Blocks {
+        let mut all = Blocks::new();
+        for [block, nanos, ticks] in self.blocks.words() {
+            match all.last_mut().filter(|(at, _)| *at == (nanos, ticks)) {
+                Some((_, blocks)) => blocks.push(block),
+                None => all.push(((nanos, ticks), vec![block])),
+            }
+        }
+        all
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

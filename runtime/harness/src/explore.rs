@@ -10,10 +10,11 @@ use std::os::fd::FromRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::{env, fs};
+use std::{env, fs, mem};
 
 use miniserde::{Serialize, json};
 
+use crate::board::Blocks;
 use crate::draws::{Branches, Draws};
 use crate::error::Error;
 use crate::jobs::Jobs;
@@ -67,7 +68,7 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     let test = Test::current(&spec.origin);
     let mut plan = Plan::new(spec, &test.name, true)?;
     // The explorer has a session for each of its jobs.
-    plan.settings.jobs = Some(1);
+    (plan.settings.jobs, plan.is_explored) = (Some(1), true);
     let plan = &plan;
     let command = &command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
     let spawn = &|| ForkServer::spawn(&spec.origin, &test.alone(&spec.origin));
@@ -78,8 +79,13 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     let probes: Vec<_> = sometimes::all().map(describe).map(BTreeMap::from).collect();
     // A measured run cannot be repeated up to a branch.
     let can_branch = !plan.conditions.is_measured();
-    let hello =
-        object([("protocol", &PROTOCOL), ("sometimes", &probes), ("can_branch", &can_branch)]);
+    let blocks = sim_image::own_blocks();
+    let hello = object([
+        ("protocol", &PROTOCOL),
+        ("sometimes", &probes),
+        ("can_branch", &can_branch),
+        ("blocks", &blocks),
+    ]);
     say(socket, "hello", &hello)?;
     let mut last = None;
     for request in BufReader::new(socket).lines() {
@@ -107,13 +113,19 @@ struct Ran {
     sometimes: Vec<(bool, bool)>,
     /// Each with its nanoseconds and its ticks.
     landmarks: Vec<(u64, (u64, u64))>,
+    blocks: Blocks,
 }
 
 impl Ran {
-    fn of(run: &Run) -> Self {
+    fn of(run: &mut Run) -> Self {
         let landmarks = run.landmarks.iter().map(|(&id, at)| (id, (at.time.as_nanos(), at.ticks)));
         let sometimes = sometimes::seen(&run.landmarks).map(Into::into).collect();
-        Self { cause: cause(run), sometimes, landmarks: landmarks.collect() }
+        Self {
+            cause: cause(run),
+            sometimes,
+            landmarks: landmarks.collect(),
+            blocks: mem::take(&mut run.blocks),
+        }
     }
 }
 

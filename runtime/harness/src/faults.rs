@@ -68,12 +68,14 @@ pub(crate) struct BoardGate<F> {
     last_asked: Option<u64>,
     /// Leaves a checkpoint. The board may have other draws when it returns.
     stop: F,
+    /// Ends the process.
+    give_up: fn(&Shared, Moment) -> !,
 }
 
 impl<F: Fn(Moment)> BoardGate<F> {
-    pub(crate) fn new(board: &'static Shared, stop: F) -> Self {
+    pub(crate) fn new(board: &'static Shared, stop: F, give_up: fn(&Shared, Moment) -> !) -> Self {
         let latest_tick = Moment { time: Time::ZERO, ticks: 0 };
-        Self { board, branches_taken: 0, latest_tick, last_asked: None, stop }
+        Self { board, branches_taken: 0, latest_tick, last_asked: None, stop, give_up }
     }
 
     fn permit(&mut self, id: u64) -> Option<Permit> {
@@ -107,6 +109,9 @@ impl<F: Fn(Moment)> Gate for BoardGate<F> {
     }
 
     fn branch_due(&mut self, now: Moment) -> Option<Branch> {
+        if now.ticks > self.board.order().horizon {
+            (self.give_up)(self.board, now);
+        }
         self.latest_tick = now;
         let due = self.board.branch(self.branches_taken).filter(|branch| branch.at <= now);
         due.inspect(|_| self.branches_taken += 1)

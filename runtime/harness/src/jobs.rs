@@ -61,11 +61,22 @@ pub(crate) struct Jobs<'a> {
     pub(crate) deadline: Option<Instant>,
     /// What the runs are trials of, if they are to share its beginning.
     pub(crate) base: Option<Rc<Base>>,
+    /// The tick at which runs that branch are given up.
+    pub(crate) horizon: Option<u64>,
 }
 
 impl<'a> Jobs<'a> {
     pub(crate) fn new(plan: &'a Plan, spawn: Spawn<'a>, limit: Option<usize>) -> Self {
-        Self { plan, spawn, limit, servers: Vec::new(), streams: false, deadline: None, base: None }
+        Self {
+            plan,
+            spawn,
+            limit,
+            servers: Vec::new(),
+            streams: false,
+            deadline: None,
+            base: None,
+            horizon: None,
+        }
     }
 
     /// Starts another server, if there is room for one.
@@ -106,7 +117,7 @@ impl<'a> Jobs<'a> {
                     break;
                 };
                 let (place, draws) = unstarted.next().expect("it was peeked at");
-                idle.0.start(self.plan, &draws, self.base.as_ref())?;
+                idle.0.start(self.plan, &draws, self.base.as_ref(), self.horizon)?;
                 idle.1 = Some(place);
             }
             if unstarted.peek().is_none() && self.servers.iter().all(|(_, place)| place.is_none()) {

@@ -36,6 +36,8 @@ pub(crate) struct Plan {
     pub(crate) is_saved: bool,
     /// Its runs find the line of each switch.
     pub(crate) locates: bool,
+    /// `cargo sim explore` chooses the seeds.
+    pub(crate) is_explored: bool,
     /// What the runs draw, but for their seeds.
     pub(crate) draws: Draws,
     /// Only a build by `cargo sim` has one.
@@ -72,6 +74,7 @@ impl Plan {
             saved: settings.failures.clone().unwrap_or_else(|| package.join("sim-failures")),
             is_saved: false,
             locates: false,
+            is_explored: false,
             replay,
             settings,
         };

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use sim_kernel::{Moment, Time};
 
-use crate::board::{Shared, Verdict};
+use crate::board::{Blocks, Shared, Verdict};
 use crate::draws::Draws;
 use crate::faults::Struck;
 use crate::output::Output;
@@ -40,6 +40,7 @@ pub(crate) struct Run {
     pub(crate) shrunk: Option<Shrunk>,
     /// Those that it reached, and when.
     pub(crate) landmarks: BTreeMap<u64, Moment>,
+    pub(crate) blocks: Blocks,
     /// The real variables that it read, if it failed, as the board has them.
     pub(crate) variables: Vec<u8>,
     /// Where a replay left its record, in words.
@@ -77,6 +78,7 @@ impl Run {
             faults: if failure.is_some() { Struck::read(board) } else { Vec::new() },
             shrunk: None,
             landmarks: board.landmarks(),
+            blocks: board.blocks(),
             variables: failure.as_ref().map_or(Vec::new(), |_| board.variables.bytes().to_vec()),
             departure: None,
             trace: None,

@@ -59,7 +59,7 @@ struct Options {
     /// Run only fresh seeds [default with --seeds]
     #[arg(long, conflicts_with_all = ["guided", "resume"])]
     blind: bool,
-    /// Also continue the runs in which a rare `sometimes!` holds [default without --seeds]
+    /// Also continue the runs that reach rare code or a rare `sometimes!` [default without --seeds]
     #[arg(long)]
     guided: bool,
     /// Go on from the runs that these results have kept, too
@@ -87,7 +87,8 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::new(BAR_LENGTH).with_style(style.progress_chars("=> "));
     // A bar clears itself when it is dropped.
-    let results = explore::sweep(&tests, &budget, terms, move |progress| show(&bar, progress))?;
+    let bar = (!bar.is_hidden()).then_some(move |progress| show(&bar, progress));
+    let results = explore::sweep(&tests, &budget, terms, bar)?;
     if budget.guidance.is_some() {
         save(&store, &results).unwrap_or_else(|error| eprintln!("warning: {error}"));
     }

@@ -56,13 +56,17 @@ impl Guide {
         } else if let Some(path) = self.inherited.pop() {
             return Some(path);
         }
+        // The blocks of one event are reached equally often, and must not outweigh a smaller one.
+        let mut by_runs = BTreeMap::<u64, Vec<_>>::new();
+        for landmark in self.landmarks.values().filter(|it| it.runs * COMMON <= self.runs) {
+            by_runs.entry(landmark.runs).or_default().push(&landmark.kept);
+        }
         // A continuation reaches its landmark again, so each soon has had its turn.
-        let rare = || self.landmarks.values().filter(|it| it.runs * COMMON <= self.runs);
-        let weight = |landmark: &Landmark| (1 << 48) / landmark.runs.saturating_pow(2) + 1;
-        let mut ticket = self.rng.below(rare().map(weight).fold(0, u64::saturating_add));
-        let wins =
-            |it: &&Landmark| ticket.checked_sub(weight(it)).map(|left| ticket = left).is_none();
-        let kept = &rare().find(wins)?.kept;
+        let weight = |runs: &u64| (1 << 48) / runs.saturating_pow(2) + 1;
+        let mut ticket = self.rng.below(by_runs.keys().map(weight).sum());
+        let mut wins = |runs| ticket.checked_sub(weight(runs)).map(|left| ticket = left).is_none();
+        let (_, equals) = by_runs.iter().find(|(runs, _)| wins(runs))?;
+        let kept = equals[self.rng.pick(equals.len())];
         let (path, reached) = &kept[self.rng.pick(kept.len())];
         let at = if self.rng.below(3) == 0 { before(*reached, &mut self.rng) } else { *reached };
         let mut path = path.up_to(at);
@@ -80,7 +84,7 @@ impl Guide {
             let Landmark { runs, kept } = self.landmarks.entry(id).or_default();
             *runs += 1;
             // Up to its last branch, it is a run that has been seen before.
-            if kept.is_empty() || Some(at) > last_branch {
+            if kept.is_empty() || *runs * 2 <= self.runs && Some(at) > last_branch {
                 kept.push((path.up_to(at), at));
             }
             if kept.len() > KEPT_PER_LANDMARK {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use sim_kernel::{Moment, Rng, Time};
+use sim_kernel::Rng;
 
 use super::guide::{Guide, Path};
 use super::session::{Halt, Hello, Ran};
 use super::{Budget, Progress, Target};
-use crate::results::{Example, Group, Results, Sometimes, Test};
+use crate::results::{Coverage, Example, Group, Results, Sometimes, Test};
 
 /// Starting a test takes some milliseconds, so a job stays with one for up to this long.
 const MAX_TURN: Duration = Duration::from_secs(1);
@@ -41,6 +41,8 @@ struct Entry {
     seeds_taken: u64,
     found: Test,
     sometimes: Vec<Sometimes>,
+    /// For each block of its binary, whether a run has reached it.
+    reached: Vec<bool>,
     guide: Option<Guide>,
     /// The causes for which an example has been asked for.
     illustrated: BTreeSet<String>,
@@ -94,6 +96,7 @@ impl<'a> Ledger<'a> {
         let (entry, budget) = (&mut self.entries[test], self.budget);
         if entry.kind == Kind::Unknown {
             (entry.kind, entry.sometimes) = (Kind::Simulated, hello.sometimes);
+            entry.reached = vec![false; hello.blocks];
             entry.guide = budget.guidance.as_ref().filter(|_| hello.can_branch).map(|earlier| {
                 let rng = Rng::from_seed(budget.first_seed, "guide", budget.shard.position(0));
                 Guide::new(earlier.get(&entry.found.title()).map_or(&[], Vec::as_slice), rng)
@@ -132,13 +135,15 @@ impl<'a> Ledger<'a> {
         entry.found.runs += 1;
         entry.found.continued += u64::from(path.is_continued());
         self.has_run = true;
-        for (sometimes, (is_reached, has_held)) in entry.sometimes.iter_mut().zip(ran.sometimes) {
+        for (sometimes, &(is_reached, has_held)) in entry.sometimes.iter_mut().zip(&ran.sometimes) {
             sometimes.reached += u64::from(is_reached);
             sometimes.held += u64::from(has_held);
         }
+        for &block in ran.blocks.iter().flat_map(|(_, blocks)| blocks) {
+            entry.reached[block as usize] = true;
+        }
         if let Some(guide) = &mut entry.guide {
-            let moment = |(nanos, ticks)| Moment { time: Time::from_nanos(nanos), ticks };
-            guide.learn(path, ran.landmarks.into_iter().map(|(id, at)| (id, moment(at))));
+            guide.learn(path, ran.all_landmarks());
             entry.found.landmarks = guide.landmarks();
         }
         let seed = (!path.is_continued()).then_some(path.seed);
@@ -180,6 +185,7 @@ impl<'a> Ledger<'a> {
         }
         let mut results = Results::default();
         for entry in self.entries.into_iter().filter(|entry| entry.kind == Kind::Simulated) {
+            results.add_coverage(Coverage::new(&entry.found.suite, &entry.reached));
             let kept = entry.guide.as_ref().map(Guide::kept).unwrap_or_default();
             results.add_test(Test { seconds: entry.spent.as_secs_f64(), kept, ..entry.found });
             entry.sometimes.into_iter().for_each(|sometimes| results.add_sometimes(sometimes));

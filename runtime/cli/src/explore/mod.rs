@@ -62,7 +62,7 @@ pub fn sweep(
     targets: &[Target],
     budget: &Budget,
     terms: Terms,
-    mut bar: impl FnMut(Progress),
+    mut bar: Option<impl FnMut(Progress)>,
 ) -> Result<Results> {
     interrupt::listen();
     session::adopt_orphans();
@@ -73,8 +73,10 @@ pub fn sweep(
         let jobs: Vec<_> = (0..budget.jobs).map(|_| scope.spawn(|| engine.work())).collect();
         while !jobs.iter().all(|job| job.is_finished()) {
             thread::sleep(TICK);
-            let progress = engine.ledger().progress(engine.began.elapsed());
-            bar(progress);
+            if let Some(bar) = &mut bar {
+                let progress = engine.ledger().progress(engine.began.elapsed());
+                bar(progress);
+            }
         }
     });
     drop(bar);

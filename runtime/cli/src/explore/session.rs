@@ -13,6 +13,7 @@ use rustix::fs::fstat;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self as unix, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 use serde::Deserialize;
+use sim_kernel::{Moment, Time};
 
 use super::guide::Path;
 use super::{TICK, Target};
@@ -39,6 +40,8 @@ pub struct Hello {
     /// Those of its binary.
     pub sometimes: Vec<Sometimes>,
     pub can_branch: bool,
+    /// How many basic blocks of the workspace's code its binary has.
+    pub blocks: usize,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +52,17 @@ pub struct Ran {
     pub sometimes: Vec<(bool, bool)>,
     /// Each with its nanoseconds and its ticks.
     pub landmarks: Vec<(u64, (u64, u64))>,
+    /// The blocks that it reached, by when it first did.
+    pub blocks: Vec<((u64, u64), Vec<u64>)>,
+}
+
+impl Ran {
+    /// A block's number is one too.
+    pub fn all_landmarks(&self) -> impl Iterator<Item = (u64, Moment)> {
+        let blocks = self.blocks.iter().flat_map(|(at, blocks)| blocks.iter().map(|&it| (it, *at)));
+        let moment = |(nanos, ticks)| Moment { time: Time::from_nanos(nanos), ticks };
+        self.landmarks.iter().copied().chain(blocks).map(move |(id, at)| (id, moment(at)))
+    }
 }
 
 /// Why a session cannot go on.

@@ -1,5 +1,6 @@
 //! What a sweep found. This is also the JSON format, so fields may be added but never changed.
 
+mod coverage;
 mod junit;
 mod shard;
 mod summary;
@@ -7,6 +8,7 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::BufRead;
 
+pub use coverage::Coverage;
 pub use junit::junit;
 use serde::{Deserialize, Serialize};
 pub use shard::Shard;
@@ -32,6 +34,9 @@ pub struct Results {
     pub tests: Vec<Test>,
     /// Sorted by place and name.
     pub sometimes: Vec<Sometimes>,
+    /// Sorted by suite.
+    #[serde(default)]
+    pub coverage: Vec<Coverage>,
     /// The shards that a merge was not given.
     #[serde(default)]
     pub missing_shards: Vec<Shard>,
@@ -145,8 +150,8 @@ pub enum MergeError {
 
 impl Default for Results {
     fn default() -> Self {
-        let (sweeps, tests, sometimes, missing_shards) = Default::default();
-        Self { format: FORMAT, sweeps, tests, sometimes, missing_shards, merged: false }
+        let (sweeps, tests, sometimes, coverage, missing_shards) = Default::default();
+        Self { format: FORMAT, sweeps, tests, sometimes, coverage, missing_shards, merged: false }
     }
 }
 
@@ -173,6 +178,7 @@ impl Results {
         }
         other.tests.into_iter().for_each(|test| self.add_test(test));
         other.sometimes.into_iter().for_each(|sometimes| self.add_sometimes(sometimes));
+        other.coverage.into_iter().for_each(|coverage| self.add_coverage(coverage));
         Ok(())
     }
 
@@ -202,6 +208,14 @@ impl Results {
                 old.reached = old.reached.saturating_add(new.reached);
                 old.held = old.held.saturating_add(new.held);
             }
+        }
+    }
+
+    pub fn add_coverage(&mut self, new: Coverage) {
+        match self.coverage.binary_search_by(|old| old.suite.cmp(&new.suite)) {
+            _ if new.blocks == 0 => {}
+            Err(index) => self.coverage.insert(index, new),
+            Ok(index) => self.coverage[index].merge(new),
         }
     }
 

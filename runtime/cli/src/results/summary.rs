@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter, Write as _};
 
-use super::{Group, Results, Test};
+use super::{Coverage, Group, Results, Test};
 
 /// A list in the summary has so many items. The JSON has them all.
 const MAX_LISTED: usize = 8;
@@ -24,6 +24,7 @@ impl Display for Summary<'_> {
             let count = results.missing_shards.len() as u64;
             writeln!(f, "\nMISSING shards: {}", list(&results.missing_shards, count))?;
         }
+        coverage(f, results)?;
         guidance(f, results)?;
         totals(f, results)
     }
@@ -55,6 +56,16 @@ fn never_held(f: &mut Formatter, results: &Results) -> fmt::Result {
         }
     }
     Ok(())
+}
+
+fn coverage(f: &mut Formatter, results: &Results) -> fmt::Result {
+    if !results.coverage.is_empty() {
+        writeln!(f, "\nOf the workspace's code in each test binary, the runs reached:")?;
+    }
+    results.coverage.iter().try_for_each(|it @ Coverage { suite, reached, blocks, .. }| {
+        let (percent, suite) = (it.percent().floor(), Text(suite));
+        writeln!(f, "    {percent:3}% in {suite} ({reached} of {blocks} basic blocks)")
+    })
 }
 
 fn guidance(f: &mut Formatter, results: &Results) -> fmt::Result {

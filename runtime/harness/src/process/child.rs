@@ -144,11 +144,18 @@ fn configure(board: &'static Shared, order: Order, isolation: Isolation) -> Conf
         // Such a run is named by a file, whose replay can then say where it departs.
         record: order.selective,
         observer: Some(Box::new(writer)),
-        gate: Some(Box::new(BoardGate::new(board, stop))),
         locates: order.locates,
+        gate: Some(Box::new(BoardGate::new(board, stop, give_up))),
         isolated: isolation != Isolation::Shared,
         ..Config::default()
     }
+}
+
+/// Ends a run that has passed its horizon.
+fn give_up(board: &Shared, at: Moment) -> ! {
+    board.step_count.store(at.ticks, Relaxed);
+    board.conclude(Verdict::Passed, format_args!(""));
+    super::leave(0)
 }
 
 /// Writes to the board as the run goes, so that a crash loses nothing.
@@ -175,6 +182,14 @@ impl Observer for BoardWriter {
 
     fn reached(&mut self, landmark: u64, at: Moment) {
         self.board.reach(landmark, at);
+    }
+
+    fn wants_coverage(&self) -> bool {
+        self.board.order().covers
+    }
+
+    fn covered(&mut self, block: usize, at: Moment) {
+        self.board.cover(block, at);
     }
 
     fn wants_steps(&self) -> bool {

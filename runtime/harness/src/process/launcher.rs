@@ -110,8 +110,12 @@ impl ForkServer {
         plan: &Plan,
         draws: &Draws,
         base: Option<&Rc<Base>>,
+        horizon: Option<u64>,
     ) -> io::Result<()> {
         self.board.prepare(plan, draws);
+        horizon
+            .into_iter()
+            .for_each(|horizon| self.board.post(Order { horizon, ..self.board.order() }));
         base.into_iter().for_each(|base| self.checkpoints.share(&self.board, base, draws));
         self.state = State::Running(Box::new(self.board.order()));
         if self.starting.is_some() { Ok(()) } else { self.ask_for_child() }

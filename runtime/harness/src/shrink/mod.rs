@@ -15,7 +15,7 @@ mod signature;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use search::{Found, Trials};
+use search::{Found, Odds, Trials};
 pub(crate) use signature::signature;
 
 use crate::checkpoints::Base;
@@ -115,7 +115,7 @@ impl Shrinker<'_, '_> {
     /// checkpoints have shared something real that they could not see.
     fn confirm(&mut self) -> Result<bool, Error> {
         let Some(trial) = self.best.take() else { return Ok(true) };
-        (self.jobs.deadline, self.jobs.base) = (None, None);
+        (self.jobs.deadline, self.jobs.base, self.jobs.horizon) = (None, None, None);
         let is_same = |run: &Run| run.digest == trial.digest && cause(run) == cause(&trial);
         self.best = self.jobs.find([trial.draws.clone()].into_iter(), is_same, drop)?;
         Ok(self.best.is_some())
@@ -149,12 +149,15 @@ fn steps(run: &Run) -> u64 {
 impl Trials for Shrinker<'_, '_> {
     type Halt = Error;
 
-    fn first_to_fail(&mut self, trials: &[Draws]) -> Result<Option<Found>, Error> {
+    fn first_to_fail(&mut self, trials: &[Draws], odds: Odds) -> Result<Option<Found>, Error> {
         self.break_silence();
         let is_counted = self.plan.settings.shrink.is_none();
         if is_counted && self.steps > MAX_STEPS {
             return Err(Error::Exhausted);
         }
+        let best = self.best.as_ref().unwrap_or(self.original);
+        let can_tell = odds == Odds::Long && best.digest.is_some();
+        self.jobs.horizon = can_tell.then_some(2 * best.steps + TRIAL_STEPS);
         let (wanted, before) = (cause(self.original), self.shrunk.trials);
         let mut count = |run: &Run| {
             self.shrunk.trials += 1;

@@ -32,10 +32,17 @@ pub(super) trait Trials {
     type Halt;
 
     /// The first of `trials` that fails as before.
-    fn first_to_fail(&mut self, trials: &[Draws]) -> Result<Option<Found>, Self::Halt>;
+    fn first_to_fail(&mut self, trials: &[Draws], odds: Odds) -> Result<Option<Found>, Self::Halt>;
 
     /// Whether to try what is unlikely to help.
     fn has_effort_to_spare(&self) -> bool;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Odds {
+    Fair,
+    /// A trial may be given up once it has gone far past the point at which the best run failed.
+    Long,
 }
 
 pub(super) struct Found {
@@ -81,12 +88,12 @@ impl<T: Trials> Search<'_, T> {
     }
 
     /// Goes on with the first of `trials` that fails too, and returns its place.
-    fn attempt(&mut self, trials: Vec<Draws>) -> Result<Option<usize>, T::Halt> {
+    fn attempt(&mut self, trials: Vec<Draws>, odds: Odds) -> Result<Option<usize>, T::Halt> {
         let mut seen = BTreeSet::new();
         let is_new = |(_, it): &(usize, Draws)| !self.tried.contains(it) && seen.insert(it.clone());
         let (places, mut trials): (Vec<_>, Vec<_>) =
             trials.into_iter().enumerate().filter(is_new).unzip();
-        let place = self.trials.first_to_fail(&trials)?.map(|Found { place, struck }| {
+        let place = self.trials.first_to_fail(&trials, odds)?.map(|Found { place, struck }| {
             self.best = trials.drain(place..).next().expect("it is one of them");
             self.faults = struck;
             places[place]
@@ -97,7 +104,7 @@ impl<T: Trials> Search<'_, T> {
 
     /// The same for `sets` that are smaller than the best.
     fn try_sets(&mut self, sets: impl IntoIterator<Item = Set>) -> Result<Option<usize>, T::Halt> {
-        self.attempt(sets.into_iter().map(|set| self.only(&set)).collect())
+        self.attempt(sets.into_iter().map(|set| self.only(&set)).collect(), Odds::Fair)
     }
 
     /// Leaves out each of `cuts` in turn, for good if the failure stays.
@@ -179,7 +186,7 @@ impl<T: Trials> Search<'_, T> {
             && self.trials.has_effort_to_spare()
         {
             let shots = (0..BATCH).map(|_| self.long_shot()).collect();
-            misses = if self.attempt(shots)?.is_some() { 0 } else { misses + BATCH };
+            misses = if self.attempt(shots, Odds::Long)?.is_some() { 0 } else { misses + BATCH };
         }
         Ok(())
     }
@@ -210,7 +217,7 @@ impl<T: Trials> Search<'_, T> {
                 let mut draws = self.only(&Struck::ids(&self.faults));
                 let permits = draws.faults.iter_mut().flatten();
                 permits.filter(|permit| permit.id == id).for_each(|it| it.halvings = halvings);
-                match self.attempt(vec![draws])? {
+                match self.attempt(vec![draws], Odds::Fair)? {
                     Some(_) => enough = halvings,
                     None => too_many = halvings,
                 }
@@ -273,7 +280,11 @@ mod tests {
     impl<F: Fn(&[u64], &Draws) -> bool> Trials for Subject<F> {
         type Halt = Infallible;
 
-        fn first_to_fail(&mut self, trials: &[Draws]) -> Result<Option<Found>, Infallible> {
+        fn first_to_fail(
+            &mut self,
+            trials: &[Draws],
+            _: Odds,
+        ) -> Result<Option<Found>, Infallible> {
             let mut counted = trials.iter().inspect(|_| self.trials += 1);
             Ok(counted.position(|draws| (self.fails)(&ids(draws), draws)).map(|place| {
                 self.best = trials[place].clone();

@@ -36,6 +36,20 @@ const TESTS: &str = r#"
     });
 
     #[sim::test(seeds = 1)]
+    async fn stairs_of_code() {
+        macro_rules! climb {
+            ($($stair:literal)*) => {$(
+                sim::sleep(Duration::from_millis(1)).await;
+                if rand::random_range(0..16) != $stair {
+                    return;
+                }
+            )*};
+        }
+        climb!(3 1 4 1 5 9 2);
+        panic!("the top");
+    }
+
+    #[sim::test(seeds = 1)]
     async fn chaotic() {
         let chaos = sim::chaos(&[sim::host("a").start()]);
         sim::sleep(Duration::from_secs(20)).await;
@@ -69,7 +83,7 @@ fn staircases_are_climbed_and_the_climb_is_kept() {
         explore(&line).exits(1).says("the top").says("Guided search reached ")
     };
     forget();
-    for test in ["entropy", "faults", "schedules"] {
+    for test in ["entropy", "faults", "schedules", "code"] {
         let found = climb(test, "--first-seed 0").says(", continued, failed");
         let headline = found.output.lines().find(|line| line.contains("digest")).unwrap();
         run(PROJECT.command("sh").args(["-c", found.replay_line()]))
@@ -77,6 +91,12 @@ fn staircases_are_climbed_and_the_climb_is_kept() {
             .says(headline.trim());
     }
     explore("entropy --seeds 200 --first-seed 0").succeeds().never_says("Guided");
+    let reached = |results: &str| {
+        let results: serde_json::Value = serde_json::from_str(&PROJECT.read(results)).unwrap();
+        results["coverage"][0]["reached"].as_u64().unwrap()
+    };
+    explore("code --seeds 20 --first-seed 0 --json blind.json").succeeds().says("basic blocks)");
+    assert!((1..reached("code.json")).contains(&reached("blind.json")));
 
     let afresh = runs("entropy.json");
     PROJECT.sim(&["merge", "entropy.json", "--json", "merged.json"]).exits(1);
