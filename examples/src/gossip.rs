@@ -1,8 +1,8 @@
 //! A gossip cluster with a bug that only real compute can show.
 //!
 //! Every node sends heartbeats to its neighbours, and declares one dead when it has been silent
-//! for too long. The heartbeats also spread the size of the cluster. Seed nodes keep the token
-//! ring up to date for clients, on the same core that sends their heartbeats.
+//! for too long. The heartbeats also spread the size of the cluster. The seed node keeps the token
+//! ring up to date for clients, on the same core that sends its heartbeats.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -17,10 +17,10 @@ use tokio::time::{Instant, interval};
 const PORT: u16 = 7946;
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const DEAD_AFTER: Duration = Duration::from_millis(350);
-const TOKENS_PER_NODE: u32 = 256;
-const SEED_NODES: u32 = 2;
+const TOKENS_PER_NODE: u32 = 192;
+const SEED_NODE: u32 = 0;
 
-/// How a seed node brings its ring up to date.
+/// How the seed node brings its ring up to date.
 #[derive(Clone, Copy, Debug)]
 pub enum Update {
     /// Starts over, and inserts every token in its place: quadratic in the size of the cluster.
@@ -47,7 +47,7 @@ impl Node {
     pub async fn run(self) -> io::Result<()> {
         let socket = Arc::new(UdpSocket::bind(("0.0.0.0", PORT)).await?);
         let (members, changes) = watch::channel(self.members);
-        if self.number < SEED_NODES {
+        if self.number == SEED_NODE {
             tokio::spawn(maintain_ring(self.update, changes.clone()));
         }
         tokio::spawn(send_heartbeats(self.number, socket.clone(), changes));

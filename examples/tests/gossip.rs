@@ -1,5 +1,5 @@
-//! A node joins a gossip cluster. In a large one the seed nodes then spend so long on their
-//! token ring that their neighbours declare them dead. Where compute is free, nobody notices.
+//! A node joins a gossip cluster. In a large one the seed node then spends so long on its
+//! token ring that its neighbour declares it dead. Where compute is free, nobody notices.
 
 use std::time::Duration;
 
@@ -9,33 +9,32 @@ use tokio::sync::mpsc;
 const SMALL: u32 = 20;
 const LARGE: u32 = 400;
 
-/// The live nodes that are declared dead when one more joins a cluster of `size`.
-async fn false_deaths(size: u32, update: Update) -> Vec<u32> {
+/// The first live node that is declared dead when one more joins a cluster of `size`.
+async fn false_death(size: u32, update: Update) -> Option<u32> {
     let (obituaries, mut declared) = mpsc::unbounded_channel();
     let boot = |number, members| {
         let node = Node { number, members, update, obituaries: obituaries.clone() };
         sim::host(&format!("node-{number}")).boot(move || node.clone().run());
     };
     (0..size).for_each(|number| boot(number, size));
-    sim::sleep(Duration::from_millis(500)).await;
+    sim::sleep(Duration::from_millis(200)).await;
     assert!(declared.is_empty(), "the cluster was sick before anyone joined");
 
     boot(size, size + 1);
-    sim::sleep(Duration::from_secs(2)).await;
-    std::iter::from_fn(|| declared.try_recv().ok()).collect()
+    tokio::time::timeout(Duration::from_secs(2), declared.recv()).await.ok().flatten()
 }
 
 #[sim::test(seeds = 1)]
 async fn a_small_cluster_is_healthy() {
-    assert_eq!(false_deaths(SMALL, Update::Rebuild).await, []);
+    assert_eq!(false_death(SMALL, Update::Rebuild).await, None);
 }
 
 #[sim::test(seeds = 1)]
-async fn a_large_cluster_declares_live_nodes_dead() {
-    let dead = false_deaths(LARGE, Update::Rebuild).await;
+async fn a_large_cluster_declares_a_live_node_dead() {
+    let dead = false_death(LARGE, Update::Rebuild).await;
     let profile = sim::cpu::profile();
     println!("declared dead: {dead:?}\n\n{profile}");
-    assert!(!dead.is_empty() && dead.iter().all(|&node| node < 2));
+    assert_eq!(dead, Some(0));
 
     let guilty = profile.sites.iter().max_by_key(|site| site.longest).unwrap();
     assert!(guilty.longest > Duration::from_millis(250));
@@ -45,10 +44,10 @@ async fn a_large_cluster_declares_live_nodes_dead() {
 
 #[sim::test(seeds = 1, cpu = "free", statics = "shared")]
 async fn with_free_compute_the_large_cluster_looks_healthy() {
-    assert_eq!(false_deaths(LARGE, Update::Rebuild).await, []);
+    assert_eq!(false_death(LARGE, Update::Rebuild).await, None);
 }
 
 #[sim::test(seeds = 1, statics = "shared")]
 async fn the_incremental_update_cures_it() {
-    assert_eq!(false_deaths(LARGE, Update::Incremental).await, []);
+    assert_eq!(false_death(LARGE, Update::Incremental).await, None);
 }

@@ -34,7 +34,7 @@ impl Struck {
 
     pub(crate) fn ids<'a>(faults: impl IntoIterator<Item = &'a Self>) -> Vec<u64> {
         let mut ids: Vec<_> = faults.into_iter().map(|fault| fault.id).collect();
-        ids.sort_unstable();
+        ids.sort_unstable_by(Ord::cmp);
         ids
     }
 

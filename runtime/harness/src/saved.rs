@@ -92,7 +92,7 @@ fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
             paths.push(path);
         }
     }
-    paths.sort();
+    paths.sort_by(Ord::cmp);
     Ok(paths)
 }
 

@@ -20,7 +20,7 @@ pub(crate) fn list(template: &Template, distances: &[usize], module: &str) -> Ve
             .then(|| path.replace("{{closure}}::", ""))
     });
     let mut paths: Vec<_> = paths.collect();
-    paths.sort();
+    paths.sort_by(Ord::cmp);
     paths
 }
 

@@ -153,7 +153,7 @@ mod tests {
             &[0x88, 0x05, 0xf8, 0x0f, 0, 0], // mov [counter], al
             &[0x75, 0xed],                   // jne again
         ];
-        assert_eq!(scan(&code.concat()), [(1..7, 1), (10..24, 43)]);
+        assert_eq!(scan(&code.concat()), [(1..7, 1), (10..24, 21)]);
     }
 
     #[test]

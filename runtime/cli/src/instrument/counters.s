@@ -94,7 +94,7 @@ __wrap_\name:
     .cfi_adjust_cfa_offset -8
     test eax, eax
     jnz 1f
-    shr rdx, 1
+    shr rdx, 2
     add fs:[sim_thread@tpoff], rdx
 1:
     ret
@@ -102,8 +102,8 @@ __wrap_\name:
     .size __wrap_\name, . - __wrap_\name
 .endm
 
-writes memcpy, 1
-writes memmove, 1
+writes memcpy, 2
+writes memmove, 2
 writes memset, 2
 compares memcmp
 compares bcmp

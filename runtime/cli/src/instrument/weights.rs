@@ -1,7 +1,7 @@
 //! What code weighs. The unit is a plain instruction, of which a processor does several at once.
 
-use iced_x86::Instruction;
 use iced_x86::Mnemonic::{self, *};
+use iced_x86::{Instruction, Register};
 
 /// How many weights `counters.s` has a stub for, and how far apart those lie.
 pub(super) const STUBS: usize = 192;
@@ -10,24 +10,37 @@ pub(super) const STUB_BYTES: usize = 32;
 /// A multiplication that the next instruction waits for: three cycles, on any processor of this century.
 pub const OF_A_CHAINED_MULTIPLICATION: u32 = 9;
 
+const ATOMIC_WRITE: u32 = 25;
+
 pub(super) fn of_instruction(instruction: &Instruction) -> u32 {
     let mnemonic = instruction.mnemonic();
-    match mnemonic {
-        Nop | Int3 => 0,
-        _ if instruction.has_lock_prefix() => 50,
+    let own = match mnemonic {
+        Nop | Int3 => return 0,
+        _ if instruction.has_lock_prefix() => ATOMIC_WRITE,
         Pause => 150,
-        Div | Idiv => 40,
+        Div | Idiv => 20,
         Divsd | Divss | Divpd | Divps | Vdivsd | Vdivss | Vdivpd | Vdivps => 16,
         Sqrtsd | Sqrtss | Sqrtpd | Sqrtps | Vsqrtsd | Vsqrtss | Vsqrtpd | Vsqrtps => 24,
-        Addsd | Addss | Subsd | Subss | Mulsd | Mulss => 3,
-        Vaddsd | Vaddss | Vsubsd | Vsubss | Vmulsd | Vmulss => 3,
+        Addsd | Addss | Subsd | Subss | Mulsd | Mulss => 4,
+        Vaddsd | Vaddss | Vsubsd | Vsubss | Vmulsd | Vmulss => 4,
         Imul | Mul | Mulx | Crc32 | Pclmulqdq | Vpclmulqdq => 4,
         Sha1rnds4 | Sha256rnds2 => 10,
-        Call | Ret => 3,
-        // It may have been foreseen wrongly.
-        _ if is_conditional_jump(mnemonic) => 3,
+        Call | Ret => 2,
+        // These stand where a branch could not be foreseen, so the next instruction waits for them.
+        Adc | Sbb | Cmova | Cmovae | Cmovb | Cmovbe | Cmove | Cmovne => 2,
+        Cmovg | Cmovge | Cmovl | Cmovle => 2,
+        // One that closes a loop is nearly always foreseen.
+        _ if is_conditional_jump(mnemonic)
+            && instruction.near_branch_target() > instruction.ip() =>
+        {
+            3
+        }
         _ => 1,
-    }
+    };
+    // An item that is looked up by an index is waited for too, and may not be in the cache.
+    let is_scalar = (Register::AL..=Register::R15).contains(&instruction.op0_register());
+    let looks_up = is_scalar && mnemonic != Lea && instruction.memory_index() != Register::None;
+    own + 3 * u32::from(looks_up)
 }
 
 #[rustfmt::skip]
@@ -44,7 +57,7 @@ pub(super) fn of_call(name: &str) -> u32 {
     let has = |part| name.contains(part);
     match name.strip_prefix("__tsan_atomic") {
         Some(_) if has("load") || has("store") || has("fence") => 0,
-        Some(_) => 50,
+        Some(_) => ATOMIC_WRITE,
         None if has("no_alloc_shim") => 0,
         None if has("__wrap_") => 25,
         None if has("3fmt") || has("..fmt..") => 250,

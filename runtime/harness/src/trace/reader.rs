@@ -50,7 +50,7 @@ impl<'a> Reader<'a> {
         while let Some(host) = self.index(count + 1)?.checked_sub(1) {
             hosts.push(host);
         }
-        hosts.sort_unstable();
+        hosts.sort_unstable_by(Ord::cmp);
         hosts.dedup();
         Some(Some(hosts))
     }

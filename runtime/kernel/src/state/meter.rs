@@ -18,6 +18,8 @@ const SEEDED_MAX_NANOS: u64 = 10_000;
 const FAR_NANOS: u64 = 50_000;
 /// Loads are many, and only a spin needs them to wait.
 const LOADS_BETWEEN_LOOKS: u64 = 64;
+/// Of telling the kernel of an atomic, in plain instructions. A write takes three times as long.
+const HOOK_INSTRUCTIONS: u64 = 60;
 
 /// Where the work of the user's code is read. A plain tag is quicker to test than one packed into
 /// the fields.
@@ -44,6 +46,8 @@ pub(crate) struct Meter {
     /// The user's code has run under the stopwatch since the last reading. Only readings go on
     /// the tape, so a replay survives edits that do not look at the time, such as a `println!`.
     unread: bool,
+    /// What it takes to tell the kernel of an atomic.
+    hook_nanos: u64,
     pub(crate) cold_start: ColdStart,
 }
 
@@ -67,7 +71,15 @@ impl Meter {
             None if config.record || config.cpu == Cpu::Measured => Tape::Writing,
             None => Tape::Off,
         };
-        Meter { source, draws, tape, unread: false, cold_start: config.costs.cold_start }
+        let hook_nanos = HOOK_INSTRUCTIONS * nanos(config.costs.thousand_instructions) / 1000;
+        Meter {
+            source,
+            draws,
+            tape,
+            unread: false,
+            hook_nanos,
+            cold_start: config.costs.cold_start,
+        }
     }
 
     #[inline]
@@ -156,6 +168,7 @@ impl Meter {
     ) -> bool {
         match (&mut self.source, &mut self.tape) {
             (Source::Measured(stopwatch), _) => {
+                stopwatch.discount(self.hook_nanos * if writes { 3 } else { 1 });
                 let looks = writes || number.is_multiple_of(LOADS_BETWEEN_LOOKS);
                 let is_due = looks && ahead + stopwatch.glance() > FAR_NANOS;
                 if is_due {

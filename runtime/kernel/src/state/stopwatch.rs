@@ -103,7 +103,8 @@ pub(super) struct Stopwatch {
     checkpoint_ticks: u64,
     checkpoint_cpu_nanos: u64,
     started_ticks: u64,
-    glances: u64,
+    glance_nanos: u64,
+    discount_nanos: u64,
     pub(super) total_nanos: u64,
 }
 
@@ -112,15 +113,23 @@ impl Stopwatch {
         let leaves_counter = leaves_counter();
         let least_between =
             || (0..64).map(|_| ticks(true).abs_diff(ticks(true))).min().unwrap_or(0);
+        const MANY: u64 = 32;
+        let for_many = |_| {
+            let start = ticks(leaves_counter);
+            (0..MANY).fold(start, |_, _| ticks(leaves_counter)).abs_diff(start)
+        };
+        let least_for_many = || (0..5).map(for_many).min().unwrap_or(0);
+        let tick_length = if leaves_counter { 1 << 32 } else { tick_length() };
         Stopwatch {
             leaves_counter,
-            tick_length: if leaves_counter { 1 << 32 } else { tick_length() },
+            tick_length,
             overhead_nanos: if leaves_counter { least_between() } else { overhead_nanos },
             changes_threads,
             checkpoint_ticks: 0,
             checkpoint_cpu_nanos: 0,
             started_ticks: 0,
-            glances: 0,
+            glance_nanos: ((least_for_many() * tick_length) >> 32) / MANY,
+            discount_nanos: 0,
             total_nanos: 0,
         }
     }
@@ -149,16 +158,22 @@ impl Stopwatch {
             let lost = passed.saturating_sub(self.checkpoint());
             stretch = stretch.saturating_sub(lost);
         }
-        let readings = 1 + std::mem::take(&mut self.glances);
-        self.total_nanos += stretch.saturating_sub(readings * self.overhead_nanos);
+        let overhead = self.overhead_nanos + std::mem::take(&mut self.discount_nanos);
+        self.total_nanos += stretch.saturating_sub(overhead);
+    }
+
+    /// The stretch in progress has had this much that is not the user's work.
+    #[inline]
+    pub(super) fn discount(&mut self, nanos: u64) {
+        self.discount_nanos += nanos;
     }
 
     /// What has been measured so far, roughly, while it runs. Looking is not charged.
     #[inline]
     pub(super) fn glance(&mut self) -> u64 {
         let stretch = self.nanos_between(self.started_ticks, ticks(self.leaves_counter));
-        self.glances += 1;
-        self.total_nanos + stretch
+        self.discount(self.glance_nanos);
+        self.total_nanos + stretch.saturating_sub(self.discount_nanos)
     }
 
     /// Returns the CPU time used since the last checkpoint.

@@ -34,7 +34,7 @@ pub(super) fn find<M: Model>(initial: &M, calls: &[Span<M>]) -> Result<Option<Bl
     let mut given: Vec<_> = (0..calls.len()).filter(|&index| ended(index).is_some()).collect();
     given.sort_by_key(|&index| ended(index));
     let mut suspects = given.split_off(given.len().saturating_sub(MAX_SUSPECTS));
-    given.sort_unstable();
+    given.sort_unstable_by(Ord::cmp);
 
     // The trials need not go through the same past each time.
     let quiet =
@@ -68,14 +68,14 @@ pub(super) fn find<M: Model>(initial: &M, calls: &[Span<M>]) -> Result<Option<Bl
             }
         }
     }
-    suspects.sort_unstable();
+    suspects.sort_unstable_by(Ord::cmp);
     Ok(Some(Blame { calls: suspects, given: given.len() }))
 }
 
 /// The latest event up to `limit` before which every answered call that has begun has ended.
 fn last_quiet_event<M: Model>(calls: &[Span<M>], limit: usize) -> usize {
     let mut spans: Vec<_> = calls.iter().filter_map(|it| Some((it.began, it.answer?.1))).collect();
-    spans.sort_unstable();
+    spans.sort_unstable_by(Ord::cmp);
     let step_back =
         |quiet, &(began, ended)| if began < quiet && ended > quiet { began } else { quiet };
     spans.iter().rev().fold(limit, step_back)

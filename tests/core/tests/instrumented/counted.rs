@@ -45,6 +45,24 @@ async fn copies_and_allocations_count() {
     assert!(timed(|| (0..200_000).for_each(|_| drop(black_box(Box::new(1u8))))) > ms(2));
 }
 
+/// rustc takes these from any crate that has them, optimised or not. So the simulator, which is not
+/// instrumented, must sort such types by another comparison.
+#[sim::test(seeds = 1)]
+async fn sorting_counts() {
+    fn check<T: Ord + Clone>(item: impl Fn(u32) -> T) {
+        let items: Vec<_> =
+            (0..20_000u32).map(|index| item(index.wrapping_mul(0x9e37_79b9))).collect();
+        for sort in [<[T]>::sort, <[T]>::sort_unstable] {
+            let mut items = items.clone();
+            assert!(timed(|| sort(black_box(&mut items))) > Duration::from_micros(100));
+        }
+    }
+    check(|number| number);
+    check(u64::from);
+    check(|number| number as usize);
+    check(|number| number.to_string());
+}
+
 #[sim::test(seeds = 2)]
 async fn a_short_poll_costs_the_draw_alone() {
     let start = sim::elapsed();
