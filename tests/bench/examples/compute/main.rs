@@ -28,7 +28,8 @@ fn main() {
         println!("\n| {title} | Real | Counted | Measured |\n|---|---|---|---|");
         let mut errors: Vec<_> = set.iter().map(|workload| compare(workload, &argument)).collect();
         errors.sort_by(f64::total_cmp);
-        println!("\nThe median is off by {:.2} times.", errors[errors.len() / 2]);
+        let median = errors[errors.len() / 2].midpoint(errors[(errors.len() - 1) / 2]);
+        println!("\nThe median is off by {median:.2} times.");
     }
 }
 
