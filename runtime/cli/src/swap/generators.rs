@@ -6,6 +6,7 @@
 use cargo_metadata::Package;
 
 use super::graph::Graph;
+use super::lockfile::leads_to_tokio;
 
 pub struct Generator<'a> {
     pub package: &'a Package,
@@ -14,7 +15,8 @@ pub struct Generator<'a> {
 }
 
 impl<'a> Generator<'a> {
-    pub fn all(graph: &'a Graph) -> Vec<Self> {
+    /// A copy that itself depends on tokio is left out, because cargo would refuse the cycle.
+    pub fn all(graph: &'a Graph, lockfile: &str) -> Vec<Self> {
         let generator = |package: &'a Package| {
             let features: &[_] = match (package.version.major, package.version.minor) {
                 (0, 8) => &["std", "std_rng"],
@@ -22,7 +24,9 @@ impl<'a> Generator<'a> {
                 _ => return None,
             };
             let is_on = features.iter().all(|feature| graph.has_feature(package, feature));
-            is_on.then_some(Self { package, features })
+            let is_usable =
+                is_on && !leads_to_tokio(lockfile, &format!("rand {}", package.version));
+            is_usable.then_some(Self { package, features })
         };
         graph.named("rand").filter_map(generator).collect()
     }

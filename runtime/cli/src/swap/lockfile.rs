@@ -85,6 +85,29 @@ impl Scratch {
     }
 }
 
+/// Whether `package`, a name and perhaps a version, depends on tokio on any platform at all.
+pub fn leads_to_tokio(lockfile: &str, package: &str) -> bool {
+    // `Lockfiles::save` reports one that cannot be parsed.
+    let lockfile: Table = lockfile.parse().unwrap_or_default();
+    let entries = lockfile.get("package").and_then(Value::as_array);
+    let mut unseen: Vec<&Value> = entries.into_iter().flatten().collect();
+    let mut pending = vec![package];
+    while let Some(package) = pending.pop() {
+        if package.split(' ').next() == Some("tokio") {
+            return true;
+        }
+        let is_meant = |entry: &mut &Value| {
+            let mut wanted = ["name", "version"].into_iter().zip(package.split(' '));
+            wanted.all(|(key, word)| entry.get(key).and_then(Value::as_str) == Some(word))
+        };
+        for entry in unseen.extract_if(.., is_meant) {
+            let dependencies = entry.get("dependencies").and_then(Value::as_array);
+            pending.extend(dependencies.into_iter().flatten().filter_map(Value::as_str));
+        }
+    }
+    false
+}
+
 fn replace_tokio(entries: &mut Vec<Value>, replacement: &Replacement) {
     let version = Value::from(replacement.tokio.version.to_string());
     let is_tokio = |entry: &&mut Table| {
@@ -106,4 +129,19 @@ fn replace_tokio(entries: &mut Vec<Value>, replacement: &Replacement) {
         dependencies.extend(replacement.plain_at_build_time.then(|| PLAIN.into()));
     }
     entries.extend(replacement.plain_at_build_time.then(|| plain.into()));
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_version_with_a_path_leads_to_tokio() {
+        let lockfile = r#"package = [
+            { name = "rand", version = "0.8.5", dependencies = ["libc"] },
+            { name = "rand", version = "0.9.5", dependencies = ["libc", "js-sys"] },
+            { name = "js-sys", version = "0.3.108", dependencies = ["tokio"] },
+            { name = "libc", version = "0.2.0" },
+        ]"#;
+        assert!(super::leads_to_tokio(lockfile, "rand 0.9.5"));
+        assert!(!super::leads_to_tokio(lockfile, "rand 0.8.5"));
+    }
 }

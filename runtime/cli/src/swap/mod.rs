@@ -93,7 +93,8 @@ impl<'a> Swap<'a> {
         if self.args.verb == Verb::Run && !self.args.has("--example") {
             stock.check_program_uses_tokio(self.args.value("--package"))?;
         }
-        let replacement = tokio.map(|tokio| Replacement::new(folder, &stock, tokio, &simulator));
+        let replacement =
+            tokio.map(|tokio| Replacement::new(folder, &stock, &resolved, tokio, &simulator));
         let project = Project::new(&self.cargo, &self.workspace, self.args);
         let script = self.is_instrumented.then(|| own.join("rustc"));
         let config = project.render(

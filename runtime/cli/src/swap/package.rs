@@ -45,11 +45,12 @@ impl<'a> Replacement<'a> {
     pub fn new(
         parent: &Utf8Path,
         graph: &'a Graph,
+        lockfile: &str,
         tokio: &'a Package,
         simulator: &'a Simulator<'a>,
     ) -> Self {
         let plain_at_build_time = graph.runs_at_build_time(tokio);
-        let generators = Generator::all(graph);
+        let generators = Generator::all(graph, lockfile);
         let rands: Vec<_> = generators.iter().map(|generator| &generator.package.id).collect();
         let id = super::id((&tokio.id, &simulator.shim.id, rands, plain_at_build_time));
         let folder = parent.join(format!("tokio-{}-{id}", tokio.version));
