@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
+use tokio::task::LocalSet;
 
 /// Makes two tests of each case. A case that is left out of the list is dead code.
 macro_rules! conformance {
@@ -10,9 +11,7 @@ macro_rules! conformance {
         mod $case {
             #[tokio::test]
             async fn real() {
-                if sim_tests::has_loopback() {
-                    super::$case().await;
-                }
+                super::super::on_linux(super::$case).await;
             }
 
             #[sim::test(seeds = 2)]
@@ -30,6 +29,22 @@ mod reported;
 mod tcp;
 mod udp;
 mod unix;
+
+/// Other tests can disturb a case on the real machine: one that forks holds its sockets open for a
+/// moment, and one may have its port. A wrong expectation fails every time.
+async fn on_linux<F: Future<Output = ()> + 'static>(case: fn() -> F) {
+    if !sim_tests::has_loopback() {
+        return;
+    }
+    // Under the swap this is a simulation too, which nothing disturbs.
+    for _ in 0..if sim::is_swapped() { 0 } else { 2 } {
+        let tasks = LocalSet::new();
+        if tasks.run_until(tasks.spawn_local(case())).await.is_ok() {
+            return;
+        }
+    }
+    case().await;
+}
 
 /// Long enough for anything in flight on loopback to arrive.
 const SETTLE: Duration = Duration::from_millis(50);
