@@ -53,6 +53,16 @@ pub(crate) unsafe fn takes(number: c_long, [a, b, ..]: [usize; 6]) -> bool {
     }
 }
 
+/// The arguments of a call that the bridge has not taken. Its threads know their process by the
+/// real id, which means nothing in the simulation. There 0 means the caller's.
+#[inline]
+pub(crate) fn translated(number: c_long, mut arguments: [usize; 6]) -> [usize; 6] {
+    if matches!(number, libc::SYS_kill | libc::SYS_tgkill) && exists() && is_open() {
+        arguments[0] = 0;
+    }
+    arguments
+}
+
 /// Whether the real kernel may keep the caller waiting while other simulated threads could run.
 ///
 /// # Safety

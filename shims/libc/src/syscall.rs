@@ -63,7 +63,7 @@ pub(crate) unsafe fn attempt(number: c_long, arguments: [usize; 6]) -> Outcome {
     unsafe {
         match bridge::takes(number, arguments) {
             true => Err(Stop::PASS),
-            false => serve(Caller::linked(), number, arguments),
+            false => serve(Caller::linked(), number, bridge::translated(number, arguments)),
         }
     }
 }

@@ -22,9 +22,7 @@ use std::time::{Duration, SystemTime};
 
 pub use family::{Relative, expect_guests, expects_guests};
 pub use machine::{aside, unwatch, wake_watchers, watch};
-pub use service::{
-    DESCENDANT_VARIABLE, PR_IS_TRACED, is_for_a_test, keeps_real_time, mark_descendants,
-};
+pub use service::{DESCENDANT_VARIABLE, PR_IS_TRACED, is_for_a_test, mark_descendants};
 
 use self::family::Visit;
 use crate::base::SimId;

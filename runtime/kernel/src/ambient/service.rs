@@ -42,7 +42,7 @@ pub fn is_for_a_test() -> bool {
     is_descendant
 }
 
-/// Whether this is such a program, whose clock and signals are those of the machine that it is on.
-pub fn keeps_real_time() -> bool {
+/// Whether this is such a program, whose clock is that of the machine that it is on.
+pub(super) fn keeps_real_time() -> bool {
     KEEPS_REAL_TIME.load(Relaxed)
 }

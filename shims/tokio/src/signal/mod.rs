@@ -106,8 +106,7 @@ pub fn signal(kind: SignalKind) -> io::Result<Signal> {
     if number > libc::SIGRTMAX() {
         return Err(io::Error::other("signal too large"));
     }
-    let serves_a_test = ambient::is_current() && ambient::keeps_real_time();
-    let real = serves_a_test.then(|| RealListener::new(number)).transpose()?;
+    let real = ambient::is_current().then(|| RealListener::new(number)).transpose()?;
     Ok(Signal { simulated: listen(number), real })
 }
 

@@ -1,4 +1,4 @@
-//! The real signals of a program that a test has started, which is no host of its own simulation.
+//! The real signals that the ambient simulation gets, from real threads and from other processes.
 
 use std::os::fd::RawFd;
 use std::sync::LazyLock;

@@ -279,6 +279,31 @@ fn a_child_process_is_talked_to_and_awaited(build: Build) {
 }
 
 #[test]
+#[ignore = "takes over a signal, so the test below gives it a process"]
+fn signals_itself() {
+    use tokio::signal::unix::{SignalKind, signal};
+    // SAFETY: the calls take numbers.
+    let send = || assert_eq!(unsafe { libc::kill(libc::getpid(), libc::SIGUSR1) }, 0);
+    let (ask, asked) = mpsc::channel();
+    let real_thread = thread::spawn(move || asked.recv().map(|()| send()));
+    Runtime::new().unwrap().block_on(async {
+        let mut heard = signal(SignalKind::user_defined1()).unwrap();
+        send();
+        timeout(AMPLE, heard.recv()).await.unwrap();
+        ask.send(()).unwrap();
+        timeout(AMPLE, heard.recv()).await.unwrap();
+    });
+    real_thread.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_signal_to_the_process_is_heard_from_either_kind_of_thread() {
+    if sim_tests::has_loopback() {
+        sim_tests::rerun::Rerun::new("ambient::signals_itself", "").passes().has("1 passed");
+    }
+}
+
+#[test]
 fn under_the_swap_idle_time_is_skipped() {
     let idle = if swapped() { Duration::from_secs(3600) } else { ms(1) };
     let runtime = Runtime::new().unwrap();
