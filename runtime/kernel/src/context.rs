@@ -35,8 +35,8 @@ pub(crate) struct Sim {
     pub(crate) ticking: Cell<bool>,
     pub(crate) watchdog: std::time::Duration,
     pub(crate) is_watched: Cell<bool>,
-    /// The last atomic that was used while the world was borrowed, which only an allocator does.
-    pub(crate) allocator_word: Cell<Option<usize>>,
+    /// The atomics that have been used while the world was borrowed, as only an allocator does.
+    pub(crate) allocator_words: RefCell<smallvec::SmallVec<[usize; 32]>>,
     /// It has the real process to itself.
     pub(crate) isolated: bool,
     pub(crate) statics: Statics,

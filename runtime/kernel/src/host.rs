@@ -19,7 +19,7 @@ pub use crate::state::host::NameTaken;
 use crate::state::{Boot, BootFuture, Then};
 use crate::task::Spawn;
 use crate::verdict::Claim;
-use crate::{Cause, End, cpu, event, image, reap};
+use crate::{Cause, End, cpu, event, hurry, image, reap};
 
 /// Adds a host, which is down until it is [`start`]ed. It has at least one core.
 pub fn add(name: &str, cores: usize) -> Result<HostId, NameTaken> {
@@ -189,8 +189,9 @@ pub fn restart(host: HostId) {
 pub fn pause(host: HostId) {
     change(host, 4, |sim| {
         sim.world().set_paused(host, true);
-        let has_to_wait = sim.world().note_pause(host) && sim.world().running().is_some();
-        if has_to_wait || host == current() {
+        // Other hosts may have captured its locks.
+        hurry::release_locks(sim, Some(host), || false);
+        if host == current() {
             sim.suspend(Then::Resume);
         }
     });

@@ -43,6 +43,7 @@ pub mod cpu;
 pub mod event;
 pub mod fault;
 pub mod host;
+mod hurry;
 pub mod image;
 pub mod layer;
 mod poll;

@@ -26,21 +26,26 @@ extern "C" fn sim_before_atomic(
 
 /// The same for a lock of libc's that is about to be taken. Works anywhere.
 pub fn before_lock(address: usize) {
-    sim_before_atomic(address, 0, Ordering::AcqRel, Kind::CompareExchange, 32);
+    sim_before_atomic(address, 0, Ordering::AcqRel, Kind::Swap, 32);
 }
 
 #[inline(always)]
 fn before_atomic(sim: &Sim, atomic: &Atomic) {
     let Ok(mut world) = sim.world.try_borrow_mut() else {
-        return sim.allocator_word.set(Some(atomic.address));
+        if let Ok(mut words) = sim.allocator_words.try_borrow_mut()
+            && !words.contains(&atomic.address)
+            && words.len() < words.inline_size()
+        {
+            words.push(atomic.address);
+        }
+        return;
     };
     if !sim.ticking.get() {
         return;
     }
-    if let Some(word) = sim.allocator_word.take() {
-        world.note_allocator_word(word);
-    }
-    let before = world.before_atomic(atomic);
+    let words = sim.allocator_words.borrow();
+    let before = world.before_atomic(atomic, &words);
+    drop(words);
     // A thread that stops while it panics is taken to be stuck in a destructor.
     if !matches!(before, Before::GoOn) && !std::thread::panicking() {
         drop(world);
@@ -88,7 +93,8 @@ pub(crate) fn interrupt(sim: &Sim, stall: Option<u64>) {
     // A dead thread runs on only to release its locks. A poll has to end, for its task to be dropped.
     let mut world = sim.world();
     let is_in_poll = world.running().is_some_and(|key| world.is_polling(key));
-    let has_no_lock = world.running_thread().is_some_and(|thread| thread.atomics.locks.is_empty());
+    let has_no_lock =
+        world.running_thread().is_some_and(|thread| !thread.atomics.may_hold_a_lock());
     if world.is_dead() && stall.is_none() && !is_in_poll && has_no_lock {
         drop(world);
         sim.suspend(Then::Block);
@@ -111,7 +117,7 @@ pub fn wakes_spuriously() -> bool {
 pub fn around_wait<R>(is_word_of: impl Fn(usize) -> bool, wait: impl FnOnce(bool) -> R) -> R {
     let sim = sim();
     let is_for_lock = sim.world().running_thread().is_some_and(|thread| {
-        thread.waits_for_lock = thread.atomics.locks.iter().any(|&lock| is_word_of(lock));
+        thread.waits_for_lock = thread.atomics.locks().any(is_word_of);
         thread.waits_for_lock
     });
     let result = wait(is_for_lock);

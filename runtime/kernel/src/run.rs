@@ -110,7 +110,7 @@ fn simulate<F: Future>(
         is_instrumented: sim_image::is_instrumented() && bridge.is_none(),
         locates: config.locates,
         ticking: Cell::new(false),
-        allocator_word: Cell::new(None),
+        allocator_words: RefCell::default(),
         counter: Cell::new(0),
         watchdog: config.watchdog,
         is_watched: Cell::new(true),

@@ -16,7 +16,7 @@ use crate::memory::fiber;
 pub use crate::state::thread::Options;
 use crate::state::{Target, Then};
 use crate::task::{JoinHandle, Spawn};
-use crate::{HostId, Time, clock, cpu, outside};
+use crate::{HostId, Time, clock, cpu, hurry, outside};
 
 /// Sets whether the calling thread lingers, as the idle worker of another executor does. If its
 /// process dies meanwhile, it is woken, and runs on until it ends or waits again.
@@ -109,7 +109,18 @@ pub fn block_on<F: Future>(
             return None;
         }
         let Some(key) = running else {
-            panic!("an event cannot block, and this one waits for {what}; spawn a task instead");
+            // A waker may take a lock, as that of a `JoinSet` does.
+            let mut output = Poll::Pending;
+            hurry::release_locks(sim, None, || {
+                output = future.as_mut().poll(&mut Context::from_waker(&waker));
+                output.is_ready()
+            });
+            let Poll::Ready(output) = output else {
+                panic!(
+                    "an event cannot block, and this one waits for {what}; spawn a task instead"
+                );
+            };
+            return Some(output);
         };
         let is_hurried = cpu::uncharged(|| {
             sim.world().set_alarm(key, what, deadline);

@@ -99,7 +99,7 @@ impl World {
             return false;
         };
         thread.task = None;
-        thread.atomics.locks.clear();
+        thread.atomics.forget_locks();
         if self.tasks[task].rules.pinned {
             self.reserve_worker(pool, key, task);
         }

@@ -6,6 +6,7 @@ mod charge;
 mod cores;
 mod dispatch;
 mod failures;
+mod hurry;
 mod pools;
 mod preemption;
 mod prefetch;
@@ -13,6 +14,7 @@ mod processes;
 mod report;
 mod runtime;
 mod shortcut;
+mod slices;
 mod steps;
 mod tasks;
 mod threads;
@@ -51,6 +53,8 @@ pub(crate) struct World {
     handed_back: Option<Turn>,
     /// Threads that were stopped in the middle of a pinned task's poll.
     interrupted: Vec<ThreadKey>,
+    /// The running thread is being hurried by another, or by an event, so the world stands still.
+    is_nested: bool,
     /// A thread that spins, and how many steps had stopped when it began to.
     spinner: Option<(ThreadKey, u64)>,
 
@@ -63,8 +67,6 @@ pub(crate) struct World {
     sites: Sites,
     strategy: Strategy,
     races: Option<Box<Races>>,
-    /// The atomics that the global allocator has been seen to use.
-    allocator_words: Vec<usize>,
     coverage: Option<Coverage>,
     wakers: Wakers,
     /// `None` if no real thread could write to it.
@@ -110,6 +112,7 @@ impl World {
             startable: Vec::new(),
             handed_back: None,
             interrupted: Vec::new(),
+            is_nested: false,
             spinner: None,
             hosts: Hosts::default(),
             threads: Threads::new(fibers),
@@ -120,7 +123,6 @@ impl World {
             sites: Sites::default(),
             strategy: Strategy::of_seed(config.seed, &variations.others),
             races: has_races.then(|| Races::of_seed(config.seed, &variations.others)).flatten(),
-            allocator_words: Vec::new(),
             coverage: is_covered.then(|| outside(Coverage::new)).flatten(),
             wakers,
             inbox: (!config.isolated).then_some(inbox),
@@ -179,7 +181,7 @@ impl World {
         let local = self.local;
         let is_unsliced = !self.meter.is_counted() || local.nanos_since(self.now) <= NEAR_NANOS;
         let is_quiet = self.startable.is_empty() && self.next_due() > local;
-        if is_quiet && is_unsliced && local <= self.time_limit {
+        if is_quiet && is_unsliced && !self.is_nested && local <= self.time_limit {
             self.now = local;
         }
         self.now == local

@@ -70,6 +70,7 @@ impl World {
         let thread = &self.threads[key];
         // The others may be removed by stopping, and the dead run outside the loop.
         if thread.role == Role::Own
+            || self.is_nested
             || thread.task.is_none()
             || !self.hosts[thread.host].process.alive
         {

@@ -88,7 +88,7 @@ impl World {
             }
             if !has_core {
                 self.threads[key].owed = self.local.nanos_since(self.now);
-            } else if ends_step && self.skip_to_local() {
+            } else if ends_step && !self.is_nested && self.skip_to_local() {
                 runs_on = self.caught_up(key);
             } else {
                 self.hold_core(key);

@@ -1,8 +1,10 @@
 //! Atomic operations, and what a thread's say about it.
 
+/// After so many loads in a row, switching at another is not worth the time that drawing it takes.
+const DULL_LOADS: u64 = 10_000;
 /// A step is taken to be spinning after so many loads in a row, or so many operations of any kind.
-const SPINNING_LOADS: u64 = 10_000;
-const SPINNING: u64 = 5_000_000;
+const SPINNING_LOADS: u64 = 1_000_000;
+const ENDLESS: u64 = 5_000_000;
 /// What a thread may do without a stop, where it should not be stopped. A load after a load counts
 /// for more, so that a spin soon uses it up.
 const PATIENCE: u64 = 5_000_000;
@@ -53,18 +55,28 @@ impl Atomic {
         self.kind != Kind::Load
     }
 
-    /// That is how an `Arc` is dropped, which tells nobody anything.
+    /// That is how an `Arc` is dropped.
     #[inline]
-    pub(crate) fn drops_a_reference(&self) -> bool {
+    fn drops_a_reference(&self) -> bool {
         (self.kind, self.ordering, self.bits, self.operand)
             == (Kind::Subtract, Ordering::Release, 64, 1)
     }
 
+    /// The lock that this takes, if it looks like that.
     #[inline]
-    fn locks(&self) -> bool {
+    fn lock(&self) -> Option<Lock> {
         let replaces = matches!(self.kind, Kind::Swap | Kind::CompareExchange);
-        self.ordering == Ordering::Acquire || (replaces && self.ordering == Ordering::SeqCst)
+        let is_likely =
+            self.ordering == Ordering::Acquire || (replaces && self.ordering == Ordering::SeqCst);
+        // tokio's locks are taken like this, as are the steps of many a machine of states.
+        let is_possible = self.kind == Kind::CompareExchange && self.ordering == Ordering::AcqRel;
+        (is_likely || is_possible).then_some(Lock { address: self.address, is_likely })
     }
+}
+
+struct Lock {
+    address: usize,
+    is_likely: bool,
 }
 
 /// Whether a thread may be stopped at its atomics.
@@ -84,8 +96,10 @@ pub(crate) struct Atomics {
     pub(crate) count: u64,
     pub(crate) haste: Haste,
     loads_in_a_row: u64,
+    /// The addresses of its latest loads.
+    loaded: [usize; 4],
     /// The locks that it seems to hold, or to be waiting for. What std does out of line is not seen.
-    pub(crate) locks: Vec<usize>,
+    locks: Vec<Lock>,
 }
 
 impl Atomics {
@@ -96,7 +110,34 @@ impl Atomics {
 
     #[inline]
     pub(crate) fn is_spinning(&self) -> bool {
-        self.loads_in_a_row >= SPINNING_LOADS || self.count >= SPINNING
+        self.loads_in_a_row >= SPINNING_LOADS || self.seems_endless()
+    }
+
+    #[inline]
+    pub(crate) fn seems_endless(&self) -> bool {
+        self.count >= ENDLESS
+    }
+
+    /// Whether a switch before `atomic` could show anything.
+    #[inline]
+    pub(crate) fn is_telling(&self, atomic: &Atomic) -> bool {
+        let is_of_an_arc = atomic.drops_a_reference() && !self.loaded.contains(&atomic.address);
+        !is_of_an_arc && (atomic.writes() || self.loads_in_a_row < DULL_LOADS)
+    }
+
+    /// The addresses of the locks that it is likely to hold.
+    pub(crate) fn locks(&self) -> impl Iterator<Item = usize> {
+        self.locks.iter().filter(|lock| lock.is_likely).map(|lock| lock.address)
+    }
+
+    pub(crate) fn may_hold_a_lock(&self) -> bool {
+        !self.locks.is_empty()
+    }
+
+    /// A poll has ended, so any lock that is still held is its task's.
+    #[inline]
+    pub(crate) fn forget_locks(&mut self) {
+        self.locks.clear();
     }
 
     /// Counts `atomic` against a hurried thread. Returns whether it is out of patience, which it is
@@ -110,11 +151,16 @@ impl Atomics {
     #[inline]
     pub(crate) fn note(&mut self, atomic: &Atomic) {
         self.loads_in_a_row = if atomic.writes() { 0 } else { self.loads_in_a_row + 1 };
-        if atomic.writes() && atomic.ordering != Ordering::Relaxed {
-            self.locks.retain(|&lock| lock != atomic.address);
-            if atomic.locks() {
-                self.locks.drain(..(self.locks.len() + 1).saturating_sub(MOST_LOCKS));
-                self.locks.push(atomic.address);
+        if !atomic.writes() {
+            self.loaded[self.count as usize % self.loaded.len()] = atomic.address;
+        } else if atomic.ordering != Ordering::Relaxed {
+            self.locks.retain(|lock| lock.address != atomic.address);
+            if let Some(lock) = atomic.lock() {
+                if self.locks.len() == MOST_LOCKS {
+                    self.locks
+                        .remove(self.locks.iter().position(|lock| !lock.is_likely).unwrap_or(0));
+                }
+                self.locks.push(lock);
             }
         }
     }

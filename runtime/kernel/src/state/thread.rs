@@ -160,15 +160,6 @@ pub(crate) struct Thread {
     pub(crate) waits_for_lock: bool,
 }
 
-impl Thread {
-    /// Whether it has been interrupted where it may hold a lock that other hosts have captured.
-    pub(crate) fn is_in_the_way(&self) -> bool {
-        self.then == Then::Interrupted
-            && matches!(self.state, State::Busy(_) | State::Preempted)
-            && (self.is_switched || !self.atomics.locks.is_empty())
-    }
-}
-
 pub(crate) struct Threads {
     all: Slab<Thread, OfThread>,
     pub(crate) spawned: u64,

@@ -99,18 +99,24 @@ async fn a_task_that_spins_dies() {
 
 #[sim::test(seeds = 50)]
 async fn a_pause_leaves_no_thread_in_the_middle_of_its_locks() {
-    let captured = Arc::new(Captured::default());
-    let theirs = captured.clone();
-    let host = sim::host("a").main(move || {
-        loop {
-            theirs.use_locks(sim::seed() % 3);
-            thread::sleep(Duration::from_micros(50));
-        }
-    });
+    let (host, captured) = keep_locking(sim::seed() % 5 / 4 * 2).await;
     for _ in 0..10 {
-        sim::sleep(Duration::from_micros(70)).await;
         host.pause();
         assert!(captured.of_std.try_lock().is_ok());
         host.resume();
+        sim::sleep(Duration::from_micros(70)).await;
     }
+}
+
+#[sim::test(seeds = 2)]
+async fn a_thread_does_not_die_with_a_lock_of_tokios() {
+    let captured = Arc::new(Captured::default());
+    let theirs = captured.clone();
+    let host = sim::host("a").main(move || {
+        let _guard = theirs.of_tokio.blocking_lock();
+        work(50);
+    });
+    sim::sleep(ms(5)).await;
+    host.crash();
+    assert!(captured.of_tokio.try_lock().is_ok());
 }

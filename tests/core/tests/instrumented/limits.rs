@@ -106,3 +106,12 @@ async fn the_body_and_what_it_spawns() {
     task.await.unwrap();
     assert_eq!(count.load(SeqCst), 10);
 }
+
+#[sim::test(seeds = 100, cores = 3)]
+async fn a_waker_gets_the_lock_that_a_preempted_task_holds() {
+    let mut tasks = tokio::task::JoinSet::new();
+    for micros in 0..20 {
+        tasks.spawn(sim::sleep(std::time::Duration::from_micros(micros * 7)));
+    }
+    assert_eq!(tasks.join_all().await.len(), 20);
+}

@@ -1,6 +1,6 @@
 //! Races with no pending `await` inside them. Each is found, and its repaired form passes.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, RwLock};
 use std::time::Duration;
@@ -46,6 +46,16 @@ async fn an_atomic_is_checked_and_then_changed(is_repaired: bool) {
             }
             balance.load(SeqCst) >= 100 && balance.fetch_sub(100, SeqCst) >= 0
         }
+    })
+    .await;
+}
+
+race!(a_count_is_lowered_as_that_of_an_arc_is, cores = 2, "both won");
+async fn a_count_is_lowered_as_that_of_an_arc_is(is_repaired: bool) {
+    let stock = Arc::new(AtomicUsize::new(1));
+    one_wins(|| {
+        let stock = stock.clone();
+        async move { stock.load(Acquire) == 1 && (stock.fetch_sub(1, Release) == 1 || !is_repaired) }
     })
     .await;
 }

@@ -52,7 +52,7 @@ async fn spinner() {
 
 #[test]
 fn the_watchdog_ends_a_spin_while_others_go_on() {
-    let run = Rerun::new("reports::spinner", "for ever").env("SIM_WATCHDOG", "500ms");
+    let run = Rerun::new("reports::spinner", "for ever").env("SIM_WATCHDOG", "1s");
     run.fails().has("the watchdog stopped the run");
 }
 

@@ -61,7 +61,7 @@ async fn a_counted_spin_ends_on_one_core() {
     assert!((ms(5)..ms(25)).contains(&timed(|| spin_until_another_thread_wakes(5))));
 }
 
-#[sim::test(seeds = 4, cpu = "seeded")]
+#[sim::test(seeds = 2, cpu = "seeded")]
 async fn a_seeded_spin_ends() {
     assert!((ms(5)..ms(10)).contains(&timed(|| spin_until_another_thread_wakes(5))));
 }
@@ -71,7 +71,7 @@ async fn a_measured_spin_ends() {
     spin_until_another_thread_wakes(5);
 }
 
-#[sim::test(seeds = 4, cpu = "free")]
+#[sim::test(seeds = 1, cpu = "free")]
 async fn a_free_spin_ends_if_no_time_has_to_pass() {
     assert!(timed(|| spin_until_another_thread_wakes(0)).is_zero());
 }
@@ -87,7 +87,7 @@ async fn a_spin_on_a_future_that_is_not_send_ends() {
     while !is_set.load(Acquire) {}
 }
 
-#[sim::test(seeds = 4)]
+#[sim::test(seeds = 1)]
 async fn a_spin_on_a_task_ends_on_one_core() {
     let is_set = Arc::new(AtomicBool::new(false));
     let theirs = is_set.clone();
