@@ -17,19 +17,7 @@ const SPINNING: u32 = 2048;
 #[inline]
 #[track_caller]
 pub fn now() -> Time {
-    let sim = sim();
-    let world = sim.world();
-    if !world.meter().is_unread() {
-        return world.local();
-    }
-    drop(world);
-    measured_now(sim)
-}
-
-#[inline(never)]
-fn measured_now(sim: &Sim) -> Time {
-    let _restart = sim.pause_stopwatch();
-    sim.world().read_meter()
+    sim().local()
 }
 
 /// The local clock as the user's code reads it, which costs a little.
@@ -41,7 +29,7 @@ pub fn read() -> Time {
         world.read_meter();
         if world.may_be_sliced() && !sim.owners.are_lent() && !std::thread::panicking() {
             drop(world);
-            crate::preempt::interrupt(sim, None);
+            cpu::interrupt(sim, None);
             world = sim.world();
         }
         let spinning = charge_reading(sim, &mut world)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::backtrace::{THREAD_ROOT, users_call};
 use crate::context::{Sim, sim, try_sim};
+use crate::cpu::interrupt;
 use crate::scheduler::Before;
 use crate::state::Then;
 use crate::state::atomics::{Atomic, Kind, Ordering};
@@ -76,28 +77,6 @@ fn stop(sim: &Sim, before: Before) {
             }
         }
         Before::Stop => sim.suspend(Then::Block),
-    }
-}
-
-/// Waits for the world to reach the local clock, and then for `stall`. The stopwatch is paused.
-pub(crate) fn interrupt(sim: &Sim, stall: Option<u64>) {
-    let mut world = sim.world();
-    world.read_meter();
-    if stall.is_none() && world.skip_to_local() {
-        return;
-    }
-    world.will_be_interrupted(stall);
-    drop(world);
-    sim.suspend(Then::Interrupted);
-
-    // A dead thread runs on only to release its locks. A poll has to end, for its task to be dropped.
-    let mut world = sim.world();
-    let is_in_poll = world.running().is_some_and(|key| world.is_polling(key));
-    let has_no_lock =
-        world.running_thread().is_some_and(|thread| !thread.atomics.may_hold_a_lock());
-    if world.is_dead() && stall.is_none() && !is_in_poll && has_no_lock {
-        drop(world);
-        sim.suspend(Then::Block);
     }
 }
 

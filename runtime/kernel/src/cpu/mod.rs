@@ -3,6 +3,7 @@
 use std::cell::RefMut;
 use std::time::Duration;
 
+use crate::Time;
 use crate::base::nanos;
 use crate::context::{Sim, sim, try_sim};
 pub use crate::costs::{ColdStart, Costs, Cpu, UnknownCpu};
@@ -137,7 +138,7 @@ pub fn charge_receive(bytes: usize) {
 #[inline(always)]
 pub fn is_nearly_caught_up() -> bool {
     let sim = sim();
-    sim.cpu != Cpu::Measured && crate::clock::now().nanos_since(sim.world().now()) <= NEAR_NANOS
+    sim.cpu != Cpu::Measured && sim.local().nanos_since(sim.world().now()) <= NEAR_NANOS
 }
 
 /// Waits, keeping the core, until the world has reached the local clock. Whatever affects or
@@ -157,6 +158,24 @@ pub fn try_catch_up() -> Result<(), Dead> {
 }
 
 impl Sim {
+    /// When the running poll started, plus its cost so far.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn local(&self) -> Time {
+        let world = self.world();
+        if !world.meter().is_unread() {
+            return world.local();
+        }
+        drop(world);
+        self.read_meter()
+    }
+
+    #[inline(never)]
+    fn read_meter(&self) -> Time {
+        let _restart = self.pause_stopwatch();
+        self.world().read_meter()
+    }
+
     #[inline(always)]
     fn catch_up(&self, then: Then) -> RefMut<'_, World> {
         let mut world = self.world();
@@ -177,6 +196,28 @@ impl Sim {
             drop(world);
             self.suspend(then);
         }
+    }
+}
+
+/// Waits for the world to reach the local clock, and then for `stall`. The stopwatch is paused.
+pub(crate) fn interrupt(sim: &Sim, stall: Option<u64>) {
+    let mut world = sim.world();
+    world.read_meter();
+    if stall.is_none() && world.skip_to_local() {
+        return;
+    }
+    world.will_be_interrupted(stall);
+    drop(world);
+    sim.suspend(Then::Interrupted);
+
+    // A dead thread runs on only to release its locks. A poll has to end, for its task to be dropped.
+    let mut world = sim.world();
+    let is_in_poll = world.running().is_some_and(|key| world.is_polling(key));
+    let has_no_lock =
+        world.running_thread().is_some_and(|thread| !thread.atomics.may_hold_a_lock());
+    if world.is_dead() && stall.is_none() && !is_in_poll && has_no_lock {
+        drop(world);
+        sim.suspend(Then::Block);
     }
 }
 
