@@ -91,4 +91,5 @@ pub use pool::Pool;
 pub use run::{Outcome, go_on_after_fork, prepare, run};
 pub use state::pool::{Order, Workers};
 pub use stuck::{Executor, set_executor};
+pub use waker::keep_waker;
 pub use watch::{Progress, progress, unwatched, watchdog, whereabouts};

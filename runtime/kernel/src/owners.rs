@@ -8,6 +8,11 @@ use std::task::Waker;
 
 use crate::{End, ProcessId};
 
+thread_local! {
+    /// Whether this thread is calling the wakers that a layer has put off.
+    pub(crate) static IS_WAKING: Cell<bool> = const { Cell::new(false) };
+}
+
 /// What is built on the kernel. The layers hear of a start or a death in this order.
 #[derive(Clone, Copy, Debug)]
 pub enum Layer {
@@ -67,7 +72,6 @@ pub(crate) struct Owners {
     /// How many loans are under way.
     depth: Cell<u32>,
     pub(crate) to_wake: RefCell<VecDeque<Waker>>,
-    pub(crate) is_waking: Cell<bool>,
 }
 
 impl Owners {
@@ -102,8 +106,7 @@ impl Owners {
     fn wake_unless_lent(&self) {
         while !self.are_lent() {
             let Some(waker) = self.to_wake.borrow_mut().pop_front() else { break };
-            let _restore =
-                scopeguard::guard(self.is_waking.replace(true), |was| self.is_waking.set(was));
+            let _restore = scopeguard::guard(IS_WAKING.replace(true), |was| IS_WAKING.set(was));
             waker.wake();
         }
     }

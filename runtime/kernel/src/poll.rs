@@ -86,7 +86,8 @@ fn step(sim: &Sim, key: TaskKey, mut stage: Pin<&mut dyn Stage>) -> bool {
     let step = AssertUnwindSafe(|| __rust_begin_short_backtrace(rules, &mut step));
     if let Err(payload) = cpu::charged(sim, || catch_unwind(step)) {
         let mut cancel = || stage.as_mut().fail(JoinError::cancelled(id));
-        cpu::charged(sim, || drop_quietly(|| hooked(rules, &mut cancel)));
+        // The first panic is the one to report.
+        _ = cpu::charged(sim, || caught(|| hooked(rules, &mut cancel)));
         sim.world().task_panicked(id, &*payload, rules.lenient);
         stage.fail(JoinError::panicked(id, payload));
     }
@@ -192,9 +193,12 @@ impl<T> Drop for Output<T> {
 
 fn discard(sim: SimId, id: TaskId, rules: Rules, mut drop: &mut dyn FnMut()) {
     // With no handle to take it, it is dropped at the end of the task, whose poll that still is.
-    match sim_if(sim).filter(|_| current() == Some(id)) {
-        Some(sim) => cpu::charged(sim, || drop_quietly(|| hooked(rules, &mut drop))),
-        None => drop_quietly(drop),
+    let dropped = match sim_if(sim).filter(|_| current() == Some(id)) {
+        Some(sim) => cpu::charged(sim, || caught(|| hooked(rules, &mut drop))),
+        None => caught(drop),
+    };
+    if let (Err(payload), Some(sim)) = (dropped, sim_if(sim)) {
+        sim.world().task_panicked(id, &*payload, rules.lenient);
     }
 }
 
@@ -214,9 +218,8 @@ fn __rust_begin_short_backtrace(rules: Rules, step: &mut impl FnMut()) {
     std::hint::black_box(());
 }
 
-/// The panic hook has already printed a panic in `drop`, and there is nobody to hand it to.
-fn drop_quietly(drop: impl FnOnce()) {
-    let _ = catch_unwind(AssertUnwindSafe(drop));
+fn caught(f: impl FnOnce()) -> std::thread::Result<()> {
+    catch_unwind(AssertUnwindSafe(f))
 }
 
 /// The task being polled. A spawned thread is a task too. Works anywhere.

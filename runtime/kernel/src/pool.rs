@@ -6,6 +6,7 @@ use crate::base::{PoolKey, SimId};
 use crate::context::{Sim, sim, sim_if};
 use crate::state::Then;
 use crate::state::pool::{self, Order, Runtime, Workers};
+use crate::waker::keep_waker;
 use crate::{HostId, ProcessId, Time, cpu, poll};
 
 /// A set of tasks on one host.
@@ -47,7 +48,7 @@ impl Pool {
         if sim.world().is_reported(key, happened) {
             return Poll::Ready(());
         }
-        let waker = waker.clone();
+        let waker = keep_waker(waker);
         self.with_state(|pool| pool.runtime.as_mut().map(|runtime| runtime.waiting.push(waker)));
         Poll::Pending
     }

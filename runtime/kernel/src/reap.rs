@@ -41,17 +41,22 @@ pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
 
 /// Those that wait for a lock have more turns, for the others may release it in theirs.
 fn run_on(sim: &'static Sim, mut threads: Vec<ThreadKey>) {
-    for turns_left in (0..2 * threads.len()).rev() {
+    const ROUNDS_IN_VAIN: u32 = 4;
+    let mut in_vain = 0;
+    while !threads.is_empty() {
+        let before = threads.len();
         threads.retain(|&key| {
             let pause = switch_to(sim, key);
             let mut world = sim.world();
-            let waits =
-                turns_left > 0 && pause == Pause::Suspended && world.threads()[key].waits_for_lock;
+            let waits = in_vain < ROUNDS_IN_VAIN
+                && pause == Pause::Suspended
+                && world.threads()[key].waits_for_lock;
             if !waits {
                 world.stop_dead(key, pause);
             }
             waits
         });
+        in_vain = if threads.len() < before { 0 } else { in_vain + 1 };
     }
 }
 

@@ -122,14 +122,14 @@ pub fn block_on<F: Future>(
             };
             return Some(output);
         };
-        let is_hurried = cpu::uncharged(|| {
+        let times_out_early = cpu::uncharged(|| {
             sim.world().set_alarm(key, what, deadline);
             sim.suspend(Then::Block);
             let mut world = sim.world();
             world.cancel_alarm(key);
-            world.running_thread().is_some_and(|thread| std::mem::take(&mut thread.is_hurried))
+            world.running_thread().is_some_and(|thread| std::mem::take(&mut thread.times_out_early))
         });
-        if is_hurried {
+        if times_out_early {
             return None;
         }
     }

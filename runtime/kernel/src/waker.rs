@@ -1,12 +1,13 @@
 //! The functions behind every waker of a task or a thread.
 
-use std::task::{RawWaker, RawWakerVTable};
+use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use sim_image::Single;
 
 use crate::base::SimId;
 use crate::context::{Sim, try_sim};
 use crate::cpu;
+use crate::owners::IS_WAKING;
 use crate::state::inbox::{self, Message};
 use crate::state::{Target, Wakers};
 
@@ -16,6 +17,16 @@ static VTABLE: Single<RawWakerVTable> =
 pub(crate) fn wakers(sim: SimId) -> Wakers {
     // SAFETY: the functions below treat the data as a plain number, and work on any thread.
     unsafe { Wakers::new(sim, &VTABLE) }
+}
+
+/// Clones `waker` with no switch of threads, which could come between finding that something is
+/// not ready and leaving the waker with it. Works anywhere.
+#[inline]
+pub fn keep_waker(waker: &Waker) -> Waker {
+    if std::ptr::eq(waker.vtable(), &*VTABLE) {
+        return waker.clone();
+    }
+    cpu::uncharged(|| waker.clone())
 }
 
 fn wake(data: *const ()) {
@@ -32,7 +43,7 @@ fn wake_another(sim: Option<&Sim>, target: Target) {
         Some(sim) => cpu::uncharged(|| {
             sim.update(|world| {
                 // What a socket wakes is the driver's doing, and not the caller's.
-                if !sim.owners.is_waking.get() {
+                if !IS_WAKING.get() {
                     world.will_wake(target);
                 }
                 world.stamp_wake(target);

@@ -94,7 +94,7 @@ impl Clock {
 
     /// Has the driver look again whether a paused clock may jump.
     pub(crate) fn job_ended(&self) {
-        self.driver.notify_waiters();
+        self.driver.notify_one();
     }
 
     /// The first line of the millisecond grid that is not before `deadline`.
@@ -107,10 +107,10 @@ impl Clock {
         let mut state = lock(&self.state);
         state.timers_set += 1;
         let key = key.unwrap_or(TimerKey(due, state.timers_set));
-        let replaced = state.timers.insert(key, waker.clone());
+        let replaced = state.timers.insert(key, sim_kernel::keep_waker(waker));
         drop(state);
         if replaced.is_none() {
-            self.driver.notify_waiters();
+            self.driver.notify_one();
         }
         key
     }
@@ -122,7 +122,7 @@ impl Clock {
         drop(state);
         // A driver that slept on would make a deadlock look like a time limit.
         if was_last && waker.is_some() {
-            self.driver.notify_waiters();
+            self.driver.notify_one();
         }
         waker
     }
@@ -177,7 +177,7 @@ impl Clock {
 
     fn set_hands(&self, hands: Hands) {
         lock(&self.state).hands = hands;
-        self.driver.notify_waiters();
+        self.driver.notify_one();
     }
 }
 

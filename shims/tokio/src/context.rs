@@ -103,7 +103,7 @@ pub fn defer(waker: &Waker) {
         let mut deferred = thread.deferred.borrow_mut();
         let Some(deferred) = &mut *deferred else { return false };
         if !deferred.last().is_some_and(|last| last.will_wake(waker)) {
-            deferred.push(waker.clone());
+            deferred.push(sim_kernel::keep_waker(waker));
         }
         true
     });

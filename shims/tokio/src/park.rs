@@ -29,14 +29,6 @@ impl Notify {
         self.waiter.wake();
     }
 
-    /// Only if somebody is waiting now, for news that whoever comes later looks up anyway.
-    pub(crate) fn notify_waiters(&self) {
-        if let Some(waiter) = self.waiter.take() {
-            self.permit.store(true, Release);
-            waiter.wake();
-        }
-    }
-
     pub(crate) fn take_permit(&self) -> bool {
         self.permit.swap(false, AcqRel)
     }

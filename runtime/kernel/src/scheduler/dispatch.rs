@@ -99,7 +99,7 @@ impl World {
             return false;
         };
         thread.task = None;
-        thread.atomics.forget_locks();
+        thread.atomics.forget_locks_after(0);
         if self.tasks[task].rules.pinned {
             self.reserve_worker(pool, key, task);
         }

@@ -10,30 +10,39 @@ use crate::state::thread::{State, Then};
 use crate::{HostId, Time};
 
 impl World {
+    /// Whether a thread has been interrupted that may have to come before `key`.
+    #[inline(always)]
+    pub(super) fn may_have_to_wait(&self, key: ThreadKey) -> bool {
+        !self.interrupted.is_empty()
+            || !self.hosts[self.threads[key].host].process.interrupted.is_empty()
+    }
+
     /// Who runs when it is the turn of `key`. Futures that need not be `Send` may share an `Rc`, so
     /// one that was interrupted gets to the end of its poll before another runs. So does a fellow.
     ///
     /// The test's body does not wait for long work: it is there to watch that.
     #[cold]
     pub(super) fn keep_apart(&mut self, key: ThreadKey) -> ThreadKey {
-        let threads = &self.threads;
-        let is_stopped = |other| threads.get(other).is_some_and(|it| it.then == Then::Interrupted);
-        self.interrupted.retain(|&other| other != key && is_stopped(other));
-        let body = self.main_task(HostId::TEST).and_then(|task| self.tasks[task].thread);
-        let comes_first = |&other: &ThreadKey| {
-            let (waiting, stopped) = (&threads[key], &threads[other]);
-            let are_local = waiting.is_local && stopped.is_local;
-            (are_local && (body != Some(key) || stopped.is_switched))
-                || (waiting.host == stopped.host && self.is_fellow(key) && self.is_fellow(other))
+        let (threads, host) = (&self.threads, self.threads[key].host);
+        let is_stopped = |&other: &ThreadKey| {
+            other != key && threads.get(other).is_some_and(|it| it.then == Then::Interrupted)
         };
-        let Some(place) = self.interrupted.iter().position(comes_first) else { return key };
+        self.interrupted.retain(is_stopped);
+        self.hosts[host].process.interrupted.retain(is_stopped);
+        let body = self.main_task(HostId::TEST).and_then(|task| self.tasks[task].thread);
+        let locals = self.interrupted.iter().filter(|&&other| {
+            threads[key].is_local && (body != Some(key) || threads[other].is_switched)
+        });
+        let fellows = self.hosts[host].process.interrupted.iter().filter(|_| self.is_fellow(key));
+        let Some(&other) = locals.chain(fellows).next() else { return key };
 
         let waiting = &mut self.threads[key];
         if waiting.then.ends_step() {
             waiting.then = Then::Resume;
         }
         self.hold_core(key);
-        let other = self.interrupted.remove(place);
+        self.interrupted.retain(|&it| it != other);
+        self.hosts[self.threads[other].host].process.interrupted.retain(|&it| it != other);
         self.hurry(other);
         other
     }

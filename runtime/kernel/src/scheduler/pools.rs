@@ -12,6 +12,7 @@ pub(crate) struct Outer {
     task: Option<TaskKey>,
     pool: Option<PoolKey>,
     cost: u64,
+    locks: usize,
 }
 
 impl World {
@@ -76,18 +77,21 @@ impl World {
         let task_key = self.pop_ready(key)?;
         let (pool, task) = (&mut self.pools[key], &self.tasks[task_key]);
         let host = pool.host;
-        let worker =
-            match (pool.idle.iter().rposition(|&idle| Some(idle) == task.thread), task.thread) {
-                (Some(position), _) => Some(pool.idle.swap_remove(position)),
-                (None, Some(own)) if task.rules.pinned && self.threads[own].reserved => Some(own),
-                (None, Some(away)) if task.rules.pinned => {
-                    self.threads[away].awaited_by.push(task_key);
-                    None
-                }
-                (None, _) => Some(
-                    pool.idle.pop().unwrap_or_else(|| self.add_worker(host, Role::Worker(key))),
-                ),
-            };
+        let is_idle = |&own: &ThreadKey| {
+            self.threads.get(own).is_some_and(|it| it.state == State::Idle && !it.reserved)
+        };
+        let place = |own| pool.idle.iter().rposition(|&idle| idle == own);
+        let worker = match (task.thread.filter(is_idle).and_then(place), task.thread) {
+            (Some(position), _) => Some(pool.idle.swap_remove(position)),
+            (None, Some(own)) if task.rules.pinned && self.threads[own].reserved => Some(own),
+            (None, Some(away)) if task.rules.pinned => {
+                self.threads[away].awaited_by.push(task_key);
+                None
+            }
+            (None, _) => {
+                Some(pool.idle.pop().unwrap_or_else(|| self.add_worker(host, Role::Worker(key))))
+            }
+        };
         if let Some(worker) = worker {
             self.threads[worker].holds_slot = true;
             self.pools[key].free_workers -= 1;
@@ -145,8 +149,8 @@ impl World {
         let Some(pool) = self.pools.get_mut(key) else { return };
         assert!(pool.is_driven, "a pool with workers ends only with its process");
         pool.closed = true;
-        let host = pool.host;
-        let mut tasks = self.tasks_of(host);
+        let (host, is_empty) = (pool.host, pool.tasks == 0);
+        let mut tasks = if is_empty { Vec::new() } else { self.tasks_of(host) };
         tasks.retain(|&task| self.tasks[task].pool == Some(key));
         for task in tasks {
             self.abort_task(task);
@@ -171,7 +175,8 @@ impl World {
         let (thread, task) = (self.running?, self.pop_ready(pool)?);
         let state = &mut self.threads[thread];
         let cost = self.local.nanos_since(std::mem::replace(&mut state.step_start, self.local));
-        let outer = Outer { thread, task: state.task, pool: state.works_for, cost };
+        let locks = state.atomics.lock_count();
+        let outer = Outer { thread, task: state.task, pool: state.works_for, cost, locks };
         let is_local = state.is_local;
         self.assign(task, thread);
         self.threads[thread].is_local = is_local;
@@ -184,6 +189,7 @@ impl World {
         self.leave_runtime(outer.thread);
         let thread = &mut self.threads[outer.thread];
         (thread.task, thread.works_for) = (outer.task, outer.pool);
+        thread.atomics.forget_locks_after(outer.locks);
         thread.step_start = Time::from_nanos(self.local.as_nanos() - outer.cost);
         if !self.is_dead() {
             self.settle(task);

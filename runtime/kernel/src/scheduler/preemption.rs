@@ -87,7 +87,9 @@ impl World {
 
     pub(super) fn is_fellow(&self, key: ThreadKey) -> bool {
         let thread = &self.threads[key];
-        thread.role != Role::Own && self.hosts[thread.host].cores.count == 1
+        // In `block_in_place` it has given its place to another.
+        let is_worker = thread.role != Role::Own && (thread.holds_slot || thread.task.is_none());
+        is_worker && self.hosts[thread.host].cores.count == 1
     }
 
     /// Whether another thread of its process could run while this one is stopped.
@@ -95,7 +97,8 @@ impl World {
         let host = &self.hosts[self.threads[key].host];
         let is_apart =
             |&other: &ThreadKey| other != key && !(self.is_fellow(key) && self.is_fellow(other));
-        host.cores.count > 1 || host.process.threads.iter().any(is_apart)
+        let has_left_its_pool = self.threads[key].role != Role::Own && !self.is_fellow(key);
+        host.cores.count > 1 || has_left_its_pool || host.process.threads.iter().any(is_apart)
     }
 
     fn draw_switch(&mut self, key: ThreadKey, atomic: &Atomic) -> Option<Switch> {
@@ -134,11 +137,17 @@ impl World {
     /// The running thread is about to stop. With a `stall` it gives up its core for so long.
     pub(crate) fn will_be_interrupted(&mut self, stall: Option<u64>) {
         let Some(key) = self.running else { return };
-        let has_peers = self.threads[key].is_local || self.is_fellow(key);
+        let is_fellow = self.is_fellow(key);
         let thread = &mut self.threads[key];
         (thread.stall, thread.is_switched) = (stall, stall.is_some());
-        if has_peers && thread.atomics.haste != Haste::Spent && !self.interrupted.contains(&key) {
-            self.interrupted.push(key);
+        if thread.atomics.haste == Haste::Spent {
+            return;
+        }
+        let fellows = &mut self.hosts[thread.host].process.interrupted;
+        for (list, belongs) in [(&mut self.interrupted, thread.is_local), (fellows, is_fellow)] {
+            if belongs && !list.contains(&key) {
+                list.push(key);
+            }
         }
     }
 }

@@ -78,7 +78,7 @@ impl World {
         }
         self.running = None;
         match self.stop(key, Pause::Finished).unwrap_or_else(|| self.next_turn()) {
-            Turn::Run(next) if next == key && self.interrupted.is_empty() => {
+            Turn::Run(next) if next == key && !self.may_have_to_wait(key) => {
                 self.running = Some(key)
             }
             turn => self.handed_back = Some(turn),

@@ -52,7 +52,9 @@ pub(crate) fn run(
     loop {
         let mut world = cell.borrow_mut();
         let mut turn = world.handed_back.take().unwrap_or_else(|| world.next_turn());
-        if let (Turn::Run(thread), false) = (&mut turn, world.interrupted.is_empty()) {
+        if let Turn::Run(thread) = &mut turn
+            && world.may_have_to_wait(*thread)
+        {
             *thread = world.keep_apart(*thread);
         }
         drop(world);

@@ -87,7 +87,7 @@ impl World {
         let loops: Vec<_> = all.filter(sleeps).collect();
         let is_all = loops.len() == self.events.len() && self.busy.len() == 0;
         for key in loops.into_iter().filter(|_| is_all) {
-            self.threads[key].is_hurried = true;
+            self.threads[key].times_out_early = true;
             self.unpark(key);
         }
         is_all

@@ -134,10 +134,15 @@ impl Atomics {
         !self.locks.is_empty()
     }
 
-    /// A poll has ended, so any lock that is still held is its task's.
     #[inline]
-    pub(crate) fn forget_locks(&mut self) {
-        self.locks.clear();
+    pub(crate) fn lock_count(&self) -> usize {
+        self.locks.len()
+    }
+
+    /// A poll has ended, so any lock that it took and still holds is its task's.
+    #[inline]
+    pub(crate) fn forget_locks_after(&mut self, count: usize) {
+        self.locks.truncate(count);
     }
 
     /// Counts `atomic` against a hurried thread. Returns whether it is out of patience, which it is

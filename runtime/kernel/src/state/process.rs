@@ -21,6 +21,8 @@ pub(crate) struct Process {
     pub(crate) runtime_pool: Option<PoolKey>,
     pub(crate) pools: Vec<PoolKey>,
     pub(crate) threads: Vec<ThreadKey>,
+    /// Those of its fellows that were stopped in the middle of a poll.
+    pub(crate) interrupted: Vec<ThreadKey>,
     /// Oldest first. Those that have ended are swept out in batches.
     pub(crate) tasks: Vec<TaskKey>,
     ended_tasks: usize,

@@ -122,7 +122,7 @@ pub(crate) struct Thread {
     /// Where it was started, for the first few.
     pub(crate) origin: Option<Box<Backtrace>>,
     /// Its wait is to end as if its deadline had come.
-    pub(crate) is_hurried: bool,
+    pub(crate) times_out_early: bool,
     /// See [`interject`](crate::thread::interject).
     pub(crate) interjection: Option<fn()>,
     /// Within [`process::shared`](crate::process::shared).

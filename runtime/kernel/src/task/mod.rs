@@ -34,7 +34,7 @@ pub async fn yield_now() {
 /// Whether a long poll elsewhere has stamped a wake of the caller for a time still to come.
 /// What that poll wrote to memory is then visible too early, and a timeout must not trust it.
 pub fn has_wake_ahead() -> bool {
-    let Some(sim) = try_sim().filter(|sim| sim.cpu.is_metered()) else { return false };
+    let Some(sim) = try_sim().filter(|sim| sim.cpu == crate::Cpu::Measured) else { return false };
     cpu::uncharged(|| {
         let mut world = sim.world();
         let local = world.read_meter();

@@ -250,7 +250,7 @@ impl Readiness {
     }
 
     fn add(&self, key: WatchKey, interest: Ready, lasting: bool, waker: &Waker) {
-        let watcher = Watcher { key, interest, lasting, waker: waker.clone() };
+        let watcher = Watcher { key, interest, lasting, waker: sim_kernel::keep_waker(waker) };
         let mut watchers = self.watchers.borrow_mut();
         if let Some(known) = watchers.iter_mut().find(|known| known.key == key) {
             let _replaced = std::mem::replace(known, watcher);

@@ -158,7 +158,7 @@ impl Waiters {
     fn add(&mut self, host: HostId, port: u16, waker: &Waker) {
         let wakers = self.0.entry((host, port)).or_default();
         if !wakers.iter().any(|known| known.will_wake(waker)) {
-            wakers.push(waker.clone());
+            wakers.push(sim_kernel::keep_waker(waker));
         }
     }
 

@@ -115,7 +115,8 @@ impl Registration {
     }
 
     /// Remembers `ready` without having seen it.
-    #[inline]
+    // What changes `ready` is never inlined: in an instrumented crate it could be preempted.
+    #[inline(never)]
     pub fn assume(&self, ready: Bits) {
         self.ready.store(self.ready.load(Relaxed) | ready, Relaxed);
     }
@@ -132,7 +133,7 @@ impl Registration {
     }
 
     /// Skips such a read. Not for the program's own operations, which may have data elsewhere.
-    #[inline]
+    #[inline(never)]
     pub(super) fn forget_if_drained(&self) {
         if self.is_drained() {
             self.forget(READABLE);
@@ -140,7 +141,7 @@ impl Registration {
     }
 
     /// Forgets what `event` reported, unless there has been an edge since. Closing is for ever.
-    #[inline]
+    #[inline(never)]
     pub fn clear(&self, event: Event) {
         if event.edges == self.edges.load(Relaxed) {
             self.forget(event.ready & !(READ_CLOSED | WRITE_CLOSED));
@@ -148,11 +149,13 @@ impl Registration {
     }
 
     /// Polls for reading. Only the latest caller is woken.
+    #[inline(never)]
     pub fn poll_read_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
         coop::charge(cx, |cx| self.poll_ready(READING, self.reader, cx.waker()))
     }
 
     /// Polls for writing. Only the latest caller is woken.
+    #[inline(never)]
     pub fn poll_write_ready(&self, cx: &mut Context<'_>) -> Poll<io::Result<Event>> {
         coop::charge(cx, |cx| self.poll_ready(WRITING, self.writer, cx.waker()))
     }
@@ -204,9 +207,14 @@ impl Registration {
         wanted: Bits,
         operation: impl FnOnce() -> io::Result<R>,
     ) -> io::Result<R> {
-        self.look(wanted, None)
+        self.ready_now(wanted)
             .and_then(|event| self.unless_blocked(event, operation()))
             .unwrap_or_else(|| Err(io::ErrorKind::WouldBlock.into()))
+    }
+
+    #[inline(never)]
+    fn ready_now(&self, wanted: Bits) -> Option<Event> {
+        self.look(wanted, None)
     }
 
     /// Repeats `operation` whenever any of `wanted` holds, until it does not block.

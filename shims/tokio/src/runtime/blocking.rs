@@ -1,18 +1,18 @@
 //! `spawn_blocking`: each job is a task that is polled once, by a thread that has nothing else to do.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sim_kernel::task::Spawn;
+use sim_kernel::task::{AbortHandle, Spawn};
 use sim_kernel::{Order, Pool, ProcessId, clock, cpu, host, layer, process, thread};
 
 use super::handle::Kind;
 use super::threads::{IdleThreads, ThreadSettings, Threads};
 use super::{Handle, Run};
-use crate::coop;
 use crate::join::JoinHandle;
+use crate::{coop, lock};
 
 /// Tokio's default for `max_blocking_threads`.
 pub(super) const THREAD_LIMIT: usize = 512;
@@ -22,8 +22,17 @@ pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(10);
 /// With more hosts, their idle threads could take all the stacks that Linux allows.
 const MOST_HOSTS: usize = 10_000;
 
+/// What becomes of a job that an idle thread finds when it wakes into a shutdown.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum AtShutdown {
+    Cancel,
+    Run,
+}
+
 pub(super) struct BlockingPool {
     pub(super) jobs: Pool,
+    /// The jobs that a shutdown may cancel, among them some that have ended.
+    optional: Mutex<Vec<AbortHandle>>,
     pub(super) idle: IdleThreads,
     pub(super) started: AtomicUsize,
     threads: Arc<Threads>,
@@ -44,6 +53,7 @@ impl BlockingPool {
     ) -> Arc<Self> {
         Arc::new(Self {
             jobs: Pool::driven_on(process, Order::Fifo),
+            optional: Mutex::default(),
             idle: IdleThreads::default(),
             started: AtomicUsize::new(0),
             threads: Arc::clone(threads),
@@ -74,6 +84,7 @@ impl BlockingPool {
         self: Arc<Self>,
         runtime: &Handle,
         task: Spawn,
+        at_shutdown: AtShutdown,
         work: impl FnOnce() -> R + 'static,
     ) -> JoinHandle<R> {
         let job = self.place(runtime, task).spawn(async { coop::as_blocking(work) });
@@ -82,9 +93,22 @@ impl BlockingPool {
         } else {
             // Threads find the job only once the world has reached the moment of its spawning.
             _ = cpu::try_catch_up();
+            if at_shutdown == AtShutdown::Cancel {
+                self.note_optional(job.abort_handle());
+            }
             self.find_thread(runtime);
         }
         JoinHandle::new(job)
+    }
+
+    fn note_optional(&self, job: AbortHandle) {
+        let mut jobs = lock(&self.optional);
+        if jobs.len() == jobs.capacity() {
+            jobs.retain(|job| !job.is_finished());
+            let left = jobs.len();
+            jobs.reserve(left);
+        }
+        jobs.push(job);
     }
 
     fn place(&self, runtime: &Handle, task: Spawn) -> Spawn {
@@ -134,6 +158,10 @@ impl BlockingPool {
             thread::set_lingering(false);
             if !has_work || process::is_dead() {
                 break;
+            }
+            if runtime.is_shut_down() {
+                std::mem::take(&mut *lock(&self.optional)).iter().for_each(AbortHandle::abort);
+                _ = cpu::try_catch_up();
             }
         }
         self.started.fetch_sub(1, Relaxed);

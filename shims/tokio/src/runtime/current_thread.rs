@@ -98,7 +98,7 @@ impl CurrentThread {
             return true;
         };
         let waker = waker.filter(|waker| !waiting.iter().any(|known| known.will_wake(waker)));
-        waiting.extend(waker.cloned());
+        waiting.extend(waker.map(sim_kernel::keep_waker));
         false
     }
 

@@ -11,7 +11,7 @@ use std::{fmt, io};
 use sim_kernel::task::Spawn;
 use sim_kernel::{Pool, ProcessId, Time, ambient, layer, process};
 
-use super::blocking::BlockingPool;
+use super::blocking::{AtShutdown, BlockingPool};
 use super::built::{Built, Scheduler};
 use super::{Rules, Run, RuntimeMetrics, current};
 use crate::clock::Clock;
@@ -76,7 +76,7 @@ impl Handle {
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        self.spawn_blocking_as(Spawn::new(), work)
+        self.spawn_blocking_as(Spawn::new(), AtShutdown::Cancel, work)
     }
 
     /// Blocks on `future`. This polls none of a current-thread runtime's tasks and timers.
@@ -200,10 +200,11 @@ impl Handle {
     pub(crate) fn spawn_blocking_as<R: 'static>(
         &self,
         task: Spawn,
+        at_shutdown: AtShutdown,
         work: impl FnOnce() -> R + 'static,
     ) -> JoinHandle<R> {
         self.join();
-        BlockingPool::of(self).spawn(self, task, work)
+        BlockingPool::of(self).spawn(self, task, at_shutdown, work)
     }
 
     #[inline]
@@ -224,7 +225,7 @@ impl Handle {
     fn place(&self, task: Spawn) -> Spawn {
         self.join();
         match &self.0 {
-            Kind::Host(process) => task.pool(&Pool::of(*process, worker_stack_size)),
+            Kind::Host(_) => task.pool(&self.pool()),
             Kind::Built(built) => built.rules.apply(task.pool(&built.pool)),
         }
     }

@@ -17,6 +17,7 @@ mod run;
 mod threads;
 mod workers;
 
+pub(crate) use blocking::AtShutdown;
 pub use builder::{Builder, LocalOptions, RngSeed};
 pub(crate) use handle::is_large;
 pub use handle::{EnterGuard, Handle, Id, RuntimeFlavor, TryCurrentError};

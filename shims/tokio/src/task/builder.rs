@@ -83,7 +83,7 @@ impl<'a> Builder<'a> {
         R: Send + 'static,
     {
         runtime.check_running()?;
-        Ok(runtime.spawn_blocking_as(self.task(), work))
+        Ok(runtime.spawn_blocking_as(self.task(), crate::runtime::AtShutdown::Cancel, work))
     }
 
     #[track_caller]

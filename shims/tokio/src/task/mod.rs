@@ -49,7 +49,10 @@ where
     R: Send + 'static,
 {
     let runtime = Handle::current();
-    if runtime.is_shut_down() { None } else { Some(runtime.spawn_blocking(work)) }
+    if runtime.is_shut_down() {
+        return None;
+    }
+    Some(runtime.spawn_blocking_as(sim_kernel::task::Spawn::new(), runtime::AtShutdown::Run, work))
 }
 
 /// Runs `work` here and now, having let another worker take the place of this one.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, RwLock};
 use std::time::Duration;
 
 use dashmap::DashMap;
+use futures::stream::{FuturesUnordered, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
@@ -219,4 +220,24 @@ async fn a_service_with_default_settings_sells_a_seat_twice(is_repaired: bool) {
         }
         assert!(sold == 1, "a seat was sold twice");
     }
+}
+
+/// The wakers of a `FuturesUnordered` are counted references, so cloning one is an atomic operation.
+#[sim::test(seeds = 100, cores = 2)]
+async fn a_socket_loses_no_wake_up_while_it_takes_a_waker() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+    let (mut server, _) = listener.accept().await.unwrap();
+    tokio::spawn(async move {
+        while let Ok(byte) = server.read_u8().await {
+            server.write_u8(byte).await.unwrap();
+        }
+    });
+    let asking = async move {
+        for byte in 0..20 {
+            client.write_u8(byte).await.unwrap();
+            assert_eq!(client.read_u8().await.unwrap(), byte);
+        }
+    };
+    tokio::spawn(FuturesUnordered::from_iter([asking]).count()).await.unwrap();
 }

@@ -134,3 +134,14 @@ async fn a_pause_and_a_change_of_speed_reach_work_that_waits_for_its_slice() {
     let took = sim::elapsed() - start;
     assert!((3.8..4.3).contains(&took.div_duration_f64(alone)), "{took:?}, {alone:?}");
 }
+
+#[sim::test(seeds = 4)]
+async fn work_in_block_in_place_shares_its_core() {
+    let hog = tokio::spawn(async { tokio::task::block_in_place(|| work(100)) });
+    let beat = tokio::spawn(async {
+        tokio::time::sleep(ms(5)).await;
+        sim::elapsed()
+    });
+    assert!(beat.await.unwrap() < ms(25));
+    hog.await.unwrap();
+}

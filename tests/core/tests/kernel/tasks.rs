@@ -70,7 +70,8 @@ fn spawn_abort_drops_without_polling() {
 }
 
 #[test]
-fn detach_finish_drops_the_output_even_if_that_panics() {
+#[should_panic(expected = "in a destructor")]
+fn detach_finish_drops_the_output_and_a_panic_in_that_fails_the_run() {
     let log = Log::default();
     exactly(|| async {
         let output = (log.on_drop("output"), OnDrop(|| panic!("in a destructor")));

@@ -167,3 +167,16 @@ fn a_cancelled_timer_does_not_turn_a_deadlock_into_the_time_limit() {
     let live = Builder::new().run(|| async { sleep(hours).await });
     assert!(matches!(live.unwrap_err().cause, Cause::TimeLimit { .. }));
 }
+
+#[sim::test(seeds = 4, cpu = "seeded")]
+async fn a_shutdown_cancels_the_job_for_which_an_idle_thread_has_just_been_woken() {
+    let lose_a_job = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        runtime.block_on(runtime.spawn_blocking(|| ())).unwrap();
+        thread::sleep(ms(1));
+        runtime.spawn_blocking(|| ())
+    };
+    let jobs = [(); 4].map(|()| thread::spawn(lose_a_job).join().unwrap());
+    let ends = futures::future::join_all(jobs).await;
+    assert!(ends.iter().any(|end| end.as_ref().is_err_and(|error| error.is_cancelled())));
+}
