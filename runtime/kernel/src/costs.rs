@@ -34,12 +34,6 @@ impl Cpu {
         if self == Cpu::Counted && self != Cpu::default() { Err(NotInstrumented) } else { Ok(self) }
     }
 
-    /// Whether a poll costs the work that it did.
-    #[inline]
-    pub(crate) fn is_metered(self) -> bool {
-        matches!(self, Cpu::Counted | Cpu::Measured)
-    }
-
     /// The name that settings use.
     pub fn name(self) -> &'static str {
         match self {

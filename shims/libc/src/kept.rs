@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_long};
 
 use sim_os::fd;
 
-use crate::real::{errno, real_syscall};
+use crate::real::{errno, real_syscall, set_errno};
 
 /// Makes a call that has just failed again, if its descriptor is such a one.
 ///
@@ -17,19 +17,22 @@ pub(crate) unsafe fn retry(number: c_long, mut arguments: [usize; 6]) -> isize {
     if !takes_a_file(number) || !fd::is_simulated(stale) || errno() != libc::EBADF {
         return -1;
     }
-    match (number, fd::successor(stale)) {
+    let result = match (number, fd::successor(stale)) {
         (libc::SYS_close, _) => -isize::from(!fd::close_kept(stale)),
         (_, Some(real)) => {
             arguments[0] = real as usize;
             // SAFETY: as the caller promises.
-            unsafe { real_syscall(number, arguments) }
+            return unsafe { real_syscall(number, arguments) };
         }
         // std asks this when it drops a descriptor, and aborts unless that is open.
         (libc::SYS_fcntl, None) if arguments[1] as c_int == libc::F_GETFD => {
             -isize::from(sim_kernel::inside() && !fd::is_kept(stale))
         }
         (_, None) => -1,
-    }
+    };
+    // Waiting for the lock that real threads share has perhaps changed it.
+    set_errno(libc::EBADF);
+    result
 }
 
 #[inline]

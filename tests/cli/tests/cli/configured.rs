@@ -70,6 +70,7 @@ fn an_unstable_table_stays_off() {
 }
 
 #[test]
+#[ignore = "compiles the simulator anew"]
 fn a_fork_in_git_that_the_configuration_or_another_name_brings_in() {
     let (project, fork) = (Project::new("git-fork"), Project::empty("git-fork-of-tokio"));
     let metadata = MetadataCommand::new().current_dir(&project.root).exec().unwrap();

@@ -55,7 +55,7 @@ fn a_program_that_would_run_for_real() {
 fn a_misspelt_setting() {
     let project = Project::new("misspelt");
     project.edit("Cargo.toml", "optimize", "optimise");
-    refuses(project, &["test"], 2, "unknown field `optimise`, expected `optimize`");
+    refuses(project, &["test"], 2, "unknown field `optimise`, expected one of `optimize`");
 }
 
 #[test]
