@@ -204,6 +204,15 @@ mod tests {
         assert_eq!(parse(&to_toml(&distinct())).unwrap(), distinct());
     }
 
+    /// Users keep these files, so these are never to be written again.
+    #[test]
+    fn the_profile_of_each_version_opens() {
+        let thousand_instructions = Costs::default().thousand_instructions;
+        let old = parse(include_str!("../fixtures/profile-0.1.toml")).unwrap();
+        assert_eq!(old, Costs { thousand_instructions, ..distinct() });
+        assert_eq!(parse(include_str!("../fixtures/profile-0.2.toml")).unwrap(), distinct());
+    }
+
     #[test]
     fn a_file_saved_on_windows_reads_the_same() {
         let text = format!("\u{feff}{}", to_toml(&distinct()).replace('\n', "\r\n"));

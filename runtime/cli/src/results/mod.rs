@@ -318,15 +318,32 @@ impl Test {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     const FORMAT_1: &str = include_str!("../../fixtures/results-1.json");
 
-    /// Users keep these files, so this one is never to be written again.
+    /// Whether `new` is `old`, but for any fields that have been added.
+    fn holds(new: &Value, old: &Value) -> bool {
+        match (new, old) {
+            (_, Value::Object(old)) => old.iter().all(|(name, old)| holds(&new[name], old)),
+            (Value::Array(new), Value::Array(old)) => {
+                new.len() == old.len() && new.iter().zip(old).all(|(new, old)| holds(new, old))
+            }
+            _ => new == old,
+        }
+    }
+
+    /// Users keep these files, so those of 0.1 and 0.2 are never to be written again.
     #[test]
-    fn a_file_of_format_1_opens() {
-        let results = Results::read(FORMAT_1.as_bytes()).unwrap();
-        assert_eq!((results.runs(), results.failed(), results.never_held().count()), (20, 3, 1));
+    fn a_merge_loses_nothing_of_any_version() {
+        for text in [FORMAT_1, include_str!("../../fixtures/results-1-guided.json")] {
+            let merged = Results::of_parts(vec![Results::read(text.as_bytes()).unwrap()]).unwrap();
+            let mut old: Value = text.parse().unwrap();
+            old["missing_shards"] = ["2/2"].into();
+            assert!(holds(&merged.to_json().parse().unwrap(), &old), "{merged:#?}");
+        }
     }
 
     #[test]
