@@ -15,8 +15,9 @@ use proc_macro::TokenStream;
 /// |---|---|---|
 /// | `seeds = 200` | 16 | How many seeds to run. |
 /// | `seed = 7` | 0 | The first seed; without `seeds`, the only one. |
-/// | `cpu = "measured"` | `"seeded"` | What a poll costs: `"seeded"`, `"measured"` or `"free"`. |
+/// | `cpu = "measured"` | `"counted"` under `cargo sim`, else `"seeded"` | What a poll costs: one of those two, `"measured"` or `"free"`. |
 /// | `cores = 4` | 1 | The cores of the host `test`, on which the function runs. |
+/// | `statics = "shared"` | `"private"` | All hosts use the test's statics, and no boot has its own. |
 /// | `time_limit = "10m"` | `"1h"` | The virtual time after which the run fails, or `"off"`. |
 /// | `watchdog = "2m"` | `"30s"` | The real time for which a run may stand still, or `"off"`. |
 /// | `profile = "sim.toml"` | none | Costs from `cargo sim calibrate`, relative to the package. |
