@@ -85,8 +85,8 @@ fn files(folder: &Path) -> io::Result<Vec<PathBuf>> {
         return Ok(paths);
     }
     for entry in fs::read_dir(folder)? {
-        let (is_folder, path) = entry.and_then(|it| Ok((it.file_type()?.is_dir(), it.path())))?;
-        if is_folder {
+        let path = entry?.path();
+        if path.is_dir() {
             paths.extend(files(&path)?);
         } else if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("replay")) {
             paths.push(path);

@@ -99,6 +99,9 @@ impl Replay {
             (Some(false), true) => {
                 Some("it was recorded under plain cargo, and this is `cargo sim`")
             }
+            _ if self.conditions.cpu.check().is_err() => {
+                Some("it was recorded with counted compute, and this build is not instrumented")
+            }
             _ => None,
         }
     }
@@ -159,5 +162,15 @@ mod tests {
         assert_eq!(conditions.cpu, Cpu::Measured);
         assert_eq!(conditions.time_limit, Duration::from_secs(3600));
         assert_eq!(conditions.costs.send, Duration::from_micros(4));
+    }
+
+    #[test]
+    fn a_build_that_cannot_count_says_so_of_a_counted_recording() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-2.replay");
+        let mut replay = Replay::load(path.as_ref()).unwrap();
+        assert_eq!(replay.difference_from(true), None);
+        replay.conditions.cpu = Cpu::Counted;
+        let why = replay.difference_from(true).unwrap_or_default();
+        assert_eq!(why.ends_with("not instrumented"), !sim_image::is_instrumented());
     }
 }

@@ -170,8 +170,12 @@ fn no_saved_failure_is_skipped_without_a_word() {
     rerun("").env("SIM_FAILURE", "x").fails().has("Did you mean SIM_FAILURES?");
 
     // Seed 100 with three faults, as 0.1 saved it.
-    fs::create_dir(scratch.path("old")).unwrap();
-    scratch.write("old/saved.replay", include_bytes!("shrunk-format-1.replay"));
+    fs::create_dir_all(scratch.path("kept/old")).unwrap();
+    scratch.write("kept/old/saved.replay", include_bytes!("shrunk-format-1.replay"));
+    fs::create_dir(scratch.path("links")).unwrap();
+    std::os::unix::fs::symlink("../kept", scratch.path("links/kept")).unwrap();
+    rerun("fixed").env("SIM_FAILURES", scratch.path("links")).passes().has("proves little");
+    fs::remove_dir_all(scratch.path("links")).unwrap();
     with_saved("always").env("SIM_SEEDS", "1").fails().has("still fails").has("seed 100 failed");
     with_saved("fixed").passes().has("proves little: it was recorded by async-sim 0.1");
 
