@@ -57,6 +57,15 @@ impl Cargo {
         &self.host
     }
 
+    /// Those that `args` build for: at least one.
+    pub fn triples(&self, args: &CargoArgs) -> Vec<String> {
+        let named = self.config.targets(args);
+        if named.is_empty() {
+            return vec![self.host.clone()];
+        }
+        named.iter().map(|name| name.replace("host-tuple", &self.host)).collect()
+    }
+
     /// The workspace's own packages. This resolves nothing and writes nothing.
     pub fn workspace(&self) -> Result<Metadata> {
         metadata(self.metadata_command().arg("--no-deps"))

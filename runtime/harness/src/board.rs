@@ -239,7 +239,7 @@ impl Shared {
     }
 
     pub(crate) fn order(&self) -> Order {
-        // SAFETY: a child exists only once an order has been posted.
+        // SAFETY: `prepare` has posted one before the launcher asks, or makes a child that does.
         unsafe { self.order.get().read().assume_init() }
     }
 

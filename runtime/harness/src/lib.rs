@@ -51,6 +51,7 @@ mod fuzz;
 
 pub use draws::{Branches, MAX_BRANCHES};
 pub use process::once::filled_once;
+pub use process::with_steady_addresses;
 pub use program::main;
 pub use sim_kernel::Cpu;
 pub use spec::{Origin, Spec};

@@ -1,8 +1,9 @@
 //! `test`, `run`, `bench`, `build` and `check`: cargo's own, with tokio swapped.
 
 use std::ffi::OsString;
-use std::io;
 use std::process::ExitCode;
+
+use sim_harness::with_steady_addresses;
 
 use crate::args::{CargoArgs, Verb};
 use crate::cargo;
@@ -18,25 +19,7 @@ pub fn run(verb: Verb, words: &[OsString]) -> Result<ExitCode> {
     } else {
         Swap::prepare(&args)?.apply(&mut command);
     }
-    if verb == Verb::Run {
-        steady_addresses();
-    }
-    Err(cargo::hand_over(&mut command))
-}
-
-/// Turns off address randomisation for what we start. A test does this for itself by starting
-/// again, which a program that is already in `main` cannot.
-fn steady_addresses() {
-    // SAFETY: `personality` takes and returns plain flags; all ones only reads them.
-    let outcome = unsafe {
-        let flags = libc::personality(0xffff_ffff) | libc::ADDR_NO_RANDOMIZE;
-        libc::personality(flags as libc::c_ulong)
-    };
-    if outcome == -1 {
-        eprintln!(
-            "warning: addresses stay random ({}), so a run that depends on them may not replay\n\
-             help: in Docker, pass --security-opt seccomp=unconfined",
-            io::Error::last_os_error()
-        );
-    }
+    let mut hand_over = || cargo::hand_over(&mut command);
+    // A test steadies its own by starting again, which a program that is already in `main` cannot.
+    Err(if verb == Verb::Run { with_steady_addresses(hand_over) } else { hand_over() })
 }

@@ -81,12 +81,12 @@ pub fn discover(swap: &Swap, args: &CargoArgs) -> Result<Vec<Target>> {
 }
 
 fn build(swap: &Swap, args: &CargoArgs) -> Result<Vec<Launch>> {
-    let (config, host) = (&swap.cargo.config, swap.cargo.host());
-    let named = config.targets(args).into_iter().map(|name| name.replace("host-tuple", host));
-    let triples: Vec<_> = named.chain([host.to_owned()]).collect();
+    let (config, mut triples) = (&swap.cargo.config, swap.cargo.triples(args));
+    // The tests of a procedural macro are built for the host in any case.
+    triples.push(swap.cargo.host().to_owned());
     // Unlike this program's own path, that one has no space for cargo to split at.
     let ours = [format!("/proc/{}/exe", process::id()), "describe-launch".to_owned()];
-    let mut command = cargo::command();
+    let (mut command, mut runners) = (cargo::command(), Vec::new());
     command.arg("test");
     for triple in BTreeSet::from_iter(&triples) {
         let key = ["target", triple, "runner"];
@@ -94,9 +94,9 @@ fn build(swap: &Swap, args: &CargoArgs) -> Result<Vec<Launch>> {
         let is_string = config.written(&key).is_some_and(Value::is_str);
         let runner = if is_string { Value::from(ours.join(" ")) } else { ours.to_vec().into() };
         command.env_remove(CargoConfig::variable(&key));
-        command.arg("--config").arg(format!("target.{}.runner={runner}", Value::from(&**triple)));
+        runners.push(format!("target.{}.runner={runner}", Value::from(&**triple)));
     }
-    swap.apply(&mut command);
+    swap.apply_with(&mut command, &runners);
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.map_err(Error::io("run", command.get_program()))?;
     if !output.status.success() {

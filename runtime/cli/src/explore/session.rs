@@ -158,13 +158,16 @@ impl Session {
     fn reply(&mut self, give_up: GiveUp) -> Result<Option<Reply>, Halt> {
         let mut line = Vec::new();
         self.is_waiting = false;
+        let mut had_ended = false;
         while let Err(error) = self.socket.read_until(b'\n', &mut line) {
-            // What an ordinary test leaves running may keep the socket open.
-            if error.kind() != ErrorKind::WouldBlock || self.has_ended() {
+            if error.kind() != ErrorKind::WouldBlock || had_ended {
                 return Ok(None);
             } else if give_up() {
                 return Err(Halt::GaveUp);
             }
+            // What an ordinary test leaves running may keep the socket open. One more read follows,
+            // for a test may have said its last since this one.
+            had_ended = self.has_ended();
         }
         self.is_waiting = true;
         match serde_json::from_slice(&line) {

@@ -47,7 +47,10 @@ pub(super) fn executable(path: &Path, own: &[&str], is_optimised: bool) -> Resul
             unsafe { MmapMut::map_mut(&File::options().read(true).write(true).open(path)?) }?;
         let elf = ElfFile64::parse(&*bytes).map_err(io::Error::other)?;
         if elf.symbol_table().is_none() {
-            return Err(io::Error::other("the linker has left out its symbols"));
+            return Err(io::Error::other(
+                "the linker has left out its symbols\n\
+                 help: in place of the linker's `-s` or `--strip-all`, set `strip` in the profile",
+            ));
         }
         let Some(plan) = Plan::of(&elf, own) else { return Ok(()) };
         let [own, others] = plan.rewrite(&mut bytes);

@@ -100,7 +100,8 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     }
     // A build script that tries the compiler out has no crate, and one that runs cargo may have any target.
     let [package, name] = ["CARGO_PKG_NAME", "CARGO_CRATE_NAME"].map(|name| env::var(name).ok());
-    let is_ours = arguments.values("--target").all(|target| target == TARGET);
+    let target = arguments.values("--target").last();
+    let is_ours = target.map_or(cfg!(target_arch = "x86_64"), |target| target == TARGET);
     let (Some(package), Some(name), true) = (package, name, is_ours) else {
         return Err(hand_over(&mut rustc));
     };

@@ -68,9 +68,8 @@ impl<'a> Swap<'a> {
         let project = folder.join(format!("project-{project}"));
         let lockfiles = Lockfiles::new(&workspace.workspace_root, &project)?;
         let config = project.join("config.toml");
-        let targets = cargo.config.targets(args);
-        let target = targets.first().map_or(cargo.host(), String::as_str);
-        let is_instrumented = settings.instrument && target == instrument::TARGET;
+        let is_instrumented =
+            settings.instrument && cargo.triples(args).iter().any(|it| it == instrument::TARGET);
         let swap = Self { args, cargo, workspace, target_dir, config, lockfiles, is_instrumented };
         swap.generate(&folder, &project, &settings)?;
         Ok(swap)
@@ -78,9 +77,16 @@ impl<'a> Swap<'a> {
 
     /// Completes a cargo subcommand with the swap and the user's arguments.
     pub fn apply(&self, command: &mut Command) {
+        self.apply_with(command, &[]);
+    }
+
+    /// The same, with more values for `--config`. The last of those wins, so the user's go first.
+    pub fn apply_with(&self, command: &mut Command, configs: &[String]) {
+        command.args(self.args.only(&["--config"]));
+        command.args(configs.iter().flat_map(|config| ["--config", config]));
         self.patch(command);
         command.arg("--target-dir").arg(&self.target_dir);
-        command.args(self.args.except(&["--target-dir"]));
+        command.args(self.args.except(&["--config", "--target-dir"]));
         command.env(replay::VARIABLE, replay::command(self.args));
         command.env_remove(sim_kernel::ambient::DESCENDANT_VARIABLE);
     }

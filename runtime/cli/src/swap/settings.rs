@@ -41,6 +41,16 @@ impl Settings {
         let manifest = workspace.workspace_root.join("Cargo.toml");
         let root = workspace.packages.iter().find(|package| package.manifest_path == manifest);
         let of_package = root.and_then(|package| package.metadata.get("sim"));
+        let has_own = workspace.workspace_metadata.get("sim").is_some();
+        for package in workspace.packages.iter().filter(|it| it.metadata.get("sim").is_some()) {
+            if has_own || package.manifest_path != manifest {
+                eprintln!(
+                    "warning: [package.metadata.sim] in `{}` is ignored\n\
+                     help: move it to [workspace.metadata.sim] in `{manifest}`",
+                    package.manifest_path
+                );
+            }
+        }
         let (table, value) = match (workspace.workspace_metadata.get("sim"), of_package) {
             (Some(value), _) => ("workspace", value),
             (None, Some(value)) => ("package", value),

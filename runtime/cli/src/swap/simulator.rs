@@ -37,6 +37,16 @@ impl<'a> Simulator<'a> {
             _ => Err(Error::SeveralSimulators(ids(graph.named("async-sim")))),
         };
         let (shim, harness) = (only("sim-tokio")?, only("sim-harness")?);
+        let linked = graph.linked_into([harness].into_iter());
+        for probes in
+            graph.named("sim-probes").filter(|it| linked.iter().all(|own| own.id != it.id))
+        {
+            eprintln!(
+                "warning: the simulator does not see the probes of {}, so no `always!` there is \
+                 checked\nhelp: take `sim-probes` and `async-sim` from one source, at one version",
+                probes.id
+            );
+        }
         match Support::deserialize(&shim.metadata["swap"]) {
             Ok(support) if support.overlay_format == OVERLAY_FORMAT => {
                 Ok(Self { shim, harness, support })

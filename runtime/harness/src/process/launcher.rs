@@ -221,7 +221,7 @@ fn this_binary(origin: &Origin, arguments: &[&str], inherited: Inherited) -> Com
 }
 
 /// Programs that this thread executes during `execute` get the same addresses every time.
-fn with_steady_addresses<T>(execute: impl FnOnce() -> T) -> T {
+pub fn with_steady_addresses<T>(execute: impl FnOnce() -> T) -> T {
     const QUERY: libc::c_ulong = 0xffff_ffff;
     // SAFETY: the call touches no memory, and bears only on what this thread executes.
     let set = |persona| unsafe { libc::personality(persona) };

@@ -24,6 +24,7 @@ mod watchdog;
 
 use std::io;
 
+pub use launcher::with_steady_addresses;
 pub(crate) use launcher::{ForkServer, Forked, become_child, wait_for_any};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitOptions};

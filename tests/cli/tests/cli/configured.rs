@@ -5,21 +5,26 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use cargo_metadata::MetadataCommand;
-use sim_cli_tests::{NAP, Project, run};
+use sim_cli_tests::{NAP, Project, TOKIO, package, run};
 
 fn host(project: &Project) -> String {
     let version = project.cargo(&["version", "--verbose"]).stdout;
     version.lines().find_map(|line| line.strip_prefix("host: ")).unwrap().to_owned()
 }
 
-/// The opt-level and the debug assertions that `cargo sim test` would give the crate `name`.
-fn planned(project: &Project, name: &str) -> (String, bool) {
+/// How `cargo sim test` would compile the crate `name`.
+fn unit(project: &Project, options: &[&str], name: &str) -> serde_json::Value {
     let mut command = project.sim_command();
-    command.args(["test", "--lib", "--unit-graph", "-Zunstable-options"]);
+    command.args(["test", "--lib", "--unit-graph", "-Zunstable-options"]).args(options);
     let plan = run(command.env("RUSTC_BOOTSTRAP", "1")).succeeds().stdout;
     let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
     let mut units = plan["units"].as_array().unwrap().iter();
-    let profile = &units.find(|unit| unit["target"]["name"] == name).unwrap()["profile"];
+    units.find(|unit| unit["target"]["name"] == name).unwrap().clone()
+}
+
+/// Its opt-level and its debug assertions.
+fn planned(project: &Project, name: &str) -> (String, bool) {
+    let profile = &unit(project, &[], name)["profile"];
     (profile["opt_level"].as_str().unwrap().to_owned(), profile["debug_assertions"] == true)
 }
 
@@ -55,8 +60,22 @@ fn explore_goes_through_the_runner_however_it_is_given() {
         let mut command = project.sim_command();
         run(command.args(explore).current_dir(project.root.join("src"))).succeeds().says("2 runs");
     }
+    let option = format!("--config=target.{host}.runner = 'env VIA=given'");
+    run(project.sim_command().args(explore).arg(option)).exits(1).says("given");
     let variable = format!("CARGO_TARGET_{}_RUNNER", host.to_uppercase().replace('-', "_"));
     run(project.sim_command().args(explore).env(variable, "env VIA=other")).exits(1).says("other");
+}
+
+#[test]
+fn settings_and_probes_that_would_have_no_effect_are_named() {
+    let project = Project::new("unheard");
+    let probes = package("sim-probes", "", "").replace("0.1.0", "0.0.1");
+    project
+        .edit("Cargo.toml", TOKIO, &format!("{TOKIO}\nsim-probes.path = 'old'"))
+        .file("old/Cargo.toml", &(probes + "[package.metadata.sim]\ninstrument = false"))
+        .file("old/src/lib.rs", "");
+    let built = project.sim(&["build", "--package=pin-project-lite"]).succeeds();
+    built.says("old/Cargo.toml` is ignored").says("0.0.1, so no `always!` there is checked");
 }
 
 #[test]
@@ -84,6 +103,10 @@ fn a_fork_in_git_that_the_configuration_or_another_name_brings_in() {
     run(fork.command("sh").args(["-ec", script])).succeeds();
     let url = format!("file://{}", fork.root.display());
     project.file("src/lib.rs", &format!("{NAP} const _: u8 = tokio::FORK;"));
+
+    let option = format!("--config=patch.crates-io.tokio.path = {:?}", fork.root);
+    let built = unit(&project, &[&option], "tokio")["pkg_id"].to_string();
+    assert!(built.contains("/sim/swap/tokio-"), "{built}");
 
     project.file(".cargo/config.toml", &format!("patch.crates-io.tokio.git = {url:?}"));
     let before = project.snapshot();

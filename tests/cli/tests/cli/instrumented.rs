@@ -34,18 +34,19 @@ fn the_users_own_wrapper_is_called_in_turn() {
     let log = project.root.join("log");
     let wrapper =
         script(&project, "my tools/cache", &format!("echo \"$*\" >>{log:?}; exec \"$@\""));
-    let check = |variable: Option<&str>| {
+    let check = |variable: Option<&str>, options: &[&str]| {
         project.file("src/lib.rs", HOG).file("log", "");
         let mut command = project.sim_command();
-        command.args(["test", "--lib", "--", "--nocapture"]);
+        command.args(["test", "--lib"]).args(options).args(["--", "--nocapture"]);
         command.envs(variable.map(|name| (name, &wrapper)));
         run(&mut command).succeeds().says("counted: true").never_says("counted: false");
         let is_ours = |line: &str| line.contains("--crate-name wrapped") && line.contains("sancov");
         assert!(project.read("log").lines().any(is_ours));
     };
-    check(Some("RUSTC_WRAPPER"));
+    check(Some("RUSTC_WRAPPER"), &[]);
+    check(None, &["--config", "build.rustc-wrapper = 'my tools/cache'"]);
     project.file(".cargo/config.toml", "build.rustc-wrapper = 'my tools/cache'");
-    check(None);
+    check(None, &[]);
 }
 
 #[test]
@@ -53,9 +54,11 @@ fn a_compiler_without_the_passes_is_refused() {
     let project = Project::new("passless");
     let picky = "case \"$*\" in *passes*) echo 'unknown pass' >&2; exit 1;; esac\n\
                  rustc \"$@\" && case \"$*\" in -vV) echo 'picky: yes';; esac";
-    let mut command = project.sim_command();
-    command.arg("test").env("RUSTC", script(&project, "rustc", picky));
-    run(&mut command).exits(2).says("unknown pass").says("SIM_INSTRUMENT=0");
+    let rustc = script(&project, "rustc", picky);
+    for args in [&["test"][..], &["test", "--target", "host-tuple"]] {
+        let refused = run(project.sim_command().args(args).env("RUSTC", &rustc));
+        refused.exits(2).says("unknown pass").says("SIM_INSTRUMENT=0");
+    }
     let unsure = run(project.sim_command().arg("test").env("SIM_INSTRUMENT", "maybe"));
     unsure.exits(2).says("SIM_INSTRUMENT=\"maybe\"");
 }
