@@ -225,6 +225,14 @@ impl Wire {
         gone
     }
 
+    /// When what is queued on `path` will have left its sender, unless nothing there is slow.
+    /// The receiver's own limit holds no sender back.
+    pub fn clear_at(&self, path: &Path) -> Option<Time> {
+        let link = path.link.bandwidth.and(self.queues.get(&(path.from, path.to)));
+        let outbound = self.limit(path.from).map(|limit| &limit.outbound);
+        link.into_iter().chain(outbound).map(|queue| queue.empty_at).max()
+    }
+
     /// The bytes waiting in the longest queue of `path`.
     pub fn backlog(&self, path: &Path) -> u64 {
         let link = self.queues.get(&(path.from, path.to)).copied().zip(path.link.bandwidth);

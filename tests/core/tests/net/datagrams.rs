@@ -1,6 +1,7 @@
 //! UDP between hosts.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::os::fd::AsRawFd;
 
 use sim::net;
 use tokio::net::UdpSocket;
@@ -180,4 +181,60 @@ async fn a_socket_that_is_bound_to_an_interface_uses_no_other() {
     assert_eq!(drain(&local).await, [b"local"]);
     assert_eq!(drain(&outer).await, [b"far"]);
     assert_eq!(drain(&far).await, [b"outer"]);
+}
+
+/// Linux takes as many behind a `tbf` queue, besides the burst that leaves at once.
+#[sim::test(seeds = 1, cpu = "free")]
+async fn a_slow_link_fills_the_send_buffer() {
+    let peer = sim::host("peer").start();
+    net::all_links().bandwidth(100_000);
+    for (size, fitting) in [(100, 256), (500, 167), (1400, 93), (8000, 16), (60_000, 3)] {
+        let socket = std::net::UdpSocket::bind("0.0.0.0:0").unwrap();
+        socket.set_nonblocking(true).unwrap();
+        let send = || socket.send_to(&vec![0; size], (peer.ip(), 9));
+        assert_eq!((0..1000).take_while(|_| send().is_ok()).count(), fitting, "{size} B");
+        assert_eq!(errno(send()), libc::EAGAIN);
+        let start = sim::elapsed();
+        socket.set_nonblocking(false).unwrap();
+        send().unwrap();
+        let share = (sim::elapsed() - start).as_secs_f64() * 100_000.0 / (size * fitting) as f64;
+        assert!((0.5..0.7).contains(&share), "{size} B went on after {share} of the queue");
+        sim::sleep(millis(3000)).await;
+    }
+}
+
+#[sim::test(seeds = 1)]
+async fn a_senders_bandwidth_holds_it_back_and_a_receivers_drops() {
+    for (slow, is_lossless) in [("sender", true), ("receiver", false)] {
+        let ends = ["sender", "receiver"].map(|end| sim::host(&format!("{end}-{slow}")).start());
+        ends[usize::from(slow == "receiver")].set_bandwidth(1_000_000);
+        let (sender, ip) = (udp_on(&ends[0], "0.0.0.0:0").await, ends[1].ip());
+        let receiver = udp_on(&ends[1], "0.0.0.0:9").await;
+        ends[0].spawn(async move {
+            for _ in 0..1500 {
+                sender.send_to(&[0; 1400], (ip, 9)).await.unwrap();
+            }
+        });
+        assert_eq!(drain(&receiver).await.len() == 1500, is_lossless, "a slow {slow}");
+    }
+}
+
+/// `recvmmsg(2)` lists this among its bugs.
+#[sim::test(seeds = 1)]
+async fn the_timeout_of_a_batch_is_noticed_only_when_a_datagram_comes() {
+    let socket = std::net::UdpSocket::bind("127.0.0.1:9").unwrap();
+    let sender = socket.try_clone().unwrap();
+    std::thread::spawn(move || {
+        for _ in 0..2 {
+            sender.send_to(b"x", "127.0.0.1:9").unwrap();
+            std::thread::sleep(millis(5000));
+        }
+    });
+    // SAFETY: zeroes are headers that have no buffers.
+    let count = unsafe {
+        let mut headers: [libc::mmsghdr; 3] = std::mem::zeroed();
+        let mut timeout = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+        libc::recvmmsg(socket.as_raw_fd(), headers.as_mut_ptr(), 3, 0, &mut timeout)
+    };
+    assert_eq!((count, sim::elapsed().as_secs()), (2, 5));
 }

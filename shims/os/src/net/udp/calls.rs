@@ -69,6 +69,9 @@ impl Protocol for UdpId {
         if socket.common.shut_write {
             return Err(Errno(libc::EPIPE));
         }
+        if socket.has_filled(1) {
+            return Err(Errno::AGAIN);
+        }
         let chosen = |name| socket.common.options.chosen(name);
         let class = if route.source.is_ipv4() { options::TOS } else { options::TRAFFIC_CLASS };
         let traffic_class = message.traffic_class.unwrap_or(chosen(class).unwrap_or(0) as u8);
@@ -155,19 +158,21 @@ impl Protocol for UdpId {
         Ok(net.udp[*self].queue.next_size())
     }
 
+    fn bytes_unsent(&self, net: &mut Net) -> usize {
+        net.udp[*self].unsent
+    }
+
     fn set_option(&self, net: &mut Net, name: Name, value: Value) -> Result<()> {
         let socket = &mut net.udp[*self];
         match value {
             Value::Group(group) => change_membership(net, *self, name, group),
             _ if name == options::V6_ONLY && socket.local.port() != 0 => Err(Errno::INVAL),
             Value::Int(0) if matches!(name, options::ERRORS | options::ERRORS_V6) => {
-                socket.common.set_option(name, value)?;
-                socket.refused = None;
-                socket.publish(&net.wire, Ready::NONE);
-                Ok(())
+                socket.common.set_option(name, value).inspect(|()| socket.refused = None)
             }
             _ => socket.common.set_option(name, value),
         }
+        .inspect(|()| self.refresh(net))
     }
 
     fn state_option(&self, net: &mut Net, name: Name) -> Option<Value> {

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use sim_kernel::{HostId, host};
+use sim_kernel::{HostId, Time, event, host};
 
 use super::{Datagram, Udp, UdpId};
 use crate::fd::{Errno, Ready};
@@ -10,43 +10,62 @@ use crate::net::dice::Dice;
 use crate::net::interfaces::{Target, is_broadcast};
 use crate::net::remarks::Remarks;
 use crate::net::wire::{Body, Packet, Path, Wire};
-use crate::net::{Net, dns, options};
+use crate::net::{Net, dns, options, visit};
 
 /// A bottleneck with this much waiting drops datagrams.
 const LONGEST_BACKLOG: u64 = 1 << 20;
 
+/// A datagram that waits for a slow link, in the send buffer of its socket.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Unsent {
+    leaves: Time,
+    weight: usize,
+}
+
 #[inline(always)]
 pub fn send(net: &mut Net, target: Target, datagram: Datagram) {
-    let Target::Host(to) = target else { return send_to_many(net, target, &datagram) };
-    let socket = &mut net.udp[datagram.sender];
-    carry(&mut net.wire, &mut net.remarks, socket.common.host, to, datagram, &mut socket.dice);
+    let id = datagram.sender;
+    let Udp { common, dice, .. } = &mut net.udp[id];
+    let unsent = match target {
+        Target::Host(to) => carry(&mut net.wire, &mut net.remarks, common.host, to, datagram, dice),
+        Target::Nobody => return net.remarks.led_nowhere(common, datagram.destination),
+        Target::Broadcast | Target::Multicast => send_to_many(net, &datagram),
+    };
+    if let Some(unsent) = unsent {
+        hold(net, id, unsent);
+    }
 }
 
 #[inline(never)]
-fn send_to_many(net: &mut Net, target: Target, datagram: &Datagram) {
-    let socket = &mut net.udp[datagram.sender];
-    let from = socket.common.host;
-    let ip = datagram.destination.ip();
-    let hosts: Vec<HostId> = match target {
-        Target::Host(to) => vec![to],
-        Target::Nobody => return net.remarks.led_nowhere(&socket.common, datagram.destination),
-        Target::Broadcast if ip.is_loopback() => vec![from],
-        Target::Broadcast => {
-            let is_bound = |&host: &HostId| {
-                net.wire.machine(host).udp_ports.on(datagram.destination.port()).next().is_some()
-            };
-            (0..host::count()).map(HostId::from_index).filter(is_bound).collect()
-        }
-        Target::Multicast => {
-            let name =
-                if ip.is_ipv4() { options::MULTICAST_LOOP } else { options::MULTICAST_LOOP_V6 };
-            let loops = !socket.common.options.is_off(name);
-            net.groups.hosts(ip).filter(|&host| loops || host != from).collect()
-        }
+fn hold(net: &mut Net, id: UdpId, Unsent { leaves, weight }: Unsent) {
+    net.udp[id].unsent += weight;
+    net.udp[id].publish(&net.wire, Ready::NONE);
+    let leave = move |net: &mut Net| {
+        let Some(socket) = net.udp.get_mut(id) else { return };
+        socket.unsent -= weight;
+        socket.publish(&net.wire, Ready::NONE);
     };
-    for to in hosts {
-        carry(&mut net.wire, &mut net.remarks, from, to, datagram.clone(), &mut socket.dice);
-    }
+    event::schedule_at(leaves, move || visit(leave));
+}
+
+#[inline(never)]
+fn send_to_many(net: &mut Net, datagram: &Datagram) -> Option<Unsent> {
+    let Udp { common, dice, .. } = &mut net.udp[datagram.sender];
+    let (from, ip) = (common.host, datagram.destination.ip());
+    let hosts: Vec<HostId> = if ip.is_multicast() {
+        let name = if ip.is_ipv4() { options::MULTICAST_LOOP } else { options::MULTICAST_LOOP_V6 };
+        let loops = !common.options.is_off(name);
+        net.groups.hosts(ip).filter(|&host| loops || host != from).collect()
+    } else if ip.is_loopback() {
+        vec![from]
+    } else {
+        let is_bound = |&host: &HostId| {
+            net.wire.machine(host).udp_ports.on(datagram.destination.port()).next().is_some()
+        };
+        (0..host::count()).map(HostId::from_index).filter(is_bound).collect()
+    };
+    let carry = |to| carry(&mut net.wire, &mut net.remarks, from, to, datagram.clone(), dice);
+    hosts.into_iter().filter_map(carry).max()
 }
 
 #[inline(always)]
@@ -57,25 +76,30 @@ fn carry(
     to: HostId,
     mut datagram: Datagram,
     dice: &mut Dice,
-) {
+) -> Option<Unsent> {
     let packet = |datagram| Packet { from, to, body: Body::Datagram(datagram) };
     let hops_left = wire.links.hops_left(from, to, datagram.hops);
     let is_held_back = |left| left < datagram.hops && is_broadcast(datagram.destination.ip());
     let Some(hops) = hops_left.filter(|&left| !is_held_back(left)) else {
-        return remarks.out_of_hops(from, to);
+        remarks.out_of_hops(from, to);
+        return None;
     };
     let path = wire.path(from, to);
     (datagram.hops, datagram.is_batched) = (hops, datagram.is_batched || from != to);
     datagram.fragments = fragments(&path, datagram.destination.ip(), datagram.payload.len());
     let is_lost = (0..datagram.fragments).any(|_| path.loses(dice));
     if is_lost || path.rate.is_some() && wire.backlog(&path) > LONGEST_BACKLOG {
-        return wire.lose(&packet(datagram));
+        wire.lose(&packet(datagram));
+        return None;
     }
     let departure = wire.serialize(&path, datagram.payload.len());
+    let leaves = path.rate.and_then(|_| wire.clear_at(&path));
+    let unsent = leaves.map(|leaves| Unsent { leaves, weight: datagram.memory() });
     if dice.happens(path.link.duplicate) {
         wire.launch(packet(datagram.clone()), departure + path.delay(dice));
     }
     wire.launch(packet(datagram), departure + path.delay(dice));
+    unsent
 }
 
 /// The packets that a datagram of `size` bytes takes on `path`, in the family of `ip`.

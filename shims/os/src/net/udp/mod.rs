@@ -36,6 +36,8 @@ pub struct Udp {
     queue: Queue,
     /// What others have refused of its own, under `IP_RECVERR`.
     refused: Option<Box<Queue>>,
+    /// What its datagrams that wait for a slow link count against the send buffer.
+    unsent: usize,
     groups: Vec<IpAddr>,
     dice: Dice,
 }
@@ -78,6 +80,7 @@ pub fn open(net: &mut Net, common: Common) -> UdpId {
         remote: None,
         queue: Queue::default(),
         refused: None,
+        unsent: 0,
         groups: Vec::new(),
         dice,
     })
@@ -120,9 +123,16 @@ impl Udp {
         self.local.set_port(0);
     }
 
+    /// Whether a `part` of the send buffer is taken: 1 for all of it, 2 for half.
+    #[inline(always)]
+    fn has_filled(&self, part: usize) -> bool {
+        self.unsent > 0 && part * self.unsent >= self.common.options.buffer(options::SEND_BUFFER)
+    }
+
     #[inline(always)]
     fn publish(&self, wire: &Wire, renewed: Ready) {
-        let level = self.common.level() | Ready::OUT | Ready::IN.when(!self.queue.is_empty());
+        let room = Ready::OUT.when(!self.has_filled(2));
+        let level = self.common.level() | room | Ready::IN.when(!self.queue.is_empty());
         self.common.publish(wire, level | Ready::ERR.when(self.refused.is_some()), renewed);
     }
 }

@@ -38,6 +38,13 @@ impl Datagram {
     fn weight(&self) -> usize {
         self.payload.len().max(64) + 768 * usize::from(self.fragments)
     }
+
+    /// What Linux allots to its packets when it sends them, and counts against the send buffer.
+    pub(super) fn memory(&self) -> usize {
+        let fragments = usize::from(self.fragments);
+        let block = self.payload.len() / fragments + 380;
+        fragments * (256 + if block <= 576 { 576 } else { block.next_power_of_two() })
+    }
 }
 
 struct Queued {

@@ -4,9 +4,11 @@ use std::io::IoSlice;
 use std::mem::offset_of;
 use std::os::fd::RawFd;
 
-use libc::{c_int, mmsghdr, msghdr, socklen_t};
+use libc::{c_int, mmsghdr, msghdr, socklen_t, timespec};
+use sim_kernel::clock;
 
 use super::{act_on, address, ancillary};
+use crate::clock::from_timespec;
 use crate::errno::{Errno, Result};
 use crate::fd::Status;
 use crate::memory::{Ptr, Sink};
@@ -69,19 +71,22 @@ pub fn recvmsg(c: Caller<'_>, fd: RawFd, header: Ptr<msghdr>, flags: c_int) -> O
     act_on(c, fd, |socket, status| receive_message(c, socket, header, status, flags))
 }
 
-/// Linux looks at the timeout only between datagrams, which take no time here.
+/// Linux looks at the timeout only after a datagram, so it may wait for ever.
 pub fn recvmmsg(
     c: Caller<'_>,
     fd: RawFd,
     first: Ptr<mmsghdr>,
     count: u32,
     flags: c_int,
-    timeout: usize,
+    timeout: Ptr<timespec>,
 ) -> Outcome {
-    let waits_for_one = flags & libc::MSG_WAITFORONE != 0 || timeout != 0;
+    c.served(fd)?;
+    let waits_for_one = flags & libc::MSG_WAITFORONE != 0;
+    let deadline = c.read_optional(timeout)?.map(from_timespec).transpose()?.map(clock::after);
+    let is_late = || deadline.is_some_and(|deadline| deadline <= clock::now());
     each_message(c, first, count, |header, index| {
         act_on(c, fd, |socket, status| {
-            if index > 0 && socket.has_error() {
+            if index > 0 && (socket.has_error() || is_late()) {
                 return Err(Errno::AGAIN.into());
             }
             let hurry = if index > 0 && waits_for_one { libc::MSG_DONTWAIT } else { 0 };
