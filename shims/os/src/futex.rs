@@ -22,8 +22,9 @@ use crate::{current_pid, with};
 /// An address to wait on. Nothing here reads from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Futex {
-    /// The address space, or the object behind shared memory.
-    space: u64,
+    /// The address space, or the object behind shared memory. Each run numbers those for itself,
+    /// so it comes with the address of the run's `Os`.
+    space: (usize, u64),
     address: usize,
     /// A wake reaches the waiters whose mask shares a bit with its own.
     mask: u32,
@@ -52,7 +53,10 @@ impl Futex {
 
     /// The futex at `address` in an address space or a shared object. Our own space is 0.
     pub fn within(space: u64, address: usize) -> Self {
-        let address = if space == 0 { sim_image::common_address(address) } else { address };
+        let (space, address) = match space {
+            0 => ((0, 0), sim_image::common_address(address)),
+            _ => ((with(|os| std::ptr::from_ref(os).addr()), space), address),
+        };
         Self { space, address, mask: u32::MAX, is_robust: false, restart: Restart::Always }
     }
 

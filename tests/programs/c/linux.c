@@ -303,6 +303,12 @@ static void hoard(void) {
     for (int megabytes = 40; megabytes < 100; megabytes += 40) SHOW(malloc(megabytes << 20) != 0);
 }
 
+/* Needs a parent that has made the two semaphores. */
+static void rally(void) {
+    sem_t *ping = sem_open("/ping", 0), *pong = sem_open("/pong", 0);
+    for (int round = 0; round < 3; round++) sem_wait(ping), usleep(1000), sem_post(pong);
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, 0, _IONBF, 0);
     amount = argc > 2 ? atol(argv[2]) : 0;
@@ -310,6 +316,6 @@ int main(int argc, char **argv) {
 #define SCENE(name) if (argc > 1 && !strcmp(argv[1], #name)) return puts(#name), name(), 0;
     SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
-    SCENE(queue) SCENE(hoard) SCENE(calls)
+    SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(rally)
     return 2;
 }

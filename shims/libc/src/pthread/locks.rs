@@ -5,11 +5,12 @@
 //! glibc defines it, and lets real threads share it: any release wakes those who wait here.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicI32, Ordering::Acquire};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU64};
 
 use libc::{CLOCK_REALTIME, EBUSY, ETIMEDOUT, clockid_t, pthread_once_t, sem_t, timespec};
 use libc::{pthread_rwlock_t as RwLock, pthread_spinlock_t as SpinLock};
-use sim_kernel::{cpu, inside};
+use sim_kernel::{cpu, inside, is_callable};
 use sim_os::clock::deadline;
 use sim_os::futex::{Futex, Waited};
 
@@ -71,13 +72,50 @@ door! {
     fn sem_clockwait(semaphore: *mut sem_t, clock: clockid_t, at: *const timespec) -> c_int {
         // SAFETY: the caller gives a semaphore and a deadline.
         let code = unsafe {
-            acquire("a semaphore", Futex::at(semaphore).interruptible(!at.is_null()), clock, at, || match libc::sem_trywait(semaphore) {
+            let shared = Semaphore::shared_futex(semaphore);
+            let _waiting = shared.map(|_| Semaphore::count_waiter(semaphore));
+            let futex = shared.unwrap_or(Futex::at(semaphore)).interruptible(!at.is_null());
+            acquire("a semaphore", futex, clock, at, || match libc::sem_trywait(semaphore) {
                 0 => 0,
                 _ if errno() == libc::EAGAIN => EBUSY,
                 _ => errno(),
             })
         };
         if code == 0 { 0 } else { refuse(code) }
+    }
+}
+
+/// glibc's semaphore.
+#[repr(C)]
+struct Semaphore {
+    /// The value, and in the upper half the number of waiters.
+    state: AtomicU64,
+    is_shared: c_int,
+}
+
+impl Semaphore {
+    /// Where programs wait for it, if it is in a file that they can map.
+    ///
+    /// # Safety
+    ///
+    /// It is a semaphore.
+    unsafe fn shared_futex(semaphore: *mut sem_t) -> Option<Futex> {
+        // SAFETY: as the caller promises.
+        let is_shared = unsafe { (*semaphore.cast::<Self>()).is_shared } != 0 && is_callable();
+        is_shared.then(|| cpu::uncharged(|| sim_os::fs::shared_futex(semaphore.addr())))?
+    }
+
+    /// Counts the caller until the result is dropped. A program's post wakes nobody otherwise.
+    ///
+    /// # Safety
+    ///
+    /// It is a semaphore for that long.
+    unsafe fn count_waiter(semaphore: *mut sem_t) -> impl Sized {
+        const ONE: u64 = 1 << 32;
+        // SAFETY: as the caller promises.
+        let state = unsafe { &(*semaphore.cast::<Self>()).state };
+        state.fetch_add(ONE, Relaxed);
+        scopeguard::guard(state, |state| _ = state.fetch_sub(ONE, Relaxed))
     }
 }
 
@@ -111,14 +149,14 @@ pub(super) unsafe fn acquire(
 
 /// Defines the doors that release a lock, for real and simulated threads alike.
 macro_rules! releases {
-    ($(fn $name:ident($type:ty) wakes $limit:expr;)*) => {$(
+    ($(fn $name:ident($type:ty) wakes $limit:expr $(, or at $shared:path)?;)*) => {$(
         real! { fn $name(lock: *mut $type) -> c_int; }
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(lock: *mut $type) -> c_int {
-            // SAFETY: the caller meant to call this very function.
-            let code = unsafe { $name::real(lock) };
-            Futex::at(lock).wake($limit);
+            // SAFETY: the caller gives a lock, and meant to call this very function.
+            let (shared, code) = unsafe { (None$(.or($shared(lock)))?, $name::real(lock)) };
+            shared.unwrap_or(Futex::at(lock)).wake($limit);
             code
         }
     )*};
@@ -127,7 +165,7 @@ macro_rules! releases {
 releases! {
     fn pthread_rwlock_unlock(RwLock) wakes usize::MAX;
     fn pthread_spin_unlock(SpinLock) wakes 1;
-    fn sem_post(sem_t) wakes 1;
+    fn sem_post(sem_t) wakes 1, or at Semaphore::shared_futex;
 }
 
 /// glibc sets this bit of a `pthread_once_t` while its routine runs.

@@ -20,6 +20,7 @@ use super::path::{Follow, resolve};
 use super::refuse_if;
 use crate::errno::{Errno, Result};
 use crate::fd::OpenFile;
+use crate::futex::Futex;
 
 /// Keeps a file open, whatever becomes of its descriptors.
 struct Source {
@@ -302,6 +303,14 @@ pub fn mapped_at(fd: RawFd) -> Option<usize> {
     let is_it =
         |it: &Mapping| it.is_shared && (it.source.node.id(), it.offset, it.owner) == (id, 0, owner);
     crate::with_files(|files| Some(*files.mappings.0.borrow().iter().find(|(_, it)| is_it(it))?.0))
+}
+
+/// The futex at `address` in our own address space, if that is in a file which others can map too.
+pub fn shared_futex(address: usize) -> Option<Futex> {
+    /// Keeps the ids of files apart from those of address spaces.
+    const FILE: u64 = 1 << 63;
+    let (file, offset) = crate::with_files(|files| files.mappings.shared_at(address))?;
+    Some(Futex::within(FILE | file.0, offset as usize))
 }
 
 /// A path by which the real loader finds the caller's version of the library at `path`.

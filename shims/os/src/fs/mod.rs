@@ -40,7 +40,7 @@ pub use file::File;
 pub use inotify::Inotify;
 pub use locks::LockKind;
 pub use made_up::{MadeUp, Supplier, supply};
-pub use mappings::{Executable, Mapping, Mappings, executable, library, mapped_at};
+pub use mappings::{Executable, Mapping, Mappings, executable, library, mapped_at, shared_futex};
 pub use metadata::*;
 pub(crate) use mounts::Mounts;
 pub use mounts::{MountError, disks_of, mount, mounted, share, sync_all};

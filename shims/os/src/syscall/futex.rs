@@ -19,7 +19,9 @@ pub fn futex(
 ) -> Outcome {
     let (command, has) = (operation & libc::FUTEX_CMD_MASK, |flag| operation & flag != 0);
     let mask = if matches!(command, FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET) { last } else { !0 };
-    let futex = c.memory.futex(address, has(libc::FUTEX_PRIVATE_FLAG)).masked(mask);
+    let is_private = has(libc::FUTEX_PRIVATE_FLAG);
+    let shared = if c.is_linked && !is_private { crate::fs::shared_futex(address) } else { None };
+    let futex = shared.unwrap_or_else(|| c.memory.futex(address, is_private)).masked(mask);
     Ok(match command {
         _ if !address.is_multiple_of(size_of::<u32>()) || mask == 0 => Err(Errno::INVAL),
         FUTEX_WAIT | FUTEX_WAIT_BITSET => {

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
 
-use sim_program_tests::{command, output, shell};
+use sim_program_tests::{DYNAMIC, command, output, shell};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{SECOND, on};
@@ -115,4 +115,20 @@ async fn tokio_reaps_a_child_that_is_dropped() {
         }
     };
     sim::host("a").start().spawn(drop_two).await.unwrap();
+}
+
+#[sim::test(seeds = 4)]
+async fn a_child_shares_a_named_semaphore() {
+    // SAFETY: the names are C strings, and the semaphores stay open.
+    let rally = || unsafe {
+        let [ping, pong] =
+            [c"/ping", c"/pong"].map(|name| libc::sem_open(name.as_ptr(), libc::O_CREAT, 0o600, 0));
+        let mut child = command([DYNAMIC, "rally"]).stdout(Stdio::null()).spawn().unwrap();
+        for _ in 0..3 {
+            std::thread::sleep(SECOND);
+            assert_eq!([libc::sem_post(ping), libc::sem_wait(pong)], [0, 0]);
+        }
+        assert!(child.wait().unwrap().success());
+    };
+    on(&sim::host("box").start(), rally).await;
 }
