@@ -124,6 +124,22 @@ fn is_root() -> bool {
     process::Process::current().credentials().0 == 0
 }
 
+fn user_and_groups() -> (libc::uid_t, Vec<libc::gid_t>) {
+    let process = process::Process::current();
+    (process.credentials().0, process.groups())
+}
+
+/// The caller's `RLIMIT_FSIZE`.
+fn largest_file() -> u64 {
+    process::Process::current().soft_limit(libc::RLIMIT_FSIZE)
+}
+
+/// Tells the caller that it has run into that limit.
+fn file_too_large() -> errno::Errno {
+    signal::raise(libc::SIGXFSZ);
+    errno::Errno(libc::EFBIG)
+}
+
 /// Whether the caller's host has a process with this pid.
 fn is_alive_here(pid: pid_t) -> bool {
     process::Process::by_pid(pid).is_some_and(|it| it.host == sim_kernel::host::current())

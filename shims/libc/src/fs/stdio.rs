@@ -9,7 +9,7 @@ use std::io::IoSlice;
 use std::rc::Rc;
 use std::slice;
 
-use libc::{AT_FDCWD, FILE, O_APPEND, O_CREAT, O_RDWR, O_TRUNC, O_WRONLY, off_t};
+use libc::{FILE, O_APPEND, O_CREAT, O_RDWR, O_TRUNC, O_WRONLY, off_t};
 use sim_kernel::{cpu, process};
 use sim_os::fd::{self, Errno, OpenFile, Result, Status};
 use sim_os::fs::File;
@@ -51,7 +51,11 @@ aliases! {
 }
 
 fn open(path: CPath, flags: Result<c_int>, permissions: libc::mode_t) -> Result<c_int> {
-    sim_os::fs::open(AT_FDCWD, path.bytes()?, flags?, permissions)
+    // SAFETY: the path is a C string or null.
+    match unsafe { libc::open(path.0, flags?, permissions) } {
+        -1 => Err(Errno(errno())),
+        fd => Ok(fd),
+    }
 }
 
 /// Puts another file behind the stream's descriptor.

@@ -1,6 +1,6 @@
 //! The calls that work on a name.
 
-use libc::{EACCES, EBUSY, EEXIST, EISDIR, ENOENT, ENOTDIR, mode_t};
+use libc::{EACCES, EBUSY, EEXIST, EISDIR, ENOENT, ENOTDIR, W_OK, mode_t};
 
 use super::metadata::FileId;
 use super::node::{Leaf, New, Node, Rename};
@@ -67,6 +67,7 @@ impl Entry {
     pub fn link(&self, source: &Node) -> Result<()> {
         refuse_if(self.found.is_ok(), EEXIST)?;
         let (directory, leaf) = self.slot(EACCES)?;
+        directory.check_access(W_OK)?;
         let linked = directory.link(leaf, source);
         if linked.is_ok() {
             tell(|watches| watches.created(source.subject(), (directory.id(), &leaf.name), true));
@@ -83,6 +84,9 @@ impl Entry {
             Ending::DotDot => libc::ENOTEMPTY,
             _ => EBUSY,
         })?;
+        if self.found.is_ok() {
+            directory.check_access(W_OK)?;
+        }
         let is_last = self.is_last_name();
         let removed = directory.remove(leaf, is_directory);
         if let (Ok(()), Ok(node)) = (removed, &self.found) {
@@ -99,12 +103,21 @@ impl Entry {
         let (target, new) = to.slot(if how == Rename::NoReplace { EEXIST } else { EBUSY })?;
         let is_busy = |it: &Self| matches!(it.ending, Ending::Named { leads_to_a_mount: true, .. });
         refuse_if(is_busy(self) || is_busy(to), EBUSY)?;
+        let displaced = to.found.as_ref().ok();
+        let moved = self.found.as_ref().ok().filter(|moved| match displaced {
+            Some(other) => other.id() != moved.id() && how != Rename::NoReplace,
+            None => how != Rename::Exchange,
+        });
+        if let Some(moved) = moved {
+            // A directory that gets another parent has its `..` rewritten.
+            let both = [Some(moved), displaced.filter(|_| how == Rename::Exchange)].into_iter();
+            let adopted =
+                both.flatten().filter(|it| it.is_directory() && source.id() != target.id());
+            [source, target].into_iter().chain(adopted).try_for_each(|it| it.check_access(W_OK))?;
+        }
         let is_last = to.is_last_name();
         let renamed = source.rename(old, target, new, how);
-        let displaced = to.found.as_ref().ok();
-        if let (Ok(()), Ok(moved)) = (renamed, &self.found)
-            && displaced.is_none_or(|displaced| displaced.id() != moved.id())
-        {
+        if let (Ok(()), Some(moved)) = (renamed, moved) {
             let (here, there) = ((source.id(), &*old.name), (target.id(), &*new.name));
             tell(|watches| {
                 watches.moved(moved.subject(), here, there);
@@ -134,6 +147,7 @@ impl Entry {
     pub(super) fn create(&self, new: New<'_>, permissions: mode_t) -> Result<Node> {
         refuse_if(self.found.is_ok(), EEXIST)?;
         let (directory, leaf) = self.slot(EEXIST)?;
+        directory.check_access(W_OK)?;
         let made = directory.create(Some(leaf), new, permissions)?;
         tell(|watches| watches.created(made.subject(), (directory.id(), &leaf.name), false));
         Ok(made)

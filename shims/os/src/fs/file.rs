@@ -102,11 +102,7 @@ impl File {
     ) -> Result<usize> {
         let result = self.put(buffers, offset, status);
         match &result {
-            Ok(bytes)
-                if status.contains(Status::DSYNC) && self.node.file_type() == libc::S_IFREG =>
-            {
-                self.node.sync(bytes.clone())?;
-            }
+            Ok(bytes) if self.syncs(status) => self.node.sync(bytes.clone())?,
             _ => self.node.wait(),
         }
         result.map(|bytes| (bytes.end - bytes.start) as usize)
@@ -129,7 +125,11 @@ impl File {
 
     /// Writes without waiting for the disk. Whoever uses it next waits for this too.
     pub fn submit_write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
-        self.put(buffers, None, status).map(|bytes| (bytes.end - bytes.start) as usize)
+        let bytes = self.put(buffers, None, status)?;
+        if self.syncs(status) {
+            self.node.submit_sync(bytes.clone())?;
+        }
+        Ok((bytes.end - bytes.start) as usize)
     }
 
     /// `lseek`.
@@ -188,6 +188,29 @@ impl File {
         base.checked_add_signed(offset).filter(|&at| at <= MAX_FILE_BYTES).ok_or(Errno::INVAL)
     }
 
+    fn syncs(&self, status: Status) -> bool {
+        status.contains(Status::DSYNC) && self.node.file_type() == libc::S_IFREG
+    }
+
+    /// Writes as much as the caller's `RLIMIT_FSIZE` allows.
+    fn write_within_limit(&self, buffers: &[IoSlice<'_>], at: Option<u64>) -> Result<Range<u64>> {
+        let limit = crate::largest_file();
+        if limit == libc::RLIM_INFINITY || self.node.file_type() != libc::S_IFREG {
+            return self.node.write(buffers, at);
+        }
+        let start = at.map_or_else(|| self.node.metadata().map(|it| it.size), Ok)?;
+        if start >= limit {
+            return Err(crate::file_too_large());
+        }
+        let mut room = (limit - start) as usize;
+        let fitting = buffers.iter().map(|buffer| {
+            let part = &buffer[..buffer.len().min(room)];
+            room -= part.len();
+            IoSlice::new(part)
+        });
+        self.node.write(&fitting.collect::<Vec<_>>(), at)
+    }
+
     fn put(
         &self,
         buffers: &[IoSlice<'_>],
@@ -200,7 +223,7 @@ impl File {
         }
         // On Linux, appending overrides even an explicit offset.
         let start = (!status.append()).then(|| offset.unwrap_or(self.position.get()));
-        let written = self.node.write(buffers, start)?;
+        let written = self.write_within_limit(buffers, start)?;
         if offset.is_none() {
             self.position.set(written.end);
         }

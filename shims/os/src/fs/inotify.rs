@@ -9,7 +9,7 @@ use libc::{IN_MASK_ADD, IN_MASK_CREATE, c_int};
 use super::node::Node;
 use super::refuse_if;
 use super::watches::{Event, Queue, Watch};
-use crate::errno::{Errno, Result};
+use crate::errno::Result;
 use crate::fd::{self, Closing, Description, Readiness, Ready, Status};
 use crate::memory::Sink;
 use crate::with_files;
@@ -90,7 +90,7 @@ impl Description for Inotify {
         Some(&self.queue.readiness)
     }
 
-    fn bytes_to_read(&self) -> std::result::Result<usize, Errno> {
+    fn bytes_to_read(&self) -> Result<usize> {
         Ok(self.queue.events.borrow().iter().map(|event| HEADER_BYTES + padded(event)).sum())
     }
 

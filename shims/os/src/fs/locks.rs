@@ -145,6 +145,9 @@ impl File {
         let is_allowed =
             if kind == LockKind::Shared { self.is_readable() } else { self.is_writable() };
         refuse_if(!is_allowed, libc::EBADF)?;
+        if crate::is_linked() {
+            self.node().note_lock();
+        }
         locks.lock(file, Lock { owner, bytes: bytes.clone(), kind }, wait)?;
         self.lock_really(command, Some(kind), &bytes)
             .inspect_err(|_| locks.unlock(file, owner, &bytes))

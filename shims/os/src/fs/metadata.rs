@@ -172,8 +172,8 @@ pub struct Space {
 /// A device number that the real process has not seen before.
 ///
 /// Shared statics outlive a simulated crash, and a run, and libraries such as SQLite keep there the
-/// locks they hold, by device and inode. With a new number for each boot, none is locked out by
-/// another. A seed that has a real process to itself always gets the same numbers.
+/// locks they hold, by device and inode. With a new number after each boot that took a lock, none
+/// is locked out by another. A seed that has a real process to itself always gets the same numbers.
 pub(super) fn new_device_number() -> u64 {
     const FIRST_UNUSED_MAJOR: u32 = 1 << 12;
     static NEXT_MINOR: Single<AtomicU32> = Single::new(AtomicU32::new(0));

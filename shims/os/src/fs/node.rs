@@ -96,7 +96,7 @@ impl Change {
 
 /// One file of some file system. The defaults are those of a file that cannot be changed.
 ///
-/// Only the syncs and `wait` block. The others queue what takes time, for `wait`.
+/// Only `sync`, `sync_file_system` and `wait` block. The others queue what takes time, for `wait`.
 pub trait Vnode: Any {
     fn id(&self) -> FileId;
 
@@ -116,6 +116,11 @@ pub trait Vnode: Any {
     }
 
     fn metadata(&self) -> Result<Metadata>;
+
+    /// Unlike `metadata`, this gives a real file no number.
+    fn attributes(&self) -> Result<Attributes> {
+        Ok(self.metadata()?.attributes)
+    }
 
     fn space(&self) -> Result<Space> {
         Ok(Space::default())
@@ -192,6 +197,11 @@ pub trait Vnode: Any {
         refuse_if(self.file_type() != libc::S_IFDIR, libc::EINVAL)
     }
 
+    /// A sync that takes effect at once, and queues its time for `wait`.
+    fn submit_sync(&self, bytes: Range<u64>) -> Result<()> {
+        self.sync(bytes)
+    }
+
     fn sync_file_system(&self) -> Result<()> {
         Ok(())
     }
@@ -203,6 +213,9 @@ pub trait Vnode: Any {
     fn actual(&self) -> Option<PathBuf> {
         None
     }
+
+    /// Says that linked code has taken a lock on it with `fcntl`.
+    fn note_lock(&self) {}
 
     /// The descriptor through which other real processes see its locks.
     fn real_fd(&self) -> Option<RawFd> {
@@ -236,15 +249,26 @@ impl Node {
         self.file_type() == libc::S_IFDIR
     }
 
-    /// Refuses what the owner's bits of a regular file do not allow of `R_OK` and `W_OK`.
+    /// Refuses what the owner's bits do not allow of `R_OK`, `W_OK` and `X_OK`.
     pub fn check_access(&self, wanted: c_int) -> Result<()> {
-        let wanted = (wanted & (libc::R_OK | libc::W_OK)) as mode_t;
-        // The real kernel judges who may read a real file.
-        let is_judged = wanted == libc::R_OK as mode_t && self.actual().is_some();
-        if self.file_type() != libc::S_IFREG || is_judged || crate::is_root() {
-            return Ok(());
+        let lacking = wanted as mode_t & 0o7 & !(self.attributes()?.permissions >> 6);
+        refuse_if(lacking != 0 && !crate::is_root(), EACCES)
+    }
+
+    /// Only root gives a file away, or to a group that it is not in.
+    fn check_owner(&self, user: Option<uid_t>, group: Option<gid_t>) -> Result<()> {
+        let (before, (caller, groups)) = (self.attributes()?, crate::user_and_groups());
+        let is_allowed = user.is_none_or(|user| user == before.user.unwrap_or(caller))
+            && group.is_none_or(|group| Some(group) == before.group || groups.contains(&group));
+        refuse_if(!is_allowed && caller != 0, libc::EPERM)
+    }
+
+    /// Refuses to grow to `size` if that is past the caller's `RLIMIT_FSIZE`.
+    fn check_growth(&self, size: u64) -> Result<()> {
+        if size > crate::largest_file() && size > self.metadata()?.size {
+            return Err(crate::file_too_large());
         }
-        refuse_if(wanted & !(self.metadata()?.attributes.permissions >> 6) != 0, EACCES)
+        Ok(())
     }
 
     /// `realpath`.
@@ -274,10 +298,18 @@ impl Node {
             Change::Times([NewTime::Keep, NewTime::Keep]) => return Ok(()),
             Change::Times([NewTime::Keep, _]) => libc::IN_MODIFY,
             Change::Times([_, NewTime::Keep]) => libc::IN_ACCESS,
-            Change::Owner(..) | Change::Times(_) => libc::IN_ATTRIB,
+            Change::Times(_) => libc::IN_ATTRIB,
+            &Change::Owner(user, group) => {
+                self.check_owner(user, group).map(|()| libc::IN_ATTRIB)?
+            }
             Change::Size(_) | Change::Allocation(..) => {
                 refuse_if(self.is_directory(), libc::EISDIR)?;
                 refuse_if(self.file_type() != libc::S_IFREG, libc::EINVAL)?;
+                match change {
+                    Change::Size(size) => self.check_growth(*size)?,
+                    Change::Allocation(bytes, how) if how.extend => self.check_growth(bytes.end)?,
+                    _ => {}
+                }
                 libc::IN_MODIFY
             }
         };

@@ -54,6 +54,7 @@ fn create(entry: &Entry, flags: c_int, mode: mode_t) -> Result<RawFd> {
 
 fn create_nameless(directory: &Node, flags: c_int, permissions: mode_t) -> Result<RawFd> {
     refuse_if(!directory.is_directory(), ENOTDIR)?;
+    directory.check_access(libc::W_OK | libc::X_OK)?;
     let made = directory.create(None, New::File { flags }, permissions);
     let opened = made.map(|node| File::open(node, flags));
     directory.wait();
@@ -62,12 +63,18 @@ fn create_nameless(directory: &Node, flags: c_int, permissions: mode_t) -> Resul
 
 fn open_existing(node: &Node, flags: c_int) -> Result<RawFd> {
     let has = |flag| flags & flag != 0;
+    let reads = if flags & O_ACCMODE == libc::O_WRONLY { 0 } else { libc::R_OK };
+    let wanted = reads | if has(O_ACCMODE | O_TRUNC) { libc::W_OK } else { 0 };
+    refuse_if(has(O_DIRECTORY) && !node.is_directory(), ENOTDIR)?;
     match node.file_type() {
-        libc::S_IFDIR => refuse_if(has(O_ACCMODE | O_CREAT | O_TRUNC), EISDIR)?,
-        _ if has(O_DIRECTORY) => return Err(Errno(ENOTDIR)),
         _ if has(O_PATH) => {}
+        libc::S_IFDIR => {
+            refuse_if(has(O_ACCMODE | O_CREAT | O_TRUNC), EISDIR)?;
+            node.check_access(wanted)?;
+        }
         libc::S_IFLNK => return Err(Errno(libc::ELOOP)),
         file_type => {
+            node.check_access(wanted)?;
             if let Some(device) = devices::behind(node) {
                 return Ok(File::open(device, flags));
             }
@@ -78,8 +85,6 @@ fn open_existing(node: &Node, flags: c_int) -> Result<RawFd> {
                 return open_fifo(node, flags);
             }
             refuse_if(file_type != libc::S_IFREG, ENXIO)?;
-            let reads = if flags & O_ACCMODE == libc::O_WRONLY { 0 } else { libc::R_OK };
-            node.check_access(reads | if has(O_ACCMODE | O_TRUNC) { libc::W_OK } else { 0 })?;
         }
     }
     let node = node.open(flags)?;

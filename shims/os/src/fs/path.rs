@@ -64,9 +64,14 @@ pub fn working_directory() -> Result<Node> {
 impl Node {
     /// `chdir`.
     pub fn make_working_directory(&self) -> Result<()> {
-        refuse_if(!self.is_directory(), ENOTDIR)?;
+        self.check_search()?;
         with_fs_context(|context| context.working_directory = Some(self.clone()));
         Ok(())
+    }
+
+    fn check_search(&self) -> Result<()> {
+        refuse_if(!self.is_directory(), ENOTDIR)?;
+        self.check_access(libc::X_OK)
     }
 }
 
@@ -78,6 +83,7 @@ pub fn bind_socket(path: &[u8]) -> Result<FileId> {
 /// Looks up the name of a Unix socket.
 pub fn find_socket(path: &[u8]) -> Result<FileId> {
     let node = resolve(libc::AT_FDCWD, path, Follow::Always)?.node()?;
+    node.check_access(libc::W_OK)?;
     refuse_if(node.file_type() != libc::S_IFSOCK, libc::ECONNREFUSED).map(|()| node.id())
 }
 
@@ -184,7 +190,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn run(&mut self, mut place: Place) -> Result<Entry> {
         while let Some(name) = self.next_name() {
-            refuse_if(!place.node.is_directory(), ENOTDIR)?;
+            place.node.check_search()?;
             let (found, ending) = match &*name {
                 b"." if self.is_last() => {
                     return Ok(Entry { found: Ok(place.node), ending: Ending::Dot });

@@ -11,14 +11,13 @@ use sim_kernel::{HostId, Rng, ambient, host, image};
 
 use super::{Process, Thread, env};
 use crate::clock::{self, Clock};
-use crate::fs::MadeUp;
+use crate::fs::{MadeUp, PAGE_BYTES};
 
 /// Every host has this much, and half of it is free.
 pub(crate) const MEMORY_BYTES: u64 = 16 << 30;
 /// Hosts share one heap, so what each uses of it is not known.
 const RESIDENT_PAGES: u64 = 16 << 10;
 const MAPPED_PAGES: u64 = 256 << 10;
-const PAGE_BYTES: u64 = 4096;
 
 /// What stands at the canonical `path`.
 pub fn supply(path: &[u8]) -> Option<MadeUp> {
@@ -124,8 +123,7 @@ fn of_process(process: &Process, tid: pid_t, name: &str) -> Option<MadeUp> {
             )
         }
         "status" => {
-            // SAFETY: they take no arguments.
-            let (user, group) = unsafe { (libc::getuid(), libc::getgid()) };
+            let (user, group) = process.credentials();
             let mut text = format!(
                 "Name:\t{command}\nState:\tR (running)\nTgid:\t{pid}\nPid:\t{tid}\nPPid:\t{parent}\nTracerPid:\t0\n\
                  Uid:\t{user}\t{user}\t{user}\t{user}\nGid:\t{group}\t{group}\t{group}\t{group}\nFDSize:\t64\nGroups:\t\n"

@@ -1,8 +1,10 @@
 //! Resource limits.
 
 use std::cell::Cell;
+use std::time::Duration;
 
-use sim_kernel::HostId;
+use libc::pid_t;
+use sim_kernel::{HostId, event, host};
 
 use super::Process;
 use crate::errno::{Errno, Result};
@@ -17,6 +19,9 @@ const STANDARD_STREAMS: u64 = 3;
 
 /// What systemd gives a service.
 const DESCRIPTORS: Limit = [1024, 512 << 10];
+
+/// The stack of every main thread.
+const STACK_BYTES: u64 = 8 << 20;
 
 /// Sets the soft and the hard limit on `resource` with which `host` boots.
 pub fn limit(host: HostId, resource: u32, most: u64) {
@@ -38,7 +43,7 @@ impl Default for Limits {
         Self(std::array::from_fn(|resource| {
             Cell::new(match resource as u32 {
                 libc::RLIMIT_NOFILE => [fd::FIRST as u64; 2],
-                libc::RLIMIT_STACK => [8 << 20, libc::RLIM_INFINITY],
+                libc::RLIMIT_STACK => [STACK_BYTES, libc::RLIM_INFINITY],
                 libc::RLIMIT_CORE => [0, libc::RLIM_INFINITY],
                 libc::RLIMIT_MEMLOCK => [8 << 20; 2],
                 libc::RLIMIT_MSGQUEUE => [819_200; 2],
@@ -81,7 +86,26 @@ impl Process {
 
     /// `setrlimit`, without the privilege to raise a hard limit.
     pub fn set_limit(&self, resource: u32, limit: Limit) -> Result<()> {
-        self.limits.set(resource, limit).inspect(|()| self.enforce_memory_limit())
+        self.limits.set(resource, limit)?;
+        match resource {
+            libc::RLIMIT_DATA | libc::RLIMIT_AS => self.enforce_memory_limit(),
+            libc::RLIMIT_CPU => self.enforce_cpu_limit(),
+            libc::RLIMIT_STACK if limit[0] < STACK_BYTES => sim_kernel::fail(format!(
+                "host {:?} set `RLIMIT_STACK` to {} bytes, but a simulation cannot make a main \
+                 thread's stack smaller than {STACK_BYTES}",
+                host::name(self.host),
+                limit[0],
+            )),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn enforce_cpu_limit(&self) {
+        if self.soft_limit(libc::RLIMIT_CPU) != libc::RLIM_INFINITY {
+            let pid = self.pid;
+            event::schedule(Duration::ZERO, move || check_cpu_time(pid, None));
+        }
     }
 
     /// The real kernel does that for a traced process.
@@ -116,6 +140,28 @@ impl Process {
             all.iter().map(|process| process.threads.borrow().len().max(1) as u64).sum::<u64>()
         };
         if most == libc::RLIM_INFINITY || running() < most { Ok(()) } else { Err(Errno::AGAIN) }
+    }
+}
+
+/// Fails the run once the host of `pid` has computed for as long as that process may, counting from
+/// its CPU time `since`. Only hosts have a CPU time, so no process can be sent a true `SIGXCPU`.
+fn check_cpu_time(pid: pid_t, since: Option<Duration>) {
+    const LEAST_PAUSE: Duration = Duration::from_millis(100);
+    let Some(process) = Process::by_pid(pid) else { return };
+    let (host, seconds) = (process.host, process.soft_limit(libc::RLIMIT_CPU));
+    let used = host::cpu_time(host);
+    let since = since.unwrap_or(used);
+    match Duration::from_secs(seconds).saturating_sub(used.saturating_sub(since)) {
+        _ if seconds == libc::RLIM_INFINITY => {}
+        Duration::ZERO => sim_kernel::fail(format!(
+            "host {:?} has used the {seconds} s of CPU time that `RLIMIT_CPU` allows one of its \
+             processes",
+            host::name(host),
+        )),
+        left => {
+            let pause = (left / host::cores(host) as u32).max(LEAST_PAUSE);
+            event::schedule(pause, move || check_cpu_time(pid, Some(since)));
+        }
     }
 }
 

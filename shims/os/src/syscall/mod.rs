@@ -43,7 +43,7 @@ pub fn serve(caller: Caller<'_>, number: c_long, arguments: [usize; 6]) -> Outco
             if outcome == Err(Errno(libc::EPIPE).into())
                 && table::raises_sigpipe(number, &arguments)
             {
-                signal::broken_pipe();
+                crate::signal::raise(libc::SIGPIPE);
             }
             outcome
         }),

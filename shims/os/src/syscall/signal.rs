@@ -161,13 +161,6 @@ fn from_caller(number: c_int, code: c_int) -> Result<Info> {
     }
 }
 
-/// A write has found nobody at the other end.
-pub(super) fn broken_pipe() {
-    if let Ok(info) = from_caller(libc::SIGPIPE, libc::SI_USER) {
-        Thread::current().send(info);
-    }
-}
-
 /// Whether this `fcntl` duplicates a real Unix socket other than a standard stream.
 ///
 /// Where statics outlast a process, stock tokio's signal handler writes to a real pair that one of

@@ -62,7 +62,7 @@ pub(super) fn descriptors_made(
     match number {
         SYS_socketpair | SYS_pipe2 => 2,
         SYS_socket | SYS_openat | SYS_epoll_create1 | SYS_eventfd2 | SYS_timerfd_create => 1,
-        SYS_inotify_init1 | SYS_memfd_create => 1,
+        SYS_inotify_init1 | SYS_memfd_create | SYS_pidfd_open => 1,
         SYS_signalfd4 => (a as c_int == -1).into(),
         SYS_accept | SYS_accept4 | SYS_dup => is_served(),
         SYS_fcntl if matches!(b as c_int, F_DUPFD | F_DUPFD_CLOEXEC) => is_served(),

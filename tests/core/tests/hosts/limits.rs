@@ -2,10 +2,13 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each test is C, with valid arguments")]
 
 use std::net::{TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
 
 use sim_tests::rerun::{Rerun, scenario};
 
-use crate::SECOND;
+use crate::{SECOND, failure_of};
 
 fn limit() -> u64 {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -70,6 +73,61 @@ fn a_leak_of_descriptors_ends_at_the_usual_limit_and_the_report_says_so() {
     };
     let report = sim::Builder::new().run(leak).unwrap_err().to_string();
     assert!(report.contains(r#"host "a" reached its limit of 1024 descriptors"#), "{report}");
+}
+
+#[sim::test(seeds = 1)]
+async fn c_streams_count_as_descriptors() {
+    let open = |_: &_| !unsafe { libc::fopen(c"/dev/null".as_ptr(), c"r".as_ptr()) }.is_null();
+    let host = sim::host("a").open_files(16).start();
+    assert_eq!(host.spawn(async move { (0..99).take_while(open).count() }).await.unwrap(), 13);
+}
+
+#[sim::test(seeds = 1)]
+async fn a_file_grows_only_to_the_limit() {
+    let host = sim::host("a").start();
+    let file = host.spawn(async {
+        let file = std::fs::File::create("/f").unwrap();
+        file.set_len(5000).unwrap();
+        set_limit(libc::RLIMIT_FSIZE, 1000);
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+        assert_eq!(file.write_at(&[1; 200], 900).unwrap(), 100);
+        file.set_len(3000).unwrap();
+        for refused in [file.write_all_at(b"x", 1000), file.set_len(3001)] {
+            assert_eq!(refused.unwrap_err().raw_os_error(), Some(libc::EFBIG));
+        }
+        let allocate = |length| unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, length) };
+        assert_eq!([3000, 3001].map(allocate), [0, libc::EFBIG]);
+        std::fs::write("/dev/null", [1; 2000]).unwrap();
+        unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_DFL) };
+        file
+    });
+    let file = file.await.unwrap();
+    host.spawn(async move { file.set_len(4000) });
+    assert_eq!(host.exited().await.signal(), Some(libc::SIGXFSZ));
+}
+
+#[test]
+fn a_limit_on_cpu_time_fails_the_run_once_it_is_reached() {
+    let compute = async |seconds| {
+        let work = sim::host("a").start().spawn(async move {
+            sim::cpu::spend(5 * SECOND);
+            set_limit(libc::RLIMIT_CPU, 3);
+            sim::sleep(60 * SECOND).await;
+            sim::cpu::spend(seconds * SECOND);
+            sim::sleep(60 * SECOND).await;
+        });
+        work.await.unwrap();
+    };
+    sim::Builder::new().run(|| compute(2)).unwrap();
+    let report = failure_of(|| compute(4));
+    assert!(report.contains("the 3 s of CPU time that `RLIMIT_CPU` allows"), "{report}");
+}
+
+#[test]
+fn a_smaller_stack_fails_the_run() {
+    sim::Builder::new().run(async || set_limit(libc::RLIMIT_STACK, 64 << 20)).unwrap();
+    let report = failure_of(async || set_limit(libc::RLIMIT_STACK, 1 << 20));
+    assert!(report.contains("set `RLIMIT_STACK` to 1048576 bytes"), "{report}");
 }
 
 /// Ten times the limit passes through the host, into a file and over to the test.

@@ -213,6 +213,33 @@ fn o_sync_and_sync_need_no_fsync() {
 }
 
 #[test]
+fn a_c_stream_keeps_to_o_sync() {
+    let work = || {
+        put("/data/f", "");
+        // SAFETY: the strings are C strings, and the stream is open.
+        unsafe {
+            let fd = libc::open(c"/data/f".as_ptr(), libc::O_WRONLY | libc::O_SYNC);
+            let stream = libc::fdopen(fd, c"w".as_ptr());
+            libc::fputs(c"kept".as_ptr(), stream);
+            assert_eq!(libc::fclose(stream), 0);
+        }
+    };
+    assert_eq!(outcomes(work, || text("/data/f")), set(["kept"]));
+}
+
+#[test]
+fn a_power_cut_leaves_no_two_files_with_one_number() {
+    let work = || {
+        put("/data/old", "");
+        fs::remove_file("/data/old").unwrap();
+        fs::write("/data/new", "").unwrap();
+    };
+    let numbers = || ["/data/old", "/data/new"].map(|path| Some(fs::metadata(path).ok()?.ino()));
+    let expected = [[None, None], [None, Some(3)], [Some(3), None], [Some(4), Some(3)]];
+    assert_eq!(outcomes(work, numbers), expected.into());
+}
+
+#[test]
 fn a_sync_does_not_cover_what_is_written_while_it_runs() {
     let work = || {
         put("/data/f", "");

@@ -13,5 +13,6 @@ mod mappings;
 mod name_space;
 mod own_files;
 mod paths;
+mod permissions;
 mod real_files;
 mod timing;

@@ -79,6 +79,10 @@ impl Queue {
         self.syncs_end
     }
 
+    pub fn hold_transfers_until(&mut self, end: Time) {
+        self.transfers_end = self.transfers_end.max(end);
+    }
+
     pub fn stall_until(&mut self, end: Time) {
         self.stall_end = self.stall_end.max(end);
     }

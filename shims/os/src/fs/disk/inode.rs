@@ -8,7 +8,7 @@ use libc::mode_t;
 use super::contents::Contents;
 use crate::fs::metadata::{Attributes, FileId, Metadata, Name, PAGE_BYTES};
 
-/// The number of an inode. Numbers are never used twice.
+/// Tells an inode from every other that its disk has had. Programs see its [`Inode::number`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ino(pub u64);
 
@@ -18,7 +18,36 @@ impl Ino {
     pub const FIRST_MIRROR: Self = Self(1 << 31);
 }
 
+/// The numbers that programs see. As on ext4, a new file gets the lowest that is free.
+#[derive(Default)]
+pub(super) struct Numbers {
+    freed: BTreeSet<u64>,
+    issued: u64,
+}
+
+impl Numbers {
+    /// To be called when `inode` has come within a program's reach, or has gone out of it. What a
+    /// power cut brings back has its old number, unless a file that survived has taken that.
+    pub fn update(&mut self, inode: &mut Inode) {
+        // A socket or a FIFO may still be open, unknown to its disk.
+        let is_kept = matches!(inode.body, Body::Special { .. }) && inode.number != 0;
+        if is_kept || inode.mirror.is_some() {
+            return;
+        }
+        if !inode.is_reachable() {
+            self.freed.insert(inode.number);
+        } else if !self.freed.remove(&inode.number) {
+            inode.number = self.freed.pop_first().unwrap_or_else(|| {
+                self.issued += 1;
+                Ino::ROOT.0 + self.issued
+            });
+        }
+    }
+}
+
 pub(super) struct Inode {
+    /// `st_ino`, unless it is a mirror. It is 0 until it has been named or opened.
+    pub number: u64,
     pub body: Body,
     pub attributes: Attributes,
     /// How many directory entries name it.
@@ -81,6 +110,7 @@ impl Body {
 impl Inode {
     pub fn new(body: Body, attributes: Attributes) -> Self {
         Self {
+            number: 0,
             body,
             attributes,
             names: 0,

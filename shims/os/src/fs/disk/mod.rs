@@ -72,6 +72,8 @@ struct State {
     /// Where to write the files should the run fail.
     post_mortem: Option<Vec<u8>>,
     device: u64,
+    /// Whether linked code has taken a lock with `fcntl` since the device got its number.
+    has_had_lock: bool,
     in_use: bool,
     is_active: bool,
 }
@@ -121,6 +123,7 @@ impl Disk {
             faults: Rng::stream("disk faults", number),
             post_mortem: None,
             device: new_device_number(),
+            has_had_lock: false,
             in_use: false,
             is_active: kind != Kind::Layer,
         };
@@ -191,12 +194,14 @@ impl Disk {
 
     /// Makes everything on it safe from a power cut.
     pub(super) fn sync_all(&self) -> Result<()> {
-        self.sync(None, 0..u64::MAX)
+        self.sync(None, 0..u64::MAX, true)
     }
 
     pub(super) fn host_went_down(&self, how: End) {
         let state = &mut *self.state();
-        state.device = new_device_number();
+        if std::mem::take(&mut state.has_had_lock) {
+            state.device = new_device_number();
+        }
         state.queue.clear();
         if matches!(how, End::PowerCut) {
             let mut cut = Cut::new(self.host);
@@ -228,8 +233,9 @@ impl Disk {
         request(state, Timestamp::now()).inspect(|_| state.is_active = true)
     }
 
-    /// Syncs those `bytes` of one file or directory, or else of all of them.
-    fn sync(&self, only: Option<Ino>, bytes: Range<u64>) -> Result<()> {
+    /// Syncs those `bytes` of one file or directory, or else of all of them. Unless the caller
+    /// `waits`, that takes effect at once, and holds up the requests after it.
+    fn sync(&self, only: Option<Ino>, bytes: Range<u64>, waits: bool) -> Result<()> {
         let mut state = self.state();
         let State { tree, queue, settings, faults, losses, .. } = &mut *state;
         let inos = only.map_or_else(|| tree.at_risk(), |ino| vec![ino]);
@@ -239,9 +245,11 @@ impl Disk {
         let names = only.is_none_or(|ino| tree.is_directory(ino)).then(|| tree.mark());
         let fails = strikes(settings.sync_errors, faults);
         let end = queue.sync(settings, clock::now());
+        if !waits {
+            queue.hold_transfers_until(end);
+        }
         drop(state);
-
-        wait_until("the disk to sync", end);
+        wait_until("the disk to sync", if waits { end } else { Time::ZERO });
 
         if !fails && self.kind != Kind::Memory {
             activity::report(self.host, Act::Synced);

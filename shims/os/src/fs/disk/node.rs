@@ -151,10 +151,19 @@ impl Vnode for DiskNode {
         state.tree.refresh(self.ino);
         // The directories above the working one, which differ by machine, must shift no number.
         let number = match self.ino {
-            ino if ino < Ino::FIRST_MIRROR => ino.0,
+            ino if ino < Ino::FIRST_MIRROR => state.tree.inode(ino)?.number,
             _ => Ino::FIRST_MIRROR.0 + state.tree.real.stamps.number(self.id()),
         };
         Ok(state.tree.inode(self.ino)?.metadata(state.device, number))
+    }
+
+    fn attributes(&self) -> Result<Attributes> {
+        let tree = &mut self.disk.state().tree;
+        // Every path asks about its directories, and has just looked them up.
+        if self.file_type != libc::S_IFDIR {
+            tree.refresh(self.ino);
+        }
+        Ok(tree.inode(self.ino)?.attributes)
     }
 
     fn space(&self) -> Result<Space> {
@@ -328,7 +337,11 @@ impl Vnode for DiskNode {
     }
 
     fn sync(&self, bytes: Range<u64>) -> Result<()> {
-        self.disk.sync(Some(self.ino), bytes)
+        self.disk.sync(Some(self.ino), bytes, true)
+    }
+
+    fn submit_sync(&self, bytes: Range<u64>) -> Result<()> {
+        self.disk.sync(Some(self.ino), bytes, false)
     }
 
     fn sync_file_system(&self) -> Result<()> {
@@ -349,6 +362,10 @@ impl Vnode for DiskNode {
         let tree = &self.disk.state().tree;
         let mirror = tree.inode(self.ino).ok()?.mirror.as_ref().filter(|mirror| mirror.is_live)?;
         Some(tree.real.locate(&mirror.path))
+    }
+
+    fn note_lock(&self) {
+        self.disk.state().has_had_lock = true;
     }
 
     fn backing(&self) -> Result<Rc<Backing>> {

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use sim_kernel::Rng;
 
 use super::contents::Contents;
-use super::inode::{Body, Directory, Ino, Inode};
+use super::inode::{Body, Directory, Ino, Inode, Numbers};
 use super::journal::{Change, Journal, Operation};
 use super::losses::{Cut, Loss};
 use super::luck::survivors;
@@ -31,6 +31,7 @@ pub(super) struct Tree {
     inodes: BTreeMap<Ino, Inode>,
     next_ino: u64,
     next_mirror: u64,
+    numbers: Numbers,
     /// The files of which a power cut could take anything, so that it need look at no others.
     at_risk: BTreeSet<Ino>,
     journal: Journal,
@@ -67,11 +68,13 @@ impl Usage {
 
 impl Tree {
     pub fn new(mount_point: Vec<u8>, real: Rc<RealTree>, attributes: Attributes) -> Self {
-        let root = Inode { names: 1, ..Inode::new(Body::directory(), attributes) };
+        let root =
+            Inode { number: Ino::ROOT.0, names: 1, ..Inode::new(Body::directory(), attributes) };
         Self {
             inodes: BTreeMap::from([(Ino::ROOT, root)]),
             next_ino: Ino::ROOT.0 + 1,
             next_mirror: Ino::FIRST_MIRROR.0,
+            numbers: Numbers::default(),
             mount_point,
             real,
             mirrors: BTreeMap::new(),
@@ -109,7 +112,11 @@ impl Tree {
         let inode = self.inodes.get_mut(&ino).ok_or(Errno(libc::ENOENT))?;
         let is_at_risk = |inode: &Inode| inode.contents().is_some_and(Contents::is_at_risk);
         let (usage, was_at_risk) = (Usage::of(inode), is_at_risk(inode));
+        let was_reachable = inode.is_reachable();
         let result = change(inode);
+        if was_reachable != inode.is_reachable() {
+            self.numbers.update(inode);
+        }
         self.usage.replace(usage, Usage::of(inode));
         match (was_at_risk, is_at_risk(inode)) {
             (false, true) => _ = self.at_risk.insert(ino),

@@ -156,6 +156,10 @@ impl Vnode for RealNode {
         Ok(Metadata { inode: self.tree.stamps.number(found.id), ..found.metadata })
     }
 
+    fn attributes(&self) -> Result<Attributes> {
+        Ok(self.tree.stamps.shown(self.found.key))
+    }
+
     /// What is really free changes from one moment to the next.
     fn space(&self) -> Result<Space> {
         let pages = (1 << 50) / PAGE_BYTES;

@@ -90,6 +90,11 @@ impl Stamps {
         }
     }
 
+    /// As they were last seen or changed.
+    pub(super) fn shown(&self, key: Key) -> Attributes {
+        self.records.borrow()[&key].shown
+    }
+
     /// Numbers files in the order in which programs first ask.
     pub fn number(&self, id: FileId) -> u64 {
         let mut numbers = self.numbers.borrow_mut();
@@ -125,8 +130,10 @@ impl Stamps {
     }
 }
 
-/// The permissions that it would have, had it been made under a `umask` of 022.
+/// The permissions that it would have, had it been made under a `umask` of 022. A directory is
+/// open to its owner, so that a host can write there on any machine.
 fn usual_permissions(real: &fs::Metadata) -> mode_t {
     let is_masked = real.is_file() || real.is_dir() && real.mode() & libc::S_ISVTX == 0;
-    real.mode() & if is_masked { 0o5755 } else { 0o7777 }
+    let granted = if real.is_dir() { 0o700 } else { 0 };
+    granted | real.mode() & if is_masked { 0o5755 } else { 0o7777 }
 }

@@ -42,6 +42,16 @@ pub fn send(host: HostId, signal: c_int) {
     }
 }
 
+/// Sends the calling thread a signal that its own call has earned.
+pub(crate) fn raise(signal: c_int) {
+    cpu::catch_up();
+    if !sim_kernel::process::is_dead() {
+        let thread = Thread::current();
+        let (pid, user) = (thread.process.pid, thread.process.credentials().0);
+        thread.send(Info::new(signal, libc::SI_USER).sent_by(pid, user));
+    }
+}
+
 /// A process's side.
 #[derive(Default)]
 pub(super) struct OfProcess {

@@ -116,7 +116,11 @@ pub fn lseek(c: Caller<'_>, fd: RawFd, offset: off_t, whence: c_int) -> Outcome<
 pub fn truncate(c: Caller<'_>, path: Word, size: off_t) -> Outcome<()> {
     // Linux refuses a negative size before it looks at the path.
     let size = unsigned(size)?;
-    Ok(c.entry(AT_FDCWD, path, Follow::Always)?.node()?.apply(&Change::Size(size))?)
+    let node = c.entry(AT_FDCWD, path, Follow::Always)?.node()?;
+    if node.file_type() == libc::S_IFREG {
+        node.check_access(libc::W_OK)?;
+    }
+    Ok(node.apply(&Change::Size(size))?)
 }
 
 pub fn ftruncate(c: Caller<'_>, fd: RawFd, size: off_t) -> Outcome<()> {
