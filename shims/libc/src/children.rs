@@ -7,12 +7,12 @@ use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
 
 use libc::{mode_t, pid_t, posix_spawn_file_actions_t, posix_spawnattr_t, sigset_t};
-use sim_os::fd::{Errno, Result};
+use sim_os::fd::Result;
 use sim_os::process::Process;
 use sim_ptrace::{Invocation, Spawn, Step};
 
 use crate::bridge;
-use crate::real::{answer, door};
+use crate::real::{answer, door, store};
 
 type Strings = *const *const c_char;
 type Actions = *mut posix_spawn_file_actions_t;
@@ -179,9 +179,7 @@ unsafe fn describe(
 /// `list` is null, or C strings up to a null.
 unsafe fn strings(list: Strings) -> Vec<CString> {
     // SAFETY: as the caller promises.
-    let string = |index| unsafe {
-        list.as_ref().and((*list.add(index)).as_ref()).map(|first| CStr::from_ptr(first))
-    };
+    let string = |index| unsafe { (*list.add(index)).as_ref().map(|first| CStr::from_ptr(first)) };
     if list.is_null() { Vec::new() } else { (0..).map_while(string).map(CString::from).collect() }
 }
 
@@ -189,12 +187,6 @@ unsafe fn strings(list: Strings) -> Vec<CString> {
 ///
 /// `out` is null or valid.
 unsafe fn report(started: Result<pid_t>, out: *mut pid_t) -> c_int {
-    match started {
-        // SAFETY: as the caller promises.
-        Ok(pid) => unsafe { out.as_mut() }.map_or(0, |out| {
-            *out = pid;
-            0
-        }),
-        Err(Errno(code)) => code,
-    }
+    // SAFETY: as the caller promises.
+    started.map(|pid| unsafe { store(out, pid) }).map_or_else(c_int::from, |()| 0)
 }

@@ -18,7 +18,7 @@ use sim_image::{Image, Single};
 ///
 /// ```text
 /// door! {
-///     fn clearenv() -> c_int where (env::can_be_private()) {
+///     fn clearenv() -> c_int where (env::is_private()) {
 ///         env::clear();
 ///         0
 ///     }

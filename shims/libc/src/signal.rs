@@ -94,9 +94,10 @@ pub(crate) fn queued(number: c_int, value: u64) -> Info {
 }
 
 unsafe fn install(number: c_int, handler: sighandler_t, flags: c_int) -> sighandler_t {
-    let mut action = Action { handler, flags: (flags as u32).into(), ..Action::default() }.into();
-    // SAFETY: as the caller promises.
-    match unsafe { sigaction(number, &action, &mut action) } {
+    let mut action: libc::sigaction =
+        Action { handler, flags: (flags as u32).into(), ..Action::default() }.into();
+    // SAFETY: the caller vouches for the handler, and the action is read before it is replaced.
+    match unsafe { sigaction(number, &raw const action, &raw mut action) } {
         0 => action.sa_sigaction,
         _ => libc::SIG_ERR,
     }

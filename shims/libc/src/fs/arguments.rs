@@ -51,7 +51,8 @@ pub(super) unsafe fn copy_out(bytes: &[u8], out: *mut c_char, room: usize) -> us
     length
 }
 
-/// Gives `text` as a C string, in `out` or, if that is null, in memory from `malloc`.
+/// Gives `text` as a C string, in `out` or, if that is null, in memory from `malloc`: `room`
+/// bytes of it, or if there is no limit as many as it needs.
 ///
 /// # Safety
 ///
@@ -62,7 +63,8 @@ pub(super) unsafe fn string_out(text: &[u8], out: *mut c_char, room: usize) -> R
     }
     // SAFETY: the text and its NUL fit.
     unsafe {
-        let out = if out.is_null() { libc::malloc(text.len() + 1).cast() } else { out };
+        let size = if room == usize::MAX { text.len() + 1 } else { room };
+        let out = if out.is_null() { libc::malloc(size).cast() } else { out };
         if out.is_null() {
             return Err(Errno(libc::ENOMEM));
         }

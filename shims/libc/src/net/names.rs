@@ -13,6 +13,7 @@ use sim_os::net::{self, Address, Family, LookupError};
 use sim_os::syscall::decode_address;
 
 use crate::bridge;
+use crate::machine::copy_name;
 use crate::real::door;
 
 door! {
@@ -64,13 +65,11 @@ door! {
                 getnameinfo::real(name, length, host, host_room, service, service_room, flags)
             });
         };
-        if found.len() >= host_room as usize {
-            return libc::EAI_OVERFLOW;
-        }
-        // SAFETY: `host` has room for the name and its NUL, and the rest is the caller's.
+        // SAFETY: the arguments are the caller's.
         unsafe {
-            host.cast::<u8>().copy_from(found.as_ptr(), found.len());
-            host.add(found.len()).write(0);
+            if !copy_name(found.as_bytes(), host, host_room as usize) {
+                return libc::EAI_OVERFLOW;
+            }
             let (none, flags) = (ptr::null_mut(), flags & !libc::NI_NAMEREQD);
             if service.is_null() || service_room == 0 {
                 return 0;
