@@ -15,9 +15,6 @@ use sim_ptrace::{Invocation, Spawn, Step};
 
 use crate::{Builder, Host, HostBuilder};
 
-/// Tells OpenSSL and its forks that the processor has neither `rdrand` nor `rdseed`.
-const NO_RDRAND: &std::ffi::CStr = c"OPENSSL_ia32cap=~0x4000000000000000:~0x40000";
-
 impl HostBuilder {
     /// Starts the host, and runs a Linux program as its process, now and at every restart.
     ///
@@ -151,8 +148,7 @@ impl Program {
 
     fn start_and_wait(mut self) -> Result<ExitStatus> {
         let of_host = sim_os::env::entries().unwrap_or_default();
-        let mut all: Vec<_> =
-            outside(|| [NO_RDRAND].into_iter().chain(of_host).map(CString::from).collect());
+        let mut all: Vec<_> = outside(|| of_host.into_iter().map(CString::from).collect());
         for (name, value) in &self.variables {
             all.retain(|entry| !entry.as_bytes().starts_with(name));
             all.extend(

@@ -1,6 +1,6 @@
 //! From what `execve` is asked for to a tracee that is about to run it.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
@@ -35,6 +35,16 @@ impl Loaded {
     }
 }
 
+/// Tells OpenSSL and its forks that the processor has neither `rdrand` nor `rdseed`. An environment
+/// without `PATH` has been cleared on purpose, and is left so.
+fn hide_rdrand(environment: &mut Vec<CString>) {
+    const NO_RDRAND: &CStr = c"OPENSSL_ia32cap=~0x4000000000000000:~0x40000";
+    let has = |name: &[u8]| environment.iter().any(|entry| entry.as_bytes().starts_with(name));
+    if has(b"PATH=") && !has(b"OPENSSL_ia32cap=") {
+        environment.push(NO_RDRAND.into());
+    }
+}
+
 /// Starts what `invocation` names, relative to the calling thread's folder `at`.
 pub(crate) fn load(
     tracer: &Rc<Tracer>,
@@ -45,6 +55,7 @@ pub(crate) fn load(
     if invocation.arguments.is_empty() {
         invocation.arguments.push(CString::default());
     }
+    sim_kernel::outside(|| hide_rdrand(&mut invocation.environment));
     let Invocation { path, arguments, environment } = &invocation;
     let mut random = [0; 16];
     entropy::fill(&mut random);

@@ -1,4 +1,4 @@
-//! The fewest calls that make a history impossible.
+//! A few calls that make a history impossible.
 //!
 //! Leaving a call out would prove nothing: without its write, any read is wrong. So a call is
 //! *excused* instead, by forgetting its answer. That only allows more orders, and those whose

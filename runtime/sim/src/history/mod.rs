@@ -111,7 +111,7 @@ impl<M: Model> History<M> {
     /// Fails the run unless the calls so far can be put in an order that keeps each between its
     /// beginning and its end, and in which the model gives their answers.
     ///
-    /// The report and the timeline show the fewest calls that cannot. A history that has too many
+    /// The report and the timeline show a few calls that cannot. A history that has too many
     /// orders to try fails the run too.
     #[track_caller]
     pub fn check(&self) {

@@ -90,12 +90,14 @@ impl Process {
         match resource {
             libc::RLIMIT_DATA | libc::RLIMIT_AS => self.enforce_memory_limit(),
             libc::RLIMIT_CPU => self.enforce_cpu_limit(),
-            libc::RLIMIT_STACK if limit[0] < STACK_BYTES => sim_kernel::fail(format!(
-                "host {:?} set `RLIMIT_STACK` to {} bytes, but a simulation cannot make a main \
+            libc::RLIMIT_STACK if self.is_linked() && limit[0] < STACK_BYTES => {
+                sim_kernel::fail(format!(
+                    "host {:?} set `RLIMIT_STACK` to {} bytes, but a simulation cannot make a main \
                  thread's stack smaller than {STACK_BYTES}",
-                host::name(self.host),
-                limit[0],
-            )),
+                    host::name(self.host),
+                    limit[0],
+                ))
+            }
             _ => {}
         }
         Ok(())

@@ -36,7 +36,7 @@ const TICK: [u64; 4] = [0, TICK_MICROS, 0, TICK_MICROS];
 const TICK_SIGNAL: c_int = libc::SIGVTALRM;
 
 /// The resources that the real kernel limits for us.
-pub(crate) const MEMORY: [u32; 2] = [libc::RLIMIT_DATA, libc::RLIMIT_AS];
+pub(crate) const MEMORY: [u32; 3] = [libc::RLIMIT_DATA, libc::RLIMIT_AS, libc::RLIMIT_STACK];
 
 /// A system call.
 #[derive(Clone, Copy, Debug)]
@@ -95,7 +95,7 @@ pub(crate) struct Tracee {
     /// Its CPU time when that was last asked for.
     used: Cell<Duration>,
     /// Its soft limits on [`MEMORY`].
-    limits: Cell<[u64; 2]>,
+    limits: Cell<[u64; 3]>,
     /// Weak, as the stack of a dead simulated thread keeps its tracee for good.
     tracer: Weak<Tracer>,
 }
@@ -109,7 +109,7 @@ impl Tracee {
             registers,
             core: None.into(),
             used: Cell::default(),
-            limits: [libc::RLIM_INFINITY; 2].into(),
+            limits: [libc::RLIM_INFINITY, libc::RLIM_INFINITY, launch::STACK_LIMIT_BYTES].into(),
             tracer: Rc::downgrade(tracer),
         }
     }
@@ -284,7 +284,7 @@ impl Tracee {
     }
 
     /// Sets its soft limits on [`MEMORY`].
-    pub(crate) fn limit(&self, limits: [u64; 2]) -> io::Result<()> {
+    pub(crate) fn limit(&self, limits: [u64; 3]) -> io::Result<()> {
         if self.limits.replace(limits) == limits {
             return Ok(());
         }

@@ -132,3 +132,15 @@ async fn a_child_shares_a_named_semaphore() {
     };
     on(&sim::host("box").start(), rally).await;
 }
+
+#[sim::test(seeds = 1)]
+async fn a_child_is_told_to_avoid_rdrand_and_keeps_to_a_small_stack() {
+    let run = || {
+        let deep =
+            "echo $OPENSSL_ia32cap; ulimit -s 64; f() { [ $1 = 0 ] || f $(($1 - 1)); }; f 900";
+        let ended = shell(deep).output().unwrap();
+        assert!(ended.stdout.starts_with(b"~0x4"), "{ended:?}");
+        assert_eq!(ended.status.signal(), Some(libc::SIGSEGV));
+    };
+    on(&sim::host("box").start(), run).await;
+}
