@@ -13,7 +13,9 @@ mkdir -p "$programs"
 
 build=(build --profile "$profile" --example workloads --features)
 cargo_sim "${build[@]}" sim
-cp "target/sim/$folder/examples/workloads" "$programs/sim"
+cp "target/sim/$folder/examples/workloads" "$programs/counted"
+SIM_INSTRUMENT=0 cargo_sim "${build[@]}" sim --target-dir target/seeded
+cp "target/seeded/sim/$folder/examples/workloads" "$programs/seeded"
 cargo "${build[@]}" turmoil
 cp "target/$folder/examples/workloads" "$programs/turmoil"
 RUSTFLAGS="--cfg madsim" cargo "${build[@]}" madsim --target-dir target/madsim

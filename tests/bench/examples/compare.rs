@@ -1,6 +1,6 @@
 //! Runs each workload on each simulator in turn, and prints CPU time and peak memory.
 //!
-//! Usage: `compare <folder with the programs sim, madsim and turmoil> [workload]...`
+//! Usage: `compare <folder with the programs seeded, counted, madsim and turmoil> [workload]...`
 
 use std::io::read_to_string;
 use std::path::Path;
@@ -63,15 +63,17 @@ fn measure(program: &Path, workload: &str, operations: u64) -> Usage {
 fn main() {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let (folder, chosen) = arguments.split_first().expect("usage: compare <folder> [workload]...");
-    println!("| Workload | sim | per operation | madsim | turmoil | Faster peer / sim |");
-    println!("|---|---|---|---|---|---|");
+    println!(
+        "| Workload | seeded | counted | madsim | turmoil | Faster peer / seeded | / counted |"
+    );
+    println!("|---|---|---|---|---|---|---|");
     for &(workload, operations, peers) in WORKLOADS {
         if !chosen.is_empty() && !chosen.iter().any(|name| name == workload) {
             continue;
         }
         let mut runs = Vec::new();
         for _ in 0..ROUNDS {
-            for &name in ["sim"].iter().chain(peers) {
+            for &name in ["seeded", "counted"].iter().chain(peers) {
                 runs.push((name, measure(&Path::new(folder).join(name), workload, operations)));
             }
             if runs.iter().map(|run| run.1.cpu).sum::<Duration>() > ENOUGH {
@@ -83,12 +85,10 @@ fn main() {
             Some(Usage { cpu, peak_mib }) => format!("{} ms, {peak_mib} MiB", cpu.as_millis()),
             None => String::new(),
         };
-        let ours = best("sim").unwrap().cpu;
-        let each = ours.as_nanos() as f64 / operations as f64;
         let peer = peers.iter().filter_map(|peer| best(peer)).min();
-        let ratio = peer.map(|peer| format!("{:.2}", peer.cpu.div_duration_f64(ours)));
-        let (sim, madsim, turmoil) = (cell("sim"), cell("madsim"), cell("turmoil"));
-        let ratio = ratio.unwrap_or_default();
-        println!("| {workload} | {sim} | {each:.1} ns | {madsim} | {turmoil} | {ratio} |");
+        let ratio = |ours| Some(format!("{:.2}", peer?.cpu.div_duration_f64(best(ours)?.cpu)));
+        let cells = ["seeded", "counted", "madsim", "turmoil"].map(cell).join(" | ");
+        let ratios = ["seeded", "counted"].map(|ours| ratio(ours).unwrap_or_default()).join(" | ");
+        println!("| {workload} | {cells} | {ratios} |");
     }
 }

@@ -8,10 +8,11 @@ mod world;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use world::{TcpListener, TcpStream, UdpSocket, sleep, spawn, timeout, yield_now};
+use world::{TcpListener, TcpStream, UdpSocket, sleep, spawn, yield_now};
 
 const MS: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -168,18 +169,16 @@ async fn chatter(
     to: fn(&Node, &mut u64) -> usize,
 ) -> u64 {
     let socket = Arc::new(UdpSocket::bind(("0.0.0.0", PORT)).await.unwrap());
-    let inbox = socket.clone();
-    let receiver = spawn(async move {
-        let mut received = 0;
-        let receive_all = async {
-            let mut message = [0; 64];
-            while inbox.recv_from(&mut message).await.is_ok() {
-                received += 1;
-            }
-        };
-        timeout(period * rounds as u32 * 9 / 8 + SECOND, receive_all).await.unwrap_err();
-        received
+    let received = Arc::new(AtomicU64::new(0));
+    let (inbox, count) = (socket.clone(), received.clone());
+    // A `timeout` around this would slow madsim down, which sets a new timer at each poll of one.
+    spawn(async move {
+        let mut message = [0; 64];
+        while inbox.recv_from(&mut message).await.is_ok() {
+            count.fetch_add(1, Relaxed);
+        }
     });
+    let end = spawn(sleep(period * rounds as u32 * 9 / 8 + SECOND));
     let mut random = node.index as u64;
     sleep(MS * (1 + next_random(&mut random) % 100) as u32).await;
     for _ in 0..rounds {
@@ -187,7 +186,8 @@ async fn chatter(
         world::send_to(&socket, &[0; 64], (peer, PORT).into()).await;
         sleep(period).await;
     }
-    receiver.await.unwrap()
+    end.await.unwrap();
+    received.load(Relaxed)
 }
 
 async fn gossip(node: Node) -> u64 {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 pub use madsim::net::{TcpListener, TcpStream, UdpSocket};
 pub use madsim::task::{spawn, yield_now};
-pub use madsim::time::{sleep, timeout};
+pub use madsim::time::sleep;
 
 use crate::{Cluster, LATENCY, Node};
 

@@ -1,4 +1,5 @@
-//! Under `cargo sim`, with the defaults: seeded costs, the digest and the full TCP model.
+//! Under `cargo sim`, with the digest and the full TCP model. The build decides between `seeded`
+//! and `counted`.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,7 +7,8 @@ use std::time::Duration;
 
 pub use tokio::net::{TcpListener, TcpStream, UdpSocket};
 pub use tokio::task::{spawn, yield_now};
-pub use tokio::time::{sleep, timeout};
+pub use tokio::time::sleep;
+use tokio::time::timeout;
 
 use crate::{Cluster, LATENCY, MS, Node};
 
@@ -14,14 +16,14 @@ pub fn run<F>(cluster: Cluster, program: fn(Node) -> F) -> u64
 where
     F: Future<Output = u64> + Send + 'static,
 {
-    run_with(sim::Cpu::Seeded, cluster, program)
+    run_with(sim::Builder::new(), cluster, program)
 }
 
-fn run_with<F>(cpu: sim::Cpu, cluster: Cluster, program: fn(Node) -> F) -> u64
+fn run_with<F>(builder: sim::Builder, cluster: Cluster, program: fn(Node) -> F) -> u64
 where
     F: Future<Output = u64> + Send + 'static,
 {
-    let builder = sim::Builder::new().seed(cluster.seed).cpu(cpu).time_limit(Duration::MAX);
+    let builder = builder.seed(cluster.seed).time_limit(Duration::MAX);
     let run = builder.run(|| async {
         sim::net::all_links().latency(LATENCY);
         let hosts: Vec<_> =
@@ -47,7 +49,9 @@ pub async fn send_to(socket: &UdpSocket, message: &[u8], to: SocketAddr) {
 pub fn own_workload(name: &str) -> Option<u64> {
     let cluster = Cluster { seed: 0, hosts: 1, tick: MS };
     match name {
-        "yield-measured" => Some(run_with(sim::Cpu::Measured, cluster, crate::yields)),
+        "yield-measured" => {
+            Some(run_with(sim::Builder::new().cpu(sim::Cpu::Measured), cluster, crate::yields))
+        }
         "yield-ranked" => Some(run(Cluster { seed: 2, ..cluster }, crate::yields)),
         "thread-switch" => Some(run(cluster, thread_switches)),
         "timeouts-1m" => Some(run(cluster, |_| timeouts(1_000_000))),

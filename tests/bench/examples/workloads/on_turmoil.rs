@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use tokio::task::{spawn, yield_now};
-pub use tokio::time::{sleep, timeout};
+pub use tokio::time::sleep;
 pub use turmoil::net::{TcpListener, TcpStream, UdpSocket};
 
 use crate::{Cluster, LATENCY, Node};
