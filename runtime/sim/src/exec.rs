@@ -120,12 +120,14 @@ impl Program {
             arguments: [name].into_iter().chain(command.get_args()).map(c_string).collect(),
             environment: Vec::new(),
         };
-        let steps =
+        let enter =
             command.get_current_dir().map(|folder| Step::Enter(c_string(folder.as_os_str())));
+        // As under systemd, a signal to its group reaches only what it has started.
+        let steps = [Step::StartSession].into_iter().chain(enter).collect();
         let variable = |(name, value): (&OsStr, Option<&OsStr>)| {
             ([name.as_bytes(), b"="].concat(), value.map(|value| value.as_bytes().to_vec()))
         };
-        let spawn = Spawn { invocation, search: None, steps: steps.into_iter().collect() };
+        let spawn = Spawn { invocation, search: None, steps };
         Self { spawn, variables: command.get_envs().map(variable).collect() }
     }
 

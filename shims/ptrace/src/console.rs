@@ -1,6 +1,6 @@
 //! Where the programs of a host print: our own streams, the timeline, and the report of a failure.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io::IoSlice;
 use std::os::fd::RawFd;
@@ -16,7 +16,11 @@ const SHOWN_LINES: usize = 10;
 
 /// The end of what a host's programs have printed.
 #[derive(Default)]
-pub(crate) struct Console(RefCell<VecDeque<u8>>);
+pub(crate) struct Console {
+    kept: RefCell<VecDeque<u8>>,
+    /// Whether a panic has been reported since this was last taken.
+    pub(crate) shows_panic: Cell<bool>,
+}
 
 impl Console {
     /// A file that stands for our own descriptor 0, 1 or 2. There is never any input.
@@ -30,7 +34,7 @@ impl Console {
 
     /// The last few lines, each after a line break and an indent.
     pub(crate) fn last_lines(&self) -> String {
-        let mut kept = self.0.borrow_mut();
+        let mut kept = self.kept.borrow_mut();
         let text = String::from_utf8_lossy(kept.make_contiguous());
         let lines: Vec<_> = text.lines().collect();
         let shown = &lines[lines.len().saturating_sub(SHOWN_LINES)..];
@@ -42,11 +46,27 @@ impl Console {
     }
 
     fn keep(&self, bytes: &[u8]) {
-        let mut kept = self.0.borrow_mut();
+        let mut kept = self.kept.borrow_mut();
         kept.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
         let excess = kept.len().saturating_sub(KEPT_BYTES);
         kept.drain(..excess);
+        if bytes.ends_with(b"\n")
+            && ends_with_panic(&String::from_utf8_lossy(kept.make_contiguous()))
+        {
+            self.shows_panic.set(true);
+        }
     }
+}
+
+/// Whether the line before the last is that by which Rust or Go reports a panic. Neither dies of a
+/// signal then, and Rust loses only the thread or the task.
+fn ends_with_panic(text: &str) -> bool {
+    let mut lines = text.lines().rev().skip(1);
+    let is_cause = |line: &str| line.starts_with("panic: ") || line.starts_with("fatal error: ");
+    lines.next().is_some_and(|line| {
+        line.starts_with("thread '") && line.contains(" panicked at ")
+            || line.starts_with("goroutine ") && lines.take(4).any(is_cause)
+    })
 }
 
 /// To a program it is a pipe that is never full.
@@ -69,7 +89,7 @@ impl Description for Stream {
         for bytes in buffers {
             trace::mark(&Mark::Output { host: host::current(), is_error: self.fd == 2, bytes });
             for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-                let is_new = self.console.0.borrow().back().is_none_or(|&last| last == b'\n');
+                let is_new = self.console.kept.borrow().back().is_none_or(|&last| last == b'\n');
                 let is_named = is_new && host::current() != HostId::TEST;
                 let name =
                     if is_named { host::name(host::current()) + " | " } else { String::new() };

@@ -121,17 +121,22 @@ impl Program {
         self.space.take();
     }
 
-    /// It dies of a `signal` that it has brought on itself. That fails the run, unless its host allows
-    /// panics, or the user's own code has started it and so is the judge of its status.
+    /// It dies of a `signal` that it has brought on itself.
     pub(crate) fn crash(&self, signal: c_int) {
         let status = ExitStatus::from_raw(signal);
+        self.blame(format_args!("crashed with {status}"));
+        self.enter(Phase::Exiting(status));
+    }
+
+    /// Fails the run, unless its host allows panics, or the user's own code has started it and so is
+    /// the judge of its status.
+    pub(crate) fn blame(&self, what: impl Display) {
         let parent = Process::by_pid(self.process.parent.get());
         let is_judged =
             parent.is_some_and(|parent| parent.is_linked() && parent.stand_in().is_none());
         if !is_judged && !host::allows_panics(self.process.host) {
-            self.fail(format_args!("crashed with {status}"));
+            self.fail(what);
         }
-        self.enter(Phase::Exiting(status));
     }
 
     /// Fails the run. `what` completes a sentence about the program.

@@ -154,6 +154,9 @@ impl Runner {
             Err(errno) => Err(errno),
         };
         self.log(call, Some(result));
+        if self.traced.program.machine.console.shows_panic.take() {
+            self.traced.program.blame("panicked");
+        }
         self.traced.tracee.answer(result.map_err(|errno| errno.0));
         sim_kernel::fold(self.traced.tracee.registers().rax ^ (call.number as u64) << 48);
         match result {

@@ -21,7 +21,7 @@ pub(crate) fn deliver(traced: &Traced, mut cut_short: Option<(Call, Errno)>) {
     loop {
         stay_stopped(traced);
         let is_due = thread.has_signal() && !program.dismisses(thread.tid);
-        let Some(info) = is_due.then(|| thread.take_signal(!thread.mask())).flatten() else {
+        let Some(info) = is_due.then(|| thread.take_signal(thread.due())).flatten() else {
             break;
         };
         let (signal, action) = (info.signal, program.process.action(info.signal));

@@ -278,7 +278,27 @@ static void spin(void) {
     for (;;) {}
 }
 static void crash(void) { *(volatile int *)8 = 1; }
+__attribute__((noinline)) static void deep(void) {
+    volatile char frame[10 << 20];
+    total += frame[0] = 1;
+}
 static void queue(void) { msgget(IPC_PRIVATE, 0600); }
+
+static void *signal_the_process(void *unused) { return usleep(50000), kill(getpid(), SIGUSR1), unused; }
+static int descend(int depth) {
+    volatile char frame[1000];
+    frame[0] = 0;
+    return depth ? raise(SIGUSR1) + descend(depth - 1) + frame[0] : 0;
+}
+/* The main thread takes a signal that another sends, and then some at the very end of its stack. */
+static void handlers(void) {
+    pthread_t sender;
+    handle(SIGUSR1, count, 0);
+    pthread_create(&sender, 0, signal_the_process, 0);
+    SHOW(pause());
+    SHOW(descend(200));
+    SHOW(caught);
+}
 
 /* Makes as many calls as the second argument says, each of which writes to its memory. */
 static long amount;
@@ -316,6 +336,6 @@ int main(int argc, char **argv) {
 #define SCENE(name) if (argc > 1 && !strcmp(argv[1], #name)) return puts(#name), name(), 0;
     SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
-    SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(rally)
+    SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(rally) SCENE(handlers) SCENE(deep)
     return 2;
 }

@@ -4,13 +4,11 @@ use std::ops::Range;
 
 use libc::c_int;
 use sim_os::fd::{self, Errno, Result};
-use sim_os::fs::Mapping;
+use sim_os::fs::{Mapping, PAGE_BYTES};
 use sim_os::memory::Memory;
 
 use crate::traced::Traced;
 use crate::tracee::Call;
-
-const PAGE_BYTES: u64 = 4096;
 
 pub(super) fn mmap(caller: &Traced, call: Call) -> Result<u64> {
     let [_, length, protection, flags, fd, offset] = call.arguments;

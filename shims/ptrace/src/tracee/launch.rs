@@ -54,7 +54,8 @@ impl Tracee {
     /// # Safety
     /// The copy must not use the simulation, whose tracees and shared pages are not its own.
     pub(crate) unsafe fn fork(tracer: &Rc<Tracer>) -> Result<Option<Self>, LaunchError> {
-        // SAFETY: each side goes on with memory of its own.
+        // SAFETY: each side goes on with memory of its own. As after any `fork`, a lock that another
+        // real thread holds stays locked in the copy, which is the caller's risk.
         let pid = with_signals_blocked(|| match unsafe { real::call(libc::SYS_fork, []) }? {
             0 => {
                 let calls = submission(&tracer.stub);
@@ -200,7 +201,12 @@ fn spawn(stub: &Stub, image: &Image) -> Result<libc::pid_t, LaunchError> {
         strings.iter().map(|string| address(string.as_ptr())).chain([0]).collect()
     };
     let (arguments, environment) = (pointers(image.arguments), pointers(image.environment));
-    let stack_limit = [STACK_LIMIT_BYTES; 2];
+    let mut stack_limit = [0; 2];
+    // SAFETY: the call writes one `rlimit`.
+    unsafe {
+        real::call(libc::SYS_getrlimit, [libc::RLIMIT_STACK.into(), address(&raw mut stack_limit)])
+    }?;
+    stack_limit[0] = STACK_LIMIT_BYTES;
     let (arguments, environment) = (address(&*arguments), address(&*environment));
     let exec = [1, address(c""), arguments, environment, libc::AT_EMPTY_PATH as u64];
     let own = [
@@ -232,13 +238,16 @@ fn set_mask(new: &u64, old: *mut u64) -> Call {
 fn with_signals_blocked(
     make_child: impl FnOnce() -> io::Result<Option<libc::pid_t>>,
 ) -> io::Result<Option<libc::pid_t>> {
-    // SAFETY: both masks are live.
-    let make = |call: Call| unsafe { real::call(call.number, call.arguments) };
-    let mut mask = 0;
-    make(set_mask(&u64::MAX, &raw mut mask))?;
+    let swap_mask = |new: u64| {
+        let mut old = 0;
+        let call = set_mask(&new, &raw mut old);
+        // SAFETY: both masks are live.
+        unsafe { real::call(call.number, call.arguments) }.map(|_| old)
+    };
+    let mask = swap_mask(u64::MAX)?;
     let child = make_child();
     if !matches!(child, Ok(None)) {
-        make(set_mask(&mask, std::ptr::null_mut()))?;
+        swap_mask(mask)?;
     }
     child
 }

@@ -2,7 +2,7 @@
 //!
 //! Every tracee is a process and a child of the tracer, also when it shares its memory with others.
 //! So each is killed and reaped in the same way, and none sees another end. A tracee has no
-//! descriptors and no signal handlers.
+//! descriptors, and no real signal is ever delivered to it.
 
 mod affinity;
 mod filter;

@@ -134,13 +134,15 @@ async fn a_child_shares_a_named_semaphore() {
 }
 
 #[sim::test(seeds = 1)]
-async fn a_child_is_told_to_avoid_rdrand_and_keeps_to_a_small_stack() {
-    let run = || {
-        let deep =
-            "echo $OPENSSL_ia32cap; ulimit -s 64; f() { [ $1 = 0 ] || f $(($1 - 1)); }; f 900";
-        let ended = shell(deep).output().unwrap();
-        assert!(ended.stdout.starts_with(b"~0x4"), "{ended:?}");
-        assert_eq!(ended.status.signal(), Some(libc::SIGSEGV));
-    };
-    on(&sim::host("box").start(), run).await;
+async fn a_child_is_told_to_avoid_rdrand() {
+    let told = on(&sim::host("box").start(), || output(&mut shell("echo $OPENSSL_ia32cap"))).await;
+    assert!(told.starts_with("~0x4"), "{told}");
+}
+
+#[sim::test(seeds = 1)]
+async fn a_program_keeps_to_its_limit_on_the_stack() {
+    let end =
+        |kib| shell(&format!("ulimit -s {kib}; exec {DYNAMIC} deep")).status().unwrap().signal();
+    let ends = on(&sim::host("box").start(), move || [8 << 10, 16 << 10].map(end)).await;
+    assert_eq!(ends, [Some(libc::SIGSEGV), None]);
 }

@@ -32,7 +32,20 @@ fn a_crash() {
 }
 
 #[test]
+fn a_panic_though_the_program_is_restarted() {
+    let body = || async {
+        sim::host("db").restart_after(SECOND).exec(&command([env!("CARGO_BIN_EXE_greeter")]));
+        sim::sleep(5 * SECOND).await;
+    };
+    let report = Report(sim::Builder::new().run(body).unwrap_err().to_string());
+    report.has("greeter\" on host \"db\" panicked").has("\n    an address");
+    let of_go = "printf 'panic: boom\n\ngoroutine 1 [running]:\nmain.main()\n' >&2";
+    failure_of(shell(of_go)).has("panicked").has("boom");
+}
+
+#[test]
 fn an_exit_that_nobody_expects() {
+    failure_of(shell("trap '' TERM; kill 0; exit 3")).has("exited with code 3");
     failure_of(shell("echo no such option >&2; exit 2"))
         .has("exited with code 2")
         .has("no such option");

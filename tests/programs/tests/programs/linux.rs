@@ -31,6 +31,7 @@ fn children() {
 #[test]
 fn signals() {
     agrees_with_linux("signals");
+    agrees_with_linux("handlers");
 }
 
 #[test]

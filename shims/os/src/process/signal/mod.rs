@@ -231,10 +231,22 @@ impl Thread {
         self.signals.pending.set() | self.process.signals.pending.set()
     }
 
-    /// Whether a signal that it does not block is pending.
+    /// The pending signals that it is to take. A program's threads leave those of the process to
+    /// the main thread, if that will have them: Python runs its handlers nowhere else.
+    #[inline]
+    pub fn due(&self) -> Set {
+        let due = self.pending() & !self.mask();
+        if due == Set::EMPTY || self.process.is_linked() || self.tid == self.process.pid {
+            return due;
+        }
+        let unwanted = self.process.thread(self.process.pid).map_or(due, |main| main.mask());
+        due & (self.signals.pending.set() | unwanted | Set::UNCATCHABLE)
+    }
+
+    /// Whether any is [`due`](Self::due).
     #[inline]
     pub fn has_signal(&self) -> bool {
-        self.pending() & !self.mask() != Set::EMPTY
+        self.due() != Set::EMPTY
     }
 
     /// Takes the next of the pending signals that are `allowed`.
