@@ -44,7 +44,9 @@ pub(crate) fn for_main(swapped: Option<&str>) -> String {
 pub(crate) fn environment(read: &[u8]) -> String {
     let entries = read.split(|&byte| byte == 0).map(String::from_utf8_lossy);
     let (mut line, mut for_env, mut unset) = (String::new(), String::new(), String::new());
-    for entry in BTreeSet::from_iter(entries.filter(|entry| !entry.is_empty())) {
+    let mut sorted = BTreeSet::new();
+    sorted.extend(entries.filter(|entry| !entry.is_empty()));
+    for entry in sorted {
         let name = entry.split('=').next().unwrap_or_default();
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             && name.starts_with(|c: char| !c.is_ascii_digit());

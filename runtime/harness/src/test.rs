@@ -1,5 +1,6 @@
 //! The entry point of a simulated test.
 
+use std::pin::Pin;
 use std::process::{ExitCode, Termination};
 use std::{env, panic};
 
@@ -26,6 +27,16 @@ use crate::{command, report, saved, sometimes};
 /// With the failure of the lowest seed that fails, or if a setting is not valid.
 #[track_caller]
 pub fn test<F: Future<Output: Termination>>(spec: Spec, body: impl FnOnce() -> F) {
+    let mut body = Some(body);
+    test_boxed(spec, &mut || {
+        let body = body.take().expect("it is called once");
+        Box::pin(async { judge(body().await) })
+    });
+}
+
+/// This is compiled once, and not for each test.
+#[track_caller]
+fn test_boxed<'a>(spec: Spec, body: &mut dyn FnMut() -> Pin<Box<dyn Future<Output = ()> + 'a>>) {
     assert!(
         !inside() || ambient::is_current(),
         "a simulated test cannot be called inside a simulation"
@@ -36,7 +47,7 @@ pub fn test<F: Future<Output: Termination>>(spec: Spec, body: impl FnOnce() -> F
         Role::Server(inherited) => inherited,
     };
     let board = outside(|| inherited.serve(&spec));
-    child::run(&spec, board, Isolation::Test, || async { judge(body().await) });
+    child::run(&spec, board, Isolation::Test, body);
     outside(
         || if inherited.is_in_place() { child::report_and_leave(board) } else { child::leave(0) },
     )

@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::LocalBoxFuture;
+
 use crate::base::Variations;
 use crate::context::{Bridge, Sim, try_sim};
 use crate::costs::Transfer;
@@ -37,9 +39,20 @@ pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Ou
         try_sim().is_none_or(|sim| sim.bridge.is_some()),
         "a simulation cannot be started inside another"
     );
-    let spawn = Spawn::new();
-    crate::outside(|| run_with(config, None, Inbox::open(|| ()), spawn, body))
+    let (spawn, mut body, value) = (Spawn::new(), Some(body), &Cell::new(None));
+    let test: Test = &mut || {
+        let body = body.take().expect("it is called once");
+        Box::pin(async move { value.set(Some(body().await)) })
+    };
+    let Outcome { result, digest, steps, elapsed } =
+        crate::outside(|| run_with(config, None, Inbox::open(|| ()), spawn, test));
+    let result = result.map(|()| value.take().expect("the body has returned"));
+    Outcome { result, digest, steps, elapsed }
 }
+
+/// Makes the first task's future. Were this generic, the kernel's loop would be compiled for each
+/// test, in the user's crate: instrumented, and not optimised.
+pub(crate) type Test<'a, 'b> = &'a mut dyn FnMut() -> LocalBoxFuture<'b, ()>;
 
 /// Does now what a process's first run would, so that processes forked from it need not each.
 pub fn prepare() {
@@ -59,13 +72,13 @@ pub fn go_on_after_fork() {
     crate::traps::catch_calls();
 }
 
-pub(crate) fn run_with<F: Future>(
+pub(crate) fn run_with(
     config: Config,
     bridge: Option<&'static dyn Bridge>,
     inbox: Arc<Inbox>,
     spawn: Spawn,
-    body: impl FnOnce() -> F,
-) -> Outcome<F::Output> {
+    test: Test,
+) -> Outcome<()> {
     alarm::install_panic_hook();
     crate::probes::install();
     let _code = crate::instrumentation::arrange(&config);
@@ -77,7 +90,7 @@ pub(crate) fn run_with<F: Future>(
     let job: Box<dyn FnOnce() + '_> = Box::new(|| {
         // SAFETY: the fibers outlive the simulation, which is the only one to keep this.
         let fibers = unsafe { &*std::ptr::from_ref(&fibers) };
-        outcome = Some(simulate(config, bridge, inbox, fibers, spawn, body));
+        outcome = Some(simulate(config, bridge, inbox, fibers, spawn, test));
     });
     // SAFETY: the loop never suspends, so the job is over when `run` returns.
     let job = unsafe { std::mem::transmute::<Box<dyn FnOnce() + '_>, Box<dyn FnOnce()>>(job) };
@@ -86,14 +99,14 @@ pub(crate) fn run_with<F: Future>(
     outcome.expect("the loop never suspends")
 }
 
-fn simulate<F: Future>(
+fn simulate(
     config: Config,
     bridge: Option<&'static dyn Bridge>,
     inbox: Arc<Inbox>,
     fibers: &'static Fibers,
     spawn: Spawn,
-    body: impl FnOnce() -> F,
-) -> Outcome<F::Output> {
+    test: Test,
+) -> Outcome<()> {
     let (cores, costs, wakers) = (config.cores, config.costs, waker::wakers(inbox.id));
     let variations = Variations::default();
     let sim = Sim {
@@ -134,13 +147,12 @@ fn simulate<F: Future>(
     for (name, cores) in [("<shared>", usize::MAX), ("test", cores)] {
         host::start_process(sim, host::add(name, cores).expect("these are the first hosts"));
     }
-    let value = Cell::new(None);
     let test = async {
-        value.set(Some(body().await));
+        test().await;
         sim.world().verdict.pass();
     };
     let spawn = spawn.name("test body").pinned().place(Place::Main(HostId::TEST));
-    // SAFETY: `value`, and whatever `body` borrows, outlive the teardown below.
+    // SAFETY: whatever `test` borrows outlives the teardown below.
     drop(unsafe { spawn.spawn_borrowing(test) });
     let take = |turn| match turn {
         Turn::Fire(event) => sim.guarded(|| event.fire()),
@@ -155,7 +167,7 @@ fn simulate<F: Future>(
     let world = sim.world();
     let (digest, steps, now) = (world.journal.digest.0, world.journal.steps, world.now());
     drop(world);
-    let result = failure.map_or_else(|| Ok(value.take().expect("the body has returned")), Err);
+    let result = failure.map_or(Ok(()), Err);
     if let (Some(bridge), Err(failure)) = (bridge, &result) {
         bridge.fail(failure);
     }

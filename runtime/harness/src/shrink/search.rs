@@ -135,7 +135,8 @@ impl<T: Trials> Search<'_, T> {
     }
 
     fn drop_kinds(&mut self) -> Result<(), T::Halt> {
-        let kinds: BTreeSet<_> = self.faults.iter().map(Struck::kind).collect();
+        let mut kinds = BTreeSet::new();
+        kinds.extend(self.faults.iter().map(Struck::kind));
         let of_kind = |kind| Struck::ids(self.faults.iter().filter(|fault| fault.kind() == kind));
         let cuts: Vec<_> = kinds.into_iter().map(of_kind).collect();
         self.cut(&cuts)

@@ -144,13 +144,13 @@ fn start() {
             Some(&Machine),
             Inbox::open(machine::ring),
             Spawn::new(),
-            || {
+            &mut || {
                 let sim = context::sim();
                 host::allow_panics(HostId::TEST);
                 outside(|| {
                     AMBIENT.get_or_init(|| Ambient { sim, id: sim.id, origin, has_loopback })
                 });
-                std::future::pending::<()>()
+                Box::pin(std::future::pending())
             },
         );
     };

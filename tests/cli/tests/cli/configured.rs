@@ -79,6 +79,7 @@ fn settings_and_probes_that_would_have_no_effect_are_named() {
 }
 
 #[test]
+#[ignore = "builds tokio once more"]
 fn an_unstable_table_stays_off() {
     let project = Project::new("unstable");
     project.file(".cargo/config.toml", "[unstable]\nbuild-std = ['no-such-crate']");

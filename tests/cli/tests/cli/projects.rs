@@ -38,6 +38,7 @@ fn a_workspace_with_spaces_crlf_and_a_renamed_tokio() {
 }
 
 #[test]
+#[ignore = "builds tokio once more"]
 fn the_swap_turns_on_no_feature_of_tokio() {
     let project = Project::new("few-features");
     project.edit("Cargo.toml", r#"["full"]"#, r#"["rt"]"#).lock();

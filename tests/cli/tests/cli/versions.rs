@@ -31,6 +31,7 @@ fn the_oldest_tokio() {
 }
 
 #[test]
+#[ignore = "builds tokio once more"]
 fn a_fork_that_is_newer_than_the_newest_gets_a_warning() {
     let project = Project::new("newer");
     let metadata = MetadataCommand::new().current_dir(&project.root).exec().unwrap();

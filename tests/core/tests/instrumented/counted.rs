@@ -46,20 +46,23 @@ async fn copies_and_allocations_count() {
 }
 
 /// rustc takes these from any crate that has them, optimised or not. So the simulator, which is not
-/// instrumented, must sort such types by another comparison.
+/// instrumented, must not sort such types, nor collect them into a `BTreeSet`. libtest has the stable
+/// sort of `String`s, of which only the comparisons count.
 #[sim::test(seeds = 1)]
 async fn sorting_counts() {
     fn check<T: Ord + Clone>(item: impl Fn(u32) -> T) {
         let items: Vec<_> =
-            (0..20_000u32).map(|index| item(index.wrapping_mul(0x9e37_79b9))).collect();
+            (0..100_000u32).map(|index| item(index.wrapping_mul(0x9e37_79b9))).collect();
         for sort in [<[T]>::sort, <[T]>::sort_unstable] {
             let mut items = items.clone();
-            assert!(timed(|| sort(black_box(&mut items))) > Duration::from_micros(100));
+            let time = timed(|| sort(black_box(&mut items)));
+            assert!(time > Duration::from_micros(500), "{}", std::any::type_name::<T>());
         }
     }
     check(|number| number);
     check(u64::from);
     check(|number| number as usize);
+    check(|number| (u64::from(number), 0usize));
     check(|number| number.to_string());
 }
 

@@ -194,7 +194,7 @@ impl Vnode for DiskNode {
             names.sort_by_cached_key(|name| {
                 let mut hasher = DefaultHasher::new();
                 (self.disk.salt, name).hash(&mut hasher);
-                hasher.finish()
+                hasher.finish().to_le_bytes()
             });
         }
         Ok(names)

@@ -120,7 +120,9 @@ impl RealTree {
         let mut names = BTreeSet::new();
         // What others have in a temporary directory comes and goes, and is not the run's to clear.
         if !self.scratch.is_temporary(shown) {
-            names = io_call(|| fs::read_dir(actual)?.map(|it| it.map(name)).collect())?;
+            io_call(|| {
+                fs::read_dir(actual)?.try_for_each(|it| it.map(|it| _ = names.insert(name(it))))
+            })?;
         }
         let diverted = self.scratch.names_in(shown);
         outside(|| names.extend(diverted));
