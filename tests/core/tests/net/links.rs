@@ -156,10 +156,13 @@ async fn a_hold_loses_nothing_and_releases_at_once() {
 async fn a_slow_link_queues_a_mebibyte_of_datagrams_and_drops_the_rest() {
     let peer = sim::host("peer").start();
     net::all_links().bandwidth(MEGABYTE);
-    let (sender, receiver) =
-        (udp_on(&Host::current(), "0.0.0.0:0").await, udp_on(&peer, "0.0.0.0:9").await);
-    for _ in 0..2000 {
-        sender.send_to(&[0; 1024], (peer.ip(), 9)).await.unwrap();
+    let receiver = udp_on(&peer, "0.0.0.0:9").await;
+    // One socket alone would block when its send buffer was full.
+    for _ in 0..40 {
+        let sender = udp_on(&Host::current(), "0.0.0.0:0").await;
+        for _ in 0..50 {
+            sender.send_to(&[0; 1024], (peer.ip(), 9)).await.unwrap();
+        }
     }
     assert_eq!(drain(&receiver).await.len(), 1025);
 }
