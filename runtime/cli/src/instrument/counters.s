@@ -84,9 +84,11 @@ __wrap_\name:
     .size __wrap_\name, . - __wrap_\name
 .endm
 
-# Only equal bytes are known to have been read to their end.
+# Only equal bytes are known to have been read to their end. The call itself is counted here, since
+# it is all that shows of a precompiled sort.
 .macro compares name
     wrapper \name
+    add qword ptr fs:[sim_thread@tpoff], 25
     push rdx
     .cfi_adjust_cfa_offset 8
     call [rip + __real_\name@GOTPCREL]

@@ -58,7 +58,7 @@ pub(super) fn of_call(name: &str) -> u32 {
     match name.strip_prefix("__tsan_atomic") {
         Some(_) if has("load") || has("store") || has("fence") => 0,
         Some(_) => ATOMIC_WRITE,
-        None if has("no_alloc_shim") => 0,
+        None if has("no_alloc_shim") || has("__wrap_") && has("cmp") => 0,
         None if has("__wrap_") => 25,
         None if has("3fmt") || has("..fmt..") => 250,
         None => 100,
