@@ -9,7 +9,5 @@ unset "${!SIM_@}"
 cargo test --workspace
 cargo_sim=$(cargo build --quiet --workspace --bin cargo-sim --test cli --message-format json |
     grep -o '[^"]*/cargo-sim"' | tr -d '"' | uniq)
-# The other packages do not use tokio, or run cargo themselves.
-swapped=(test -p async-sim -p sim-disk-tests -p sim-examples -p sim-program-tests -p sim-raft -p sim-shop -p sim-tests)
-"$cargo_sim" "${swapped[@]}" --tests
-"$cargo_sim" "${swapped[@]}" --test instrumented --test gossip --test tickets
+# The other packages do not use tokio, or run cargo themselves. `--test` finds those with `test = false` too.
+"$cargo_sim" test -p async-sim -p sim-examples -p sim-raft -p sim-shop -p sim-tests --lib --bins --test '*'
