@@ -1,6 +1,8 @@
 //! What becomes of each system call.
 
-use libc::{AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, c_int, c_long};
+#[cfg(target_arch = "x86_64")]
+use libc::{AT_FDCWD, AT_REMOVEDIR};
+use libc::{AT_SYMLINK_NOFOLLOW, c_int, c_long};
 
 use super::caller::{Answer, Caller, Outcome, Word};
 use super::fs::{attributes, data, inotify, memory, names, open, stat};

@@ -91,6 +91,7 @@ async fn holder() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "real threads cannot be copied to find one")]
 fn a_deadlock_names_a_holder_only_where_there_is_one() {
     let report = Rerun::new("failures::holder", "").env("SIM_CHECK", "1").fails();
     let held = |what: &str| {

@@ -1,11 +1,16 @@
 //! Fibers that are real threads, taking turns. Portable, and some hundred times slower.
 
 use std::cell::Cell;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
+use std::ptr::null_mut;
 use std::sync::{Arc, Condvar, Mutex};
-use std::thread::JoinHandle;
 
+use super::stack::Stack;
 use super::{Pause, STACK};
 use crate::outside;
+
+const SIGNAL_STACK: usize = 256 << 10;
 
 struct Job(Box<dyn FnOnce()>);
 
@@ -66,7 +71,7 @@ impl Exchange {
         // SAFETY: the attributes are filled in before they are read, and then destroyed.
         outside(|| unsafe {
             let mut attributes = std::mem::zeroed();
-            let (mut low, mut size) = (std::ptr::null_mut(), 0);
+            let (mut low, mut size) = (null_mut(), 0);
             libc::pthread_getattr_np(libc::pthread_self(), &mut attributes);
             libc::pthread_attr_getstack(&attributes, &mut low, &mut size);
             libc::pthread_attr_destroy(&mut attributes);
@@ -81,24 +86,29 @@ thread_local! {
 
 pub(crate) struct Baton {
     exchange: Arc<Exchange>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<(libc::pthread_t, Stack)>,
     last_pause: Pause,
 }
 
 impl Baton {
+    /// A thread of std's would not do: a simulated one of std's that ran on it would abort.
     pub(super) fn spawn(stack_size: usize) -> Baton {
         outside(|| {
             let exchange = Exchange::new();
-            let ours = exchange.clone();
-            let thread = std::thread::Builder::new().stack_size(stack_size).spawn(move || {
-                ours.install();
-                while let Turn::Run(job) = ours.await_order() {
-                    abort_on_panic(job.0);
-                    ours.pass(Turn::Paused(Pause::Finished));
-                }
-            });
-            let thread = thread.expect("could not start a real thread for a simulated one");
-            Baton { exchange, thread: Some(thread), last_pause: Pause::Finished }
+            let theirs = Arc::into_raw(exchange.clone()).cast_mut().cast();
+            let (mut thread, stack) = (0, Stack::new(stack_size));
+            // SAFETY: the attributes are set up before they are used, `serve` gets its `Arc`, and the
+            // stack is unmapped only after a join.
+            let error = unsafe {
+                let mut attributes = std::mem::zeroed();
+                libc::pthread_attr_init(&mut attributes);
+                libc::pthread_attr_setstack(&mut attributes, stack.range().start as _, stack_size);
+                let error = libc::pthread_create(&mut thread, &attributes, serve, theirs);
+                libc::pthread_attr_destroy(&mut attributes);
+                error
+            };
+            assert_eq!(error, 0, "could not start a real thread for a simulated one");
+            Baton { exchange, thread: Some((thread, stack)), last_pause: Pause::Finished }
         })
     }
 
@@ -126,12 +136,34 @@ impl Baton {
 
 impl Drop for Baton {
     fn drop(&mut self) {
-        let thread = self.thread.take().filter(|_| self.last_pause == Pause::Finished);
-        if let Some(thread) = thread {
-            self.exchange.pass(Turn::Exit);
-            outside(|| thread.join()).expect("jobs abort rather than unwind");
+        let Some((thread, stack)) = self.thread.take() else { return };
+        if self.last_pause == Pause::Suspended {
+            return Stack::lift_guard(&ManuallyDrop::new(stack).range());
         }
+        self.exchange.pass(Turn::Exit);
+        // SAFETY: nobody else joins the thread.
+        outside(|| unsafe { libc::pthread_join(thread, null_mut()) });
     }
+}
+
+extern "C" fn serve(exchange: *mut c_void) -> *mut c_void {
+    // SAFETY: `spawn` has given up this `Arc`.
+    let exchange = unsafe { Arc::from_raw(exchange.cast::<Exchange>()) };
+    exchange.install();
+    // An overflow of the stack is reported from another.
+    let mut spare = Vec::<u8>::with_capacity(SIGNAL_STACK);
+    let ss_sp = spare.as_mut_ptr().cast();
+    // SAFETY: it is taken back before it is freed.
+    let lend = |ss_flags| unsafe {
+        libc::sigaltstack(&libc::stack_t { ss_sp, ss_flags, ss_size: SIGNAL_STACK }, null_mut())
+    };
+    lend(0);
+    while let Turn::Run(job) = exchange.await_order() {
+        abort_on_panic(job.0);
+        exchange.pass(Turn::Paused(Pause::Finished));
+    }
+    lend(libc::SS_DISABLE);
+    null_mut()
 }
 
 /// A real thread's side of being adopted as a fiber.

@@ -84,6 +84,7 @@ impl Fibers {
     }
 }
 
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 impl Fiber {
     /// Runs `job` until it returns or calls [`suspend`]. A panic out of `job` aborts.
     #[inline]
