@@ -9,7 +9,7 @@ export RUST_BACKTRACE=0
 
 step() { printf '\n\033[1m== %s\033[0m\n' "$1"; }
 fail() { echo "demo: $1" >&2; exit 1; }
-sim_test() { cargo run -q -p cargo-sim -- sim test -p sim-examples "$@"; }
+sim_test() { cargo run -q -p cargo-sim -- sim test -p sim-examples --no-default-features "$@"; }
 demo() { sim_test --test demo "$@"; }
 finds() { ! sim_test --test tickets -q -- --ignored "$1" 2>&1 || fail "$1 passed"; }
 

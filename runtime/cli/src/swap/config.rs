@@ -94,6 +94,9 @@ impl<'a> Project<'a> {
             ("opt-level", Value::from(3)),
             ("debug-assertions", false.into()),
             ("overflow-checks", false.into()),
+            // Nobody edits or steps through these, and both slow their build.
+            ("debug", false.into()),
+            ("incremental", false.into()),
         ];
         let open =
             ours.into_iter().filter(|(key, _)| theirs.iter().all(|it| it.1.get(key).is_none()));
