@@ -88,7 +88,7 @@ pub use journal::{Observer, Step};
 pub use layer::wake_later;
 pub use memory::heap;
 pub use pool::Pool;
-pub use run::{Outcome, go_on_after_fork, prepare, run};
+pub use run::{Outcome, before_passing, go_on_after_fork, prepare, run};
 pub use state::pool::{Order, Workers};
 pub use stuck::{Executor, set_executor};
 pub use waker::keep_waker;

@@ -54,6 +54,12 @@ pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Ou
 /// test, in the user's crate: instrumented, and not optimised.
 pub(crate) type Test<'a, 'b> = &'a mut dyn FnMut() -> LocalBoxFuture<'b, ()>;
 
+/// Has the test's body end with `check`, which may [fail](crate::fail) the run.
+pub fn before_passing(check: impl FnOnce() + 'static) {
+    let check = Box::new(check);
+    crate::cpu::uncharged(|| crate::context::sim().world().verdict.last_checks.push(check));
+}
+
 /// Does now what a process's first run would, so that processes forked from it need not each.
 pub fn prepare() {
     alarm::install_panic_hook();
@@ -149,6 +155,8 @@ fn simulate(
     }
     let test = async {
         test().await;
+        let next_check = || sim.world().verdict.last_checks.pop();
+        std::iter::from_fn(next_check).for_each(|check| check());
         sim.world().verdict.pass();
     };
     let spawn = spawn.name("test body").pinned().place(Place::Main(HostId::TEST));

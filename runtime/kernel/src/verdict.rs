@@ -33,6 +33,7 @@ pub(crate) struct Verdict {
     pub(crate) killed: VecDeque<String>,
     /// What a blocked thread is resumed for.
     pub(crate) question: Option<Box<dyn FnOnce()>>,
+    pub(crate) last_checks: Vec<Box<dyn FnOnce()>>,
     /// The time limit would have passed, had the event loops not been hurried.
     pub(crate) overdue: Option<Cause>,
 }

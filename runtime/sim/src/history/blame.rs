@@ -27,8 +27,10 @@ pub(super) struct Blame {
 }
 
 pub(super) fn find<M: Model>(initial: &M, calls: &[Span<M>]) -> Result<Option<Blame>, Undecided> {
-    let (effort, start) =
-        (EFFORT + EFFORT_PER_CALL * calls.len() as u64, [(initial.clone(), vec![])]);
+    // Even where there is no choice, each call of unknown outcome is tried before each of the others.
+    let unknown = calls.iter().filter(|call| call.answer.is_none()).count();
+    let effort = EFFORT + (EFFORT_PER_CALL + unknown as u64) * (calls.len() - unknown) as u64;
+    let start = [(initial.clone(), vec![])];
     let Some(end) = first_impossible(&start, calls, &mut { effort })? else { return Ok(None) };
     let ended = |index: usize| calls[index].answer.map(|(_, at)| at).filter(|&at| at <= end);
     let mut given: Vec<_> = (0..calls.len()).filter(|&index| ended(index).is_some()).collect();

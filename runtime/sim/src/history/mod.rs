@@ -44,7 +44,7 @@ use sim_kernel::trace::{self, Mark};
 use sim_kernel::{HostId, Time, clock, host, require};
 
 /// The state of one copy of the system, which serves one call at a time.
-pub trait Model: Clone + Eq + Hash {
+pub trait Model: Clone + Eq + Hash + 'static {
     /// What a client asks.
     type Op: Debug;
     /// What it is told.
@@ -60,11 +60,10 @@ pub trait Model: Clone + Eq + Hash {
 
 /// The calls that clients have made. Clones record into the same history, from any host.
 ///
-/// Calls that are still unchecked when the original is dropped are checked then.
+/// Calls that are still unchecked when the test's body returns are checked then.
 pub struct History<M: Model> {
     record: Arc<Mutex<Record<M>>>,
-    /// Where the original was made. A clone has none.
-    made_at: Option<&'static Location<'static>>,
+    made_at: &'static Location<'static>,
 }
 
 struct Record<M: Model> {
@@ -96,7 +95,7 @@ impl<M: Model> History<M> {
     #[track_caller]
     pub fn new(initial: M) -> Self {
         let record = Record { initial, calls: Vec::new(), events: 0, checked_events: 0 };
-        Self { record: Arc::new(Mutex::new(record)), made_at: Some(Location::caller()) }
+        Self { record: Arc::new(Mutex::new(record)), made_at: Location::caller() }
     }
 
     /// Records that the caller is about to ask for `op`.
@@ -119,6 +118,13 @@ impl<M: Model> History<M> {
         self.check_at(Location::caller());
     }
 
+    fn check_rest(&self) {
+        let is_checked = |record: MutexGuard<Record<M>>| record.events == record.checked_events;
+        if !is_checked(self.lock()) {
+            self.check_at(self.made_at);
+        }
+    }
+
     fn check_at(&self, place: &Location) {
         let now = clock::read();
         let mut record = self.lock();
@@ -138,6 +144,10 @@ impl<M: Model> History<M> {
     /// The clock is read first, since that may let other threads run.
     fn event(&self) -> (MutexGuard<'_, Record<M>>, (usize, Time)) {
         let (now, mut record) = (clock::read(), self.lock());
+        if record.events == record.checked_events {
+            let this = self.clone();
+            sim_kernel::before_passing(move || this.check_rest());
+        }
         record.events += 1;
         let event = (record.events, now);
         (record, event)
@@ -158,9 +168,10 @@ impl<M: Model> Call<M> {
     }
 
     /// Records that the call is certain to have had no effect, as when no connection was made.
+    #[track_caller]
     pub fn refused(self) {
-        let mut record = self.history.lock();
-        record.events += 1;
+        require("`Call::refused`");
+        let (mut record, _) = self.history.event();
         record.calls[self.index].is_refused = true;
     }
 }
@@ -209,20 +220,7 @@ impl<M: Model> Recorded<M> {
 
 impl<M: Model> Clone for History<M> {
     fn clone(&self) -> Self {
-        Self { record: self.record.clone(), made_at: None }
-    }
-}
-
-impl<M: Model> Drop for History<M> {
-    fn drop(&mut self) {
-        let is_unchecked = |record: MutexGuard<Record<M>>| record.events > record.checked_events;
-        if let Some(place) = self.made_at
-            && sim_kernel::is_callable()
-            && !std::thread::panicking()
-            && is_unchecked(self.lock())
-        {
-            self.check_at(place);
-        }
+        Self { record: self.record.clone(), made_at: self.made_at }
     }
 }
 

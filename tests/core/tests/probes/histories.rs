@@ -91,6 +91,20 @@ fn a_call_that_was_refused_has_no_effect_and_a_forgotten_check_is_made() {
 }
 
 #[test]
+fn a_history_is_checked_whoever_holds_it_at_the_end() {
+    let body = async || {
+        let history = History::new(Register(0)).clone();
+        sim::host("client").start().spawn(async move {
+            history.begin(Op::Get('a')).end(1);
+            std::future::pending::<()>().await;
+        });
+        sim::sleep(std::time::Duration::from_secs(1)).await;
+    };
+    let report = sim::Builder::new().run(body).unwrap_err().to_string();
+    assert!(report.contains("Get('a') -> 1"), "{report}");
+}
+
+#[test]
 fn a_history_that_cannot_be_decided_does_not_pass() {
     #[derive(Clone, PartialEq, Eq, Hash)]
     struct Sum(u64);
