@@ -58,7 +58,9 @@ pub(crate) fn environment(read: &[u8]) -> String {
             None if name.starts_with("TOKIO_UNSTABLE_") => {}
             None => unset += &format!("-u {} ", quote(name)),
             Some((_, value)) if is_secret(name, value) && !is_plain => {}
-            Some((_, value)) if is_secret(name, value) => line += &format!("{name}=\"${name}\" "),
+            Some((_, value)) if is_secret(name, value) => {
+                line += &format!("{name}=\"${{{name}?}}\" ")
+            }
             Some((_, value)) if is_plain => line += &format!("{name}={} ", quote(value)),
             Some(_) => for_env += &format!("{} ", quote(&*entry)),
         }
@@ -138,7 +140,7 @@ mod tests {
     fn variables_are_repeated_but_for_secrets() {
         let read = b"MODE=a b\0API_TOKEN=x\0DB=pg://me:x@db\0GONE\0a.b=1\0RUST_LOG\0GONE\0\
             TOKIO_UNSTABLE_X\0";
-        let line = r#"API_TOKEN="$API_TOKEN" DB="$DB" MODE='a b' env -u GONE 'a.b=1' "#;
+        let line = r#"API_TOKEN="${API_TOKEN?}" DB="${DB?}" MODE='a b' env -u GONE 'a.b=1' "#;
         assert_eq!((environment(read).as_str(), environment(b"").as_str()), (line, ""));
     }
 

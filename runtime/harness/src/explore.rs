@@ -21,8 +21,8 @@ use crate::jobs::Jobs;
 use crate::libtest::Test;
 use crate::plan::Plan;
 use crate::process::ForkServer;
-use crate::run::{RETURNED_ERROR, Run};
-use crate::shrink::{shrink, signature};
+use crate::run::Run;
+use crate::shrink::{cause, shrink};
 use crate::spec::Spec;
 use crate::{command, report, sometimes};
 
@@ -137,17 +137,6 @@ fn object<'a, const N: usize>(fields: [(&'a str, &'a dyn Serialize); N]) -> impl
     BTreeMap::from(fields)
 }
 
-fn cause(run: &Run) -> Option<String> {
-    let cause = signature(run.failure.as_deref()?);
-    Some(returned_error(run).map_or(cause, |line| signature(&line)))
-}
-
-/// An error that the test returns is not in the failure. It is printed, as libtest would.
-fn returned_error(run: &Run) -> Option<String> {
-    let output = run.failure.as_ref()?.contains(RETURNED_ERROR).then(|| run.output.text())?;
-    output.lines().rfind(|line| line.starts_with("Error: ")).map(str::to_owned)
-}
-
 #[derive(Serialize)]
 struct Example {
     seed: u64,
@@ -159,7 +148,7 @@ struct Example {
 
 fn example(plan: &Plan, run: &Run, command: &str) -> Example {
     let report::Report { failure, mut details, replay } = report::compose(plan, run, command);
-    if let Some(error) = returned_error(run) {
+    if let Some(error) = run.returned_error() {
         details.insert_str(0, &format!("\n  {error}"));
     }
     let (report, replay) = match replay {

@@ -90,6 +90,12 @@ impl Run {
         }
     }
 
+    /// An error that the test returns is not in the failure. It is printed, as libtest would.
+    pub(crate) fn returned_error(&self) -> Option<String> {
+        let output = self.failure.as_ref()?.contains(RETURNED_ERROR).then(|| self.output.text())?;
+        output.lines().rfind(|line| line.starts_with("Error: ")).map(str::to_owned)
+    }
+
     /// Adds `reason` in front of any that the run has failed for.
     pub(crate) fn fail(&mut self, reason: String) {
         self.failure = Some(match self.failure.take() {

@@ -16,6 +16,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use sim_harness::parse;
 
 use super::outputs::{Outputs, read};
+use crate::args::CargoArgs;
 use crate::error::{Error, Result};
 use crate::explore::{self, Budget, Kept, Progress, Target};
 use crate::files;
@@ -73,11 +74,11 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let (own, cargos) = separate(words);
     let options = Options::parse_from(own);
     let mut budget = options.budget()?;
-    options.outputs.check(false)?;
+    options.outputs.check(None)?;
     let args = explore::arguments(&cargos)?;
     let swap = Swap::prepare(&args)?;
     let tests = explore::discover(&swap, &args)?;
-    let terms = options.terms(&swap, &tests)?;
+    let terms = options.terms(&swap, &args, &tests)?;
     let store = swap.target_dir.join("kept");
     if let Some(kept) = &mut budget.guidance {
         load(&store)?.into_iter().for_each(|(title, runs)| add(kept, title, &runs));
@@ -154,7 +155,9 @@ impl Options {
         })
     }
 
-    fn terms(&self, swap: &Swap, tests: &[Target]) -> Result<Terms> {
+    fn terms(&self, swap: &Swap, args: &CargoArgs, tests: &[Target]) -> Result<Terms> {
+        const BUILD: [&str; 5] =
+            ["--release", "--profile", "--features", "--all-features", "--no-default-features"];
         let given = |number: Option<u64>| number.map(|number| number.to_string());
         let variable = |name| {
             let value = env::var(name).ok().map(|value| value.trim().to_lowercase());
@@ -166,6 +169,10 @@ impl Options {
         let terms = [
             ("--first-seed", given(self.first_seed)),
             ("--seeds", given(self.seeds.map(NonZeroU64::get))),
+            ("--duration", self.duration.map(|duration| format!("{duration:?}"))),
+            ("--blind", self.blind.then(|| "set".to_owned())),
+            ("--guided", self.guided.then(|| "set".to_owned())),
+            ("the profile or a feature", Some(format!("{:?}", args.only(&BUILD)))),
             variable("SIM_CPU"),
             variable("SIM_TIME_LIMIT"),
             (

@@ -19,9 +19,9 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    options.outputs.check(true)?;
     let parts = options.files.iter().map(|path| read(path)).collect::<Result<_>>()?;
     let merged = Results::of_parts(parts)
         .map_err(|(place, cause)| Error::Results { path: options.files[place].clone(), cause })?;
+    options.outputs.check(Some(&merged))?;
     options.outputs.deliver(&merged)
 }

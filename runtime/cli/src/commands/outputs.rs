@@ -27,8 +27,8 @@ pub struct Outputs {
 
 impl Outputs {
     /// Refuses now the files that could not be written hours from now, and those that hold
-    /// results of another kind: a shell makes the first file of `--json shard-*.json` the output.
-    pub fn check(&self, is_merge: bool) -> Result<()> {
+    /// results which would be lost: a shell makes the first file of `--json shard-*.json` the output.
+    pub fn check(&self, merged: Option<&Results>) -> Result<()> {
         if let Some(path) = self.json.as_ref().filter(|_| self.json == self.junit) {
             return Err(Error::SameOutput(path.clone()));
         }
@@ -36,7 +36,8 @@ impl Outputs {
         for path in paths.filter(|&path| path != STDOUT) {
             let is_json = Some(path) == self.json.as_ref();
             let held = Some(path).filter(|path| path.is_file()).and_then(|path| read(path).ok());
-            if held.is_some_and(|held| !is_json || is_merge && !held.is_merged()) {
+            let is_lost = |sweep| merged.is_some_and(|merged| !merged.sweeps.contains(sweep));
+            if held.as_ref().is_some_and(|held| !is_json || held.sweeps.iter().any(is_lost)) {
                 return Err(Error::Overwrites(path.clone()));
             }
             try_writing(path).map_err(Error::io("write", path))?;

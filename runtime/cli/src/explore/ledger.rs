@@ -177,13 +177,13 @@ impl<'a> Ledger<'a> {
     }
 
     /// The results, and warnings to go with them.
-    pub fn close(mut self) -> (Results, BTreeSet<String>) {
-        let unknown = self.entries.iter().filter(|entry| entry.kind == Kind::Unknown).count();
-        if unknown > 0 {
-            self.warnings
-                .insert(format!("the sweep ended before it had tried {unknown} of the tests"));
-        }
+    pub fn close(mut self, is_interrupted: bool) -> (Results, BTreeSet<String>) {
+        let is_cut_short = |entry: &Entry| entry.kind == Kind::Unknown && !is_interrupted;
         let mut results = Results::default();
+        for entry in self.entries.extract_if(.., |entry| is_cut_short(entry)) {
+            let error = Some("the sweep ended before it was tried".to_owned());
+            results.add_test(Test { error, ..entry.found });
+        }
         for entry in self.entries.into_iter().filter(|entry| entry.kind == Kind::Simulated) {
             results.add_coverage(Coverage::new(&entry.found.suite, &entry.reached));
             let kept = entry.guide.as_ref().map(Guide::kept).unwrap_or_default();

@@ -83,7 +83,8 @@ pub fn sweep(
 
     let Budget { shard, first_seed, .. } = *budget;
     let (seconds, interrupted) = (engine.began.elapsed().as_secs_f64(), interrupt::has_come());
-    let (mut results, warnings) = engine.ledger.into_inner().expect("no job panicked").close();
+    let (mut results, warnings) =
+        engine.ledger.into_inner().expect("no job panicked").close(interrupted);
     warnings.iter().for_each(|warning| eprintln!("warning: {warning}"));
     if results.tests.is_empty() && !interrupted {
         return Err(Error::NothingToExplore(targets.len()));

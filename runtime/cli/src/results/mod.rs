@@ -244,7 +244,7 @@ impl Results {
     }
 
     /// Files of an earlier version do not say.
-    pub fn is_merged(&self) -> bool {
+    fn is_merged(&self) -> bool {
         self.merged || self.sweeps.len() > 1 || !self.missing_shards.is_empty()
     }
 

@@ -16,7 +16,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use search::{Found, Odds, Trials};
-pub(crate) use signature::signature;
+use signature::signature;
 
 use crate::checkpoints::Base;
 use crate::draws::Draws;
@@ -84,8 +84,9 @@ fn base(run: &Run) -> Rc<Base> {
     Rc::new(Base { draws: run.draws.clone(), faults: run.faults.clone() })
 }
 
-fn cause(run: &Run) -> Option<String> {
-    run.failure.as_deref().map(signature)
+/// What two runs that fail in the same way have in common.
+pub(crate) fn cause(run: &Run) -> Option<String> {
+    run.returned_error().as_deref().or(run.failure.as_deref()).map(signature)
 }
 
 struct Shrinker<'a, 'b> {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 /// What is left of a report without the details that vary between runs of one bug: the place of
 /// the panic, if it is one, and the words of the first line that have no digits, each once.
-pub(crate) fn signature(failure: &str) -> String {
+pub(super) fn signature(failure: &str) -> String {
     // A panic that was caught earlier may have nothing to do with the cause.
     let after_first = failure.strip_prefix("first panicked").and_then(|f| f.split_once("\nthen "));
     let line = after_first.map_or(failure, |(_, cause)| cause).lines().next().unwrap_or_default();

@@ -111,9 +111,12 @@ fn merged_shards_find_what_one_sweep_does() {
     for _ in 0..2 {
         sim("merge b/1 --json b/merged").exits(1).says("MISSING shards: 2/2");
     }
+    sim("merge --json b/merged b/2").exits(2).says("would be overwritten");
     sim("merge b/merged b/2").exits(1).never_says("MISSING");
     sim("explore --seeds 21 --first-seed 0 --shard 2/2 --json b/other sound").succeeds();
     sim("merge b/1 b/other").exits(2).says("different sweeps: the choice of tests differs");
+    sim("explore --seeds 21 --first-seed 0 --shard 2/2 --json b/guided --guided").exits(1);
+    sim("merge b/1 b/guided").exits(2).says("different sweeps: --guided differs");
     sim("merge b/1 b/1").exits(2).says("would count twice");
     sim("merge b/1 Cargo.toml").exits(2).says("cannot use the results in `Cargo.toml`");
 }
@@ -122,6 +125,7 @@ fn merged_shards_find_what_one_sweep_does() {
 fn a_sweep_without_failures_tells_by_its_exit_code_what_else_is_amiss() {
     sim("explore sound --duration 1ms --shard 2/3 --json c/2").succeeds().says("none failed");
     assert_eq!(json("c/2")["sweeps"][0]["first_seed"].as_u64().unwrap() % 3, 0);
+    sim("explore --duration 1ms --jobs 1 --first-seed 0").says("ended before it was tried");
     sim("merge c/2").exits(3).says("MISSING shards: 1/3, 3/3");
     sim("explore sound --seeds 2 --require-sometimes").exits(4);
     let mut bad_setting = PROJECT.sim_command();
