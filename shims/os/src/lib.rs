@@ -120,13 +120,8 @@ fn is_linked() -> bool {
     with(|os| os.processes.traced().is_none())
 }
 
-fn is_root() -> bool {
-    process::Process::current().credentials().0 == 0
-}
-
-fn user_and_groups() -> (libc::uid_t, Vec<libc::gid_t>) {
-    let process = process::Process::current();
-    (process.credentials().0, process.groups())
+fn user() -> libc::uid_t {
+    process::Process::current().credentials().0
 }
 
 /// The caller's `RLIMIT_FSIZE`.

@@ -252,15 +252,15 @@ impl Node {
     /// Refuses what the owner's bits do not allow of `R_OK`, `W_OK` and `X_OK`.
     pub fn check_access(&self, wanted: c_int) -> Result<()> {
         let lacking = wanted as mode_t & 0o7 & !(self.attributes()?.permissions >> 6);
-        refuse_if(lacking != 0 && !crate::is_root(), EACCES)
+        refuse_if(lacking != 0 && crate::user() != 0, EACCES)
     }
 
-    /// Only root gives a file away, or to a group that it is not in.
+    /// A program cannot give a file away. Linked code can, since its user differs by machine.
     fn check_owner(&self, user: Option<uid_t>, group: Option<gid_t>) -> Result<()> {
-        let (before, (caller, groups)) = (self.attributes()?, crate::user_and_groups());
-        let is_allowed = user.is_none_or(|user| user == before.user.unwrap_or(caller))
-            && group.is_none_or(|group| Some(group) == before.group || groups.contains(&group));
-        refuse_if(!is_allowed && caller != 0, libc::EPERM)
+        let before = self.attributes()?;
+        let keeps = |new: Option<u32>, old| new == old || new.is_none_or(|id| id == crate::user());
+        let is_allowed = keeps(user, before.user) && keeps(group, before.group);
+        refuse_if(!is_allowed && !crate::is_linked(), libc::EPERM)
     }
 
     /// Refuses to grow to `size` if that is past the caller's `RLIMIT_FSIZE`.

@@ -90,20 +90,6 @@ impl Process {
         if self.is_linked() { sim_kernel::outside(real) } else { (PROGRAM_USER, PROGRAM_USER) }
     }
 
-    /// All the groups that it is in.
-    pub(crate) fn groups(&self) -> Vec<libc::gid_t> {
-        const MOST: usize = 1 << 16;
-        // The real ones differ between a run and its replay, which must not move the heap.
-        sim_kernel::outside(|| {
-            let mut groups = vec![0; if self.is_linked() { MOST } else { 0 }];
-            // SAFETY: there is room for that many.
-            let count = unsafe { libc::getgroups(groups.len() as _, groups.as_mut_ptr()) };
-            groups.truncate(count.max(0) as usize);
-            groups.push(self.credentials().1);
-            groups
-        })
-    }
-
     /// Makes a traced child, which has no thread yet.
     pub fn fork(&self) -> Rc<Self> {
         with(|os| {

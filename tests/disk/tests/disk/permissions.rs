@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, chown, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
 
@@ -102,17 +102,5 @@ fn a_file_needs_the_right_to_be_truncated_and_a_socket_to_be_reached() {
     as_a_user(|| {
         everywhere(|root| errors(root, "f", &[TRUNCATE, |f| access(f, libc::X_OK)]));
         everywhere(|root| errors(root, "socket", &[|it| UnixStream::connect(it).map(drop)]));
-    });
-}
-
-#[test]
-fn only_root_gives_a_file_away() {
-    as_a_user(|| {
-        everywhere(|root| {
-            let own = root.metadata().unwrap();
-            let [user, group, stranger] = [own.uid(), own.gid(), 54_321].map(Some);
-            [(user, group), (stranger, None), (None, stranger)]
-                .map(|(user, group)| chown(root, user, group).map_err(|it| it.raw_os_error()))
-        });
     });
 }

@@ -146,3 +146,12 @@ async fn a_program_keeps_to_its_limit_on_the_stack() {
     let ends = on(&sim::host("box").start(), move || [8 << 10, 16 << 10].map(end)).await;
     assert_eq!(ends, [Some(libc::SIGSEGV), None]);
 }
+
+#[sim::test(seeds = 1)]
+async fn a_program_cannot_give_a_file_away() {
+    let script = "touch /f; chown sim:sim /f && echo kept; chown 7 /f || echo refused";
+    assert_eq!(
+        on(&sim::host("box").start(), || output(&mut shell(script))).await,
+        "kept\nrefused\n"
+    );
+}

@@ -187,7 +187,8 @@ pub(super) fn suspend() {
     exchange.await_order();
 }
 
-#[inline]
+/// A backtrace is read as far as this frame.
+#[inline(never)]
 pub(super) fn abort_on_panic(job: impl FnOnce()) {
     if std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).is_err() {
         outside(|| std::process::abort());

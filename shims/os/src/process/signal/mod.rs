@@ -231,8 +231,8 @@ impl Thread {
         self.signals.pending.set() | self.process.signals.pending.set()
     }
 
-    /// The pending signals that it is to take. A program's threads leave those of the process to
-    /// the main thread, if that will have them: Python runs its handlers nowhere else.
+    /// The pending signals that it is to take. A program's threads leave the handlers for those of the
+    /// process to the main thread, if that will have them: Python runs them nowhere else.
     #[inline]
     pub fn due(&self) -> Set {
         let due = self.pending() & !self.mask();
@@ -240,7 +240,10 @@ impl Thread {
             return due;
         }
         let unwanted = self.process.thread(self.process.pid).map_or(due, |main| main.mask());
-        due & (self.signals.pending.set() | unwanted | Set::UNCATCHABLE)
+        let is_uncaught =
+            |&signal: &c_int| due.contains(signal) && !self.process.action(signal).catches();
+        let uncaught = (1..=LAST).filter(is_uncaught).map(Set::of).fold(Set::EMPTY, Set::bitor);
+        due & (self.signals.pending.set() | unwanted | uncaught)
     }
 
     /// Whether any is [`due`](Self::due).
