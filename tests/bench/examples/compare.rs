@@ -80,13 +80,14 @@ fn main() {
                 break;
             }
         }
-        let best = |name| runs.iter().filter(|run| run.0 == name).map(|run| run.1).min();
+        let best = |name: &str| runs.iter().filter(|run| run.0 == name).map(|run| run.1).min();
         let cell = |name| match best(name) {
             Some(Usage { cpu, peak_mib }) => format!("{} ms, {peak_mib} MiB", cpu.as_millis()),
             None => String::new(),
         };
         let peer = peers.iter().filter_map(|peer| best(peer)).min();
-        let ratio = |ours| Some(format!("{:.2}", peer?.cpu.div_duration_f64(best(ours)?.cpu)));
+        let ratio =
+            |ours: &str| Some(format!("{:.2}", peer?.cpu.div_duration_f64(best(ours)?.cpu)));
         let cells = ["seeded", "counted", "madsim", "turmoil"].map(cell).join(" | ");
         let ratios = ["seeded", "counted"].map(|ours| ratio(ours).unwrap_or_default()).join(" | ");
         println!("| {workload} | {cells} | {ratios} |");
