@@ -106,8 +106,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         return Err(hand_over(&mut rustc));
     };
     let level = arguments.codegen("opt-level").unwrap_or("0");
-    // Optimising after the passes, as LTO does, would give other code than a plain build's.
-    rustc.args(["-Clto=off", "-Clinker-plugin-lto=no"]);
+    rustc.arg("-Clinker-plugin-lto=no");
     if SIMULATOR.contains(&&*package) {
         if !matches!(level, "2" | "3") {
             // Other crates would take its copies of std's atomics in place of their own.
@@ -115,6 +114,8 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         }
         return Err(hand_over(&mut rustc));
     }
+    // Optimising after the passes, as LTO does, would give other code than a plain build's.
+    rustc.arg("-Clto=off");
     if arguments.is_for_build_time(&package, &name) {
         return Err(hand_over(&mut rustc));
     }
