@@ -307,6 +307,10 @@ static void calls(void) {
     while (amount--) total += getrandom(bytes, sizeof bytes, 0);
 }
 
+static void bare_calls(void) {
+    while (amount--) total += getppid();
+}
+
 /* Runs `command` where that call is forbidden, as in some containers. */
 static int forbid(char **command) {
     struct sock_filter filter[] = {
@@ -336,6 +340,6 @@ int main(int argc, char **argv) {
 #define SCENE(name) if (argc > 1 && !strcmp(argv[1], #name)) return puts(#name), name(), 0;
     SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
-    SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(rally) SCENE(handlers) SCENE(deep)
+    SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
     return 2;
 }

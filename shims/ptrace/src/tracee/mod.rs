@@ -14,7 +14,7 @@ mod vdso;
 
 use std::cell::Cell;
 use std::io;
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 use std::os::fd::RawFd;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
@@ -94,6 +94,8 @@ pub(crate) struct Tracee {
     core: Cell<Option<u32>>,
     /// Its CPU time when that was last asked for.
     used: Cell<Duration>,
+    /// What Linux has of its registers, if that is known. Each run begins with a store, which takes this.
+    fetched: Cell<Option<Registers>>,
     /// Its soft limits on [`MEMORY`].
     limits: Cell<[u64; 3]>,
     /// Weak, as the stack of a dead simulated thread keeps its tracee for good.
@@ -109,6 +111,7 @@ impl Tracee {
             registers,
             core: None.into(),
             used: Cell::default(),
+            fetched: None.into(),
             limits: [libc::RLIM_INFINITY, libc::RLIM_INFINITY, launch::STACK_LIMIT_BYTES].into(),
             tracer: Rc::downgrade(tracer),
         }
@@ -367,12 +370,20 @@ impl Tracee {
     fn store_registers(&self, registers: Registers) -> io::Result<()> {
         // No number: the call at which it has stopped is skipped, and never restarted.
         let registers = Registers { orig_rax: u64::MAX, ..registers };
-        self.ptrace(libc::PTRACE_SETREGS, 0, address(&registers))
+        let Registers { rax, orig_rax, .. } = registers;
+        // SAFETY: the registers are all words.
+        let is_same = |it: Registers| unsafe { real::bytes_of(&it) == real::bytes_of(&registers) };
+        if !self.fetched.take().is_some_and(|it| is_same(Registers { rax, orig_rax, ..it })) {
+            return self.ptrace(libc::PTRACE_SETREGS, 0, address(&registers));
+        }
+        // That is all that most calls change, and quicker.
+        self.ptrace(libc::PTRACE_POKEUSER, offset_of!(Registers, rax) as u64, rax)?;
+        self.ptrace(libc::PTRACE_POKEUSER, offset_of!(Registers, orig_rax) as u64, orig_rax)
     }
 
     fn fetch_registers(&self) -> io::Result<Registers> {
         // SAFETY: the request fills the registers.
-        unsafe { self.fetch(libc::PTRACE_GETREGS) }
+        unsafe { self.fetch(libc::PTRACE_GETREGS) }.inspect(|&it| self.fetched.set(Some(it)))
     }
 
     /// # Safety

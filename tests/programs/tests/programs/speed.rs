@@ -69,11 +69,13 @@ async fn transactions(host: &str) {
 #[test]
 #[ignore = "a benchmark"]
 fn benchmark() {
-    let calls = || command([STATIC, "calls", &CALLS.to_string()]);
-    measure("a call, real", CALLS, |_| drop(output(&mut calls())));
-    measure("a call, simulated", CALLS, |seed| {
-        in_simulation(seed, async || drop(output(&mut calls())))
-    });
+    for (what, scene) in [("getppid", "bare_calls"), ("getrandom", "calls")] {
+        let calls = || command([STATIC, scene, &CALLS.to_string()]);
+        measure(&format!("{what}, real"), CALLS, |_| drop(output(&mut calls())));
+        measure(&format!("{what}, simulated"), CALLS, |seed| {
+            in_simulation(seed, async || drop(output(&mut calls())))
+        });
+    }
 
     if !redis::is_missing() {
         let server = || redis::server("--loglevel warning");
