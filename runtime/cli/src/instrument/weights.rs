@@ -1,7 +1,7 @@
 //! What code weighs. The unit is a plain instruction, of which a processor does several at once.
 
 use iced_x86::Mnemonic::{self, *};
-use iced_x86::{Instruction, Register};
+use iced_x86::{Instruction, OpKind, Register};
 
 /// How many weights `counters.s` has a stub for, and how far apart those lie.
 pub(super) const STUBS: usize = 192;
@@ -10,30 +10,36 @@ pub(super) const STUB_BYTES: usize = 32;
 /// A multiplication that the next instruction waits for: three cycles, on any processor of this century.
 pub const OF_A_CHAINED_MULTIPLICATION: u32 = 9;
 
-const ATOMIC_WRITE: u32 = 25;
+const ATOMIC_WRITE: u32 = 20;
 
 pub(super) fn of_instruction(instruction: &Instruction) -> u32 {
     let mnemonic = instruction.mnemonic();
     let own = match mnemonic {
         Nop | Int3 => return 0,
         _ if instruction.has_lock_prefix() => ATOMIC_WRITE,
+        // The processor renames a register, and fuses a comparison with its jump.
+        Mov | Movaps | Movapd | Movdqa | Vmovaps | Vmovapd | Vmovdqa | Cmp | Test
+            if instruction.op_kinds().all(|kind| kind != OpKind::Memory) =>
+        {
+            0
+        }
         Pause => 150,
         Div | Idiv => 20,
         Divsd | Divss | Divpd | Divps | Vdivsd | Vdivss | Vdivpd | Vdivps => 16,
         Sqrtsd | Sqrtss | Sqrtpd | Sqrtps | Vsqrtsd | Vsqrtss | Vsqrtpd | Vsqrtps => 24,
-        Addsd | Addss | Subsd | Subss | Mulsd | Mulss => 4,
-        Vaddsd | Vaddss | Vsubsd | Vsubss | Vmulsd | Vmulss => 4,
-        Imul | Mul | Mulx | Crc32 | Pclmulqdq | Vpclmulqdq => 4,
+        Addsd | Addss | Subsd | Subss | Mulsd | Mulss => 5,
+        Vaddsd | Vaddss | Vsubsd | Vsubss | Vmulsd | Vmulss => 5,
+        Imul | Mul | Mulx | Crc32 | Pclmulqdq | Vpclmulqdq => 5,
         Sha1rnds4 | Sha256rnds2 => 10,
         Call | Ret => 2,
         // These stand where a branch could not be foreseen, so the next instruction waits for them.
-        Adc | Sbb | Cmova | Cmovae | Cmovb | Cmovbe | Cmove | Cmovne => 2,
-        Cmovg | Cmovge | Cmovl | Cmovle => 2,
+        Adc | Sbb | Cmova | Cmovae | Cmovb | Cmovbe | Cmove | Cmovne => 3,
+        Cmovg | Cmovge | Cmovl | Cmovle => 3,
         // One that closes a loop is nearly always foreseen.
         _ if is_conditional_jump(mnemonic)
             && instruction.near_branch_target() > instruction.ip() =>
         {
-            3
+            4
         }
         _ => 1,
     };

@@ -1,5 +1,6 @@
 //! Each makes its input, and returns what is to be timed.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
 use std::fmt::Write;
 use std::hint::black_box;
@@ -96,9 +97,6 @@ pub const FITTED: &[Workload] = &[
             }
         })
     }),
-];
-
-pub const HELD_OUT: &[Workload] = &[
     ("JSON, parsed and printed", || {
         let item = |n: u64| serde_json::json!({ "id": n, "name": format!("user {n}"), "tags": ["a", "b"], "score": 0.5 });
         let document = serde_json::Value::from_iter(numbers(500).into_iter().map(item)).to_string();
@@ -162,6 +160,88 @@ pub const HELD_OUT: &[Workload] = &[
             all.iter().for_each(|n| sorted.insert(sorted.partition_point(|other| other < n), *n));
             sorted
         })
+    }),
+];
+
+/// Nothing may be tuned to these. Whoever does so moves them up, and writes others.
+pub const HELD_OUT: &[Workload] = &[
+    ("inflate", || {
+        let packed = miniz_oxide::deflate::compress_to_vec(text(1_000_000).as_bytes(), 1);
+        timed(packed, |packed| miniz_oxide::inflate::decompress_to_vec(packed).unwrap())
+    }),
+    ("sorting strings", || {
+        let words = Vec::from_iter(text(100_000).split(' ').map(str::to_owned));
+        timed(words, |words| words.clone().sort_unstable())
+    }),
+    ("parsing CSV", || {
+        let line = |n: u64| format!("{},{},{}.25\n", n % 1000, n >> 20, n % 97);
+        timed(String::from_iter(numbers(200_000).into_iter().map(line)), |text| {
+            let fields = text.lines().flat_map(|line| line.split(','));
+            fields.map(|field| field.parse::<f64>().unwrap()).sum::<f64>()
+        })
+    }),
+    ("shortest paths", || {
+        const NODES: usize = 20_000;
+        timed(numbers(8 * NODES), |edges| {
+            let (mut best, mut queue) =
+                (vec![u64::MAX; NODES], BinaryHeap::from([(Reverse(0), 0)]));
+            while let Some((Reverse(distance), node)) = queue.pop() {
+                if distance < best[node] {
+                    best[node] = distance;
+                    let step =
+                        |edge: &u64| (Reverse(distance + (edge >> 46)), *edge as usize % NODES);
+                    queue.extend(edges[8 * node..][..8].iter().map(step));
+                }
+            }
+            best
+        })
+    }),
+    ("a sieve", || {
+        timed(4_000_000, |&end| {
+            let mut is_prime = vec![true; end];
+            for factor in 2..end.isqrt() {
+                if is_prime[factor] {
+                    (factor * factor..end).step_by(factor).for_each(|n| is_prime[n] = false);
+                }
+            }
+            is_prime
+        })
+    }),
+    ("a checksum by table", || {
+        timed((numbers(256), text(1_000_000)), |(table, text)| {
+            text.bytes().fold(0, |sum: u64, byte| table[usize::from(sum as u8 ^ byte)] ^ sum >> 8)
+        })
+    }),
+    ("n bodies", || {
+        let place = |n: u64| [n % 1000, n / 1000 % 1000, n >> 46].map(|it| it as f64);
+        timed(Vec::from_iter(numbers(2000).into_iter().map(place)), |bodies| {
+            let pull = |a: &[f64; 3], b: &[f64; 3]| {
+                let square = (0..3).map(|axis| (a[axis] - b[axis]).powi(2)).sum::<f64>() + 1.0;
+                (b[0] - a[0]) / (square * square.sqrt())
+            };
+            Vec::from_iter(bodies.iter().map(|a| bodies.iter().map(|b| pull(a, b)).sum::<f64>()))
+        })
+    }),
+    ("nine queens", || {
+        fn solutions(placed: &mut Vec<usize>) -> usize {
+            let row = placed.len();
+            let mut with = |column: usize| {
+                let attacks =
+                    |(at, &it): (usize, &usize)| it == column || it.abs_diff(column) == row - at;
+                if placed.iter().enumerate().any(attacks) {
+                    return 0;
+                }
+                placed.push(column);
+                (solutions(placed), placed.pop()).0
+            };
+            if row == 9 { 1 } else { (0..9).map(&mut with).sum() }
+        }
+        timed(10, |&rounds| {
+            (0..rounds).map(|_| solutions(black_box(&mut Vec::new()))).sum::<usize>()
+        })
+    }),
+    ("escaping HTML", || {
+        timed(text(600_000), |text| text.replace('a', "&amp;").replace("w1", "&lt;").to_uppercase())
     }),
     ("chasing pointers in 64 MiB", || {
         let mut next = Vec::from_iter(0..1usize << 23);
