@@ -243,6 +243,95 @@ pub const HELD_OUT: &[Workload] = &[
     ("escaping HTML", || {
         timed(text(600_000), |text| text.replace('a', "&amp;").replace("w1", "&lt;").to_uppercase())
     }),
+    ("base64", || {
+        timed(text(2_000_000), |text| {
+            let digit = |six: u32| {
+                b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+                    [six as usize % 64]
+            };
+            let mut out = Vec::new();
+            for &[a, b, c] in text.as_bytes().as_chunks().0 {
+                let word = u32::from_be_bytes([0, a, b, c]);
+                out.extend([18, 12, 6, 0].map(|shift| digit(word >> shift)));
+            }
+            out
+        })
+    }),
+    ("varints, written and read", || {
+        timed(numbers(500_000), |all| {
+            let mut bytes = Vec::new();
+            for mut n in all.iter().map(|n| n >> (n % 50)) {
+                while n >= 128 {
+                    bytes.push(n as u8 | 128);
+                    n >>= 7;
+                }
+                bytes.push(n as u8);
+            }
+            let value = |it: &[u8]| it.iter().rfold(0, |n, byte| n << 7 | u64::from(byte & 127));
+            bytes.split_inclusive(|byte| *byte < 128).map(value).fold(0, u64::wrapping_add)
+        })
+    }),
+    ("a router's patterns", || {
+        let routes =
+            regex::RegexSet::new([r"^/users/\d+$", r"^/users/\d+/orders/[a-f0-9]+$", "^/static/"])
+                .unwrap();
+        let path = |n: u64| format!("/users/{}/orders/{:x}", n % 9999, n >> 20);
+        timed(
+            (routes, Vec::from_iter(numbers(100_000).into_iter().map(path))),
+            |(routes, paths)| paths.iter().filter(|path| routes.matches(path).matched(1)).count(),
+        )
+    }),
+    ("a B-tree of strings", || {
+        timed(text(100_000), |text| {
+            let mut index = BTreeMap::<_, Vec<_>>::new();
+            text.split(' ')
+                .enumerate()
+                .for_each(|(at, word)| index.entry(word).or_default().push(at));
+            index.len()
+        })
+    }),
+    ("merging sorted runs", || {
+        let mut runs = numbers(600_000);
+        runs.chunks_mut(20_000).for_each(<[u64]>::sort_unstable);
+        timed(runs, |runs| runs.clone().sort())
+    }),
+    ("the game of life", || {
+        const N: usize = 128;
+        timed(Vec::from_iter(numbers(N * N).into_iter().map(|n| (n >> 30) as u8 & 1)), |cells| {
+            let next = |cells: &[u8], at: usize| {
+                let around = [1, N - 1, N, N + 1]
+                    .map(|by| cells[(at + by) % (N * N)] + cells[(at + N * N - by) % (N * N)]);
+                u8::from(around.iter().sum::<u8>() | cells[at] == 3)
+            };
+            (0..200).fold(cells.clone(), |cells, _| (0..N * N).map(|at| next(&cells, at)).collect())
+        })
+    }),
+    ("a knapsack", || {
+        timed(numbers(1000), |items| {
+            let mut best = vec![0; 10_000];
+            for (weight, worth) in items.iter().map(|n| (1 + *n as usize % 500, n >> 40)) {
+                (weight..best.len())
+                    .rev()
+                    .for_each(|room| best[room] = best[room].max(best[room - weight] + worth));
+            }
+            best
+        })
+    }),
+    ("powers modulo a prime", || {
+        let times =
+            |a: u64, b: u64| (u128::from(a) * u128::from(b) % u128::from(u64::MAX - 58)) as u64;
+        let power = move |&n: &u64| {
+            (0..56).fold(1, |x, bit| times(times(x, x), if n >> bit & 1 == 1 { 3 } else { 1 }))
+        };
+        timed(numbers(20_000), move |all| Vec::from_iter(all.iter().map(power)))
+    }),
+    ("a cache of cloned records", || {
+        let record = |n: u64| (n % 4000, vec![format!("name {n}"), format!("street {}", n % 97)]);
+        let cache: HashMap<_, _> = numbers(20_000).into_iter().map(record).collect();
+        timed((cache, numbers(200_000)), |(cache, keys)| {
+            keys.iter().for_each(|key| drop(black_box(cache.get(&(key % 5000)).cloned())))
+        })
+    }),
     ("chasing pointers in 64 MiB", || {
         let mut next = Vec::from_iter(0..1usize << 23);
         for (at, random) in numbers(next.len()).into_iter().enumerate().skip(1).rev() {
