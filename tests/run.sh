@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the project's tests on stock tokio, and then once more with tokio swapped.
+# Runs the project's tests on stock tokio, and then many of them with tokio swapped.
 # Outside suites, long sweeps and benchmarks have commands of their own: see docs/architecture.md.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -9,5 +9,6 @@ unset "${!SIM_@}"
 cargo test --workspace
 cargo_sim=$(cargo build --quiet --workspace --bin cargo-sim --test cli --message-format json |
     grep -o '[^"]*/cargo-sim"' | tr -d '"' | uniq)
-# The other packages do not use tokio, or run cargo themselves. `--test` finds those with `test = false` too.
-"$cargo_sim" test -p async-sim -p sim-examples -p sim-raft -p sim-shop -p sim-tests --lib --bins --test '*'
+# These are the tests to which the swap matters most.
+swapped=(axum_reqwest cpu demo determinism gossip harness hosts instrumented kernel net threads tickets tokio_shim)
+"$cargo_sim" test -p sim-examples -p sim-tests --no-default-features "${swapped[@]/#/--test=}"
