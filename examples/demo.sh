@@ -27,7 +27,7 @@ fi
 echo "$sweep"
 
 step "3. The line that it printed replays the failure"
-line=$(grep -m1 -E '^ *SIM_SEED=[0-9]+ ' <<<"$sweep") || fail "the sweep printed no replay line"
+line=$(grep -m1 -E '^ *SIM_(SEED|REPLAY)=' <<<"$sweep") || fail "the sweep printed no replay line"
 echo "\$ $line"
 if replay=$(bash -c "$line" 2>&1); then
     fail "the replay passed"
