@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
+use super::chains::Chains;
 use super::weights;
 
 /// The increment of one of LLVM's counters.
@@ -30,56 +31,60 @@ pub(super) struct Blocks {
     /// Those of the function in hand.
     code: Vec<Instruction>,
     jump_targets: Vec<u64>,
+    /// Those of the block in hand, without its marker.
+    block: Vec<Instruction>,
+    chains: Chains,
 }
 
 impl Blocks {
     /// Adds those of the function at `address`. LLVM's counters lie in `counters`.
     pub(super) fn scan(&mut self, bytes: &[u8], address: u64, counters: &Range<u64>) {
         self.decode(bytes, address);
-        let Self { markers, calls, code, jump_targets } = self;
-        // The marker of the block in hand, or else what that block has had so far.
-        let (mut marker, mut early_weight, mut early_calls) = (None, 0, Vec::new());
-        // The marker of a block from which control runs on into this one.
-        let mut before: Option<usize> = None;
+        let Self { markers, calls, code, jump_targets, block, chains } = self;
+        // What is yet to be given to a marker.
+        let (mut weight, mut callees) = (0, Vec::new());
+        // The marker of the block in hand, or of one from which control runs on into it.
+        let mut marker: Option<usize> = None;
+        // Unoptimised code passes its values through the stack, where no chain can be followed.
+        let mut is_optimised = true;
         // A loop keeps the address of what it calls in a register.
         let mut loaded = [None; 16];
-        let mut index = 0;
+        let (mut index, mut start) = (0, address);
+        block.clear();
         while let Some(instruction) = code.get(index) {
             if let Some(length) = marker_length(&code[index..], counters) {
                 index += length;
-                let place = instruction.ip()..code[index - 1].next_ip();
-                marker = Some(markers.len());
-                calls.extend(early_calls.drain(..).map(|callee| (markers.len(), callee)));
-                markers.push(Marker { place, weight: std::mem::take(&mut early_weight) });
+                (marker, is_optimised) = (Some(markers.len()), length == 1);
+                markers
+                    .push(Marker { place: instruction.ip()..code[index - 1].next_ip(), weight: 0 });
             } else {
                 index += 1;
-                let callee = callee(instruction, &mut loaded);
-                let weight = weights::of_instruction(instruction);
-                if let Some(marker) = marker {
-                    markers[marker].weight += weight;
-                    calls.extend(callee.map(|callee| (marker, callee)));
-                } else {
-                    early_weight += weight;
-                    early_calls.extend(callee);
-                }
+                block.push(*instruction);
+                callees.extend(callee(instruction, &mut loaded));
             }
             let last = &code[index - 1];
             let stops = matches!(last.mnemonic(), Mnemonic::Jmp | Mnemonic::Ret | Mnemonic::Ud2);
             let ends_block = stops
-                || weights::is_conditional_jump(last.mnemonic())
+                || index == code.len()
+                || last.is_jcc_short_or_near()
                 || jump_targets.binary_search(&last.next_ip()).is_ok();
             if !ends_block {
                 continue;
             }
+            weight += match is_optimised {
+                true => weights::of_block(block, last.near_branch_target() == start, chains),
+                false => weights::of_instructions(block),
+            };
+            block.clear();
+            start = last.next_ip();
             // The code generator makes blocks of its own, which count with their neighbours.
-            before = marker.take().or(before);
-            if let Some(before) = before {
-                markers[before].weight += std::mem::take(&mut early_weight);
-                calls.extend(early_calls.drain(..).map(|callee| (before, callee)));
+            if let Some(marker) = marker {
+                markers[marker].weight += std::mem::take(&mut weight);
+                calls.extend(callees.drain(..).map(|callee| (marker, callee)));
             }
             if stops {
-                (before, early_weight) = (None, 0);
-                early_calls.clear();
+                (marker, weight) = (None, 0);
+                callees.clear();
             }
         }
     }
@@ -153,7 +158,7 @@ mod tests {
             &[0x88, 0x05, 0xf8, 0x0f, 0, 0], // mov [counter], al
             &[0x75, 0xed],                   // jne again
         ];
-        assert_eq!(scan(&code.concat()), [(1..7, 1), (10..24, 21)]);
+        assert_eq!(scan(&code.concat()), [(1..7, 9), (10..24, 71)]);
     }
 
     #[test]

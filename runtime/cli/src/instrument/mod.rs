@@ -6,6 +6,7 @@
 //! its block to a count of the thread's, by way of `counters.s`.
 
 mod blocks;
+mod chains;
 mod patch;
 pub mod weights;
 pub mod wrapper;

@@ -1,60 +1,55 @@
-//! What code weighs. The unit is a plain instruction, of which a processor does several at once.
+//! What code weighs, in tenths of a plain instruction. The figures are fitted to the workloads of
+//! `tests/bench/compute.sh`.
 
-use iced_x86::Mnemonic::{self, *};
-use iced_x86::{Instruction, OpKind, Register};
+use iced_x86::Instruction;
+use iced_x86::Mnemonic::*;
+
+use super::chains::{self, Chains};
 
 /// How many weights `counters.s` has a stub for, and how far apart those lie.
 pub(super) const STUBS: usize = 192;
 pub(super) const STUB_BYTES: usize = 32;
 
-/// A multiplication that the next instruction waits for: three cycles, on any processor of this century.
-pub const OF_A_CHAINED_MULTIPLICATION: u32 = 9;
+/// In plain instructions: three cycles, on any processor of this century.
+pub const OF_A_CHAINED_MULTIPLICATION: u32 = 3 * CYCLE / 10;
 
-const ATOMIC_WRITE: u32 = 20;
+const CYCLE: u32 = 30;
+const ATOMIC_WRITE: u32 = 120;
 
-pub(super) fn of_instruction(instruction: &Instruction) -> u32 {
-    let mnemonic = instruction.mnemonic();
-    let own = match mnemonic {
-        Nop | Int3 => return 0,
-        _ if instruction.has_lock_prefix() => ATOMIC_WRITE,
-        // The processor renames a register, and fuses a comparison with its jump.
-        Mov | Movaps | Movapd | Movdqa | Vmovaps | Vmovapd | Vmovdqa | Cmp | Test
-            if instruction.op_kinds().all(|kind| kind != OpKind::Memory) =>
-        {
-            0
-        }
-        Pause => 150,
-        Div | Idiv => 20,
-        Divsd | Divss | Divpd | Divps | Vdivsd | Vdivss | Vdivpd | Vdivps => 16,
-        Sqrtsd | Sqrtss | Sqrtpd | Sqrtps | Vsqrtsd | Vsqrtss | Vsqrtpd | Vsqrtps => 24,
-        Addsd | Addss | Subsd | Subss | Mulsd | Mulss => 5,
-        Vaddsd | Vaddss | Vsubsd | Vsubss | Vmulsd | Vmulss => 5,
-        Imul | Mul | Mulx | Crc32 | Pclmulqdq | Vpclmulqdq => 5,
-        Sha1rnds4 | Sha256rnds2 => 10,
-        Call | Ret => 2,
-        // These stand where a branch could not be foreseen, so the next instruction waits for them.
-        Adc | Sbb | Cmova | Cmovae | Cmovb | Cmovbe | Cmove | Cmovne => 3,
-        Cmovg | Cmovge | Cmovl | Cmovle => 3,
-        // One that closes a loop is nearly always foreseen.
-        _ if is_conditional_jump(mnemonic)
-            && instruction.near_branch_target() > instruction.ip() =>
-        {
-            4
-        }
-        _ => 1,
-    };
-    // An item that is looked up by an index is waited for too, and may not be in the cache.
-    let is_scalar = (Register::AL..=Register::R15).contains(&instruction.op0_register());
-    let looks_up = is_scalar && mnemonic != Lea && instruction.memory_index() != Register::None;
-    own + 3 * u32::from(looks_up)
+/// Of a block of optimised code.
+pub(super) fn of_block(block: &[Instruction], is_loop: bool, chains: &mut Chains) -> u32 {
+    if is_loop {
+        of_instructions(block).max(CYCLE * chains.of_a_round(block))
+    } else {
+        // The neighbouring blocks fill most of the waits.
+        of_instructions(block) + CYCLE / 3 * chains.longest(block)
+    }
 }
 
-#[rustfmt::skip]
-pub(super) fn is_conditional_jump(mnemonic: Mnemonic) -> bool {
-    matches!(
-        mnemonic,
-        Ja | Jae | Jb | Jbe | Je | Jg | Jge | Jl | Jle | Jne | Jno | Jnp | Jns | Jo | Jp | Js
-    )
+pub(super) fn of_instructions(block: &[Instruction]) -> u32 {
+    block.iter().map(of_instruction).sum()
+}
+
+fn of_instruction(instruction: &Instruction) -> u32 {
+    match instruction.mnemonic() {
+        Nop | Int3 => 0,
+        _ if instruction.has_lock_prefix() => ATOMIC_WRITE,
+        Pause => 1500,
+        Sha1rnds4 | Sha256rnds2 => 80,
+        Call | Ret => 18,
+        // These stand where a branch could not be foreseen, as in a search through much memory.
+        Adc | Sbb | Cmova | Cmovae | Cmovb | Cmovbe | Cmove | Cmovne => 70,
+        Cmovg | Cmovge | Cmovl | Cmovle => 70,
+        // One that closes a loop is nearly always foreseen.
+        _ if instruction.is_jcc_short_or_near() => {
+            if instruction.near_branch_target() > instruction.ip() { 27 } else { 16 }
+        }
+        _ if chains::is_free(instruction) => 0,
+        it if chains::is_multiplication(it) => 22,
+        it if chains::is_float_arithmetic(it) => 35,
+        it if chains::is_division(it) => 55,
+        _ => 9,
+    }
 }
 
 /// A call of a function that has no markers: the allocator, or a part of std, of libc or of a C
@@ -65,16 +60,17 @@ pub(super) fn of_call(name: &str) -> u32 {
         Some(_) if has("load") || has("store") || has("fence") => 0,
         Some(_) => ATOMIC_WRITE,
         None if has("no_alloc_shim") || has("__wrap_") && has("cmp") => 0,
-        None if has("__wrap_") => 25,
-        None if has("3fmt") || has("..fmt..") => 250,
-        None => 100,
+        None if has("__wrap_") => 330,
+        None if has("3fmt") || has("..fmt..") => 2000,
+        None => 750,
     }
 }
 
-/// The stub for a weight, which is rounded to five binary digits.
+/// The stub for a weight. It adds whole instructions, at least one, rounded to five binary digits.
 pub(super) fn stub(weight: u32) -> usize {
-    let shift = weight.max(16).ilog2() - 4;
-    ((shift * 16 + (weight >> shift)) as usize).min(STUBS - 1)
+    let whole = ((weight + 5) / 10).max(1);
+    let shift = whole.max(16).ilog2() - 4;
+    ((shift * 16 + (whole >> shift)) as usize).min(STUBS - 1)
 }
 
 #[cfg(test)]
@@ -84,8 +80,8 @@ mod tests {
     #[test]
     fn a_stub_adds_nearly_the_weight() {
         let added = |index| if index < 16 { index } else { (16 + index % 16) << (index / 16 - 1) };
-        for weight in 0..32_000 {
-            let added = added(stub(weight)) as u32;
+        for weight in 1..32_000 {
+            let added = added(stub(10 * weight)) as u32;
             assert!(added <= weight && weight - added <= weight / 16, "{weight}");
         }
     }

@@ -2,13 +2,17 @@
 //!
 //! With the path of that build it prints the table. With the name of a workload it is that build.
 
-mod workloads;
+mod fitted;
+mod held_out;
+mod input;
 
 use std::process::Command;
 use std::time::Duration;
 
+use fitted::FITTED;
+use held_out::HELD_OUT;
+use input::Workload;
 use sim::{Builder, Cpu};
-use workloads::{FITTED, HELD_OUT, Workload};
 
 /// The least of so many counts, since noise only adds.
 const RUNS: usize = 7;

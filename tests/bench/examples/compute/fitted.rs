@@ -1,4 +1,4 @@
-//! Each makes its input, and returns what is to be timed.
+//! The workloads that the weights were fitted to.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
@@ -8,21 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use sha2::Digest;
 
-pub type Workload = (&'static str, fn() -> Box<dyn Fn()>);
-
-fn timed<I: 'static, O>(input: I, work: impl Fn(&I) -> O + 'static) -> Box<dyn Fn()> {
-    Box::new(move || drop(black_box(work(black_box(&input)))))
-}
-
-fn numbers(count: usize) -> Vec<u64> {
-    let mix = |word: u64| (word ^ word >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    (1..=count as u64).map(|index| mix(mix(mix(index))) >> 8).collect()
-}
-
-fn text(words: usize) -> String {
-    let word = |number: u64| format!("w{:x} ", number % (1 << (4 + number / 7 % 12)));
-    numbers(words).into_iter().map(word).collect()
-}
+use crate::input::{Workload, numbers, text, timed};
 
 pub const FITTED: &[Workload] = &[
     ("recursion", || {
@@ -161,10 +147,6 @@ pub const FITTED: &[Workload] = &[
             sorted
         })
     }),
-];
-
-/// Nothing may be tuned to these. Whoever does so moves them up, and writes others.
-pub const HELD_OUT: &[Workload] = &[
     ("inflate", || {
         let packed = miniz_oxide::deflate::compress_to_vec(text(1_000_000).as_bytes(), 1);
         timed(packed, |packed| miniz_oxide::inflate::decompress_to_vec(packed).unwrap())
