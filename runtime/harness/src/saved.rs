@@ -1,5 +1,6 @@
 //! Failures that were kept, and run before any seed so that a fixed bug stays fixed.
 
+use std::cell::LazyCell;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::{fs, io};
@@ -62,13 +63,22 @@ fn retry(
 
 /// Names the files that no test will run, as far as this binary can tell.
 fn warn_of_orphans(plan: &Plan, files: Vec<(PathBuf, replay::Identity)>) {
-    let (this, mut names) = (&plan.identity, None);
+    let (this, names) = (&plan.identity, LazyCell::new(libtest::names));
     for (path, recorded) in files {
+        let function = |name: &str| name.rsplit("::").next().map(str::to_owned);
         let is_orphan = match recorded.package == this.package {
             // A folder that was named may serve a whole workspace.
             false => plan.settings.failures.is_none(),
-            true if recorded.target != this.target => false,
-            true => !names.get_or_insert_with(libtest::names).contains(&recorded.name),
+            true if recorded.target == this.target => !names.contains(&recorded.name),
+            true => {
+                if names.iter().any(|name| function(name) == function(&recorded.name)) {
+                    warn(format_args!(
+                        "the saved failure {path:?} is not run here, since it is of {recorded}. \
+                         If that test has moved, save its failure again"
+                    ));
+                }
+                false
+            }
         };
         if is_orphan {
             warn(format_args!(

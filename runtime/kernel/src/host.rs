@@ -13,7 +13,7 @@ use futures::channel::oneshot;
 pub use crate::base::ids::HostId;
 use crate::context::{Sim, sim};
 use crate::memory::fiber;
-use crate::owners::News;
+use crate::owners::{Aspect, News};
 use crate::scheduler::Place;
 pub use crate::state::host::NameTaken;
 use crate::state::{Boot, BootFuture, Then};
@@ -124,6 +124,17 @@ fn change(host: HostId, kind: u64, f: impl FnOnce(&'static Sim)) {
             sim.world().journal.digest.fold(u64::from(host.0) << 8 | kind);
             f(sim);
         }
+    });
+}
+
+/// Makes a `change` on the test's own orders, which no layer is to undo.
+pub fn overrule(host: HostId, aspect: Aspect, change: impl FnOnce(HostId)) {
+    cpu::uncharged(|| {
+        cpu::catch_up();
+        if !sim().world().is_dead() {
+            sim().owners.tell(News::Overruled(host, aspect));
+        }
+        change(host);
     });
 }
 

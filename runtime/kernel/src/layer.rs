@@ -3,7 +3,7 @@
 use std::task::Waker;
 
 use crate::context::sim;
-pub use crate::owners::{Layer, Owner};
+pub use crate::owners::{Aspect, Layer, Owner};
 
 /// Lends this run's `O` to `f`, which is not charged as the user's work.
 ///

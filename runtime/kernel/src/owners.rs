@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::task::Waker;
 
-use crate::{End, ProcessId};
+use crate::{End, HostId, ProcessId};
 
 thread_local! {
     /// Whether this thread is calling the wakers that a layer has put off.
@@ -28,6 +28,17 @@ pub enum Layer {
     Probes,
 }
 
+/// What of a host both the test and a layer may change.
+#[derive(Clone, Copy, Debug)]
+pub enum Aspect {
+    /// Whether it is up.
+    Life,
+    /// Whether it is paused.
+    Pause,
+    /// How fast it is.
+    Speed,
+}
+
 /// The one owner of a layer's state. Each run makes its own, when it is first used.
 pub trait Owner: Default + 'static {
     /// Whose state it is.
@@ -40,6 +51,9 @@ pub trait Owner: Default + 'static {
     /// process has already died is reported too, for that same process.
     fn process_ended(&self, _process: ProcessId, _how: End) {}
 
+    /// The test is setting this of a host, if only to what it is already.
+    fn overruled(&self, _host: HostId, _aspect: Aspect) {}
+
     /// Lines to add to the report of a failure.
     fn notes(&self) -> Vec<String> {
         Vec::new()
@@ -49,6 +63,7 @@ pub trait Owner: Default + 'static {
 pub(crate) enum News<'a> {
     Started(ProcessId),
     Ended(ProcessId, End),
+    Overruled(HostId, Aspect),
     Failed { notes: &'a mut Vec<String> },
 }
 
@@ -61,6 +76,7 @@ impl<O: Owner> Listener for O {
         match news {
             News::Started(process) => self.process_started(*process),
             News::Ended(process, how) => self.process_ended(*process, *how),
+            News::Overruled(host, aspect) => self.overruled(*host, *aspect),
             News::Failed { notes } => notes.extend(self.notes()),
         }
     }

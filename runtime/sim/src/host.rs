@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sim_kernel::layer::Aspect;
 use sim_kernel::task::Spawn;
 use sim_kernel::{End, HostId, host as kernel, image, require};
 
@@ -234,19 +235,24 @@ impl Host {
     #[track_caller]
     pub fn set_speed(&self, factor: f64) {
         check_speed(factor);
-        kernel::set_speed(self.id_for("`Host::set_speed`"), factor);
+        let id = self.id_for("`Host::set_speed`");
+        kernel::overrule(id, Aspect::Speed, |id| kernel::set_speed(id, factor));
     }
 
     /// Kills its process: sockets close, and the page cache survives.
     #[track_caller]
     pub fn crash(&self) {
-        kernel::stop(self.id_for("`Host::crash`"), End::Crash);
+        kernel::overrule(self.id_for("`Host::crash`"), Aspect::Life, |id| {
+            kernel::stop(id, End::Crash)
+        });
     }
 
     /// Kills the machine: it falls silent, and writes that were not synced may be lost.
     #[track_caller]
     pub fn power_cut(&self) {
-        kernel::stop(self.id_for("`Host::power_cut`"), End::PowerCut);
+        kernel::overrule(self.id_for("`Host::power_cut`"), Aspect::Life, |id| {
+            kernel::stop(id, End::PowerCut)
+        });
     }
 
     /// Boots it again, after crashing it if it is up.
@@ -258,7 +264,7 @@ impl Host {
     /// Freezes its process, as `SIGSTOP` does. Its clocks and its network stack go on.
     #[track_caller]
     pub fn pause(&self) {
-        kernel::pause(self.id_for("`Host::pause`"));
+        kernel::overrule(self.id_for("`Host::pause`"), Aspect::Pause, kernel::pause);
     }
 
     /// Lets it go on after [`Host::pause`].

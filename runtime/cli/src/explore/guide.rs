@@ -148,3 +148,21 @@ impl fmt::Display for Path {
         write!(f, "{}{}{}", self.seed, if self.is_continued() { " " } else { "" }, self.branches)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rare_landmark_is_continued_from_there_and_from_before() {
+        let mut guide = Guide::new(&[], Rng::from_seed(0, "test", 0));
+        let at = Moment { time: Time::from_nanos(1_000_000), ticks: 9 };
+        for seed in 0..8 {
+            guide.learn(&Path::of_seed(seed), (seed == 5).then_some((1, at)).into_iter());
+        }
+        let paths: Vec<_> = (0..100).filter_map(|_| guide.choose()).collect();
+        assert!(paths.iter().all(|path| path.seed == 5));
+        let starts = || paths.iter().map(|path| path.branches.0[0].at);
+        assert!(starts().min() < Some(at) && starts().max() == Some(at));
+    }
+}

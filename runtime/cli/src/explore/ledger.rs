@@ -178,7 +178,8 @@ impl<'a> Ledger<'a> {
 
     /// The results, and warnings to go with them.
     pub fn close(mut self, is_interrupted: bool) -> (Results, BTreeSet<String>) {
-        let is_cut_short = |entry: &Entry| entry.kind == Kind::Unknown && !is_interrupted;
+        let was_stopped = is_interrupted || self.has_failed_fast();
+        let is_cut_short = |entry: &Entry| entry.kind == Kind::Unknown && !was_stopped;
         let mut results = Results::default();
         for entry in self.entries.extract_if(.., |entry| is_cut_short(entry)) {
             let error = Some("the sweep ended before it was tried".to_owned());

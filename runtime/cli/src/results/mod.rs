@@ -347,6 +347,23 @@ mod tests {
     }
 
     #[test]
+    fn the_results_of_0_1_give_their_counts() {
+        let results = Results::read(FORMAT_1.as_bytes()).unwrap();
+        let test = &results.tests[0];
+        assert_eq!((test.runs, test.failed(), results.never_held().count()), (20, 3, 1));
+    }
+
+    #[test]
+    fn the_kept_runs_of_two_shards_take_turns() {
+        let one = include_str!("../../fixtures/results-1-guided.json");
+        let other =
+            one.replace("1/2", "2/2").replace(r#"["4 1500.2.7", "2"]"#, r#"["7", "2", "9"]"#);
+        let parts = [one, &other].map(|text| Results::read(text.as_bytes()).unwrap());
+        let merged = Results::of_parts(parts.into()).unwrap();
+        assert_eq!(merged.tests[0].kept, ["4 1500.2.7", "7", "2", "9"]);
+    }
+
+    #[test]
     fn shards_of_different_sweeps_are_refused_and_whole_sweeps_are_not() {
         let shard = |shard: &str, first_seed: u64, seeds: &str| {
             let mut results = Results::read(FORMAT_1.replace("1/2", shard).as_bytes()).unwrap();

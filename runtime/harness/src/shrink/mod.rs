@@ -16,7 +16,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use search::{Found, Odds, Trials};
-use signature::signature;
+use signature::{signature, waits};
 
 use crate::checkpoints::Base;
 use crate::draws::Draws;
@@ -86,6 +86,11 @@ fn base(run: &Run) -> Rc<Base> {
 
 /// What two runs that fail in the same way have in common.
 pub(crate) fn cause(run: &Run) -> Option<String> {
+    Some(outline(run)? + &waits(run.failure.as_deref()?))
+}
+
+/// As much of the cause as a trial that shares its beginning can tell, for it lists no waiters.
+fn outline(run: &Run) -> Option<String> {
     run.returned_error().as_deref().or(run.failure.as_deref()).map(signature)
 }
 
@@ -117,7 +122,7 @@ impl Shrinker<'_, '_> {
     fn confirm(&mut self) -> Result<bool, Error> {
         let Some(trial) = self.best.take() else { return Ok(true) };
         (self.jobs.deadline, self.jobs.base, self.jobs.horizon) = (None, None, None);
-        let is_same = |run: &Run| run.digest == trial.digest && cause(run) == cause(&trial);
+        let is_same = |run: &Run| run.digest == trial.digest && cause(run) == cause(self.original);
         self.best = self.jobs.find([trial.draws.clone()].into_iter(), is_same, drop)?;
         Ok(self.best.is_some())
     }
@@ -159,6 +164,7 @@ impl Trials for Shrinker<'_, '_> {
         let best = self.best.as_ref().unwrap_or(self.original);
         let can_tell = odds == Odds::Long && best.digest.is_some();
         self.jobs.horizon = can_tell.then_some(2 * best.steps + TRIAL_STEPS);
+        let cause = if self.jobs.base.is_some() { outline } else { cause };
         let (wanted, before) = (cause(self.original), self.shrunk.trials);
         let mut count = |run: &Run| {
             self.shrunk.trials += 1;

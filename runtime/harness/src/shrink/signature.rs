@@ -16,9 +16,24 @@ pub(super) fn signature(failure: &str) -> String {
     place.into_iter().chain(words).collect::<Vec<_>>().join(" ")
 }
 
+/// Where the tasks of a deadlock wait: those whose holder is known, or else the test's body.
+pub(super) fn waits(failure: &str) -> String {
+    let list = failure.split_once("nothing is left that could wake\n").map_or("", |(_, it)| it);
+    let waiters = list.lines().take_while(|line| line.starts_with("  "));
+    let held = ", for something that ";
+    let mark = if waiters.clone().any(|line| line.contains(held)) { held } else { "(test body)" };
+    let places: BTreeSet<_> = (waiters.filter(|line| line.contains(mark)))
+        .filter_map(|line| line.split_once(", waits "))
+        .flat_map(|(_, wait)| wait.split(" at ").skip(1))
+        // The folder differs between machines.
+        .filter_map(|rest| rest.split(',').next()?.rsplit('/').next()?.split(' ').next())
+        .collect();
+    places.into_iter().flat_map(|place| [" ", place]).collect()
+}
+
 #[cfg(test)]
 mod tests {
-    use super::signature;
+    use super::*;
 
     #[test]
     fn numbers_times_and_earlier_panics_do_not_matter() {
@@ -30,6 +45,18 @@ mod tests {
             ),
         );
         assert_eq!(signature("deadlock at 1.5s: x\n  a"), signature("deadlock at 20.1s: x\n  b"));
+    }
+
+    #[test]
+    fn deadlocks_differ_by_where_their_tasks_wait() {
+        let at = |place: &str| {
+            waits(&format!(
+                "deadlock at 1s: nothing is left that could wake\n  host \"a\": task 2 spawned at \
+                 a.rs:1:1, waits in `mutex` at {place}, for something that task 1 holds"
+            ))
+        };
+        assert_eq!(at("/ci/a.rs:7:5"), at("/src/a.rs:7:5"));
+        assert_ne!(at("/ci/a.rs:7:5"), at("/ci/a.rs:9:5"));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Doing what a fault says, and undoing it.
 //!
-//! The test may change the same thing meanwhile. Its word stands: a setting is put back only if it
-//! is still as the fault left it.
+//! The test may change the same thing meanwhile. Its word stands: it either overrules the fault, or
+//! the setting is put back only if it is still as the fault left it.
 
 use std::time::Duration;
 
@@ -45,7 +45,8 @@ fn hit_host(fault_id: u64, id: HostId, fault: HostFault) -> Undo {
                 Request::Write => |settings| &mut settings.write_errors,
                 Request::Sync => |settings| &mut settings.sync_errors,
             };
-            worsen_disks(id, chance, |chance| chance.max(percent as f64 / 100.0))
+            // No test sets this very number, so a setting of its own is never taken for the fault's.
+            worsen_disks(id, chance, |chance| chance.max((percent as f64 / 100.0).next_down()))
         }
         HostFault::SlowDisk { by } => {
             worsen_disks(id, |settings| &mut settings.sync_cost, |cost| cost.saturating_add(by))
@@ -76,9 +77,10 @@ fn terminate(id: HostId, grace: Duration) -> Undo {
     };
     signal::send(id, Signal::Terminate as i32);
     event::schedule(grace, kill);
-    Box::new(move || {
-        kill();
-        host::start(id);
+    // The victim itself may be what stops chaos, and would not outlive a kill.
+    Box::new(move || match victim.is_some_and(process::is_alive) {
+        true => host::restart(id),
+        false => host::start(id),
     })
 }
 
@@ -95,12 +97,7 @@ fn kill(id: HostId, how: End) -> Undo {
 fn slow_down(id: HostId, times: u64) -> Undo {
     let before = host::speed(id);
     host::set_speed(id, (before / times as f64).max(MIN_SPEED));
-    let during = host::speed(id);
-    Box::new(move || {
-        if host::speed(id) == during {
-            host::set_speed(id, before);
-        }
-    })
+    Box::new(move || host::set_speed(id, before))
 }
 
 fn worsen_disks<T: Copy + PartialEq + 'static>(

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sim_kernel::event::{self, EventId};
-use sim_kernel::layer::{self, Layer, Owner};
+use sim_kernel::layer::{self, Aspect, Layer, Owner};
 use sim_kernel::{HostId, ProcessId, cpu, fault as gate, host, process};
 use sim_os::activity::{self, Act};
 use sim_os::fs;
@@ -65,11 +65,15 @@ impl Owner for AllStorms {
 
     /// Whoever boots a host has taken it out of the hands of chaos.
     fn process_started(&self, process: ProcessId) {
-        for active in self.0.borrow_mut().active.values_mut() {
-            if active.fault.kind.takes_down() && active.fault.hosts()[0].id == process.host {
-                active.undo = None;
-            }
-        }
+        self.0.borrow_mut().give_up(process.host, FaultKind::takes_down);
+    }
+
+    fn overruled(&self, host: HostId, aspect: Aspect) {
+        self.0.borrow_mut().give_up(host, |kind| match aspect {
+            Aspect::Life => kind.takes_down(),
+            Aspect::Pause => kind == FaultKind::Pause,
+            Aspect::Speed => kind == FaultKind::SlowCpu,
+        });
     }
 }
 
@@ -177,6 +181,14 @@ impl Storm {
 }
 
 impl Storms {
+    fn give_up(&mut self, host: HostId, kinds: impl Fn(FaultKind) -> bool) {
+        for active in self.active.values_mut() {
+            if kinds(active.fault.kind) && active.fault.hosts()[0].id == host {
+                active.undo = None;
+            }
+        }
+    }
+
     fn has_room_for(&self, id: StormId, fault: &Fault) -> bool {
         let Storm { hosts, settings, .. } = &self.all[id.0];
         let mut going_on = self.active.values().filter(|active| active.undo.is_some());
@@ -225,7 +237,7 @@ fn observe(host: HostId, act: Act) {
 
 /// Begins `fault`, unless a cap or shrinking rules it out.
 pub(super) fn inflict(storm: StormId, id: u64, mut fault: Fault) {
-    fault.length = round(gate::length(id, fault.length));
+    fault.length = round(gate::length(id, fault.length)).min(fault.length);
     // All up to the gate is done whether or not the fault gets through, allocations included.
     let hosts: Vec<_> = fault.hosts().iter().map(|host| host.id).collect();
     if !with(|storms: &mut Storms| storms.has_room_for(storm, &fault))

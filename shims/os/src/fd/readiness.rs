@@ -95,10 +95,18 @@ impl WatchKey {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    NextEdge,
+    EveryEdge,
+    /// A thread of this process is blocked until the next edge.
+    BlockedCall(libc::pid_t),
+}
+
 struct Watcher {
     key: WatchKey,
     interest: Ready,
-    lasting: bool,
+    purpose: Purpose,
     waker: Waker,
 }
 
@@ -158,15 +166,20 @@ impl Readiness {
         }
     }
 
+    /// Has whoever waits for `events` look again, though the level is as it was.
+    pub fn nudge(&self, events: Ready) {
+        self.announce(events, wake_later);
+    }
+
     /// Wakes `waker` once, at the next edge that concerns `interest`. Replaces what `key` asked
     /// for before.
     pub fn watch(&self, key: WatchKey, interest: Ready, waker: &Waker) {
-        self.add(key, interest, false, waker);
+        self.add(key, interest, Purpose::NextEdge, waker);
     }
 
     /// Like [`watch`](Self::watch), but for every edge until [`unwatch`](Self::unwatch).
     pub fn subscribe(&self, key: WatchKey, interest: Ready, waker: &Waker) {
-        self.add(key, interest, true, waker);
+        self.add(key, interest, Purpose::EveryEdge, waker);
     }
 
     /// Forgets what `key` asked for.
@@ -181,7 +194,8 @@ impl Readiness {
 
     /// Ends every [`watch`](Self::watch) with a wake, though nothing has changed.
     pub fn wake_watchers(&self) {
-        let (lasting, ended) = self.watchers.take().into_iter().partition(|w| w.lasting);
+        let (lasting, ended) =
+            self.watchers.take().into_iter().partition(|w| w.purpose == Purpose::EveryEdge);
         self.watchers.replace(lasting);
         ended.into_iter().for_each(|watcher| wake_later(watcher.waker));
     }
@@ -208,18 +222,29 @@ impl Readiness {
         (wait, restart): (Wait, Restart),
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
-        loop {
+        let mut has_blocked = false;
+        let outcome = loop {
             // The attempt itself may set off the edge, as a handshake over loopback does.
             let seen = self.edges(interest);
             match attempt() {
-                Err(Errno::AGAIN) if wait != Wait::Never => {}
-                outcome => return outcome,
+                Err(Errno::AGAIN) if wait != Wait::Never => has_blocked = true,
+                outcome => break outcome,
             }
-            self.block_until_edge(what, interest, seen, (wait, restart))?;
-            if self.level().intersects(Ready::NVAL) {
-                return Err(Errno::BADF);
+            match self.block_until_edge(what, interest, seen, (wait, restart)) {
+                Err(errno) => break Err(errno),
+                Ok(()) if self.level().intersects(Ready::NVAL) => break Err(Errno::BADF),
+                Ok(()) => {}
             }
+        };
+        if has_blocked {
+            crate::with_descriptors(|table| table.call_returned(self));
         }
+        outcome
+    }
+
+    /// Whether a thread of the process `pid` is blocked in a call on it.
+    pub(super) fn blocks(&self, pid: libc::pid_t) -> bool {
+        self.watchers.borrow().iter().any(|it| it.purpose == Purpose::BlockedCall(pid))
     }
 
     /// Gives `EAGAIN` if the time ran out first.
@@ -230,12 +255,12 @@ impl Readiness {
         seen: u32,
         (wait, restart): (Wait, Restart),
     ) -> Result<()> {
-        let key = WatchKey::of(&seen);
+        let (key, purpose) = (WatchKey::of(&seen), Purpose::BlockedCall(crate::owner_pid()));
         let edge = poll_fn(|context| {
             if self.edges(interest) != seen {
                 return Poll::Ready(());
             }
-            self.watch(key, interest, context.waker());
+            self.add(key, interest, purpose, context.waker());
             Poll::Pending
         });
         let came = crate::block_on(what, wait.deadline(), restart, edge);
@@ -249,8 +274,8 @@ impl Readiness {
         self.watchers.take();
     }
 
-    fn add(&self, key: WatchKey, interest: Ready, lasting: bool, waker: &Waker) {
-        let watcher = Watcher { key, interest, lasting, waker: sim_kernel::keep_waker(waker) };
+    fn add(&self, key: WatchKey, interest: Ready, purpose: Purpose, waker: &Waker) {
+        let watcher = Watcher { key, interest, purpose, waker: sim_kernel::keep_waker(waker) };
         let mut watchers = self.watchers.borrow_mut();
         if let Some(known) = watchers.iter_mut().find(|known| known.key == key) {
             let _replaced = std::mem::replace(known, watcher);
@@ -274,7 +299,7 @@ impl Readiness {
         while let Some(watcher) = watchers.get(at) {
             if edges.reported_to(watcher.interest).is_empty() {
                 at += 1;
-            } else if watcher.lasting {
+            } else if watcher.purpose == Purpose::EveryEdge {
                 wake(watcher.waker.clone());
                 at += 1;
             } else {

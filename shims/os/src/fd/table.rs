@@ -9,13 +9,14 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::os::fd::{OwnedFd, RawFd};
+use std::ptr;
 use std::rc::Rc;
 
 use libc::{c_int, pid_t};
 use sim_kernel::{End, cpu, outside, process};
 
 use super::kept::{Band, FIRST};
-use super::{Closing, Description, Errno, OpenFile, Result, Status};
+use super::{Closing, Description, Errno, OpenFile, Readiness, Result, Status};
 use crate::{owner_pid, with_descriptors};
 
 /// Whether `fd` is in the range of linked processes' descriptors. It need not be open.
@@ -168,6 +169,20 @@ impl Table {
 
     pub(crate) fn process_ended(&self, pid: pid_t, how: End) {
         self.open_in(pid, 0..=RawFd::MAX).into_iter().for_each(|fd| self.disown(fd, how));
+        self.let_go(how, |owner, _| owner == pid);
+    }
+
+    /// Closes the file, if only a call that was blocked on its `readiness` was keeping it open.
+    pub(super) fn call_returned(&self, readiness: &Readiness) {
+        let is_it = |file: &OpenFile| file.readiness().is_some_and(|it| ptr::eq(it, readiness));
+        self.let_go(End::Crash, |owner, file| is_it(file) && !readiness.blocks(owner));
+    }
+
+    fn let_go(&self, how: End, is_done: impl Fn(pid_t, &OpenFile) -> bool) {
+        let mut entries = self.0.borrow_mut();
+        let done = Vec::from_iter(entries.in_use.extract_if(.., |(pid, file)| is_done(*pid, file)));
+        drop(entries);
+        done.into_iter().for_each(|(_, file)| file.let_go(how));
     }
 
     /// Closes the file behind `fd` as its owner's end would, and keeps the number taken.
@@ -214,6 +229,9 @@ struct Entries {
     band: Option<Band>,
     /// Of the real files whose owners have ended, in case their numbers outlive the run.
     copies: BTreeMap<RawFd, OwnedFd>,
+    /// Files that a process has closed while one of its threads was blocked on them. As on Linux,
+    /// they stay open and the call goes on waiting.
+    in_use: Vec<(pid_t, Rc<OpenFile>)>,
 }
 
 impl Entries {
@@ -271,7 +289,13 @@ impl Entries {
     fn remove(&mut self, fd: RawFd) -> Result<Entry> {
         let entry = self.slot(fd).and_then(Option::take).ok_or(Errno::BADF)?;
         match entry.owner {
-            Some(owner) => self.forget(owner, fd),
+            Some(owner) => {
+                self.forget(owner, fd);
+                if entry.file.readiness().is_some_and(|readiness| readiness.blocks(owner)) {
+                    entry.file.retain();
+                    self.in_use.push((owner, entry.file.clone()));
+                }
+            }
             None => self.copies.remove(&fd).into_iter().for_each(|real| outside(|| drop(real))),
         }
         if !self.is_far(fd) {

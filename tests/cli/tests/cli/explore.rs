@@ -135,6 +135,15 @@ fn a_sweep_without_failures_tells_by_its_exit_code_what_else_is_amiss() {
 #[test]
 fn it_can_stop_at_the_first_failure() {
     sim("explore two_bugs --duration 1h --first-seed 0 --fail-fast -j1").exits(1).says("4 runs");
+    sim("explore --seeds 1 --first-seed 13 --fail-fast -j1").exits(1).never_says("ERROR");
+}
+
+#[test]
+fn a_terminal_shows_the_progress_and_the_kept_runs() {
+    let line = "stty cols 200; cargo-sim explore sound --guided --seeds 200 -j1";
+    let mut script = PROJECT.command("script");
+    script.args(["-qec", line, "/dev/null"]).env("TERM", "xterm");
+    run(&mut script).succeeds().says("/s), landmarks: ").says(", kept: ");
 }
 
 #[test]

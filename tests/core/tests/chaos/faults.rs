@@ -153,6 +153,7 @@ fn a_reset_ends_a_connection_and_a_move_changes_an_address() {
         let chaos = sim::chaos([&host]).only([FaultKind::Reset]);
         assert_eq!(stream.peek(&mut [0]).unwrap_err().kind(), io::ErrorKind::ConnectionReset);
         assert_eq!(chaos.faults()[0].start(), sim::elapsed());
+        assert!(!chaos.faults()[0].to_string().contains(" for "));
         chaos.only([FaultKind::NewAddress]);
         sim::sleep(20 * SECOND).await;
         assert_ne!(host.ip(), before);
@@ -261,4 +262,24 @@ fn misuse_is_explained() {
     assert!(message(|| _ = sim::chaos([])).contains("at least one host"));
     assert!(message(|| _ = sim::chaos([&Host::current()])).contains("the test itself runs"));
     assert!(message(|| _ = sim::chaos(&cluster()).pace(Duration::ZERO)).contains("from 1 ms"));
+}
+
+#[test]
+fn what_the_test_does_to_a_host_in_a_fault_outlasts_the_fault() {
+    run(1, || async {
+        let overrule = async |name, kind, order: fn(&sim::Host)| {
+            let host = sim::host(name).start();
+            let chaos = sim::chaos([&host]).only([kind]);
+            while chaos.faults().is_empty() {
+                sim::sleep(MS).await;
+            }
+            order(&host);
+            chaos.stop();
+            host
+        };
+        assert!(!overrule("a", FaultKind::Crash, sim::Host::crash).await.is_up());
+        assert!(!overrule("b", FaultKind::Terminate, sim::Host::power_cut).await.is_up());
+        let paused = overrule("c", FaultKind::Pause, sim::Host::pause).await;
+        assert!(tokio::time::timeout(SECOND, paused.spawn(async {})).await.is_err());
+    });
 }

@@ -12,7 +12,7 @@ use sim_tests::rerun::{Report, Rerun, Scratch, scenario};
 /// With "buggy" it fails, at the very end, if `a` has restarted twice and `b` once.
 #[sim::test(seed = 100)]
 #[ignore = "run by the tests below"]
-async fn subject() {
+async fn subject() -> Result<(), &'static str> {
     let _real = set_up();
     let boots = [(); 3].map(|()| Rc::new(Cell::new(0)));
     let boot = |(name, boots): (_, &Rc<Cell<u32>>)| {
@@ -24,7 +24,13 @@ async fn subject() {
     };
     let hosts: Vec<_> = ["a", "b", "c"].into_iter().zip(&boots).map(boot).collect();
     let kills = sim::chaos(&hosts).only([FaultKind::Crash]);
-    sim::chaos(&hosts).only([FaultKind::Partition, FaultKind::ClockJump]);
+    let others = sim::chaos(&hosts).only([FaultKind::Partition, FaultKind::ClockJump]);
+    if scenario() == "logged" {
+        let level: tracing::Level = env::var("RUST_LOG").unwrap().parse().unwrap();
+        tracing_subscriber::fmt().with_max_level(level).init();
+        tracing::info!("in brief");
+        (0..20).for_each(|_| tracing::debug!("in detail"));
+    }
     sim::sleep(Duration::from_secs(10)).await;
     kills.stop();
     if scenario() == "edited" {
@@ -33,12 +39,23 @@ async fn subject() {
     sim::sleep(Duration::from_secs(1)).await;
     let [a, b, _] = boots.map(|boots| boots.get() - 1);
     match scenario().as_str() {
-        "buggy" | "edited" => assert!(a < 2 || b < 1, "restarts: {a} and {b}"),
+        "buggy" | "edited" | "logged" => assert!(a < 2 || b < 1, "restarts: {a} and {b}"),
+        "two errors" if a >= 2 && b >= 1 => return Err("the first bug"),
+        "two errors" => return Err("another bug"),
+        "two deadlocks" => {
+            others.stop();
+            let never = tokio::sync::Notify::new();
+            if a >= 2 && b >= 1 {
+                never.notified().await;
+            }
+            never.notified().await;
+        }
         "two bugs" if a >= 2 && b >= 1 => panic!("the first bug"),
         "two bugs" | "always" => panic!("another bug"),
         "abort" if b >= 1 => std::process::abort(),
         _ => sim::sleep(Duration::from_secs(1)).await,
     }
+    Ok(())
 }
 
 /// Adds a byte to the file in `SETUPS`. `KEEP` leaves that open, so that copies would share it.
@@ -121,7 +138,19 @@ fn a_shrunk_run_of_changed_code_goes_on_with_its_faults() {
 
 #[test]
 fn shrinking_does_not_slip_to_another_failure() {
-    assert_eq!(crashed(rerun("two bugs").fails().has("the first bug")), ["a", "a", "b"]);
+    for scenario in ["two bugs", "two errors"] {
+        assert_eq!(crashed(rerun(scenario).fails().has("the first bug")), ["a", "a", "b"]);
+    }
+    assert_eq!(crashed(rerun("two deadlocks").fails().has("deadlock")), ["a", "a", "b"]);
+}
+
+#[test]
+fn a_replay_at_a_higher_log_level_still_fails() {
+    let logged = |level| rerun("logged").env("RUST_LOG", level);
+    let found = logged("info").fails();
+    found.has("in brief").lacks("in detail");
+    let replayed = logged("debug").env("SIM_REPLAY", replay_file(&found)).fails();
+    replayed.has("in detail").has("restarts: 2 and 1").has("3 faults struck:");
 }
 
 #[test]
@@ -179,11 +208,16 @@ fn no_saved_failure_is_skipped_without_a_word() {
     with_saved("always").env("SIM_SEEDS", "1").fails().has("still fails").has("seed 100 failed");
     with_saved("fixed").passes().has("proves little: it was recorded by async-sim 0.1");
 
-    let mut renamed = fs::read(replay_file(&rerun("buggy").fails())).unwrap();
-    let name = renamed.windows(7).position(|word| word == b"subject").unwrap();
-    renamed[name] = b'S';
-    let checksum = crc32fast::hash(&renamed[24..]);
-    renamed[20..24].copy_from_slice(&checksum.to_le_bytes());
-    scratch.write("renamed.replay", renamed);
-    with_saved("fixed").passes().has("is not run: there is no test \"shrinking::Subject\"");
+    let recorded = fs::read(replay_file(&rerun("buggy").fails())).unwrap();
+    let with_capital = |word: &[u8]| {
+        let mut file = recorded.clone();
+        let at = file.windows(word.len()).position(|it| it == word).unwrap();
+        file[at].make_ascii_uppercase();
+        let checksum = crc32fast::hash(&file[24..]);
+        file[20..24].copy_from_slice(&checksum.to_le_bytes());
+        scratch.write("renamed.replay", file);
+        with_saved("fixed").passes()
+    };
+    with_capital(b"subject").has("is not run: there is no test \"shrinking::Subject\"");
+    with_capital(b"chaos").has("is not run here").has("target \"Chaos\"");
 }

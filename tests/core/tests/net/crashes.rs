@@ -183,3 +183,60 @@ async fn a_host_at_a_new_address_is_found_by_name_alone() {
     assert_eq!(errno(stream.read_u8().await), libc::ETIMEDOUT);
     assert_eq!(errno(TcpStream::connect((old[0], 80)).await), libc::ETIMEDOUT);
 }
+
+#[sim::test(seeds = 2)]
+async fn a_lingering_close_does_not_outlast_the_power() {
+    let other = sim::host("other").start();
+    let (mut near, mut far) = connect_to(&other).await;
+    net::partition(Host::current(), &other);
+    other.spawn(async move {
+        socket2::SockRef::from(&far).set_linger(Some(seconds(60))).unwrap();
+        far.write_u8(1).await
+    });
+    sim::sleep(seconds(1)).await;
+    other.power_cut();
+    other.restart();
+    net::heal_all();
+    assert!(timeout(seconds(300), near.read_u8()).await.is_err());
+}
+
+#[sim::test(seeds = 2)]
+async fn a_reader_that_makes_room_learns_that_the_writer_has_rebooted() {
+    let other = sim::host("other").start();
+    let (mut near, mut far) = connect_to(&other).await;
+    other.spawn(async move { far.write_all(&vec![0; 8 << 20]).await });
+    sim::sleep(seconds(1)).await;
+    other.power_cut();
+    other.restart();
+    assert_eq!(errno(near.read_to_end(&mut Vec::new()).await), libc::ECONNRESET);
+}
+
+#[sim::test(seeds = 1)]
+async fn keepalive_learns_in_the_end_that_the_peer_has_closed() {
+    let (near, far) = connect_to(&sim::host("other").start()).await;
+    let probes = socket2::TcpKeepalive::new().with_time(seconds(10));
+    socket2::SockRef::from(&near).set_tcp_keepalive(&probes).unwrap();
+    drop(far);
+    sim::sleep(seconds(90)).await;
+    assert_eq!(near.take_error().unwrap().unwrap().raw_os_error(), Some(libc::EPIPE));
+}
+
+#[sim::test(seeds = 1)]
+async fn a_reset_takes_a_connection_that_is_not_yet_accepted() {
+    let other = sim::host("other").start();
+    let listener = other.spawn(TcpListener::bind("0.0.0.0:80")).await.unwrap().unwrap();
+    let _near = TcpStream::connect("other:80").await.unwrap();
+    net::reset_connections(Host::current(), &other);
+    let accepting = other.spawn(async move { listener.accept().await });
+    assert!(timeout(seconds(5), accepting).await.is_err());
+}
+
+#[sim::test(seeds = 1, cpu = "free")]
+async fn a_long_user_timeout_does_not_prolong_a_connect() {
+    let other = sim::host("other").start();
+    other.power_cut();
+    let socket = TcpSocket::new_v4().unwrap();
+    socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(seconds(600))).unwrap();
+    assert_eq!(errno(socket.connect((other.ip(), 80).into()).await), libc::ETIMEDOUT);
+    assert_eq!(sim::elapsed().as_secs(), 127);
+}

@@ -106,3 +106,12 @@ fn the_users_text_stays_text() {
         assert!(!page.contains(needless), "{needless}");
     }
 }
+
+#[test]
+fn a_segment_shows_its_bytes_and_a_close_is_no_data() {
+    let data = Traces::of("tcp", 0).data();
+    let labels: Vec<_> = data["labels"].as_array().unwrap().iter().map(text).collect();
+    for label in ["TCP data, 5 B\nhello", "TCP close"] {
+        assert!(labels.iter().any(|it| it == label), "{labels:?}");
+    }
+}

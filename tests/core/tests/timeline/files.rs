@@ -35,3 +35,12 @@ fn a_folder_that_cannot_be_made_is_refused_before_the_run() {
     traces.0.write("new", "a file");
     traces.trace(subject("")).fails().has("cannot make the folder").has("SIM_TRACE").lacks("seen ");
 }
+
+#[test]
+fn off_is_no_folder() {
+    let traces = Traces::new();
+    let mut rerun = subject("").env("SIM_SEED", "0").env("SIM_TRACE", "off");
+    rerun.0.current_dir(traces.0.path(""));
+    rerun.passes().lacks("The timeline");
+    assert!(!traces.0.path("off").exists());
+}

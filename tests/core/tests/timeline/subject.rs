@@ -60,6 +60,15 @@ async fn cluster() {
     app.pause();
     sim::sleep(millis(100)).await;
     app.resume();
+    if scenario() == "tcp" {
+        let listener = net::TcpListener::bind("0.0.0.0:80").unwrap();
+        app.spawn(async {
+            let mut stream = net::TcpStream::connect("test:80").unwrap();
+            io::Write::write_all(&mut stream, b"hello").unwrap();
+            sim::sleep(millis(10)).await;
+        });
+        io::read_to_string(listener.accept().unwrap().0).unwrap();
+    }
     println!("{HOSTILE}");
     app.spawn(async { end() }).await.unwrap();
 }

@@ -256,7 +256,7 @@ impl Tcp {
             matches!(&self.state, State::Open(open) if open.line.far.host != self.common.host);
         let count = inbox.read(into, (is_remote && !wire.whole_reads).then_some(&mut self.dice));
         // Readers take a short read to mean that they should wait for the next edge.
-        self.renewed |= Ready::IN.when(into.room() > 0);
+        self.renewed |= Ready::IN.when(into.room() > 0 && inbox.readable() > 0);
         let State::Open(connection) = &self.state else { return Ok(count) };
         if count + inbox.readable() >= BULK {
             inbox.window.tune(count as u64, clock::now(), connection.sender.round_trip.smoothed);

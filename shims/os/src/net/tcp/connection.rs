@@ -212,7 +212,10 @@ impl Tcp {
     fn receive_data(&mut self, Data { range, packet, .. }: Data, ack: Ack, wire: &mut Wire) {
         let (State::Open(connection), Some(inbox)) = (&mut self.state, &self.inbox) else { return };
         let (mut inbox, now) = (inbox.borrow_mut(), clock::now());
-        connection.heard(now);
+        // The peer's probes do not keep an orphan waiting.
+        if !range.is_empty() || connection.orphaned_at.is_none() {
+            connection.heard(now);
+        }
         let Connection { line, sender, delayed_ack, .. } = &mut **connection;
         sender.absorb_carried(&Ack { arrival: now, ..ack });
         if self.common.shut_read && sender.outbox.is_finished && inbox.has_new_data(&range) {

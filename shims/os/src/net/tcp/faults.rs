@@ -10,10 +10,17 @@ use crate::net::links::Group;
 /// Resets both ends of each connection between two sorted groups, as a firewall might.
 pub fn reset_connections(net: &mut Net, a: &Group, b: &Group) {
     for id in net.wire.tcp_sockets() {
-        let State::Open(connection) = &net.tcp[id].state else { continue };
-        let (near, far) = (net.tcp[id].common.host, connection.line.far.host);
+        let far = match &net.tcp[id].state {
+            State::Open(connection) => Some(connection.line.far.host),
+            State::Opening(handshake) => handshake.caller(),
+            _ => None,
+        };
+        let (near, Some(far)) = (net.tcp[id].common.host, far) else { continue };
         if [[near, far], [far, near]].into_iter().any(|link| net.wire.links.leads(a, b, link)) {
-            update(net, id, |socket, wire| socket.hear(Content::Reset, wire));
+            update(net, id, |socket, wire| match socket.state {
+                State::Opening(_) => socket.end(None, wire),
+                _ => socket.hear(Content::Reset, wire),
+            });
         }
     }
 }

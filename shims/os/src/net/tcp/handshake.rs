@@ -57,6 +57,14 @@ impl Handshake {
         self.gives_up_at(options).map_or(self.retry_at, |at| at.min(self.retry_at))
     }
 
+    /// The host that has called, if this end is the one that answers.
+    pub fn caller(&self) -> Option<HostId> {
+        match &self.role {
+            Role::Active(_) => None,
+            Role::Passive { connection, .. } => Some(connection.line.far.host),
+        }
+    }
+
     /// The peer has left the address that this is with.
     pub fn strand(&mut self) {
         match &mut self.role {
@@ -297,8 +305,8 @@ impl Tcp {
             Role::Active(_) => options.tcp(options::SYN_COUNT),
             Role::Passive { .. } => SYN_ACK_RETRIES,
         };
-        let is_late = handshake.gives_up_at(options).map(|at| at <= clock::now());
-        if is_late.unwrap_or(handshake.tries == retries) {
+        let is_late = handshake.gives_up_at(options).is_some_and(|at| at <= clock::now());
+        if is_late || handshake.tries >= retries {
             return self.end(Some(Errno(libc::ETIMEDOUT)), wire);
         }
         handshake.tries += 1;

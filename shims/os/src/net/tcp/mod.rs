@@ -122,13 +122,22 @@ pub fn forget_host(net: &mut Net, host: HostId) {
     for id in net.wire.machine(host).tcp_ports.all().collect::<Vec<_>>() {
         if net.tcp[id].common.readiness.is_none() {
             remove(net, id);
+        } else {
+            // Its last descriptor has gone, but the power went while `close` was lingering.
+            update(net, id, |socket, wire| {
+                socket.end(None, wire);
+                socket.release_port(wire);
+            });
         }
     }
 }
 
 pub fn segment_arrived(net: &mut Net, from: HostId, to: HostId, segment: Segment) {
     let Some(socket) = net.tcp.get_mut(segment.to) else {
-        return segment.reject(&mut net.wire, from, to);
+        return match segment.content {
+            Content::Ack(_) => segment.reset(&mut net.wire, from, to),
+            _ => segment.reject(&mut net.wire, from, to),
+        };
     };
     match &mut socket.state {
         State::Opening(_) => handshake::segment_arrived(net, from, to, segment),
@@ -165,7 +174,14 @@ fn hand_ack(net: &mut Net) {
         Some(State::Open(open)) if open.line.far == handed.from && !open.awaits_acks() => {
             open.sender.expect(handed.ack);
         }
-        _ => net.wire.hand_over(handed.into()),
+        Some(_) => net.wire.hand_over(handed.into()),
+        // It draws a reset. Linux announces no more room once it has the peer's FIN, though.
+        None => {
+            if net.tcp.get(handed.from.socket).is_some_and(|from| !from.has_peers_fin()) {
+                let arrival = handed.ack.arrival;
+                net.wire.launch(handed.into(), arrival);
+            }
+        }
     }
 }
 

@@ -111,9 +111,14 @@ impl Segment {
     /// Answers a segment that belongs to no connection. It came `from` one host `to` another.
     pub fn reject(&self, wire: &mut Wire, from: HostId, to: HostId) {
         if matches!(self.content, Content::SynAck(_) | Content::Established | Content::Data(..)) {
-            let reset = Self { from: self.to, to: self.from, content: Content::Reset };
-            wire.send_from_kernel(Packet { from: to, to: from, body: Body::Segment(reset) });
+            self.reset(wire, from, to);
         }
+    }
+
+    /// The same, whatever it holds.
+    pub fn reset(&self, wire: &mut Wire, from: HostId, to: HostId) {
+        let reset = Self { from: self.to, to: self.from, content: Content::Reset };
+        wire.send_from_kernel(Packet { from: to, to: from, body: Body::Segment(reset) });
     }
 }
 

@@ -111,19 +111,24 @@ pub fn peer_process(net: &Net, id: UnixId) -> Option<pid_t> {
 }
 
 /// Updates the readiness of `id`, if it still exists.
-fn publish(net: &Net, id: UnixId, renewed: Ready) {
+fn publish(net: &mut Net, id: UnixId, renewed: Ready) {
     let Some(socket) = net.unix.all.get(id) else { return };
+    let peer = socket.peer_id().and_then(|peer| net.unix.all.get_mut(peer));
+    let is_turned_away = peer.is_some_and(|peer| peer.turns_away(id));
+    let socket = &net.unix.all[id];
     let waiting = socket.listener.as_ref().map_or(socket.queue.len(), |own| own.queue.len());
     let is_unconnected = socket.is_connection_based() && socket.peer.is_none();
-    let peer = socket.peer.as_ref().and_then(|peer| net.unix.all.get(peer.id));
-    let is_writable = socket.listener.is_none()
-        && socket.unread * 4 <= socket.send_buffer()
-        && !peer.is_some_and(|peer| peer.is_full_for(id));
+    let is_writable =
+        socket.listener.is_none() && socket.unread * 4 <= socket.send_buffer() && !is_turned_away;
     let level = socket.common.level()
         | Ready::IN.when(waiting > 0)
         | Ready::OUT.when(is_writable)
         | Ready::HUP.when(is_unconnected && socket.listener.is_none());
     socket.common.publish(&net.wire, level, renewed);
+    // A blocked writer fails at once, though `poll` shows nothing.
+    if socket.common.shut_write && !is_writable && renewed.contains(Ready::OUT) {
+        socket.common.readiness.iter().for_each(|readiness| readiness.nudge(Ready::OUT));
+    }
 }
 
 /// Lets those whom `id` turned away try again.
@@ -147,8 +152,12 @@ impl Unix {
     }
 
     /// Only its send buffer holds back a socket's own peer.
-    fn is_full_for(&self, sender: UnixId) -> bool {
-        self.peer_id() != Some(sender) && self.queue.len() > LONGEST_QUEUE
+    fn turns_away(&mut self, sender: UnixId) -> bool {
+        let is_full = self.peer_id() != Some(sender) && self.queue.len() > LONGEST_QUEUE;
+        if is_full {
+            self.turn_away(sender);
+        }
+        is_full
     }
 
     fn turn_away(&mut self, socket: UnixId) {

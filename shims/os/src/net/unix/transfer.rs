@@ -11,6 +11,8 @@ use crate::net::protocol::{Kind, Outgoing, Received};
 
 const BROKEN_PIPE: Errno = Errno(libc::EPIPE);
 const NOT_CONNECTED: Errno = Errno(libc::ENOTCONN);
+/// Linux cuts a write to a stream into pieces, and takes each whole while there is any room.
+const LARGEST_PIECE: usize = 36_544;
 
 pub fn send_stream(
     net: &mut Net,
@@ -27,7 +29,8 @@ pub fn send_stream(
     if socket.common.shut_write {
         return Err(BROKEN_PIPE);
     }
-    let room = socket.send_buffer().saturating_sub(socket.unread);
+    let piece = (socket.send_buffer() / 2 - 64).min(LARGEST_PIECE);
+    let room = socket.send_buffer().saturating_sub(socket.unread).next_multiple_of(piece);
     match data.take(room) {
         _ if data.len() == 0 => Ok(0),
         _ if net.unix.all.get(peer).is_none_or(|peer| peer.common.shut_read) => Err(BROKEN_PIPE),
@@ -74,15 +77,10 @@ pub fn send_message(
     if receiver.common.shut_read {
         return Err(BROKEN_PIPE);
     }
-    if receiver.is_full_for(id) {
-        receiver.turn_away(id);
+    if receiver.turns_away(id) {
         return Err(Errno::AGAIN);
     }
-    let sent = enqueue(net, id, target, data, outgoing);
-    if net.unix.all[target].is_full_for(id) {
-        net.unix.all[target].turn_away(id);
-    }
-    Ok(sent)
+    Ok(enqueue(net, id, target, data, outgoing))
 }
 
 fn set_peer_gone(net: &mut Net, id: UnixId) {

@@ -1,6 +1,8 @@
 use std::io::{IoSlice, Write};
 use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsRawFd, IntoRawFd};
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, Type};
@@ -164,7 +166,47 @@ async fn localhost_is_loopback() {
     assert!(found.contains(&(Ipv4Addr::LOCALHOST, 80).into()), "{found:?}");
 }
 
+async fn a_close_does_not_end_a_blocked_accept() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, fd) = (listener.local_addr().unwrap(), listener.into_raw_fd());
+    let (began, has_begun) = tokio::sync::oneshot::channel();
+    let accepting = tokio::task::spawn_blocking(move || {
+        began.send(()).unwrap();
+        // SAFETY: no address is asked for, and the new descriptor is nobody else's.
+        unsafe { libc::close(libc::accept(fd, null_mut(), null_mut())) }
+    });
+    has_begun.await.unwrap();
+    sleep(SETTLE).await;
+    // SAFETY: nothing else owns it.
+    unsafe { libc::close(fd) };
+    sleep(SETTLE).await;
+    assert!(!accepting.is_finished());
+    TcpStream::connect(address).await.unwrap();
+    assert_eq!(accepting.await.unwrap(), 0);
+    assert_eq!(errno(TcpStream::connect(address).await), libc::ECONNREFUSED);
+}
+
+async fn a_short_read_of_the_last_bytes_gives_no_new_edge() {
+    let (mut client, server) = connected_pair().await;
+    let mut server = server.into_std().unwrap();
+    client.write_all(b"last").await.unwrap();
+    client.shutdown().await.unwrap();
+    sleep(SETTLE).await;
+    let mut event = libc::epoll_event { events: (libc::EPOLLIN | libc::EPOLLET) as u32, u64: 0 };
+    // SAFETY: the descriptors are open, and there is room for one event.
+    unsafe {
+        let epoll = libc::epoll_create1(0);
+        libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, server.as_raw_fd(), &mut event);
+        assert_eq!(libc::epoll_wait(epoll, &mut event, 1, 0), 1);
+        assert_eq!(std::io::Read::read(&mut server, &mut [0; 16]).unwrap(), 4);
+        assert_eq!(libc::epoll_wait(epoll, &mut event, 1, 0), 0);
+        libc::close(epoll);
+    }
+}
+
 conformance! {
+    a_close_does_not_end_a_blocked_accept,
+    a_short_read_of_the_last_bytes_gives_no_new_edge,
     a_port_without_a_listener_refuses,
     only_own_addresses_can_be_bound,
     a_wildcard_overlaps_every_address,

@@ -2,6 +2,7 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixDatagram, UnixListener, UnixStream};
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::SETTLE;
@@ -88,7 +89,47 @@ async fn datagrams_wait_rather_than_get_lost() {
     tokio::join!(sending, receiving);
 }
 
+async fn a_new_sender_waits_for_room_in_a_full_queue() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("socket");
+    let receiver = UnixDatagram::bind(&path).unwrap();
+    let filler = || {
+        let socket = std::os::unix::net::UnixDatagram::unbound().unwrap();
+        socket.set_nonblocking(true).unwrap();
+        socket.send_to(b"x", &path).is_ok()
+    };
+    while filler() {}
+    let late = std::os::unix::net::UnixDatagram::unbound().unwrap();
+    late.connect(&path).and(late.set_nonblocking(true)).unwrap();
+    let late = UnixDatagram::from_std(late).unwrap();
+    let draining = async {
+        tokio::time::sleep(SETTLE).await;
+        receiver.recv(&mut [0]).await
+    };
+    tokio::try_join!(late.send(b"y"), draining).unwrap();
+}
+
+async fn a_small_write_to_a_stream_is_never_torn() {
+    let (writer, _reader) = UnixStream::pair().unwrap();
+    let mut writer = writer.into_std().unwrap();
+    while let Ok(written) = std::io::Write::write(&mut writer, &[1; 1000]) {
+        assert_eq!(written, 1000);
+    }
+}
+
+async fn a_shutdown_ends_a_blocked_write() {
+    let (mut writer, _reader) = std::os::unix::net::UnixStream::pair().unwrap();
+    let same = writer.try_clone().unwrap();
+    let writing = spawn_blocking(move || std::io::Write::write_all(&mut writer, &vec![0; 8 << 20]));
+    tokio::time::sleep(SETTLE).await;
+    same.shutdown(std::net::Shutdown::Write).unwrap();
+    assert_eq!(errno(writing.await.unwrap()), libc::EPIPE);
+}
+
 conformance! {
+    a_new_sender_waits_for_room_in_a_full_queue,
+    a_small_write_to_a_stream_is_never_torn,
+    a_shutdown_ends_a_blocked_write,
     a_path_leads_to_its_listener,
     a_path_stays_taken_until_it_is_unlinked,
     a_path_needs_a_directory_and_no_file,
