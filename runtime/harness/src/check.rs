@@ -89,6 +89,11 @@ impl fmt::Display for Side {
     }
 }
 
+/// Whether `failure` is one that the check has found, which no test may expect.
+pub(crate) fn is_a_difference(failure: &str) -> bool {
+    failure.starts_with("SIM_CHECK:")
+}
+
 /// The run to report, given both.
 pub(crate) fn compare(mut first: Run, second: Run) -> Run {
     if second.verdict == Verdict::Differed {

@@ -71,7 +71,7 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     (plan.settings.jobs, plan.is_explored) = (Some(1), true);
     let plan = &plan;
     let command = &command::for_test(&spec.origin, &test, plan.settings.command.as_deref());
-    let spawn = &|| ForkServer::spawn(&spec.origin, &test.alone(&spec.origin));
+    let spawn = &|| ForkServer::spawn(&test);
     let mut jobs = Jobs::new(plan, spawn, Some(1));
     // The explorer looks for warnings once it is greeted, and starting a server may give one.
     jobs.grow()?;

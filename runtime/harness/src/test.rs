@@ -7,10 +7,11 @@ use std::{env, panic};
 use sim_kernel::{ambient, inside, outside};
 
 use crate::board::Board;
+use crate::check::is_a_difference;
 use crate::error::Error;
 use crate::explore::Explorer;
 use crate::jobs::sweep;
-use crate::libtest::Test;
+use crate::libtest::{Call, Test};
 use crate::output::{Transcript, warn};
 use crate::plan::Plan;
 use crate::process::child::{self, Isolation};
@@ -41,7 +42,7 @@ fn test_boxed<'a>(spec: Spec, body: &mut dyn FnMut() -> Pin<Box<dyn Future<Outpu
         !inside() || ambient::is_current(),
         "a simulated test cannot be called inside a simulation"
     );
-    let inherited = match outside(|| Role::of(&spec.origin)) {
+    let inherited = match outside(|| Role::of(Call::begin(&spec.origin))) {
         Role::Launcher => return outside(|| launch(&spec)),
         Role::Passing => return,
         Role::Server(inherited) => inherited,
@@ -83,19 +84,18 @@ fn launch(spec: &Spec) {
 fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
     let test = Test::current(&spec.origin);
     let plan = Plan::new(spec, &test.name, test.arguments.by_name)?;
-    let arguments = test.alone(&spec.origin);
     if plan.settings.debug {
         if !env::args_os().any(|argument| argument == *test.name) {
             return Err(Error::DebugSuite(command::quote(&test.name)));
         }
         let (board, file) = Board::new()?;
         board.prepare(&plan, &plan.draws(*plan.seeds.start()));
-        return Err(become_child(&spec.origin, &arguments, &file).into());
+        return Err(become_child(&test, &file).into());
     }
     if test.arguments.by_name && is_debugged() {
         warn("breakpoints in a seed are hit only with SIM_DEBUG=1");
     }
-    let spawn = &|| ForkServer::spawn(&spec.origin, &arguments);
+    let spawn = &|| ForkServer::spawn(&test);
     let attempt = |plan: &Plan, is_live| {
         Ok(report::unless_failed(plan, sweep(plan, Transcript::new(is_live), spawn)?))
     };
@@ -119,6 +119,9 @@ fn try_launch(spec: &Spec) -> Result<Option<String>, Error> {
 
 /// What libtest is to take for the test's panic: the cause, with none of our words around it.
 fn for_should_panic(spec: &Spec, run: &Run) -> Option<String> {
+    if run.failure.as_deref().is_some_and(is_a_difference) {
+        return None;
+    }
     if !run.panicked && !spec.names_cause {
         warn("the failure below is no panic; `#[should_panic(expected = \"..\")]` can name it");
         return None;

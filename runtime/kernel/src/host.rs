@@ -241,13 +241,17 @@ pub(crate) fn start_process(sim: &Sim, id: HostId) {
 /// Never returns if the process is the caller's.
 fn end_process(sim: &'static Sim, id: HostId, how: End) {
     let (own, process) = (id == current(), sim.world().hosts().process(id));
+    let is_a_fault = matches!(how, End::Crash | End::PowerCut);
+    sim.world().host_mut(id).process.awaits_restart &= !is_a_fault;
     if !reap::end_process(sim, id, how) {
         return;
     }
     let restart_delay = sim.world().hosts()[id].restart_delay;
-    if let (Some(delay), End::Exit(_) | End::Signal(_)) = (restart_delay, how) {
+    if let Some(delay) = restart_delay.filter(|_| !is_a_fault) {
+        sim.world().host_mut(id).process.awaits_restart = true;
         event::schedule(delay, move || {
-            if sim.world().hosts().process(id) == process {
+            let is_awaited = sim.world().hosts()[id].process.awaits_restart;
+            if is_awaited && sim.world().hosts().process(id) == process {
                 start(id);
             }
         });

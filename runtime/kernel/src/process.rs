@@ -86,6 +86,10 @@ pub fn can_end_alone() -> bool {
 
 /// Like [`exit`], in any way.
 pub fn end(how: End) -> ! {
+    if !is_dead() && !std::thread::panicking() {
+        let own = host::current();
+        sim().world().host_mut(own).process.ending = Some(how);
+    }
     host::stop(host::current(), how);
     // Only the dead, and events, come back from that.
     crate::thread::block_on("the process to exit", None, std::future::pending::<()>());

@@ -224,7 +224,7 @@ fn stall(sim: &'static Sim, inbox: &Inbox) {
 /// Closes the verdict.
 fn failure(sim: &Sim) -> Option<Failure> {
     let mut world = sim.world();
-    world.hosts().ids().for_each(|host| world.hold_unwinding(host));
+    world.hosts().ids().for_each(|host| world.hold_unfinished(host));
     let (time, digest) = (world.now(), world.journal.digest.0);
     let mut failure = world.verdict.close(sim.seed, time, digest)?;
     drop(world);

@@ -30,6 +30,8 @@ pub(crate) struct Thread {
     pub(crate) budget: Cell<Budget>,
     pub(crate) region: Cell<Region>,
     pub(crate) in_task: Cell<bool>,
+    /// It polls blocking jobs, or drops tasks, where tokio has not entered the runtime.
+    is_plain: Cell<bool>,
     /// While driving a current-thread runtime: who yielded since it last looked at its timers.
     pub(crate) deferred: RefCell<Option<Vec<Waker>>>,
 }
@@ -41,6 +43,7 @@ thread_local! {
             budget: Cell::new(None),
             region: Cell::new(Region::Blocking),
             in_task: Cell::new(false),
+            is_plain: Cell::new(false),
             deferred: RefCell::new(None),
         })
     };
@@ -63,7 +66,7 @@ fn around_poll(poll: &mut dyn FnMut()) {
     with(|thread| {
         let (budget, region) = (thread.budget.replace(FULL), thread.region.get());
         let in_task = thread.in_task.replace(true);
-        if region == Region::Blocking {
+        if region == Region::Blocking && !thread.is_plain.get() {
             thread.region.set(Region::HostTask);
         }
         defer! {
@@ -93,6 +96,13 @@ pub fn may_block() -> bool {
 pub(crate) fn in_region<R>(region: Region, f: impl FnOnce() -> R) -> R {
     let previous = with(|thread| thread.region.replace(region));
     defer!(with(|thread| thread.region.set(previous)));
+    f()
+}
+
+/// The tasks that `f` polls or drops may block if the caller may.
+pub(crate) fn as_plain<R>(f: impl FnOnce() -> R) -> R {
+    let previous = with(|thread| thread.is_plain.replace(true));
+    defer!(with(|thread| thread.is_plain.set(previous)));
     f()
 }
 

@@ -24,11 +24,11 @@ use crate::check;
 use crate::checkpoints::{Base, Checkpoints};
 use crate::draws::Draws;
 use crate::error::Error;
+use crate::libtest::Test;
 use crate::output::{Output, warn};
 use crate::plan::Plan;
 use crate::run::Run;
 use crate::settings::VARIABLES;
-use crate::spec::Origin;
 
 /// A short watchdog is meant for the test, not for loading the binary on a busy machine.
 const MIN_PATIENCE: Duration = Duration::from_secs(30);
@@ -60,13 +60,13 @@ pub(crate) enum Forked {
 
 impl ForkServer {
     /// Executes this binary again, with `arguments` that lead it to the test at `origin`.
-    pub(crate) fn spawn(origin: &Origin, arguments: &[&str]) -> io::Result<Self> {
+    pub(crate) fn spawn(test: &Test) -> io::Result<Self> {
         let (board, board_file) = Board::new()?;
         let (socket, far_end) = UnixStream::pair()?;
         let capture = Capture::new()?;
         let inherited =
             Inherited { board: board_file.as_raw_fd(), socket: Some(far_end.as_raw_fd()) };
-        let mut command = this_binary(origin, arguments, inherited);
+        let mut command = this_binary(test, inherited);
         command.stdin(Stdio::null()).stdout(capture.stdio()?).stderr(capture.stdio()?);
         // SAFETY: the hook makes one system call.
         unsafe { command.pre_exec(die_with_parent) };
@@ -198,19 +198,19 @@ pub(crate) fn wait_for_any<'a>(
 
 /// Replaces this process with one that runs the order on `board` without forking, so that a
 /// debugger stays with it. It starts as a server does, and so has the same addresses.
-pub(crate) fn become_child(origin: &Origin, arguments: &[&str], board: &File) -> io::Error {
+pub(crate) fn become_child(test: &Test, board: &File) -> io::Error {
     let inherited = Inherited { board: board.as_raw_fd(), socket: None };
-    with_steady_addresses(|| this_binary(origin, arguments, inherited).exec())
+    with_steady_addresses(|| this_binary(test, inherited).exec())
 }
 
-fn this_binary(origin: &Origin, arguments: &[&str], inherited: Inherited) -> Command {
+fn this_binary(test: &Test, inherited: Inherited) -> Command {
     // This path reaches the running binary even if cargo has replaced it since.
     let mut command = Command::new("/proc/self/exe");
-    command.arg0(crate::command::executable()).args(arguments);
+    command.arg0(crate::command::executable()).args(test.alone());
     let names = env::vars_os().map(|(name, _)| name);
     let libtests = names.filter(|name| name.as_encoded_bytes().starts_with(b"RUST_TEST_"));
     libtests.chain(VARIABLES.map(Into::into)).for_each(|name| _ = command.env_remove(name));
-    command.env(Inherited::VARIABLE, inherited.text(origin));
+    command.env(Inherited::VARIABLE, inherited.text(test.call));
     let descriptors = move || [inherited.board].into_iter().chain(inherited.socket);
     // SAFETY: the hook makes only system calls, on descriptors that the caller holds open.
     unsafe {

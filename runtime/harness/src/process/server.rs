@@ -15,7 +15,7 @@ use sim_kernel::Statics;
 
 use super::{checkpoint, child, fork, leave, or_leave, reap, signals};
 use crate::board::{Board, Shared};
-use crate::spec::Origin;
+use crate::libtest::Call;
 use crate::spec::Spec;
 
 /// The descriptors that a launcher leaves to the process it executes.
@@ -30,19 +30,19 @@ pub(crate) struct Inherited {
 pub(crate) enum Role {
     Launcher,
     Server(Inherited),
-    /// A server on its way to another simulated test, which the same `#[test]` calls later.
+    /// A server on its way to a later call that the same `#[test]` makes.
     Passing,
 }
 
 impl Role {
-    pub(crate) fn of(origin: &Origin) -> Self {
+    pub(crate) fn of(call: Call) -> Self {
         let Ok(text) = env::var(Inherited::VARIABLE) else { return Self::Launcher };
         let mut words = text.splitn(3, ' ');
         let mut descriptor = || words.next()?.parse::<RawFd>().ok();
         let (Some(board), Some(socket)) = (descriptor(), descriptor()) else {
             return Self::Launcher;
         };
-        if words.next() != Some(origin.path()) {
+        if words.next() != Some(&call.to_string()) {
             return Self::Passing;
         }
         Self::Server(Inherited { board, socket: (socket >= 0).then_some(socket) })
@@ -56,8 +56,8 @@ impl Inherited {
     };
 
     /// Always of the same length for a test, since the environment's size moves the main stack.
-    pub(super) fn text(self, origin: &Origin) -> String {
-        format!("{:010} {:010} {}", self.board, self.socket.unwrap_or(-1), origin.path())
+    pub(super) fn text(self, call: Call) -> String {
+        format!("{:010} {:010} {call}", self.board, self.socket.unwrap_or(-1))
     }
 
     pub(crate) fn is_in_place(self) -> bool {

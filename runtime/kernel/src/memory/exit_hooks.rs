@@ -26,7 +26,7 @@ pub fn after_exit(hook: fn()) {
     AFTER_EXIT.set(Some(hook));
 }
 
-/// Runs the calling thread's exit hooks now. It must do nothing but block afterwards.
+/// Runs the calling thread's exit hooks now. It must run none of the user's code afterwards.
 pub fn run_exit_hooks() {
     while let Some(hook) = AT_EXIT.with_borrow_mut(|hooks| hooks.pop()) {
         // The panic hook has printed it, and the thread is ending anyway.

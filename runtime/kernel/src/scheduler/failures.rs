@@ -66,8 +66,12 @@ impl World {
         threads.filter(|&&key| self.threads[key].is_panicking).map(cause).collect()
     }
 
-    /// The run is ending, so nobody will catch those.
-    pub(crate) fn hold_unwinding(&mut self, host: HostId) {
+    /// The run is ending, so nobody will catch those, nor see an exit that is on its way.
+    pub(crate) fn hold_unfinished(&mut self, host: HostId) {
+        let process = &mut self.hosts[host].process;
+        if let Some(how) = process.ending.take().filter(|_| process.alive) {
+            self.judge_end(host, how);
+        }
         for cause in self.unwinding(host) {
             let claim = Claim::Task(self.next_task_id());
             self.verdict.hold(claim, cause);
@@ -98,6 +102,7 @@ impl World {
             let time = self.read_meter();
             let why = |error| format!("the boot future failed: {error}\n  {}", self.whereabouts());
             self.hosts[process.host].process.last_words = error.map(why);
+            self.hosts[process.host].process.ending = Some(how);
             self.events.push(time, Action::Exit(process, how));
         }
     }

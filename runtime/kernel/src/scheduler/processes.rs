@@ -20,7 +20,7 @@ impl World {
         if std::mem::replace(&mut host.process.alive, true) {
             return None;
         }
-        (host.powered, host.process.end) = (true, None);
+        (host.powered, host.process.end, host.process.ending) = (true, None, None);
         host.process.incarnation += 1;
         let workers = host.cores.count;
         self.hosts[id].process.default_pool = Some(self.add_pool(id, workers, Order::Seeded));

@@ -26,6 +26,10 @@ pub(crate) struct Process {
     /// Oldest first. Those that have ended are swept out in batches.
     pub(crate) tasks: Vec<TaskKey>,
     ended_tasks: usize,
+    /// How it is about to end, once the world has caught up with it.
+    pub(crate) ending: Option<End>,
+    /// Whether its supervisor is to start the next.
+    pub(crate) awaits_restart: bool,
     /// Why it is about to exit.
     pub(crate) last_words: Option<String>,
     /// How it ended, once it has, and who waits to hear that.

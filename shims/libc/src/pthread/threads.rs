@@ -277,7 +277,11 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
         new.attach();
         drop(new);
         // The last exit hook to run, so that a join returns after the thread-locals are destroyed.
-        thread::at_exit(move || pthread::finish(id, RESULT.get().expose_provenance()));
+        thread::at_exit(move || {
+            // What is left to run is the destructors of keys.
+            thread::run_exit_hooks();
+            pthread::finish(id, RESULT.get().expose_provenance());
+        });
         let _ = edit(id, |thread| thread.stack = thread::stack());
         // SAFETY: the creator vouches for the function and its argument.
         RESULT.set(unsafe { crate::unwinding::threads::start(parent, start, argument) });

@@ -43,6 +43,9 @@ pub trait Description: Any {
         None
     }
 
+    /// Lowers a level that may no longer hold.
+    fn recheck(&self) {}
+
     /// The answer to `FIONREAD`.
     fn bytes_to_read(&self) -> Result<usize> {
         Err(Errno(libc::ENOTTY))
@@ -170,8 +173,14 @@ impl OpenFile {
         self.descriptors.get() == 0
     }
 
+    /// Whether it has one descriptor left, and a thread of the process `pid` is blocked on it.
+    pub(super) fn would_close_under_a_call(&self, pid: pid_t) -> bool {
+        self.descriptors.get() == 1 && self.readiness().is_some_and(|it| it.blocks(pid))
+    }
+
     /// What `poll` would report now.
     pub fn level(&self) -> Ready {
+        self.description.recheck();
         self.readiness().map_or(Ready::IN | Ready::OUT, Readiness::level)
     }
 

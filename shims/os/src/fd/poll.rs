@@ -36,13 +36,15 @@ pub fn poll(entries: &mut [PollEntry], wait: Wait) -> Result<usize> {
     };
     let some_ready = poll_fn(|context| match scan(entries) {
         0 => {
-            watched().for_each(|(of, key, interest)| of.watch(key, interest, context.waker()));
+            watched()
+                .for_each(|(of, key, interest)| of.watch_in_call(key, interest, context.waker()));
             Poll::Pending
         }
         ready => Poll::Ready(ready),
     });
     let ready = crate::block_on("poll", wait.deadline(), Restart::Never, some_ready);
     watched().for_each(|(of, key, _)| of.unwatch(key));
+    watched().for_each(|(of, ..)| of.call_returned());
     Ok(ready?.unwrap_or(0))
 }
 

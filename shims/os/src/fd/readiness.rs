@@ -73,6 +73,10 @@ impl Wait {
         }
     }
 
+    fn restart(self) -> Restart {
+        if self == Self::Forever { Restart::IfAsked } else { Restart::Never }
+    }
+
     /// The moment at which a blocked call gives up.
     pub fn deadline(self) -> Option<Time> {
         match self {
@@ -99,7 +103,7 @@ impl WatchKey {
 enum Purpose {
     NextEdge,
     EveryEdge,
-    /// A thread of this process is blocked until the next edge.
+    /// A thread of this process is blocked in a call, or has yet to return from it.
     BlockedCall(libc::pid_t),
 }
 
@@ -210,8 +214,7 @@ impl Readiness {
         wait: Wait,
         attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
-        let restart = if wait == Wait::Forever { Restart::IfAsked } else { Restart::Never };
-        self.retry_with(what, interest, (wait, restart), attempt)
+        self.retry_with(what, interest, (wait, wait.restart()), attempt)
     }
 
     /// Like [`retry`](Self::retry), with another rule for signals.
@@ -219,16 +222,43 @@ impl Readiness {
         &self,
         what: &'static str,
         interest: Ready,
-        (wait, restart): (Wait, Restart),
+        rules: (Wait, Restart),
         mut attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        self.repeat(what, interest, rules, || attempt().map(Some))
+    }
+
+    /// Like [`retry`](Self::retry), for a call that moves its bytes in parts. `part` says whether
+    /// it was the last. Once one has been moved, any handler ends the call.
+    pub fn transfer(
+        &self,
+        what: &'static str,
+        interest: Ready,
+        wait: Wait,
+        mut part: impl FnMut() -> Result<bool>,
+    ) -> Result<()> {
+        self.repeat(what, interest, (wait, wait.restart()), || Ok(part()?.then_some(())))
+    }
+
+    fn repeat<T>(
+        &self,
+        what: &'static str,
+        interest: Ready,
+        (wait, mut restart): (Wait, Restart),
+        mut attempt: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
         let mut has_blocked = false;
         let outcome = loop {
             // The attempt itself may set off the edge, as a handshake over loopback does.
             let seen = self.edges(interest);
             match attempt() {
+                Ok(Some(done)) => break Ok(done),
+                Ok(None) => {
+                    restart = Restart::Never;
+                    continue;
+                }
                 Err(Errno::AGAIN) if wait != Wait::Never => has_blocked = true,
-                outcome => break outcome,
+                Err(errno) => break Err(errno),
             }
             match self.block_until_edge(what, interest, seen, (wait, restart)) {
                 Err(errno) => break Err(errno),
@@ -237,9 +267,19 @@ impl Readiness {
             }
         };
         if has_blocked {
-            crate::with_descriptors(|table| table.call_returned(self));
+            self.call_returned();
         }
         outcome
+    }
+
+    /// Like [`watch`](Self::watch) for a blocked call, which keeps the file open until
+    /// [`unwatch`](Self::unwatch) and [`call_returned`](Self::call_returned).
+    pub(super) fn watch_in_call(&self, key: WatchKey, interest: Ready, waker: &Waker) {
+        self.add(key, interest, Purpose::BlockedCall(crate::owner_pid()), waker);
+    }
+
+    pub(super) fn call_returned(&self) {
+        crate::with_descriptors(|table| table.call_returned(self));
     }
 
     /// Whether a thread of the process `pid` is blocked in a call on it.
@@ -255,12 +295,12 @@ impl Readiness {
         seen: u32,
         (wait, restart): (Wait, Restart),
     ) -> Result<()> {
-        let (key, purpose) = (WatchKey::of(&seen), Purpose::BlockedCall(crate::owner_pid()));
+        let key = WatchKey::of(&seen);
         let edge = poll_fn(|context| {
             if self.edges(interest) != seen {
                 return Poll::Ready(());
             }
-            self.add(key, interest, purpose, context.waker());
+            self.watch_in_call(key, interest, context.waker());
             Poll::Pending
         });
         let came = crate::block_on(what, wait.deadline(), restart, edge);
@@ -299,7 +339,7 @@ impl Readiness {
         while let Some(watcher) = watchers.get(at) {
             if edges.reported_to(watcher.interest).is_empty() {
                 at += 1;
-            } else if watcher.purpose == Purpose::EveryEdge {
+            } else if watcher.purpose != Purpose::NextEdge {
                 wake(watcher.waker.clone());
                 at += 1;
             } else {

@@ -180,6 +180,9 @@ impl Table {
 
     fn let_go(&self, how: End, is_done: impl Fn(pid_t, &OpenFile) -> bool) {
         let mut entries = self.0.borrow_mut();
+        if entries.in_use.is_empty() {
+            return;
+        }
         let done = Vec::from_iter(entries.in_use.extract_if(.., |(pid, file)| is_done(*pid, file)));
         drop(entries);
         done.into_iter().for_each(|(_, file)| file.let_go(how));
@@ -291,7 +294,7 @@ impl Entries {
         match entry.owner {
             Some(owner) => {
                 self.forget(owner, fd);
-                if entry.file.readiness().is_some_and(|readiness| readiness.blocks(owner)) {
+                if entry.file.would_close_under_a_call(owner) {
                     entry.file.retain();
                     self.in_use.push((owner, entry.file.clone()));
                 }

@@ -146,6 +146,16 @@ impl Description for Epoll {
         Some(&self.readiness)
     }
 
+    fn recheck(&self) {
+        let Ok(mut list) = self.ready_list.try_borrow_mut() else { return };
+        while let Some(item) = list.pop_front_if(|item| item.due().is_none()) {
+            item.listed.set(false);
+        }
+        if list.is_empty() {
+            announce(&self.readiness, Ready::NONE, Ready::NONE);
+        }
+    }
+
     fn close(&self, _: Closing) {
         self.items.take().values().for_each(|item| item.disarm());
         self.ready_list.take();

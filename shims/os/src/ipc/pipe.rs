@@ -184,15 +184,15 @@ impl Description for PipeEnd {
     fn write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
         let total = buffers.iter().map(|buffer| buffer.len()).sum();
         let mut written = 0;
-        while written < total {
-            let put = || self.pipe.put(buffers, written, total);
-            match self.readiness.retry("a write to a pipe", Ready::OUT, status.wait(), put) {
-                Ok(count) => written += count,
-                Err(errno) if written == 0 => return Err(errno),
-                Err(_) => break,
-            }
+        if total == 0 {
+            return Ok(0);
         }
-        Ok(written)
+        let outcome =
+            self.readiness.transfer("a write to a pipe", Ready::OUT, status.wait(), || {
+                written += self.pipe.put(buffers, written, total)?;
+                Ok(written == total)
+            });
+        if written == 0 { outcome.map(|()| 0) } else { Ok(written) }
     }
 
     fn readiness(&self) -> Option<&Rc<Readiness>> {

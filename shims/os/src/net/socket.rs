@@ -160,23 +160,15 @@ impl Socket {
     #[inline(never)]
     fn send_all(&self, data: Source<'_>, message: &Outgoing, wait: Wait) -> Result<usize> {
         let (mut sent, rest) = (0, Outgoing { files: Vec::new(), ..message.clone() });
-        loop {
-            let attempt = || {
-                // An error is left for the next call to report.
-                if sent > 0 && self.has_error() {
-                    return Err(Errno(libc::EPIPE));
-                }
-                self.send_once(data.skip(sent), if sent == 0 { message } else { &rest })
-            };
-            match self.readiness.retry("send", Ready::OUT, wait, attempt) {
-                Ok(count) => sent += count,
-                Err(errno) if sent == 0 => return Err(errno),
-                Err(_) => return Ok(sent),
+        let outcome = self.readiness.transfer("send", Ready::OUT, wait, || {
+            // An error is left for the next call to report.
+            if sent > 0 && self.has_error() {
+                return Ok(true);
             }
-            if sent == data.len() {
-                return Ok(sent);
-            }
-        }
+            sent += self.send_once(data.skip(sent), if sent == 0 { message } else { &rest })?;
+            Ok(sent == data.len())
+        });
+        if sent == 0 { outcome.map(|()| 0) } else { Ok(sent) }
     }
 
     /// `recvmsg`.
@@ -219,26 +211,20 @@ impl Socket {
     #[inline(never)]
     fn receive_all(&self, sink: &mut Sink<'_, '_>, peek: bool, wait: Wait) -> Result<Received> {
         let (mut copied, mut last) = (0, Received::bytes(0));
-        let outcome = self.readiness.retry("receive", Ready::IN, wait, || {
-            loop {
-                // An error is left for the next call to report.
-                if copied > 0 && self.has_error() && self.bytes_to_read() == Ok(0) {
-                    return Ok(());
-                }
-                if peek {
-                    sink.rewind();
-                    copied = 0;
-                }
-                last = self.receive_once(sink, peek, wait)?;
-                let count = last.copied;
-                copied += count;
-                let ended = count == 0 || peek && self.readiness.level().intersects(Ready::RDHUP);
-                if ended || sink.room() == 0 || !last.files.is_empty() {
-                    return Ok(());
-                } else if peek {
-                    return Err(Errno::AGAIN);
-                }
+        let outcome = self.readiness.transfer("receive", Ready::IN, wait, || {
+            // An error is left for the next call to report.
+            if copied > 0 && self.has_error() && self.bytes_to_read() == Ok(0) {
+                return Ok(true);
             }
+            if peek {
+                sink.rewind();
+                copied = 0;
+            }
+            last = self.receive_once(sink, peek, wait)?;
+            copied += last.copied;
+            let ended = last.copied == 0 || peek && self.readiness.level().intersects(Ready::RDHUP);
+            let is_done = ended || sink.room() == 0 || !last.files.is_empty();
+            if peek && !is_done { Err(Errno::AGAIN) } else { Ok(is_done) }
         });
         if copied == 0 {
             outcome?;

@@ -26,9 +26,7 @@ pub fn sigaction(c: Caller<'_>, number: c_int, new: Ptr<Action>, old: Ptr<Action
     if !(1..=signal::LAST).contains(&number) || new.is_some() && Set::UNCATCHABLE.contains(number) {
         return Err(Errno::INVAL.into());
     }
-    let before = process.action(number);
-    new.inspect(|&new| process.set_action(number, new));
-    c.write_optional(old, &before)
+    c.write_optional(old, &process.exchange_action(number, new))
 }
 
 pub fn sigprocmask(c: Caller<'_>, how: c_int, new: Ptr<Set>, old: Ptr<Set>) -> Outcome<()> {

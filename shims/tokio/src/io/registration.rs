@@ -11,7 +11,7 @@ use std::io;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::task::{Context, Poll, Wake, Waker, ready};
 
 use sim_kernel::{Cpu, clock, cpu, process};
@@ -49,6 +49,8 @@ pub struct Registration {
     is_awaited: AtomicBool,
     /// On a current-thread runtime, how many turns its driver had taken when this was made.
     first_turn: u64,
+    /// And when this was last awaited.
+    awaited_turn: AtomicU64,
     reader: WatchKey,
     writer: WatchKey,
 }
@@ -76,6 +78,7 @@ impl Registration {
             watched,
             interest,
             first_turn: runtime.clock().map_or(0, Clock::turns),
+            awaited_turn: 0.into(),
             runtime,
             ready: 0.into(),
             edges: edges.into(),
@@ -271,6 +274,7 @@ impl Registration {
         };
         if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {
             self.is_awaited.store(true, Relaxed);
+            self.awaited_turn.store(self.runtime.clock().map_or(0, Clock::turns), Relaxed);
             let delayed = self.through_driver(waker);
             readiness.watch(key, interest_in(wanted), delayed.as_ref().unwrap_or(waker));
         }
@@ -278,12 +282,18 @@ impl Registration {
         found.event().filter(|_| !process::is_dead())
     }
 
-    /// Whether an edge that somebody has waited for goes unseen, because no worker runs the driver.
+    /// Whether an edge that somebody has waited for goes unseen, because no thread runs the driver.
     #[inline]
     fn is_held_up(&self, waiter: Option<(WatchKey, &Waker)>) -> bool {
         let Some((_, waker)) = waiter.filter(|_| self.is_awaited.load(Relaxed)) else {
             return false;
         };
+        if let Some(clock) = self.runtime.undriven_clock()
+            && clock.turns() == self.awaited_turn.load(Relaxed)
+        {
+            clock.wake_at_next_turn(waker);
+            return true;
+        }
         let is_held_up = self.runtime.poll_driver(waker, clock::now()).is_pending();
         self.is_awaited.store(is_held_up, Relaxed);
         is_held_up
@@ -371,7 +381,7 @@ struct AtNextTurn(Handle, Waker);
 
 impl Wake for AtNextTurn {
     fn wake(self: Arc<Self>) {
-        match self.0.clock().filter(|_| !self.0.is_shut_down()) {
+        match self.0.clock().filter(|_| !self.0.have_drivers_stopped()) {
             Some(clock) => clock.wake_at_next_turn(&self.1),
             None => self.1.wake_by_ref(),
         }

@@ -12,7 +12,7 @@ use super::handle::Kind;
 use super::threads::{IdleThreads, ThreadSettings, Threads};
 use super::{Handle, Run};
 use crate::join::JoinHandle;
-use crate::{coop, lock};
+use crate::{context, coop, lock};
 
 /// Tokio's default for `max_blocking_threads`.
 pub(super) const THREAD_LIMIT: usize = 512;
@@ -114,8 +114,12 @@ impl BlockingPool {
     fn place(&self, runtime: &Handle, task: Spawn) -> Spawn {
         match runtime.built() {
             None => task.pool(&self.jobs),
-            // No thread will come for it, but that pool drops whatever it holds.
-            Some(built) if built.is_shut_down() => task.pool(&built.pool),
+            // No thread will come for it, and a pool that is shut down drops what it is given.
+            Some(built) if built.is_shut_down() => {
+                let nowhere = Pool::driven_on(built.process, Order::Fifo);
+                nowhere.shutdown();
+                task.pool(&nowhere)
+            }
             Some(built) => built.rules.apply(task.pool(&self.jobs)),
         }
     }
@@ -131,22 +135,25 @@ impl BlockingPool {
         self.started.fetch_add(1, Relaxed);
         let runtime = runtime.clone();
         let start = move || {
-            let threads = Arc::clone(&self.threads);
-            let started = threads.start(&runtime, move |runtime| self.serve(runtime));
-            started.expect("OS can't spawn worker thread");
+            let pool = Arc::clone(&self);
+            if let Err(error) = self.threads.start(&runtime, move |runtime| pool.serve(runtime)) {
+                let has_others = self.started.fetch_sub(1, Relaxed) > 1;
+                let can_wait = has_others && error.kind() == std::io::ErrorKind::WouldBlock;
+                assert!(can_wait, "OS can't spawn worker thread: {error}");
+            }
         };
         if process == process::current() {
             start();
         } else {
             // A thread belongs to the process that starts it.
-            Spawn::new().host(process.host).spawn(async { start() });
+            Spawn::new().host(process.host).spawn(async move { start() });
         }
     }
 
     fn serve(&self, runtime: &Handle) {
         let notify = Arc::default();
         loop {
-            while self.jobs.poll_next() {
+            while context::as_plain(|| self.jobs.poll_next()) {
                 if let Some(clock) = runtime.clock() {
                     clock.job_ended();
                 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::os::fd::RawFd;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
@@ -18,7 +18,7 @@ use super::metrics::WorkerCounts;
 use super::threads::Threads;
 use super::workers::Workers;
 use super::{Handle, Id, Rules};
-use crate::lock;
+use crate::{context, lock};
 
 pub(super) enum Scheduler {
     CurrentThread(Arc<CurrentThread>),
@@ -39,6 +39,8 @@ pub(crate) struct Built {
     pub(crate) local_to: Option<ThreadId>,
     descriptors: Mutex<BTreeSet<RawFd>>,
     shut_down: AtomicBool,
+    /// Timers and sockets outlast a shutdown for as long as a task may still be polled.
+    drivers_stopped: AtomicBool,
 }
 
 impl Built {
@@ -51,7 +53,7 @@ impl Built {
         let rules = Rules::current();
         let pool = Pool::driven(rules.order());
         let scheduler = match workers {
-            Some(_) => Scheduler::Workers(Workers::new(&pool)),
+            Some(count) => Scheduler::Workers(Workers::new(&pool, count)),
             None => Scheduler::CurrentThread(CurrentThread::new(&pool, settings.start_paused)),
         };
         if let Some(count) = workers {
@@ -72,6 +74,7 @@ impl Built {
             local_to,
             descriptors: Mutex::default(),
             shut_down: AtomicBool::new(false),
+            drivers_stopped: AtomicBool::new(false),
         })))
     }
 
@@ -80,19 +83,40 @@ impl Built {
         self.shut_down.load(Acquire)
     }
 
-    /// Cancels the tasks and tells the threads to end, without waiting. False if that was done.
+    #[inline]
+    pub(super) fn have_drivers_stopped(&self) -> bool {
+        self.drivers_stopped.load(Acquire)
+    }
+
+    /// Tells the threads to end, without waiting. False if that was done.
     pub(super) fn shut_down(&self) -> bool {
         if self.shut_down.swap(true, AcqRel) {
             return false;
         }
-        match &self.scheduler {
-            Scheduler::CurrentThread(scheduler) => scheduler.shut_down(&self.pool),
-            Scheduler::Workers(workers) => workers.idle.wake_all(),
+        if let Scheduler::Workers(workers) = &self.scheduler {
+            workers.wake_all();
         }
         self.blocking.shut_down();
+        true
+    }
+
+    /// Does for a current-thread runtime what workers do as they end.
+    pub(super) fn drop_tasks(&self) {
+        if let Scheduler::CurrentThread(_) = &self.scheduler {
+            context::as_plain(|| self.pool.shutdown());
+            self.stop_drivers();
+        }
+    }
+
+    /// Wakes whoever waits for a timer or a descriptor, to find that the runtime is gone.
+    pub(super) fn stop_drivers(&self) {
+        self.drivers_stopped.store(true, Release);
+        match &self.scheduler {
+            Scheduler::CurrentThread(scheduler) => scheduler.clock.fire_all(),
+            Scheduler::Workers(workers) => workers.sleepers.wake_all(),
+        }
         let descriptors = std::mem::take(&mut *lock(&self.descriptors));
         descriptors.into_iter().for_each(interrupt);
-        true
     }
 
     /// Fails if `fd` is watched already, as epoll does.
@@ -110,7 +134,6 @@ impl Built {
     }
 }
 
-/// Wakes whoever waits on `fd`, to find that its runtime is gone.
 fn interrupt(fd: RawFd) {
     if let Some(readiness) = sim_os::fd::get(fd).ok().as_ref().and_then(|file| file.readiness()) {
         readiness.wake_watchers();

@@ -58,9 +58,8 @@ impl CurrentThread {
         Arc::new(Self { clock, notify, woken: AtomicBool::new(false), queue: Mutex::new(None) })
     }
 
-    pub(super) fn shut_down(&self, pool: &Pool) {
-        pool.shutdown();
-        self.clock.fire_all();
+    pub(super) fn is_driven(&self) -> bool {
+        lock(&self.queue).is_some()
     }
 
     pub(super) fn block_on(

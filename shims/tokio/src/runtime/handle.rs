@@ -13,6 +13,7 @@ use sim_kernel::{Pool, ProcessId, Time, ambient, layer, process};
 
 use super::blocking::{AtShutdown, BlockingPool};
 use super::built::{Built, Scheduler};
+use super::sleepers::Sleepers;
 use super::{Rules, Run, RuntimeMetrics, current};
 use crate::clock::Clock;
 use crate::context::Region;
@@ -133,6 +134,30 @@ impl Handle {
         }
     }
 
+    /// That clock, while nobody is in the runtime's `block_on`.
+    #[inline]
+    pub(crate) fn undriven_clock(&self) -> Option<&Clock> {
+        match &self.built()?.scheduler {
+            Scheduler::CurrentThread(it) if !it.is_driven() => Some(&it.clock),
+            _ => None,
+        }
+    }
+
+    /// Those of a multi-thread runtime that the program built.
+    #[inline]
+    pub(crate) fn sleepers(&self) -> Option<&Sleepers> {
+        match &self.built()?.scheduler {
+            Scheduler::Workers(workers) => Some(&workers.sleepers),
+            Scheduler::CurrentThread(_) => None,
+        }
+    }
+
+    pub(crate) fn is_callers_own(&self) -> bool {
+        current::with(|it| {
+            it.worker.borrow().as_ref().is_some_and(|(own, _)| own.id() == self.id())
+        })
+    }
+
     #[inline]
     pub(crate) fn now(&self) -> Instant {
         self.clock().map_or_else(Instant::now, Clock::now)
@@ -152,12 +177,17 @@ impl Handle {
     }
 
     #[inline]
+    pub(crate) fn have_drivers_stopped(&self) -> bool {
+        self.built().is_some_and(Built::have_drivers_stopped)
+    }
+
+    #[inline]
     pub(crate) fn check_running(&self) -> io::Result<()> {
         #[cold]
         fn shut_down() -> io::Error {
             io::Error::other(misuse::SHUT_DOWN)
         }
-        if self.is_shut_down() { Err(shut_down()) } else { Ok(()) }
+        if self.have_drivers_stopped() { Err(shut_down()) } else { Ok(()) }
     }
 
     #[inline]

@@ -14,6 +14,7 @@ mod hooks;
 mod metrics;
 mod owner;
 mod run;
+mod sleepers;
 mod threads;
 mod workers;
 
@@ -26,6 +27,7 @@ pub use hooks::{TaskMeta, UnhandledPanic};
 pub use metrics::RuntimeMetrics;
 pub use owner::{LocalRuntime, Runtime};
 pub(crate) use run::{Rules, Run};
+pub(crate) use sleepers::SleeperKey;
 pub(crate) use workers::hand_over;
 
 use crate::{context, misuse};

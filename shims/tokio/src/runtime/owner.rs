@@ -107,6 +107,10 @@ fn shut_down(runtime: &Handle, patience: Option<Duration>) {
     let is_alive = sim_kernel::inside() && process::is_alive(runtime.process());
     let Some(built) = runtime.built().filter(|_| is_alive) else { return };
     let entered = runtime.enter();
+    // With a timeout, tokio waits for the blocking jobs first. The owner's destructor follows.
+    if patience.is_none() {
+        built.drop_tasks();
+    }
     let was_running = built.shut_down();
     drop(entered);
     if !was_running || patience == Some(Duration::ZERO) || process::is_dead() {

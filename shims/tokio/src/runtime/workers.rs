@@ -1,26 +1,41 @@
 //! The multi-thread scheduler: worker threads that all poll one pool.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::AcqRel;
+use std::sync::{Arc, Mutex};
 
 use futures::task::{ArcWake, waker};
-use sim_kernel::{Pool, thread};
+use sim_kernel::{Pool, clock, process, thread};
 
 use super::built::{Built, Scheduler};
+use super::sleepers::Sleepers;
 use super::threads::{IdleThreads, call};
 use super::{Handle, current};
 use crate::context::{self, Region};
+use crate::lock;
 
 #[derive(Default)]
 pub(super) struct Workers {
     pub(super) idle: IdleThreads,
+    pub(super) sleepers: Sleepers,
+    /// Threads that have handed their job over, and the numbers of the jobs that they are woken for.
+    spare: IdleThreads,
+    vacant: Mutex<Vec<usize>>,
+    /// How many have yet to see the shutdown.
+    left: AtomicUsize,
 }
 
 impl Workers {
-    pub(super) fn new(pool: &Pool) -> Arc<Self> {
-        let workers = Arc::<Self>::default();
+    pub(super) fn new(pool: &Pool, count: usize) -> Arc<Self> {
+        let workers = Arc::new(Self { left: count.into(), ..Self::default() });
         pool.on_each_ready(&waker(Arc::clone(&workers)));
         workers
+    }
+
+    pub(super) fn wake_all(&self) {
+        self.idle.wake_all();
+        self.spare.wake_all();
     }
 }
 
@@ -33,21 +48,37 @@ impl ArcWake for Workers {
 
 /// Starts a thread as worker number `index`.
 pub(super) fn start(runtime: &Handle, index: usize) -> io::Result<()> {
-    let (built, _) = parts(runtime);
-    built.threads.start(runtime, move |runtime| {
-        current::with(|current| current.worker.replace(Some((runtime.clone(), index))));
-        context::in_region(Region::Async, || work(runtime, index));
-        current::with(|current| current.worker.take());
+    parts(runtime).0.threads.start(runtime, move |runtime| {
+        let mut job = Some(index);
+        while let Some(index) = job {
+            current::with(|current| current.worker.replace(Some((runtime.clone(), index))));
+            context::in_region(Region::Async, || work(runtime, index));
+            current::with(|current| current.worker.take());
+            job = await_vacancy(runtime);
+        }
     })
 }
 
-/// If the caller is a worker, passes that job to a new thread. The caller ends after this poll.
+fn await_vacancy(runtime: &Handle) -> Option<usize> {
+    let (built, workers) = parts(runtime);
+    let until = Some(clock::now() + built.settings.keep_alive);
+    thread::set_lingering(true);
+    let is_woken = !built.is_shut_down() && workers.spare.wait(&Arc::default(), until);
+    thread::set_lingering(false);
+    (is_woken && !process::is_dead()).then(|| lock(&workers.vacant).pop())?
+}
+
+/// If the caller is a worker, passes that job to another thread. The caller is spare after this poll.
 pub(crate) fn hand_over() {
     if sim_kernel::inside() {
         thread::release_worker();
     }
-    if let Some((runtime, index)) = current::with(|current| current.worker.take()) {
-        start(&runtime, index).expect("OS can't spawn worker thread");
+    let Some((runtime, index)) = current::with(|current| current.worker.take()) else { return };
+    let (_, workers) = parts(&runtime);
+    lock(&workers.vacant).push(index);
+    if !workers.spare.wake_one() {
+        let unclaimed = lock(&workers.vacant).pop();
+        unclaimed.inspect(|&index| start(&runtime, index).expect("OS can't spawn worker thread"));
     }
 }
 
@@ -75,7 +106,11 @@ fn work(runtime: &Handle, index: usize) {
         call(&built.settings.on_unpark);
     }
     if built.is_shut_down() {
+        let is_worker = current::with(|current| current.worker.borrow().is_some());
         built.pool.shutdown();
+        if is_worker && workers.left.fetch_sub(1, AcqRel) == 1 {
+            built.stop_drivers();
+        }
     }
 }
 

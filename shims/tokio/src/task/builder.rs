@@ -82,7 +82,9 @@ impl<'a> Builder<'a> {
         F: FnOnce() -> R + Send + 'static,
         R: Send + 'static,
     {
-        runtime.check_running()?;
+        if runtime.is_shut_down() {
+            return Err(io::Error::other(crate::misuse::SHUT_DOWN));
+        }
         Ok(runtime.spawn_blocking_as(self.task(), crate::runtime::AtShutdown::Cancel, work))
     }
 

@@ -171,7 +171,7 @@ impl Drop for LocalSet {
             ambient::join();
         }
         if sim_kernel::inside() {
-            self.within(|| self.0.pool.shutdown());
+            self.within(|| context::as_plain(|| self.0.pool.shutdown()));
         }
     }
 }

@@ -11,7 +11,7 @@ use sim_kernel::{Cpu, Time, clock, cpu};
 
 use super::LONGEST_DELAY;
 use crate::clock::{TimerKey, whole_milliseconds};
-use crate::runtime::Handle;
+use crate::runtime::{Handle, SleeperKey};
 use crate::{coop, misuse};
 
 /// Waits for `duration`, rounded up to whole milliseconds.
@@ -90,7 +90,7 @@ enum Deadline {
 impl Sleep {
     fn new(runtime: Handle, now: Instant, deadline: Instant, delay: Duration) -> Self {
         let due = Due::new(&runtime, now, deadline, delay);
-        Self::with(Deadline::At(deadline), Alarm { runtime, due })
+        Self::with(Deadline::At(deadline), Alarm { runtime, due, sleeper: None })
     }
 
     #[inline(always)]
@@ -101,7 +101,7 @@ impl Sleep {
             _ => now + delay_for(duration),
         };
         let due = Due::Kernel(Timer::of_event_loop(clock::pace().moment_of(due)), due);
-        Self::with(Deadline::Virtual(now + duration), Alarm { runtime, due })
+        Self::with(Deadline::Virtual(now + duration), Alarm { runtime, due, sleeper: None })
     }
 
     #[inline(always)]
@@ -148,6 +148,7 @@ impl Future for Sleep {
 struct Alarm {
     runtime: Handle,
     due: Due,
+    sleeper: Option<SleeperKey>,
 }
 
 #[derive(Debug)]
@@ -194,13 +195,18 @@ impl Alarm {
     #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         self.runtime.join();
-        assert!(!self.runtime.is_shut_down(), "{}", misuse::SHUT_DOWN);
+        assert!(!self.runtime.have_drivers_stopped(), "{}", misuse::SHUT_DOWN);
         match &mut self.due {
             Due::Kernel(timer, due) => {
                 // The host's clock may have changed its pace.
                 let moment = clock::pace().moment_of(*due);
                 if moment != timer.deadline() {
                     timer.reset(moment);
+                }
+                if let Some(all) =
+                    self.runtime.sleepers().filter(|_| !self.runtime.is_callers_own())
+                {
+                    self.sleeper = Some(all.set(self.sleeper, cx.waker()));
                 }
                 ready!(Pin::new(timer).poll(cx));
                 self.runtime.poll_driver(cx.waker(), moment)
@@ -231,7 +237,7 @@ impl Alarm {
         let waiter = self.cancel();
         self.due = Due::new(&self.runtime, now, deadline, deadline - now);
         if let Some(waiter) = waiter
-            && (self.runtime.is_shut_down()
+            && (self.runtime.have_drivers_stopped()
                 || self.poll(&mut Context::from_waker(&waiter)).is_ready())
         {
             waiter.wake();
@@ -250,6 +256,9 @@ impl Drop for Alarm {
     fn drop(&mut self) {
         if let Due::Runtime(_, Some(_)) = self.due {
             self.cancel();
+        }
+        if let Some((key, all)) = self.sleeper.zip(self.runtime.sleepers()) {
+            all.remove(key);
         }
     }
 }

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, num, thread};
 
+use sim_tests::rerun::Rerun;
+
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[sim::test]
@@ -79,4 +81,37 @@ fn one_test_may_call_several() {
 #[should_panic(expected = "from the inner test")]
 async fn inner() {
     panic!("from the inner test");
+}
+
+static MODE: AtomicU32 = AtomicU32::new(0);
+
+#[sim::test(seeds = 1)]
+async fn by_mode() {
+    assert!(MODE.load(Relaxed) < 2, "mode 2 has run");
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn tries_each_mode() {
+    for mode in 0..3 {
+        MODE.store(mode, Relaxed);
+        by_mode();
+    }
+}
+
+#[test]
+fn what_a_wrapper_sets_up_reaches_each_of_its_calls() {
+    Rerun::new("attribute::tries_each_mode", "").fails().has("mode 2 has run");
+}
+
+#[test]
+#[ignore = "run by the test below"]
+fn on_a_named_thread() {
+    thread::Builder::new().name("big-stack".into()).spawn(inner).unwrap().join().unwrap();
+}
+
+#[test]
+fn the_replay_line_names_a_test_and_not_a_thread() {
+    let report = Rerun::new("attribute::on_a_named_thread", "").fails();
+    assert!(report.replay_line().contains("--exact attribute::inner"));
 }

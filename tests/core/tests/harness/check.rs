@@ -78,3 +78,20 @@ fn a_difference_in_output_alone_is_found() {
 fn a_difference_in_the_result_is_found() {
     checked("verdict", &Scratch::new()).fails().has("SIM_CHECK: two runs of this seed");
 }
+
+#[sim::test(seeds = 1)]
+#[should_panic(expected = "planted")]
+#[ignore = "run by the test below"]
+async fn expected() {
+    let counter = env::var("COUNTER").unwrap_or_default();
+    let db = sim::host("db").env("COUNTER", counter).share_files(env::temp_dir()).start();
+    db.spawn(async { println!("leaked {}", leak()) }).await.unwrap();
+    panic!("planted");
+}
+
+#[test]
+fn an_expected_panic_does_not_hide_a_difference() {
+    let scratch = Scratch::new();
+    let rerun = Rerun::new("check::expected", "").env("COUNTER", scratch.path("counter"));
+    rerun.env("SIM_CHECK", "1").fails().has("two runs of this seed");
+}

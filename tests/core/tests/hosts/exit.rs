@@ -56,3 +56,15 @@ async fn a_supervisor_restarts_after_every_kind_of_ending() {
     sim::sleep(2 * SECOND).await;
     assert!(!host.is_up());
 }
+
+#[sim::test(seeds = 1)]
+async fn a_fault_during_the_supervisors_delay_keeps_the_host_down() {
+    for (name, stop) in [("a", sim::Host::crash as fn(&sim::Host)), ("b", sim::Host::power_cut)] {
+        let host = sim::host(name).restart_after(SECOND).boot(std::future::pending::<()>);
+        host.signal(sim::Signal::Kill);
+        host.exited().await;
+        stop(&host);
+        sim::sleep(5 * SECOND).await;
+        assert!(!host.is_up());
+    }
+}

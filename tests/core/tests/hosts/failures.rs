@@ -239,3 +239,23 @@ async fn a_panic_in_main_fails_the_run_even_if_its_status_is_collected() {
 async fn where_panics_are_allowed_that_of_main_ends_the_process() {
     assert_eq!(sim::host("db").allow_panics().main(broken).exited().await.code(), Some(101));
 }
+
+#[test]
+fn a_failing_end_counts_even_if_the_body_ends_first() {
+    for (exits, report) in [(false, "lost"), (true, "code 3")] {
+        let run = Builder::new().run(|| async move {
+            let (done, mut heard) = tokio::sync::mpsc::unbounded_channel();
+            sim::host("job").boot(move || {
+                let done = done.clone();
+                async move {
+                    done.send(()).unwrap();
+                    (0..1000).for_each(|_| _ = std::time::Instant::now());
+                    if exits { std::process::exit(3) } else { Err::<(), _>("lost") }
+                }
+            });
+            heard.recv().await;
+        });
+        let failure = run.unwrap_err().to_string();
+        assert!(failure.contains(report), "{failure}");
+    }
+}

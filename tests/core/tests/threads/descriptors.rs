@@ -58,6 +58,27 @@ impl Epoll {
 }
 
 both! {
+    fn a_close_does_not_cut_a_blocked_write() {
+        let (mut reader, writer) = pipe().unwrap();
+        let (fd, bytes) = (writer.as_raw_fd(), vec![0u8; 300_000]);
+        let writing = thread::spawn(move || unsafe { libc::write(fd, bytes.as_ptr().cast(), bytes.len()) });
+        reader.read_exact(&mut [0]).unwrap();
+        thread::sleep(20 * MS);
+        drop(writer);
+        assert_eq!(reader.read_to_end(&mut Vec::new()).unwrap(), 299_999);
+        assert_eq!(writing.join().unwrap(), 300_000);
+    }
+
+    fn a_drained_set_is_not_readable() {
+        let counter = counter(0);
+        let inner = Epoll::watching(&counter, EPOLLIN);
+        let outer = Epoll::watching(&inner.0, EPOLLIN);
+        add(&counter, 1).unwrap();
+        assert_eq!(inner.wait(0), Some(EPOLLIN));
+        take(&counter).unwrap();
+        assert_eq!(outer.wait(0), None);
+    }
+
     fn an_eventfd_sums_and_overflows() {
         let (sum, semaphore) = (counter(0), counter(libc::EFD_SEMAPHORE));
         assert_eq!(take(&sum), Err(ErrorKind::WouldBlock));
@@ -153,4 +174,26 @@ both! {
         assert!(take(&timer).unwrap() >= 4);
         assert!(take(&timer).unwrap() >= 1);
     }
+}
+
+// On the real machine, other tests would take the number that these close.
+
+#[sim::test(seeds = 4)]
+async fn a_read_that_a_shutdown_ended_survives_the_close() {
+    let (ours, _theirs) = std::os::unix::net::UnixStream::pair().unwrap();
+    let fd = ours.as_raw_fd();
+    let reading = thread::spawn(move || unsafe { libc::read(fd, [0u8].as_mut_ptr().cast(), 1) });
+    thread::sleep(50 * MS);
+    ours.shutdown(std::net::Shutdown::Both).unwrap();
+    drop(ours);
+    assert_eq!(reading.join().unwrap(), 0);
+}
+
+#[sim::test(seeds = 2)]
+async fn a_close_does_not_end_a_poll() {
+    let counter = counter(0);
+    let mut entry = libc::pollfd { fd: counter.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    thread::spawn(move || (thread::sleep(50 * MS), drop(counter)));
+    unsafe { libc::poll(&mut entry, 1, 200) };
+    assert!(sim::elapsed() >= 200 * MS);
 }

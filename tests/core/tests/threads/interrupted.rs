@@ -53,6 +53,12 @@ fn on_a_thread(case: impl FnOnce() + Send + 'static) {
 }
 
 both! {
+    fn a_handler_shortens_a_write_even_with_sa_restart() {
+        let (mut ours, _theirs) = UnixStream::pair().unwrap();
+        let written = pester(catch(14, SA_RESTART), move || ours.write(&vec![0; 8 << 20]).unwrap());
+        assert!(written < 8 << 20);
+    }
+
     fn a_handler_ends_a_read() {
         let (mut ours, _theirs) = UnixStream::pair().unwrap();
         let error = pester(catch(1, 0), move || ours.read(&mut [0]).unwrap_err());

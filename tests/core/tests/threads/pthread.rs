@@ -54,6 +54,18 @@ fn on_threads(count: usize, call: impl Fn() + Sync) {
 }
 
 both! {
+    fn a_join_waits_for_a_keys_destructor() {
+        unsafe extern "C" fn slow(done: *mut c_void) {
+            sleep(MS);
+            unsafe { &*done.cast::<AtomicBool>() }.store(true, SeqCst);
+        }
+        let (mut key, done) = (0, AtomicBool::new(false));
+        unsafe { pthread_key_create(&mut key, Some(slow)) };
+        let set = || unsafe { pthread_setspecific(key, (&raw const done).cast()) };
+        scope(|scope| scope.spawn(set).join().unwrap());
+        assert!(done.load(SeqCst));
+    }
+
     fn a_thread_knows_its_id_name_and_stack() {
         extern "C" fn describe(_: *mut c_void) -> *mut c_void {
             let (mut name, attributes) = ([0; 16], C::new());

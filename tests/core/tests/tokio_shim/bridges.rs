@@ -6,8 +6,9 @@ use std::rc::Rc;
 use std::sync::mpsc as std_mpsc;
 use std::task::Poll;
 use std::thread;
+use std::time::Instant;
 
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, LocalSet};
 use tokio::time::sleep;
@@ -32,6 +33,13 @@ macro_rules! cases {
 }
 
 cases! {
+    a_poll_under_way_at_shutdown_keeps_its_timers
+    the_unclaimed_result_of_a_job_may_block_as_it_is_dropped
+    a_task_dropped_with_its_runtime_may_start_a_job
+    a_shutdown_with_a_timeout_waits_before_it_drops_tasks
+    an_undriven_runtime_hears_no_socket
+    a_shutdown_ends_the_sleep_of_a_job
+    block_in_place_reuses_threads
     a_blocking_job_waits_for_a_task
     a_blocking_job_panics_into_its_handle
     block_in_place_lets_other_tasks_run
@@ -56,6 +64,21 @@ async fn on_thread<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) ->
     let (sender, receiver) = oneshot::channel();
     thread::spawn(|| _ = sender.send(f()));
     receiver.await.unwrap()
+}
+
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+/// One with a task that keeps `value`.
+fn current_thread_holding(value: impl Send + 'static) -> Runtime {
+    let runtime = Builder::new_current_thread().build().unwrap();
+    runtime.spawn(async move { (std::future::pending::<()>().await, value) });
+    runtime
 }
 
 async fn a_blocking_job_waits_for_a_task() {
@@ -219,4 +242,97 @@ async fn an_operation_is_tried_until_it_would_block() {
     assert_eq!(stream.try_read(&mut [0; 2]).unwrap(), 2);
     let buffered = stream.async_io(tokio::io::Interest::READABLE, || Ok('b'));
     assert_eq!(tokio::time::timeout(ms(5000), buffered).await.unwrap().unwrap(), 'b');
+}
+
+async fn a_poll_under_way_at_shutdown_keeps_its_timers() {
+    let task = on_thread(|| {
+        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap();
+        let (started, has_started) = std_mpsc::channel();
+        let task = runtime.spawn(async move {
+            started.send(()).unwrap();
+            thread::sleep(ms(50));
+            sleep(ms(60_000)).await;
+        });
+        has_started.recv().unwrap();
+        Some(task)
+    });
+    assert!(task.await.unwrap().await.unwrap_err().is_cancelled());
+}
+
+async fn the_unclaimed_result_of_a_job_may_block_as_it_is_dropped() {
+    let ((sender, mut heard), (go, wait)) = (mpsc::channel(1), std_mpsc::channel());
+    let farewell = OnDrop(move || sender.blocking_send(()).unwrap());
+    drop(task::spawn_blocking(move || wait.recv().map(|()| farewell)));
+    go.send(()).unwrap();
+    assert_eq!(heard.recv().await, Some(()));
+}
+
+async fn a_task_dropped_with_its_runtime_may_start_a_job() {
+    let log = Log::default();
+    let shared = log.clone();
+    let cleanup = OnDrop(move || {
+        let log = shared.clone();
+        task::spawn_blocking(move || log.push("cleaned"));
+    });
+    on_thread(|| drop(current_thread_holding(cleanup))).await;
+    assert_eq!(log.entries(), ["cleaned"]);
+}
+
+async fn a_shutdown_with_a_timeout_waits_before_it_drops_tasks() {
+    let took = on_thread(|| {
+        let (sender, receiver) = std_mpsc::channel::<()>();
+        let runtime = current_thread_holding(sender);
+        runtime.spawn_blocking(move || _ = receiver.recv());
+        let start = Instant::now();
+        runtime.shutdown_timeout(ms(100));
+        start.elapsed()
+    });
+    assert!(took.await >= ms(100));
+}
+
+async fn an_undriven_runtime_hears_no_socket() {
+    let (runtime, (ours, theirs)) = on_thread(|| {
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        let pair = runtime.block_on(async {
+            let pair = tokio::net::UnixStream::pair().unwrap();
+            pair.1.writable().await.unwrap();
+            pair
+        });
+        (runtime, pair)
+    })
+    .await;
+    let write = async {
+        sleep(ms(5)).await;
+        theirs.try_write(b"x").unwrap()
+    };
+    let (heard, _) = tokio::join!(tokio::time::timeout(ms(100), ours.readable()), write);
+    runtime.shutdown_background();
+    assert!(heard.is_err());
+}
+
+async fn a_shutdown_ends_the_sleep_of_a_job() {
+    let job = on_thread(|| {
+        let runtime = Builder::new_multi_thread().enable_all().build().unwrap();
+        let job = runtime.spawn_blocking(|| Handle::current().block_on(sleep(ms(20_000))));
+        thread::sleep(ms(50));
+        Some(job)
+    });
+    assert!(job.await.unwrap().await.unwrap_err().is_panic());
+}
+
+async fn block_in_place_reuses_threads() {
+    let log = Log::default();
+    let starts = log.clone();
+    on_thread(move || {
+        let mut builder = Builder::new_multi_thread();
+        let builder = builder.worker_threads(1).on_thread_start(move || starts.push(""));
+        let runtime = builder.build().unwrap();
+        for _ in 0..50 {
+            let nap = runtime.spawn(async { task::block_in_place(|| thread::sleep(ms(1))) });
+            runtime.block_on(nap).unwrap();
+            thread::sleep(ms(1));
+        }
+    })
+    .await;
+    assert!(log.entries().len() < 25);
 }

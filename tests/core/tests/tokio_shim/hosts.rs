@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::future::pending;
 
 use tokio::runtime::{Builder, Handle, RuntimeFlavor};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, LocalSet};
 use tokio::time::sleep;
@@ -169,4 +170,36 @@ fn a_panic_that_nobody_collects_fails_the_run() {
         sleep(ms(1)).await;
     });
     assert!(failure.unwrap_err().to_string().contains("on purpose"));
+}
+
+#[sim::test(seeds = 4)]
+async fn the_default_action_displaces_a_listener_until_the_old_one_is_back() {
+    for (name, restores) in [("a", true), ("b", false)] {
+        let app = sim::host(name).start();
+        let listening = app.spawn(async move {
+            let listener = signal(SignalKind::terminate()).unwrap();
+            // SAFETY: zeroes are the default action, and the other is one that was there.
+            unsafe {
+                let (default, mut old) = (std::mem::zeroed(), std::mem::zeroed());
+                libc::sigaction(libc::SIGTERM, &default, &mut old);
+                libc::sigaction(libc::SIGTERM, if restores { &old } else { &default }, &mut old);
+            }
+            Some(listener)
+        });
+        let _listener = listening.await.unwrap();
+        app.signal(sim::Signal::Terminate);
+        assert_eq!(tokio::time::timeout(ms(1000), app.exited()).await.is_err(), restores);
+    }
+}
+
+#[sim::test(seeds = 4)]
+async fn a_job_queues_when_no_thread_can_be_started() {
+    let jobs = sim::host("app").start().spawn(async {
+        let first = task::spawn_blocking(|| std::thread::sleep(ms(50)));
+        let limit = libc::rlimit { rlim_cur: 1, rlim_max: 1 };
+        // SAFETY: the limit is valid for the call.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NPROC, &limit) }, 0);
+        task::spawn_blocking(|| ()).await.and(first.await)
+    });
+    jobs.await.unwrap().unwrap();
 }

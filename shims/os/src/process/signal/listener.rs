@@ -1,13 +1,14 @@
 //! Listeners, which stand for tokio's handler where tokio is ours.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::task::{Context, Poll, Waker};
 
 use libc::c_int;
 use sim_kernel::{cpu, inside, wake_later};
 
+use super::Action;
 use crate::process::Process;
 use crate::with;
 
@@ -19,11 +20,11 @@ pub struct Listener {
     id: u64,
 }
 
-/// Starts to listen. From now until it ends, the calling process is spared the default action.
+/// Starts to listen. The calling process is spared the default action until it asks for it again.
 pub fn listen(signal: c_int) -> Listener {
     cpu::catch_up();
     let process = with(|os| os.processes.owner());
-    let Listeners { next_id, inboxes } = &process.signals.listeners;
+    let Listeners { next_id, inboxes, .. } = &process.signals.listeners;
     let id = next_id.replace(next_id.get() + 1);
     inboxes.borrow_mut().entry(signal).or_default().insert(id, Inbox::default());
     Listener { pid: process.pid, signal, id }
@@ -72,12 +73,30 @@ struct Inbox {
 pub(super) struct Listeners {
     next_id: Cell<u64>,
     inboxes: RefCell<BTreeMap<c_int, BTreeMap<u64, Inbox>>>,
+    /// The signals for which the process has since chosen an action without a handler.
+    displaced: RefCell<BTreeSet<c_int>>,
 }
 
 impl Listeners {
-    /// Whether there has ever been one for `signal`.
+    /// Whether tokio's handler would be installed for `signal`.
     pub fn hear(&self, signal: c_int) -> bool {
-        self.inboxes.borrow().contains_key(&signal)
+        self.inboxes.borrow().contains_key(&signal) && !self.displaced.borrow().contains(&signal)
+    }
+
+    /// Makes both sides of a `sigaction` look as if tokio had a handler, which can be replaced and
+    /// put back.
+    pub fn stand_in(&self, signal: c_int, old: &mut Action, new: Option<&mut Action>) {
+        extern "C" fn handler(_: c_int) {}
+        let handler = handler as *const () as usize;
+        if self.hear(signal) && !old.catches() {
+            old.handler = handler;
+        }
+        let Some(new) = new.filter(|_| self.inboxes.borrow().contains_key(&signal)) else { return };
+        let mut displaced = self.displaced.borrow_mut();
+        _ = if new.catches() { displaced.remove(&signal) } else { displaced.insert(signal) };
+        if new.handler == handler {
+            *new = Action::default();
+        }
     }
 
     pub fn deliver(&self, signal: c_int) {

@@ -113,7 +113,15 @@ impl Process {
         }
     }
 
-    /// `sigaction`.
+    /// `sigaction`. Returns the old action.
+    pub fn exchange_action(&self, signal: c_int, mut new: Option<Action>) -> Action {
+        let mut old = self.action(signal);
+        self.signals.listeners.stand_in(signal, &mut old, new.as_mut());
+        new.inspect(|&new| self.set_action(signal, new));
+        old
+    }
+
+    /// Changes what it does about `signal`.
     pub fn set_action(&self, signal: c_int, action: Action) {
         if Set::UNCATCHABLE.contains(signal) {
             return;
