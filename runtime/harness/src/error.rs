@@ -45,7 +45,10 @@ pub(crate) enum Error {
     )]
     DebugSuite(String),
 
-    #[error("the process that runs the seeds ended unexpectedly. It printed:\n{output}")]
+    #[error(
+        "the process that runs the seeds ended unexpectedly, as it does if a `#[test]` calls this one \
+         several times from another thread. It printed:\n{output}"
+    )]
     ServerGone { output: String },
 
     #[error(

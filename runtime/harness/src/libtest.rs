@@ -61,12 +61,9 @@ impl Test {
     /// wrapped. Some of those move the body to another thread; then the function's path serves.
     pub(crate) fn current(origin: &Origin) -> Self {
         let thread = thread::current();
-        let is_a_wrapper =
-            |name: &str| name != origin.function() && names().iter().any(|it| it == name);
-        let (name, call) = match thread.name() {
-            Some(name) if is_a_wrapper(name) => (name, Call::latest(origin)),
-            _ => (origin.function(), Call { path: origin.path(), number: 1 }),
-        };
+        let is_a_test =
+            |name: &&str| *name == origin.function() || names().iter().any(|it| it == name);
+        let name = thread.name().filter(is_a_test).unwrap_or(origin.function());
         let given = |word: &str| env::args_os().skip(1).any(|argument| argument == word);
         // nextest passes a name and `--nocapture` of its own accord, and captures by itself.
         let typed = env::var_os("NEXTEST").is_none();
@@ -78,7 +75,7 @@ impl Test {
             live_output: typed && uncaptured,
             by_name: typed && given(name),
         };
-        Self { name: name.to_owned(), call, arguments }
+        Self { name: name.to_owned(), call: Call::latest(origin), arguments }
     }
 
     /// The arguments that make the binary run this test alone. They are the same however the

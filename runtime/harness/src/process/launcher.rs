@@ -59,7 +59,7 @@ pub(crate) enum Forked {
 }
 
 impl ForkServer {
-    /// Executes this binary again, with `arguments` that lead it to the test at `origin`.
+    /// Executes this binary again, to stop at the call that `test` is making.
     pub(crate) fn spawn(test: &Test) -> io::Result<Self> {
         let (board, board_file) = Board::new()?;
         let (socket, far_end) = UnixStream::pair()?;

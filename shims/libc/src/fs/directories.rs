@@ -10,7 +10,7 @@ use std::ptr;
 
 use libc::{AT_FDCWD, DIR, ENOTDIR, dirent64 as Dirent};
 use sim_os::fd::{self, Errno, Result};
-use sim_os::fs::{DirectoryEntry, File};
+use sim_os::fs::{DirectoryEntry, File, Listing};
 use sim_os::syscall::with_file;
 
 use super::arguments::{CPath, Out, copy_out};
@@ -84,7 +84,7 @@ stream_doors! {
     fn dirfd(stream) -> c_int { stream.fd }
     fn telldir(stream) -> c_long { stream.position as c_long }
     fn seekdir(stream, position: c_long) { stream.position = position as usize }
-    fn rewinddir(stream) { (stream.listing, stream.position) = (None, 0) }
+    fn rewinddir(stream) { stream.position = 0 }
     fn closedir(stream) -> c_int {
         // SAFETY: it came from a box, and the caller is done with it.
         unsafe {
@@ -101,7 +101,7 @@ struct Stream {
     /// glibc's stream, for a real directory.
     real: Option<*mut DIR>,
     /// Taken at the first read. POSIX leaves open whether later changes show.
-    listing: Option<Vec<DirectoryEntry>>,
+    listing: Listing,
     position: usize,
     current: Dirent,
 }
@@ -118,7 +118,8 @@ impl Stream {
             (!real.is_null()).then_some(Some(real)).ok_or(Errno(errno()))?
         };
         // SAFETY: a `Dirent` is made of integers.
-        Ok(Self { fd, real, listing: None, position: 0, current: unsafe { zeroed() } })
+        let current = unsafe { zeroed() };
+        Ok(Self { fd, real, listing: Listing::default(), position: 0, current })
     }
 
     fn into_handle(self) -> *mut DIR {
@@ -132,15 +133,10 @@ impl Stream {
 
     /// The next entry, or null. The end is told from an error by `errno` staying as it was.
     fn next(&mut self) -> Result<*mut Dirent> {
-        if self.listing.is_none() {
-            let saved = errno();
-            self.listing = Some(self.list()?);
-            set_errno(saved);
-        }
-        let Some(entry) = self.listing.as_ref().and_then(|listing| listing.get(self.position))
-        else {
-            return Ok(ptr::null_mut());
-        };
+        let (saved, fd, real) = (errno(), self.fd, self.real);
+        let entry = self.listing.at(self.position, || Self::list(fd, real))?;
+        set_errno(saved);
+        let Some(entry) = entry else { return Ok(ptr::null_mut()) };
         self.position += 1;
         self.current = Dirent { d_off: self.position as _, ..to_dirent(entry) };
         Ok(&raw mut self.current)
@@ -154,19 +150,12 @@ impl Stream {
         found.and_then(|found| out.put(found)).map_or_else(c_int::from, |()| 0)
     }
 
-    fn list(&self) -> Result<Vec<DirectoryEntry>> {
-        match self.real {
+    fn list(fd: c_int, real: Option<*mut DIR>) -> Result<Vec<DirectoryEntry>> {
+        match real {
             // SAFETY: the stream is open.
             Some(real) => unsafe { list_real(real) },
             None if sim_kernel::inside() => {
-                let mut listing = Vec::new();
-                let keep = |entry: &DirectoryEntry, _| {
-                    listing.push(entry.clone());
-                    true
-                };
-                let list =
-                    |file: &File, _| file.seek(0, libc::SEEK_SET).and_then(|_| file.list(keep));
-                sim_kernel::cpu::uncharged(|| with_file(self.fd, ENOTDIR, list)).map(|()| listing)
+                sim_kernel::cpu::uncharged(|| with_file(fd, ENOTDIR, |file, _| file.entries()))
             }
             None => Err(Errno::BADF),
         }

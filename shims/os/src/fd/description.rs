@@ -173,11 +173,6 @@ impl OpenFile {
         self.descriptors.get() == 0
     }
 
-    /// Whether it has one descriptor left, and a thread of the process `pid` is blocked on it.
-    pub(super) fn would_close_under_a_call(&self, pid: pid_t) -> bool {
-        self.descriptors.get() == 1 && self.readiness().is_some_and(|it| it.blocks(pid))
-    }
-
     /// What `poll` would report now.
     pub fn level(&self) -> Ready {
         self.description.recheck();

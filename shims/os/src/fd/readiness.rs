@@ -126,6 +126,8 @@ fn remove(watchers: &mut Watchers, at: usize) -> Watcher {
 #[derive(Default)]
 pub struct Readiness {
     level: Cell<Ready>,
+    /// Whether a blocked call has ever kept its file open.
+    pub(super) was_kept: Cell<bool>,
     read_edges: Cell<u32>,
     write_edges: Cell<u32>,
     fault_edges: Cell<u32>,
@@ -247,7 +249,6 @@ impl Readiness {
         (wait, mut restart): (Wait, Restart),
         mut attempt: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
-        let mut has_blocked = false;
         let outcome = loop {
             // The attempt itself may set off the edge, as a handshake over loopback does.
             let seen = self.edges(interest);
@@ -257,7 +258,7 @@ impl Readiness {
                     restart = Restart::Never;
                     continue;
                 }
-                Err(Errno::AGAIN) if wait != Wait::Never => has_blocked = true,
+                Err(Errno::AGAIN) if wait != Wait::Never => {}
                 Err(errno) => break Err(errno),
             }
             match self.block_until_edge(what, interest, seen, (wait, restart)) {
@@ -266,9 +267,7 @@ impl Readiness {
                 Ok(()) => {}
             }
         };
-        if has_blocked {
-            self.call_returned();
-        }
+        self.call_returned();
         outcome
     }
 
@@ -279,7 +278,9 @@ impl Readiness {
     }
 
     pub(super) fn call_returned(&self) {
-        crate::with_descriptors(|table| table.call_returned(self));
+        if self.was_kept.get() {
+            crate::with_descriptors(|table| table.call_returned(self));
+        }
     }
 
     /// Whether a thread of the process `pid` is blocked in a call on it.

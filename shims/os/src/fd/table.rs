@@ -180,9 +180,6 @@ impl Table {
 
     fn let_go(&self, how: End, is_done: impl Fn(pid_t, &OpenFile) -> bool) {
         let mut entries = self.0.borrow_mut();
-        if entries.in_use.is_empty() {
-            return;
-        }
         let done = Vec::from_iter(entries.in_use.extract_if(.., |(pid, file)| is_done(*pid, file)));
         drop(entries);
         done.into_iter().for_each(|(_, file)| file.let_go(how));
@@ -294,8 +291,11 @@ impl Entries {
         match entry.owner {
             Some(owner) => {
                 self.forget(owner, fd);
-                if entry.file.would_close_under_a_call(owner) {
+                let is_it = |(pid, it): &(pid_t, _)| *pid == owner && Rc::ptr_eq(it, &entry.file);
+                let is_in_use = entry.file.readiness().is_some_and(|it| it.blocks(owner));
+                if is_in_use && !self.in_use.iter().any(is_it) {
                     entry.file.retain();
+                    entry.file.readiness().inspect(|readiness| readiness.was_kept.set(true));
                     self.in_use.push((owner, entry.file.clone()));
                 }
             }

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use libc::{EBADF, EFBIG, EINVAL, ENXIO, c_int, mode_t, pid_t};
 
 use super::backing::Backing;
+use super::listing::Listing;
 use super::metadata::{DirectoryEntry, SECTOR_BYTES};
 use super::node::{Allocation, Change, MAX_FILE_BYTES, Node};
 use super::{path, refuse_if};
@@ -24,8 +25,9 @@ pub struct File {
     flags: c_int,
     /// In a directory, it counts entries.
     position: Cell<u64>,
-    /// Taken when a directory is read from its start. POSIX leaves open whether later changes show.
-    listing: RefCell<Option<Rc<[DirectoryEntry]>>>,
+    listing: RefCell<Listing>,
+    /// How many of the node's failed syncs came before it was opened, or were reported to it.
+    failures_known: Cell<u64>,
     /// Tells its locks from those of other openings.
     pub(super) serial: u64,
     /// Whether other real processes may see a lock of it.
@@ -37,7 +39,8 @@ impl File {
     pub(super) fn open(node: Node, flags: c_int) -> RawFd {
         let serial = with_files(|files| files.locks.new_serial());
         let (position, listing, has_real_locks) = Default::default();
-        let file = Self { node, flags, position, listing, serial, has_real_locks };
+        let failures_known = node.failed_syncs().into();
+        let file = Self { node, flags, position, listing, failures_known, serial, has_real_locks };
         if !file.is_path_only() {
             file.node.announce(libc::IN_OPEN);
         }
@@ -102,7 +105,7 @@ impl File {
     ) -> Result<usize> {
         let result = self.put(buffers, offset, status);
         match &result {
-            Ok(bytes) if self.syncs(status) => self.node.sync(bytes.clone())?,
+            Ok(bytes) if self.syncs(status) => self.report(self.node.sync(bytes.clone()))?,
             _ => self.node.wait(),
         }
         result.map(|bytes| (bytes.end - bytes.start) as usize)
@@ -127,7 +130,7 @@ impl File {
     pub fn submit_write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
         let bytes = self.put(buffers, None, status)?;
         if self.syncs(status) {
-            self.node.submit_sync(bytes.clone())?;
+            self.report(self.node.submit_sync(bytes.clone()))?;
         }
         Ok((bytes.end - bytes.start) as usize)
     }
@@ -147,7 +150,13 @@ impl File {
 
     /// `fsync` and `fdatasync`.
     pub fn sync(&self) -> Result<()> {
-        self.node.sync(0..u64::MAX)
+        self.report(self.node.sync(0..u64::MAX))
+    }
+
+    /// Each opening hears once of a sync that failed, whoever made it.
+    fn report(&self, synced: Result<()>) -> Result<()> {
+        let failures = self.node.failed_syncs();
+        synced.and(refuse_if(self.failures_known.replace(failures) != failures, libc::EIO))
     }
 
     /// `ftruncate`.
@@ -163,13 +172,16 @@ impl File {
         self.node.apply(&Change::Allocation(bytes, how))
     }
 
+    /// All that a directory has now, `.` and `..` among them.
+    pub fn entries(&self) -> Result<Vec<DirectoryEntry>> {
+        path::list(&self.node)
+    }
+
     /// Offers `take` a directory's entries from the position on, each with the position after it,
-    /// until it declines one. `.` and `..` are among them.
+    /// until it declines one.
     pub fn list(&self, mut take: impl FnMut(&DirectoryEntry, u64) -> bool) -> Result<()> {
-        let known = self.listing.borrow().clone().filter(|_| self.position.get() > 0);
-        let listing = known.map_or_else(|| path::list(&self.node).map(Rc::from), Ok)?;
-        self.listing.replace(Some(listing.clone()));
-        while let Some(entry) = listing.get(self.position.get() as usize)
+        let mut listing = self.listing.borrow_mut();
+        while let Some(entry) = listing.at(self.position.get() as usize, || self.entries())?
             && take(entry, self.position.get() + 1)
         {
             self.position.update(|position| position + 1);

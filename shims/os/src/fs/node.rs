@@ -202,6 +202,11 @@ pub trait Vnode: Any {
         self.sync(bytes)
     }
 
+    /// How many syncs have given up some of its data.
+    fn failed_syncs(&self) -> u64 {
+        0
+    }
+
     fn sync_file_system(&self) -> Result<()> {
         Ok(())
     }

@@ -4,7 +4,7 @@
 //! stays there until an operation that would block clears it. No driver runs in between: whoever
 //! asks looks at the description, and waits on it directly. Only, on a current-thread runtime,
 //! nothing is known of a new descriptor until that runtime has had a turn, and in `measured` wakes
-//! wait for one too.
+//! wait for one too. While nobody drives that runtime, an edge that is awaited goes unseen.
 
 use std::future::poll_fn;
 use std::io;
@@ -269,7 +269,10 @@ impl Registration {
         let found = match edges == self.edges.load(Relaxed) {
             true if known == 0 => Found::Nothing,
             true => Found::Ready(Event { ready: known, edges }),
-            false if self.is_held_up(waiter) => Found::TooSoon,
+            false if self.is_held_up(waiter) => match known {
+                0 => Found::TooSoon,
+                ready => Found::Ready(Event { ready, edges: self.edges.load(Relaxed) }),
+            },
             false => self.learn(readiness.level(), edges, wanted, waiter),
         };
         if let (Found::Nothing, Some((key, waker))) = (&found, waiter) {

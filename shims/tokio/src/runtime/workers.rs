@@ -17,7 +17,7 @@ use crate::lock;
 
 #[derive(Default)]
 pub(super) struct Workers {
-    pub(super) idle: IdleThreads,
+    idle: IdleThreads,
     pub(super) sleepers: Sleepers,
     /// Threads that have handed their job over, and the numbers of the jobs that they are woken for.
     spare: IdleThreads,
@@ -106,7 +106,7 @@ fn work(runtime: &Handle, index: usize) {
         call(&built.settings.on_unpark);
     }
     if built.is_shut_down() {
-        let is_worker = current::with(|current| current.worker.borrow().is_some());
+        let is_worker = current::with(|current| current.worker.take()).is_some();
         built.pool.shutdown();
         if is_worker && workers.left.fetch_sub(1, AcqRel) == 1 {
             built.stop_drivers();

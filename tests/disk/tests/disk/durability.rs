@@ -352,3 +352,72 @@ fn every_byte_left_was_there_at_or_after_the_last_sync() {
         });
     }
 }
+
+#[test]
+fn an_append_that_was_truncated_away_can_come_back() {
+    let work = || {
+        put("/data/f", "old");
+        writable("/data/f").write_all_at(b"new", 3).unwrap();
+        writable("/data/f").set_len(3).unwrap();
+    };
+    assert_eq!(outcomes(work, || text("/data/f")), set(["old", "oldnew"]));
+}
+
+#[test]
+fn a_write_can_outlive_the_truncation_before_it() {
+    let work = || {
+        put("/data/f", [b'a'; 1536]);
+        writable("/data/f").set_len(512).unwrap();
+        writable("/data/f").write_all_at(&[b'b'; 512], 512).unwrap();
+    };
+    assert!(outcomes(work, sectors).contains("aba"));
+}
+
+#[test]
+fn a_file_can_end_between_two_appends() {
+    let work = || {
+        put("/data/f", "old");
+        writable("/data/f").write_all_at(b"a", 3).unwrap();
+        writable("/data/f").write_all_at(b"b", 4).unwrap();
+    };
+    assert!(outcomes(work, || text("/data/f")).contains("olda"));
+}
+
+#[test]
+fn moving_a_new_file_into_a_directory_does_not_sync_its_name() {
+    let work = || {
+        fs::create_dir("/data/d").unwrap();
+        fs::write("/data/tmp", "x").unwrap();
+        sync("/data/tmp");
+        fs::rename("/data/tmp", "/data/d/f").unwrap();
+        sync("/data/d");
+    };
+    assert_eq!(outcomes(work, || text("/data/d/f")), set(["-", "x"]));
+}
+
+#[test]
+fn a_failed_sync_does_not_undo_one_that_overlaps_it() {
+    for seed in 0..20 {
+        with_disk(seed, async |db| {
+            on(&db, || put("/data/f", "a")).await;
+            db.disk("/data").sync_errors(1.0).sync_cost(Duration::from_secs(1));
+            let syncing = db.spawn(async move {
+                let file = writable("/data/f");
+                std::thread::scope(|scope| {
+                    for byte in [b"b", b"c"] {
+                        file.write_all_at(byte, 0).unwrap();
+                        scope.spawn(|| file.sync_all());
+                        std::thread::sleep(Duration::from_millis(100));
+                    }
+                    file.write_all_at(b"d", 0).unwrap();
+                })
+            });
+            sim::sleep(Duration::from_millis(50)).await;
+            db.disk("/data").sync_errors(0.0);
+            syncing.await.unwrap();
+            db.power_cut();
+            db.restart();
+            assert!(set(["c", "d"]).contains(&on(&db, || text("/data/f")).await), "seed {seed}");
+        });
+    }
+}

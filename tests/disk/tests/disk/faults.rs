@@ -157,3 +157,19 @@ fn bad_settings_are_refused_by_name() {
         assert!(refusal.contains(expected), "{refusal}");
     }
 }
+
+#[test]
+fn every_opening_hears_of_a_failed_sync_once() {
+    with_disk(0, async |db| {
+        let mut file = on(&db, || File::create("/data/f").unwrap()).await;
+        db.disk("/data").sync_errors(1.0);
+        let file = on(&db, move || {
+            file.write_all(b"x").unwrap();
+            assert_eq!(errno(File::open("/data/f").unwrap().sync_all()), EIO);
+            file
+        })
+        .await;
+        db.disk("/data").sync_errors(0.0);
+        assert_eq!(on(&db, move || [(); 2].map(|()| file.sync_all().is_ok())).await, [false, true]);
+    });
+}

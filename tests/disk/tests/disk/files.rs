@@ -142,3 +142,14 @@ fn a_unix_socket_on_the_disk_is_a_file_until_it_is_removed() {
         UnixListener::bind("/data/socket").unwrap();
     });
 }
+
+#[test]
+fn a_long_listing_can_show_names_made_meanwhile() {
+    let (unchanged, renamed) = on_disk(|| {
+        (0..1500).for_each(|n| fs::write(format!("/data/{n}"), "").unwrap());
+        let paths = || fs::read_dir("/data").unwrap().map(|it| it.unwrap().path());
+        let rename = |it: &std::path::PathBuf| fs::rename(it, it.with_extension("done")).unwrap();
+        (paths().count(), paths().inspect(rename).count())
+    });
+    assert!(unchanged == 1500 && renamed > 1500, "{unchanged}, {renamed}");
+}

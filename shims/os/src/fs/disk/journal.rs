@@ -55,6 +55,12 @@ impl Journal {
         self.next_serial += 1;
     }
 
+    /// Whether the creation of `ino` is among them.
+    pub fn has_made(&self, ino: Ino) -> bool {
+        let mut all = self.pending.iter().rev().map(|(_, operation)| &operation.changes[..]);
+        all.any(|changes| matches!(changes, [only] if only.after == Some(ino)))
+    }
+
     pub fn pop_oldest(&mut self) -> Option<Operation> {
         self.pending.pop_front().map(|(_, operation)| operation)
     }

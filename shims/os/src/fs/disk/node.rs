@@ -112,7 +112,7 @@ impl DiskNode {
                 contents.reserve(bytes);
             }
             if how.extend && bytes.end > contents.size() {
-                contents.resize(bytes.end);
+                contents.resize(bytes.end, &mut state.losses);
             }
         })
     }
@@ -260,7 +260,9 @@ impl Vnode for DiskNode {
             state.tree.claim(self.ino)?;
             match *change {
                 Change::Size(size) => {
-                    state.tree.edit(self.ino, |contents| contents.resize(size))?;
+                    state
+                        .tree
+                        .edit(self.ino, |contents| contents.resize(size, &mut state.losses))?;
                     let path = state.tree.show(self.ino, None);
                     self.disk.note(format_args!("set the length of {path} to {size}"));
                 }
@@ -342,6 +344,10 @@ impl Vnode for DiskNode {
 
     fn submit_sync(&self, bytes: Range<u64>) -> Result<()> {
         self.disk.sync(Some(self.ino), bytes, false)
+    }
+
+    fn failed_syncs(&self) -> u64 {
+        self.disk.state().tree.contents(self.ino).map_or(0, |contents| contents.failed_syncs())
     }
 
     fn sync_file_system(&self) -> Result<()> {

@@ -182,7 +182,8 @@ impl Tree {
             self.adjust(ino, |inode| inode.unsynced_removals += 1);
         }
         let is_move = changes.iter().any(|change| change.directory != changes[0].directory);
-        let destinations = changes.iter().filter(|change| is_move && change.after.is_some());
+        let may_be_safe = |ino| self.is_directory(ino) || !self.journal.has_made(ino);
+        let destinations = changes.iter().filter(|it| is_move && it.after.is_some_and(may_be_safe));
         let anchors = destinations.flat_map(|change| self.ancestry(change.directory)).collect();
         self.journal.push(Operation { changes, removed, anchors });
         self.trim_journal();

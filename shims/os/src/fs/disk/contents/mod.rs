@@ -25,6 +25,8 @@ pub(super) struct Contents {
     base: Option<Box<Base>>,
     window: Option<Window>,
     size: u64,
+    /// What that was before the last write that added to it.
+    previous_size: u64,
     allocated: Extents,
     unsynced: BTreeMap<u64, Unsynced>,
     synced_size: u64,
@@ -33,6 +35,8 @@ pub(super) struct Contents {
     epoch: u64,
     synced_epoch: u64,
     shrunk_epoch: Option<u64>,
+    /// How many syncs have given up pages.
+    failed_syncs: u64,
 }
 
 /// The past of a page that was written since the last sync.
@@ -41,9 +45,9 @@ struct Unsynced {
     /// One of the versions since `stored`, each as likely as any other.
     interim: Option<Page>,
     rewrites: u64,
-    /// Set if a sync began after a write in this epoch, and the page was written again. `interim`
-    /// is then what that sync saves, if it covers the page and gets to its end.
-    overtaken: Option<u64>,
+    /// The first and the last epoch with a write after which a sync began, and the page was written
+    /// again. `interim` is then what such a sync saves, if it covers the page and gets to its end.
+    overtaken: Option<[u64; 2]>,
     /// When it was last written. `None` after a failed sync, for Linux then marks the page clean
     /// and never tries again.
     epoch: Option<u64>,
@@ -70,6 +74,10 @@ impl Contents {
 
     pub fn allocated(&self) -> &Extents {
         &self.allocated
+    }
+
+    pub fn failed_syncs(&self) -> u64 {
+        self.failed_syncs
     }
 
     /// An upper bound on the pages held in memory.
@@ -121,7 +129,9 @@ impl Contents {
         }
         if !bytes.is_empty() {
             self.reserve(&bytes);
-            self.size = self.size.max(bytes.end);
+            if bytes.end > self.size {
+                self.previous_size = std::mem::replace(&mut self.size, bytes.end);
+            }
         }
     }
 
@@ -140,7 +150,13 @@ impl Contents {
         self.allocated.remove(bytes.start.div_ceil(PAGE_BYTES)..bytes.end / PAGE_BYTES);
     }
 
-    pub fn resize(&mut self, size: u64) {
+    pub fn resize(&mut self, size: u64, rng: &mut Rng) {
+        // Writeback may have stored what is about to be cut off.
+        let is_settled = self.synced_epoch == self.epoch && self.severed.is_none();
+        if is_settled && self.size > size.max(self.synced_size) && rng.chance(0.5) {
+            let flush = self.begin_sync(size..self.size, rng);
+            self.finish_sync(flush);
+        }
         self.window.iter().for_each(|window| window.file.resize(size));
         if size < self.size {
             self.shrunk_epoch = Some(self.epoch);
@@ -184,7 +200,7 @@ impl Contents {
         let is_covered = |past: &Unsynced| past.epoch.is_some_and(|epoch| epoch < flush.epoch);
         self.unsynced.extract_if(flush.pages.clone(), |_, past| is_covered(past)).for_each(drop);
         for (_, past) in self.unsynced.range_mut(flush.pages) {
-            if past.overtaken.take_if(|epoch| *epoch < flush.epoch).is_some() {
+            if past.overtaken.take_if(|[first, _]| *first < flush.epoch).is_some() {
                 (past.stored, past.rewrites) = (past.interim.take().expect("it was set too"), 0);
             }
         }
@@ -196,10 +212,13 @@ impl Contents {
     }
 
     pub fn fail_sync(&mut self, flush: Flush) {
+        let mut has_given_up = false;
         for (_, past) in self.unsynced.range_mut(flush.pages) {
-            past.epoch = past.epoch.filter(|&epoch| epoch >= flush.epoch);
-            past.overtaken = past.overtaken.filter(|&epoch| epoch >= flush.epoch);
+            has_given_up |= past.epoch.take_if(|epoch| *epoch < flush.epoch).is_some();
+            let later = past.overtaken.filter(|&[_, last]| last >= flush.epoch);
+            past.overtaken = later.map(|[first, last]| [first.max(flush.epoch), last]);
         }
+        self.failed_syncs += u64::from(has_given_up);
     }
 
     /// Keeps what was synced, and of the rest what `rng` spares.
@@ -215,12 +234,13 @@ impl Contents {
         let has_interims = luck.contains(&true) || luck.len() == 1;
         let mut luck = luck.into_iter();
 
-        let restored = severed.filter(|_| luck.next() == Some(false));
+        let mut restored = severed.filter(|_| luck.next() == Some(false));
         let mut written_up_to = floor;
         for sector in sectors {
             let is_given_up = self.unsynced[&(sector / PAGE_BYTES)].epoch.is_none();
             if luck.next() == Some(true) && !is_given_up {
                 written_up_to = written_up_to.max(sector + SECTOR_BYTES as u64);
+                restored.iter_mut().for_each(|severed| severed.land(sector, &self.pages));
             } else {
                 self.revert(sector, has_interims && rng.chance(0.5));
                 lost.sectors += 1;
@@ -232,7 +252,8 @@ impl Contents {
             lost.is_truncation_lost = true;
             self.restore(severed);
         } else if luck.next() == Some(false) {
-            self.size = if rng.chance(0.5) { floor } else { written_up_to.min(self.size) };
+            let length = [floor, written_up_to, self.previous_size][rng.pick(3)];
+            self.size = length.clamp(floor, self.size);
         }
         if shrank || grew {
             self.cut(self.size);
@@ -260,7 +281,7 @@ impl Contents {
         past.rewrites += 1;
         if let Some(before) = std::mem::replace(&mut past.epoch, now).filter(|&it| it != self.epoch)
         {
-            past.overtaken.get_or_insert(before);
+            past.overtaken.get_or_insert([before; 2])[1] = before;
             past.interim = Some(page.clone());
         } else if past.overtaken.is_none() && rng.below(past.rewrites) == 0 {
             past.interim = Some(page.clone());
@@ -330,6 +351,16 @@ impl Contents {
         self.base.iter_mut().for_each(|base| base.length = severed.base_length);
         self.reserve(&(0..severed.base_length));
         self.size = self.synced_size;
+    }
+}
+
+impl Severed {
+    /// The page in which the cut falls keeps its place, so a write to it can outlive the cut.
+    fn land(&mut self, sector: u64, pages: &BTreeMap<u64, Page>) {
+        let (number, at) = (sector / PAGE_BYTES, (sector % PAGE_BYTES) as usize);
+        if number == self.at / PAGE_BYTES && !self.at.is_multiple_of(PAGE_BYTES) {
+            self.pages.entry(number).or_default().write(at, &pages[&number].sector(at));
+        }
     }
 }
 
