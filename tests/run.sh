@@ -6,20 +6,9 @@ cd "$(dirname "$0")/.."
 unset "${!SIM_@}"
 
 # Naming the whole workspace and its tests keeps the features, and so the builds, the same throughout.
-cargo test --workspace --no-run
-CARGO_SIM=$(cargo build --quiet --workspace --bin cargo-sim --test cli --message-format json |
+cargo test --workspace
+cargo_sim=$(cargo build --quiet --workspace --bin cargo-sim --test cli --message-format json |
     grep -o '[^"]*/cargo-sim"' | tr -d '"' | uniq)
-export CARGO_SIM
 # These are the tests to which the swap matters most.
 swapped=(axum_reqwest cpu demo determinism gossip harness hosts instrumented kernel net threads tickets tokio_shim)
-swapped=(test -p sim-examples -p sim-tests --no-default-features "${swapped[@]/#/--test=}")
-
-# Their build takes the processor time that the other tests leave idle. It begins once those have,
-# since it locks the folder that cargo looks at first.
-cargo test --workspace | {
-    read -r
-    nice "$CARGO_SIM" "${swapped[@]}" --no-run --quiet &
-    cat
-    wait
-}
-"$CARGO_SIM" "${swapped[@]}"
+"$cargo_sim" test -p sim-examples -p sim-tests --no-default-features "${swapped[@]/#/--test=}"

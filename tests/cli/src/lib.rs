@@ -29,10 +29,6 @@ static REPOSITORY: LazyLock<Metadata> = LazyLock::new(|| {
 });
 
 static CARGO_SIM: LazyLock<PathBuf> = LazyLock::new(|| {
-    // `tests/run.sh` has built it, and keeps the target folder locked with another build.
-    if let Some(built) = env::var_os("CARGO_SIM") {
-        return built.into();
-    }
     let mut build = Command::new(env!("CARGO"));
     // With the workspace and a test named, the features are those that are built already.
     build.args(["build", "--workspace", "--bin=cargo-sim", "--test=cli", "--message-format=json"]);

@@ -84,7 +84,7 @@ stream_doors! {
     fn dirfd(stream) -> c_int { stream.fd }
     fn telldir(stream) -> c_long { stream.position as c_long }
     fn seekdir(stream, position: c_long) { stream.position = position as usize }
-    fn rewinddir(stream) { stream.position = 0 }
+    fn rewinddir(stream) { (stream.listing, stream.position) = Default::default() }
     fn closedir(stream) -> c_int {
         // SAFETY: it came from a box, and the caller is done with it.
         unsafe {
@@ -100,7 +100,6 @@ struct Stream {
     fd: c_int,
     /// glibc's stream, for a real directory.
     real: Option<*mut DIR>,
-    /// Taken at the first read. POSIX leaves open whether later changes show.
     listing: Listing,
     position: usize,
     current: Dirent,

@@ -26,8 +26,7 @@ pub struct File {
     /// In a directory, it counts entries.
     position: Cell<u64>,
     listing: RefCell<Listing>,
-    /// How many of the node's failed syncs came before it was opened, or were reported to it.
-    failures_known: Cell<u64>,
+    pub(super) failures: KnownFailures,
     /// Tells its locks from those of other openings.
     pub(super) serial: u64,
     /// Whether other real processes may see a lock of it.
@@ -39,8 +38,8 @@ impl File {
     pub(super) fn open(node: Node, flags: c_int) -> RawFd {
         let serial = with_files(|files| files.locks.new_serial());
         let (position, listing, has_real_locks) = Default::default();
-        let failures_known = node.failed_syncs().into();
-        let file = Self { node, flags, position, listing, failures_known, serial, has_real_locks };
+        let failures = KnownFailures::of(&node);
+        let file = Self { node, flags, position, listing, failures, serial, has_real_locks };
         if !file.is_path_only() {
             file.node.announce(libc::IN_OPEN);
         }
@@ -105,7 +104,9 @@ impl File {
     ) -> Result<usize> {
         let result = self.put(buffers, offset, status);
         match &result {
-            Ok(bytes) if self.syncs(status) => self.report(self.node.sync(bytes.clone()))?,
+            Ok(bytes) if self.syncs(status) => {
+                self.failures.report(&self.node, self.node.sync(bytes.clone()))?
+            }
             _ => self.node.wait(),
         }
         result.map(|bytes| (bytes.end - bytes.start) as usize)
@@ -130,7 +131,7 @@ impl File {
     pub fn submit_write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {
         let bytes = self.put(buffers, None, status)?;
         if self.syncs(status) {
-            self.report(self.node.submit_sync(bytes.clone()))?;
+            self.failures.report(&self.node, self.node.submit_sync(bytes.clone()))?;
         }
         Ok((bytes.end - bytes.start) as usize)
     }
@@ -150,13 +151,7 @@ impl File {
 
     /// `fsync` and `fdatasync`.
     pub fn sync(&self) -> Result<()> {
-        self.report(self.node.sync(0..u64::MAX))
-    }
-
-    /// Each opening hears once of a sync that failed, whoever made it.
-    fn report(&self, synced: Result<()>) -> Result<()> {
-        let failures = self.node.failed_syncs();
-        synced.and(refuse_if(self.failures_known.replace(failures) != failures, libc::EIO))
+        self.failures.report(&self.node, self.node.sync(0..u64::MAX))
     }
 
     /// `ftruncate`.
@@ -181,6 +176,9 @@ impl File {
     /// until it declines one.
     pub fn list(&self, mut take: impl FnMut(&DirectoryEntry, u64) -> bool) -> Result<()> {
         let mut listing = self.listing.borrow_mut();
+        if self.position.get() == 0 {
+            *listing = Listing::default();
+        }
         while let Some(entry) = listing.at(self.position.get() as usize, || self.entries())?
             && take(entry, self.position.get() + 1)
         {
@@ -288,5 +286,21 @@ impl Description for File {
             self.node.announce(event);
         }
         self.node.release();
+    }
+}
+
+/// How many of a node's failed syncs came before an opening, or were reported to it. Each opening
+/// hears once of a failure, whoever's sync that was.
+#[derive(Clone)]
+pub(super) struct KnownFailures(Rc<Cell<u64>>);
+
+impl KnownFailures {
+    pub fn of(node: &Node) -> Self {
+        Self(Rc::new(node.failed_syncs().into()))
+    }
+
+    pub fn report(&self, node: &Node, synced: Result<()>) -> Result<()> {
+        let failures = node.failed_syncs();
+        synced.and(refuse_if(self.0.replace(failures) != failures, libc::EIO))
     }
 }

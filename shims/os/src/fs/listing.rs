@@ -23,7 +23,7 @@ impl Listing {
         position: usize,
         list: impl FnOnce() -> Result<Vec<DirectoryEntry>>,
     ) -> Result<Option<&DirectoryEntry>> {
-        if position == 0 || self.stale_from == 0 {
+        if self.stale_from == 0 {
             (self.entries, self.stale_from) = (list()?, BATCH);
         } else if (self.stale_from..self.entries.len()).contains(&position) {
             let now = list()?;

@@ -13,7 +13,7 @@ use std::rc::Rc;
 use libc::{EACCES, EINVAL, ENODEV, PROT_WRITE, c_int, pid_t};
 
 use super::backing::{Backing, by_descriptor, c_path, call};
-use super::file::File;
+use super::file::{File, KnownFailures};
 use super::metadata::{FileId, Metadata, PAGE_BYTES};
 use super::node::{Node, Vnode};
 use super::path::{Follow, resolve};
@@ -26,13 +26,14 @@ use crate::futex::Futex;
 struct Source {
     node: Node,
     backing: RefCell<Rc<Backing>>,
+    failures: KnownFailures,
 }
 
 impl Source {
     fn new(node: &Node) -> Result<Self> {
         let backing = RefCell::new(node.backing()?);
         node.retain();
-        Ok(Self { node: node.clone(), backing })
+        Ok(Self { node: node.clone(), backing, failures: KnownFailures::of(node) })
     }
 
     /// Of a node that is not open.
@@ -122,7 +123,9 @@ impl Mapping {
         refuse_if(!file.is_readable(), EACCES)?;
         refuse_if(is_shared && !may_write && protection & PROT_WRITE != 0, EACCES)?;
         refuse_if(file.node().is_directory(), ENODEV)?;
-        let (source, owner) = (Rc::new(Source::new(file.node())?), crate::owner_pid());
+        let mut source = Source::new(file.node())?;
+        source.failures = file.failures.clone();
+        let (source, owner) = (Rc::new(source), crate::owner_pid());
         Ok(Self { source, offset, length, protection, is_shared, may_write, owner })
     }
 
@@ -213,7 +216,13 @@ impl Mappings {
     /// A copy of what lies in `range`, to be synced.
     pub fn excerpt(&self, range: Range<usize>) -> Excerpt {
         let parts = self.within(&range).into_iter().filter(|(_, mapping)| mapping.may_write);
-        let bytes = |it: Mapping| (it.source.node.clone(), it.offset..it.offset + it.length as u64);
+        let bytes = |it: Mapping| {
+            (
+                it.source.node.clone(),
+                it.source.failures.clone(),
+                it.offset..it.offset + it.length as u64,
+            )
+        };
         Excerpt(parts.map(|(_, mapping)| bytes(mapping)).collect())
     }
 
@@ -282,12 +291,12 @@ impl Mappings {
 }
 
 /// Parts of files. It keeps none of them open, since its owner may die waiting.
-pub struct Excerpt(Vec<(Node, Range<u64>)>);
+pub struct Excerpt(Vec<(Node, KnownFailures, Range<u64>)>);
 
 impl Excerpt {
     pub fn sync(self, flags: c_int) -> Result<()> {
         let mut parts = self.0.into_iter().filter(|_| flags & libc::MS_SYNC != 0);
-        parts.try_for_each(|(node, bytes)| node.sync(bytes))
+        parts.try_for_each(|(node, failures, bytes)| failures.report(&node, node.sync(bytes)))
     }
 }
 

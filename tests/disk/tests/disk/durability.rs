@@ -421,3 +421,27 @@ fn a_failed_sync_does_not_undo_one_that_overlaps_it() {
         });
     }
 }
+
+#[test]
+fn an_unsynced_link_does_not_put_a_moved_file_at_risk() {
+    let work = || {
+        put("/data/a", "x");
+        fs::hard_link("/data/a", "/data/b").unwrap();
+        fs::create_dir("/data/d").unwrap();
+        fs::rename("/data/a", "/data/d/f").unwrap();
+        sync("/data/d");
+    };
+    assert_eq!(outcomes(work, || text("/data/d/f")), set(["x"]));
+}
+
+#[test]
+fn a_recycled_file_has_no_length_of_its_earlier_life() {
+    let work = || {
+        put("/data/f", [b'a'; 600]);
+        writable("/data/f").write_all_at(&[b'a'; 400], 600).unwrap();
+        writable("/data/f").set_len(0).unwrap();
+        sync("/data/f");
+        writable("/data/f").set_len(4096).unwrap();
+    };
+    assert_eq!(outcomes(work, || text("/data/f").len()), [0, 4096].into());
+}

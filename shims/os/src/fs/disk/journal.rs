@@ -55,10 +55,12 @@ impl Journal {
         self.next_serial += 1;
     }
 
-    /// Whether the creation of `ino` is among them.
-    pub fn has_made(&self, ino: Ino) -> bool {
-        let mut all = self.pending.iter().rev().map(|(_, operation)| &operation.changes[..]);
-        all.any(|changes| matches!(changes, [only] if only.after == Some(ino)))
+    /// Whether the making of the entry that `left` takes away is among them.
+    pub fn has_made(&self, left: &Change) -> bool {
+        let made = |it: &Change| {
+            (it.after, it.directory, &it.name) == (left.before, left.directory, &left.name)
+        };
+        self.pending.iter().rev().any(|(_, it)| matches!(&it.changes[..], [only] if made(only)))
     }
 
     pub fn pop_oldest(&mut self) -> Option<Operation> {

@@ -87,12 +87,13 @@ impl DiskNode {
         let fits = state.tree.contents(self.ino)?.fitting(at..at + wanted, free_pages) as usize;
         refuse_if(fits == 0, ENOSPC)?;
         state.tree.edit(self.ino, |contents| {
-            let mut done = 0;
+            let (mut done, size) = (0, contents.size());
             for buffer in buffers {
                 let part = &buffer[..buffer.len().min(fits - done)];
                 contents.write(at + done as u64, part, &mut state.losses);
                 done += part.len();
             }
+            contents.end_write(size);
         })?;
         state.is_active = true;
         state.tree.adjust(self.ino, |inode| inode.attributes.touch(Timestamp::now()));

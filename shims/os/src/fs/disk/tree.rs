@@ -182,7 +182,9 @@ impl Tree {
             self.adjust(ino, |inode| inode.unsynced_removals += 1);
         }
         let is_move = changes.iter().any(|change| change.directory != changes[0].directory);
-        let may_be_safe = |ino| self.is_directory(ino) || !self.journal.has_made(ino);
+        let is_new =
+            |ino| changes.iter().any(|it| it.before == Some(ino) && self.journal.has_made(it));
+        let may_be_safe = |ino| self.is_directory(ino) || !is_new(ino);
         let destinations = changes.iter().filter(|it| is_move && it.after.is_some_and(may_be_safe));
         let anchors = destinations.flat_map(|change| self.ancestry(change.directory)).collect();
         self.journal.push(Operation { changes, removed, anchors });

@@ -129,9 +129,14 @@ impl Contents {
         }
         if !bytes.is_empty() {
             self.reserve(&bytes);
-            if bytes.end > self.size {
-                self.previous_size = std::mem::replace(&mut self.size, bytes.end);
-            }
+            self.size = self.size.max(bytes.end);
+        }
+    }
+
+    /// A call that found the file at `size` has done its writes.
+    pub fn end_write(&mut self, size: u64) {
+        if self.size > size {
+            self.previous_size = size;
         }
     }
 
@@ -165,7 +170,7 @@ impl Contents {
         if size <= self.size {
             self.cut(size);
         }
-        self.size = size;
+        (self.size, self.previous_size) = (size, 0);
     }
 
     /// Flips a bit on the medium itself, so that neither a sync nor a power cut mends it.
@@ -258,7 +263,7 @@ impl Contents {
         if shrank || grew {
             self.cut(self.size);
         }
-        self.synced_size = self.size;
+        (self.synced_size, self.previous_size) = (self.size, 0);
         DataLoss { size_after: self.size, ..lost }
     }
 
