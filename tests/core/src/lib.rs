@@ -19,3 +19,12 @@ pub fn has_loopback() -> bool {
     let works = UdpSocket::bind("127.0.0.1:0").and_then(|it| it.connect(it.local_addr()?));
     works.map_err(|error| skipped(format!("there is no loopback interface: {error}"))).is_ok()
 }
+
+/// Calls its function when it is dropped.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

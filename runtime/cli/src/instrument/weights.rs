@@ -80,6 +80,7 @@ mod tests {
     #[test]
     fn a_stub_adds_nearly_the_weight() {
         let added = |index| if index < 16 { index } else { (16 + index % 16) << (index / 16 - 1) };
+        assert_eq!(added(stub(0)), 1);
         for weight in 1..32_000 {
             let added = added(stub(10 * weight)) as u32;
             assert!(added <= weight && weight - added <= weight / 16, "{weight}");

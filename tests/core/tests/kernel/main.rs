@@ -5,6 +5,7 @@ mod failures;
 mod hosts;
 mod tasks;
 
+use sim_tests::OnDrop;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -32,13 +33,5 @@ impl Log {
     fn on_drop(&self, entry: &'static str) -> impl Drop + use<> {
         let log = self.clone();
         OnDrop(move || log.push(entry))
-    }
-}
-
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        (self.0)();
     }
 }

@@ -8,6 +8,7 @@ use std::task::Poll;
 use std::thread;
 use std::time::Instant;
 
+use sim_tests::OnDrop;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{self, LocalSet};
@@ -64,14 +65,6 @@ async fn on_thread<T: Send + 'static>(f: impl FnOnce() -> T + Send + 'static) ->
     let (sender, receiver) = oneshot::channel();
     thread::spawn(|| _ = sender.send(f()));
     receiver.await.unwrap()
-}
-
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
 }
 
 /// One with a task that keeps `value`.
