@@ -8,15 +8,14 @@ use std::fmt::Write;
 
 use sim_kernel::host;
 use sim_os::clock::Clock;
-use sim_os::fs::MadeUp;
-use sim_os::process::{PROGRAM_USER as USER, Process, about};
+use sim_os::fs::{MadeUp, PAGE_BYTES};
+use sim_os::process::about::{self, RESIDENT_PAGES};
+use sim_os::process::{PROGRAM_USER as USER, Process};
 
 use crate::program::{Phase, Program};
 use crate::roster;
 
-/// What each process is said to use.
-const RESIDENT_KIB: u64 = 16 << 10;
-const TICKS_PER_SECOND: u64 = 100;
+const RESIDENT_KIB: u64 = RESIDENT_PAGES * PAGE_BYTES / 1024;
 
 const OF_THE_MACHINE: [&str; 9] =
     ["cpuinfo", "filesystems", "loadavg", "meminfo", "mounts", "self", "stat", "sys", "uptime"];
@@ -110,16 +109,16 @@ fn of_process(program: &Program, names: &[&str]) -> Option<MadeUp> {
         ["comm"] => file(format!("{name}\n")),
         ["mounts"] => setting("/proc/mounts"),
         ["maps"] => file(maps(program)?),
-        ["statm"] => file(format!("{0} {0} 0 0 0 {0} 0\n", RESIDENT_KIB / 4)),
+        ["statm"] => file(format!("{0} {0} 0 0 0 {0} 0\n", RESIDENT_PAGES)),
         ["stat"] => {
             let (group, session) = (process.family.group.get(), process.family.session.get());
-            let started = Clock::Monotonic.at(program.began).as_secs() * TICKS_PER_SECOND;
+            let started = about::ticks(Clock::Monotonic.at(program.began));
             file(format!(
                 "{pid} ({name}) {} {parent} {group} {session} 0 -1 0 0 0 0 0 0 0 0 0 20 0 {} 0 {started} {} {} {} 0 0 {}{}\n",
                 &state[..1],
                 threads.len(),
                 RESIDENT_KIB << 10,
-                RESIDENT_KIB / 4,
+                RESIDENT_PAGES,
                 u64::MAX,
                 loaded.stack,
                 " 0".repeat(24),

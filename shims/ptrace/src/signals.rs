@@ -11,7 +11,6 @@ use crate::program::Phase;
 use crate::traced::Traced;
 use crate::tracee::{Call, Frame};
 
-const SS_AUTODISARM: c_int = 1 << 31;
 /// The wait status of a process that has been continued.
 const CONTINUED: c_int = 0xffff;
 
@@ -66,14 +65,14 @@ pub(crate) fn fault(traced: &Traced, signal: c_int, code: c_int, address: u64) {
 pub(crate) fn come_back(Traced { thread, program, tracee, .. }: &Traced) {
     let Ok((mask, stack)) = tracee.leave_handler() else { return program.crash(libc::SIGSEGV) };
     thread.set_mask(mask);
-    if stack.flags & SS_AUTODISARM != 0 {
+    if stack.flags & Stack::AUTO_DISARM != 0 {
         thread.set_stack(stack);
     }
 }
 
 fn enter_handler(Traced { thread, program, tracee, .. }: &Traced, action: Action, info: Info) {
-    let (stack, rsp) = (thread.stack(), tracee.registers().rsp as usize);
-    let is_free = stack.flags & libc::SS_DISABLE == 0 && rsp.wrapping_sub(stack.base) > stack.size;
+    let stack = thread.stack();
+    let is_free = stack.flags & libc::SS_DISABLE == 0 && !stack.holds(tracee.registers().rsp);
     let switch_to =
         (is_free && action.has(libc::SA_ONSTACK)).then(|| (stack.base + stack.size) as u64);
     let mask = thread.take_saved_mask().unwrap_or(thread.mask());
@@ -85,7 +84,7 @@ fn enter_handler(Traced { thread, program, tracee, .. }: &Traced, action: Action
     if action.has(libc::SA_RESETHAND) {
         program.process.set_action(info.signal, Action::default());
     }
-    if stack.flags & SS_AUTODISARM != 0 {
+    if stack.flags & Stack::AUTO_DISARM != 0 {
         thread.set_stack(Stack::default());
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use sim_os::fs;
+use sim_os::futex::Futex;
 
 /// What is mapped in an address space, apart from private memory.
 #[derive(Clone, Default)]
@@ -14,6 +15,13 @@ pub(crate) struct Space {
     pub(crate) files: fs::Mappings,
     /// By where each is attached.
     pub(crate) segments: RefCell<BTreeMap<u64, Rc<Segment>>>,
+}
+
+impl Space {
+    pub(crate) fn futex(&self, address: usize, is_private: bool) -> Futex {
+        let shared = self.files.shared_futex(address).filter(|_| !is_private);
+        shared.unwrap_or_else(|| Futex::within(self.id, address))
+    }
 }
 
 /// System V shared memory. Each attachment holds a reference, and so does its host.

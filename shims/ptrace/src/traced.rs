@@ -118,13 +118,7 @@ impl Memory for Traced {
     }
 
     fn futex(&self, address: usize, is_private: bool) -> Futex {
-        /// Keeps the ids of files apart from those of address spaces.
-        const FILE: u64 = 1 << 63;
-        let space = self.program.space();
-        match space.files.shared_at(address).filter(|_| !is_private) {
-            Some((file, offset)) => Futex::within(FILE | file.0, offset as usize),
-            None => Futex::within(space.id, address),
-        }
+        self.program.space().futex(address, is_private)
     }
 }
 

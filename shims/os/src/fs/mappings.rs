@@ -231,11 +231,13 @@ impl Mappings {
         self.excerpt(range).sync(flags)
     }
 
-    /// The file and the offset at `address`, if others can share that memory.
-    pub fn shared_at(&self, address: usize) -> Option<(FileId, u64)> {
+    /// The futex at `address`, if others can share that memory.
+    pub fn shared_futex(&self, address: usize) -> Option<Futex> {
+        /// Keeps the ids of files apart from those of address spaces.
+        const FILE: u64 = 1 << 63;
         let (start, mapping) = self.within(&(address..address + 1)).pop()?;
-        let offset = mapping.offset + (address - start) as u64;
-        mapping.is_shared.then(|| (mapping.source.node.id(), offset))
+        let offset = mapping.offset as usize + (address - start);
+        mapping.is_shared.then(|| Futex::within(FILE | mapping.source.node.id().0, offset))
     }
 
     /// Whether any file is mapped in `range`.
@@ -316,10 +318,7 @@ pub fn mapped_at(fd: RawFd) -> Option<usize> {
 
 /// The futex at `address` in our own address space, if that is in a file which others can map too.
 pub fn shared_futex(address: usize) -> Option<Futex> {
-    /// Keeps the ids of files apart from those of address spaces.
-    const FILE: u64 = 1 << 63;
-    let (file, offset) = crate::with_files(|files| files.mappings.shared_at(address))?;
-    Some(Futex::within(FILE | file.0, offset as usize))
+    crate::with_files(|files| files.mappings.shared_futex(address))
 }
 
 /// A path by which the real loader finds the caller's version of the library at `path`.

@@ -16,7 +16,7 @@ use crate::fs::{MadeUp, PAGE_BYTES};
 /// Every host has this much, and half of it is free.
 pub(crate) const MEMORY_BYTES: u64 = 16 << 30;
 /// Hosts share one heap, so what each uses of it is not known.
-const RESIDENT_PAGES: u64 = 16 << 10;
+pub const RESIDENT_PAGES: u64 = 16 << 10;
 const MAPPED_PAGES: u64 = 256 << 10;
 
 /// What stands at the canonical `path`.
@@ -187,7 +187,7 @@ fn lines(lines: impl Iterator<Item = String>) -> String {
 }
 
 /// In `_SC_CLK_TCK`.
-pub(crate) fn ticks(time: Duration) -> u64 {
+pub fn ticks(time: Duration) -> u64 {
     time.as_millis() as u64 / 10
 }
 

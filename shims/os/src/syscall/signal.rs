@@ -50,10 +50,9 @@ pub fn sigpending(c: Caller<'_>, out: Ptr<Set>) -> Outcome<()> {
 
 /// A linked thread's handlers run on its own stack whatever this says.
 pub fn sigaltstack(c: Caller<'_>, new: Ptr<Stack>, old: Ptr<Stack>) -> Outcome<()> {
-    const AUTO_DISARM: c_int = 1 << 31;
     let thread = Thread::current();
     let before = thread.stack();
-    match c.read_optional(new)?.map(|new| (new, new.flags & !AUTO_DISARM)) {
+    match c.read_optional(new)?.map(|new| (new, new.flags & !Stack::AUTO_DISARM)) {
         None => {}
         Some((_, libc::SS_DISABLE)) => thread.set_stack(Stack::default()),
         Some((new, 0 | libc::SS_ONSTACK)) if new.size >= libc::MINSIGSTKSZ => thread.set_stack(new),

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use libc::c_int;
 use sim_os::fd::{Errno, Result};
+use sim_os::fs::PAGE_BYTES;
 use sim_os::memory::{Memory, Span};
 use sim_os::process::Thread;
 
@@ -131,7 +132,6 @@ pub(crate) fn begin(
 fn strings(caller: &Traced, list: u64) -> Result<Vec<CString>> {
     /// A quarter of the limit on the stack.
     const MAX_BYTES: usize = 2 << 20;
-    const PAGE_BYTES: usize = 4096;
     let (mut strings, mut room) = (Vec::new(), MAX_BYTES);
     for entry in (list..).step_by(8).take_while(|_| list != 0) {
         let start @ 1.. = caller.get::<usize>(entry)? else { break };
@@ -139,9 +139,8 @@ fn strings(caller: &Traced, list: u64) -> Result<Vec<CString>> {
         let end = loop {
             // The next page need not be mapped.
             let (known, address) = (bytes.len(), start.wrapping_add(bytes.len()));
-            bytes.extend(
-                &*caller.bytes(Span { address, length: PAGE_BYTES - address % PAGE_BYTES })?,
-            );
+            let length = (PAGE_BYTES - address as u64 % PAGE_BYTES) as usize;
+            bytes.extend(&*caller.bytes(Span { address, length })?);
             match bytes[known..].iter().position(|&byte| byte == 0) {
                 Some(end) => break known + end,
                 None if bytes.len() > room => break room,

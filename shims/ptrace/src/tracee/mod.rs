@@ -20,11 +20,12 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use libc::{c_int, c_long, c_uint, pid_t};
+use sim_os::memory::Dense;
 
 use self::affinity::Affinity;
 pub(crate) use self::frame::Frame;
 pub(crate) use self::launch::{Image, LaunchError};
-use self::real::{address, bytes_of};
+use self::real::address;
 pub(crate) use self::stub::Clocks;
 use self::stub::{SCRATCH, Stub};
 
@@ -242,8 +243,7 @@ impl Tracee {
         child.registers.set(self.registers());
         child.core.set(self.core.get());
         child.limits.set(self.limits.get());
-        // SAFETY: numbers have no padding.
-        self.tracer().stub.lend(unsafe { bytes_of(&TICK) });
+        self.tracer().stub.lend(TICK.as_bytes());
         child.inject([Call::new(libc::SYS_setitimer, [libc::ITIMER_VIRTUAL as u64, SCRATCH])])?;
         Ok(child)
     }

@@ -9,10 +9,10 @@ use std::mem::offset_of;
 use std::os::fd::RawFd;
 use std::time::Duration;
 
+use sim_os::fs::PAGE_BYTES;
+
 use super::real::{self, address, bytes_of};
 use super::{Call, filter, vdso};
-
-const PAGE_BYTES: usize = 4096;
 
 /// Where every tracee has the pages.
 pub(super) const BASE: u64 = 0x7ff0_0000_0000;
@@ -24,7 +24,7 @@ const MAX_CALLS: usize = 8;
 
 #[repr(C)]
 struct Pages {
-    code: [u8; PAGE_BYTES],
+    code: [u8; PAGE_BYTES as usize],
     data: Data,
 }
 
@@ -52,9 +52,8 @@ global_asm!(
     ".globl sim_stub",
     ".hidden sim_stub",
     "sim_stub:",
-    // The offsets of the entry points, as in `Entries`.
+    // The offsets of the entry points, as in `Code`.
     ".short 2f - sim_stub, 3f - sim_stub, 4f - sim_stub, 5f - sim_stub, 6f - sim_stub",
-    ".short 9f - sim_stub",
     // Makes the r12 calls at rbx, and stops.
     "2:  mov rax, [rbx]",
     "    mov rdi, [rbx + 8]",
@@ -130,8 +129,9 @@ global_asm!(
     // Asks the tracer after all.
     "8:  syscall",
     "    ret",
-    "9:",
+    ".org sim_stub + {bytes}",
     ".popsection",
+    bytes = const size_of::<Code>(),
     clock_gettime = const libc::SYS_clock_gettime,
     gettimeofday = const libc::SYS_gettimeofday,
     time = const libc::SYS_time,
@@ -147,21 +147,20 @@ global_asm!(
     left = const offset_of!(Data, readings_left),
 );
 
-/// Offsets in the code.
+/// The code, which begins with offsets in itself.
 #[repr(C, packed)]
-#[derive(Clone, Copy)]
-struct Entries {
+struct Code {
     make_calls: u16,
     after_call: u16,
     clock_gettime: u16,
     gettimeofday: u16,
     time: u16,
-    end: u16,
+    instructions: [u8; 512],
 }
 
 unsafe extern "C" {
     #[link_name = "sim_stub"]
-    safe static ENTRIES: Entries;
+    safe static CODE: Code;
 }
 
 /// What the vDSO answers until the tracee's next stop.
@@ -200,18 +199,15 @@ impl Stub {
         };
         let offset = |entry: u16| CODE_OFFSET as u64 + u64::from(entry);
         let tables = vdso::tables(
-            PAGE_BYTES as u64,
+            PAGE_BYTES,
             &[
-                ("__vdso_clock_gettime", offset(ENTRIES.clock_gettime)),
-                ("__vdso_gettimeofday", offset(ENTRIES.gettimeofday)),
-                ("__vdso_time", offset(ENTRIES.time)),
+                ("__vdso_clock_gettime", offset(CODE.clock_gettime)),
+                ("__vdso_gettimeofday", offset(CODE.gettimeofday)),
+                ("__vdso_time", offset(CODE.time)),
             ],
         );
-        // SAFETY: no tracee has the pages yet, and the code is as long as its last offset says.
-        let (page, code) = unsafe {
-            let start = (&raw const ENTRIES).cast::<u8>();
-            (&mut (*stub.pages).code, std::slice::from_raw_parts(start, ENTRIES.end.into()))
-        };
+        // SAFETY: no tracee has the pages yet, and the code is packed.
+        let (page, code) = unsafe { (&mut (*stub.pages).code, bytes_of(&CODE)) };
         page[..CODE_OFFSET][..tables.len()].copy_from_slice(&tables);
         page[CODE_OFFSET..][..code.len()].copy_from_slice(code);
         Ok(stub)
@@ -248,7 +244,7 @@ impl Stub {
                 slot[1..].copy_from_slice(&call.arguments);
             }
         });
-        (entry(ENTRIES.make_calls), DATA + offset_of!(Data, calls) as u64)
+        (entry(CODE.make_calls), DATA + offset_of!(Data, calls) as u64)
     }
 
     /// What the posted call at `index` returned.
@@ -263,7 +259,7 @@ impl Stub {
 
     /// Puts the filter at [`SCRATCH`], after a `sock_fprog` for it and then `extra`.
     pub(super) fn lend_filter(&self, extra: [u64; 4]) {
-        let program = filter::program(entry(ENTRIES.after_call));
+        let program = filter::program(entry(CODE.after_call));
         let header = [program.len() as u64, SCRATCH + 48];
         // SAFETY: none of them has padding.
         self.lend(&unsafe { [bytes_of(&header), bytes_of(&extra), bytes_of(&*program)] }.concat());

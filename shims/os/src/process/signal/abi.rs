@@ -179,6 +179,16 @@ pub struct Stack {
     pub size: usize,
 }
 
+impl Stack {
+    /// `SS_AUTODISARM`.
+    pub const AUTO_DISARM: c_int = 1 << 31;
+
+    /// Whether a thread with this stack pointer is on it.
+    pub fn holds(self, pointer: u64) -> bool {
+        (1..=self.size).contains(&(pointer as usize).wrapping_sub(self.base))
+    }
+}
+
 impl Default for Stack {
     fn default() -> Self {
         Self { base: 0, flags: libc::SS_DISABLE, gap: 0, size: 0 }
