@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::io::IoSlice;
+use std::mem;
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
@@ -13,6 +14,8 @@ use sim_os::memory::Sink;
 
 const KEPT_BYTES: usize = 2048;
 const SHOWN_LINES: usize = 10;
+/// This much of a line tells whether it reports a panic.
+const HEAD_BYTES: usize = 512;
 
 /// The end of what a host's programs have printed.
 #[derive(Default)]
@@ -27,8 +30,8 @@ impl Console {
     pub(crate) fn stream(self: &Rc<Self>, fd: RawFd) -> Rc<OpenFile> {
         let (access, level) =
             if fd == 0 { (libc::O_RDONLY, Ready::HUP) } else { (libc::O_WRONLY, Ready::OUT) };
-        let stream =
-            Stream { fd, console: self.clone(), readiness: Rc::new(Readiness::new(level)) };
+        let (console, readiness) = (self.clone(), Rc::new(Readiness::new(level)));
+        let stream = Stream { fd, console, readiness, scanner: RefCell::default() };
         OpenFile::new(Rc::new(stream), Status::opened_with(access))
     }
 
@@ -50,23 +53,35 @@ impl Console {
         kept.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
         let excess = kept.len().saturating_sub(KEPT_BYTES);
         kept.drain(..excess);
-        if bytes.ends_with(b"\n")
-            && ends_with_panic(&String::from_utf8_lossy(kept.make_contiguous()))
-        {
-            self.shows_panic.set(true);
-        }
     }
 }
 
-/// Whether the line before the last is that by which Rust or Go reports a panic. Neither dies of a
-/// signal then, and Rust loses only the thread or the task.
-fn ends_with_panic(text: &str) -> bool {
-    let mut lines = text.lines().rev().skip(1);
-    let is_cause = |line: &str| line.starts_with("panic: ") || line.starts_with("fatal error: ");
-    lines.next().is_some_and(|line| {
-        line.starts_with("thread '") && line.contains(" panicked at ")
-            || line.starts_with("goroutine ") && lines.take(4).any(is_cause)
-    })
+/// Finds the report of a Rust or Go panic in a stream. Neither dies of a signal then, and Rust loses
+/// only the thread or the task.
+#[derive(Default)]
+struct Scanner {
+    /// The start of the unfinished line.
+    head: Vec<u8>,
+    /// Go has named a cause. Any number of lines may come before its goroutines.
+    has_cause: bool,
+    /// The last line showed a panic. The next says more, so it is waited for.
+    has_panic: bool,
+}
+
+impl Scanner {
+    /// Takes a line or a part of one, and tells whether that completes a report.
+    fn scan(&mut self, bytes: &[u8]) -> bool {
+        self.head.extend(bytes.iter().take(HEAD_BYTES - self.head.len()));
+        if !bytes.ends_with(b"\n") {
+            return false;
+        }
+        let line = String::from_utf8_lossy(&self.head);
+        self.has_cause |= line.starts_with("panic: ") || line.starts_with("fatal error: ");
+        let shows_panic = line.starts_with("thread '") && line.contains(" panicked at ")
+            || line.starts_with("goroutine ") && mem::take(&mut self.has_cause);
+        self.head.clear();
+        mem::replace(&mut self.has_panic, shows_panic)
+    }
 }
 
 /// To a program it is a pipe that is never full.
@@ -74,6 +89,7 @@ struct Stream {
     fd: RawFd,
     console: Rc<Console>,
     readiness: Rc<Readiness>,
+    scanner: RefCell<Scanner>,
 }
 
 impl Description for Stream {
@@ -95,6 +111,9 @@ impl Description for Stream {
                     if is_named { host::name(host::current()) + " | " } else { String::new() };
                 print(self.fd, &[name.as_bytes(), line].concat());
                 self.console.keep(line);
+                if self.scanner.borrow_mut().scan(line) {
+                    self.console.shows_panic.set(true);
+                }
             }
         }
         Ok(buffers.iter().map(|bytes| bytes.len()).sum())
@@ -110,6 +129,6 @@ pub(crate) fn print(fd: RawFd, bytes: &[u8]) {
     use std::io::Write;
     use std::os::fd::FromRawFd;
     // SAFETY: the standard streams are always open, and this is never dropped.
-    let mut stream = std::mem::ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(fd) });
+    let mut stream = mem::ManuallyDrop::new(unsafe { std::fs::File::from_raw_fd(fd) });
     let _ = sim_kernel::outside(|| stream.write_all(bytes));
 }

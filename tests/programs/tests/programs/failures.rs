@@ -44,6 +44,19 @@ fn a_panic_though_the_program_is_restarted() {
 }
 
 #[test]
+fn a_panic_of_any_length() {
+    for report in [
+        format!("thread 'worker' (7) panicked at a.rs:1:1:\n{}", "x".repeat(5000)),
+        "panic: a\n\tb\n\tc\n\td\n\ngoroutine 1 [running]:\nmain.main()".into(),
+        "fatal error: stack overflow\n\nruntime stack:\na\nb\nc\n\ngoroutine 1 [running]:\nf()"
+            .into(),
+    ] {
+        let script = r#"printf unfinished; echo "$0" >&2; sleep 5"#;
+        failure_of(command(["sh", "-c", script, &report])).has("\"db\" panicked");
+    }
+}
+
+#[test]
 fn an_exit_that_nobody_expects() {
     failure_of(shell("trap '' TERM; kill 0; exit 3")).has("exited with code 3");
     failure_of(shell("echo no such option >&2; exit 2"))
