@@ -10,8 +10,9 @@ use std::rc::Rc;
 use std::task::{Poll, Waker};
 
 use libc::{c_int, pid_t};
-use sim_kernel::{Time, clock, host, thread};
+use sim_kernel::{End, Time, clock, host, thread};
 use sim_os::process::{Process, Thread};
+use sim_os::signal::is_fault;
 
 use crate::load::Loaded;
 use crate::machine::Machine;
@@ -48,6 +49,8 @@ pub(crate) struct Program {
     pub(crate) members: RefCell<BTreeMap<pid_t, Member>>,
     /// Whether it has ever brought a signal on itself, by a fault or by `abort`.
     pub(crate) has_faulted: Cell<bool>,
+    /// What it is blamed for, unless its status tells its parent of a failure.
+    untold: Rc<Cell<Option<String>>>,
     phase: Cell<Phase>,
     waiters: RefCell<Vec<Waker>>,
 }
@@ -62,6 +65,7 @@ impl Program {
             space: RefCell::default(),
             members: RefCell::default(),
             has_faulted: Cell::new(false),
+            untold: Rc::default(),
             phase: Cell::new(Phase::Running),
             waiters: RefCell::default(),
         }
@@ -128,20 +132,46 @@ impl Program {
         self.enter(Phase::Exiting(status));
     }
 
-    /// Fails the run, unless its host allows panics, or the user's own code has started it and so is
-    /// the judge of its status.
+    /// Fails the run, unless its host allows panics. If the user's own code has started it, that is
+    /// the judge of its status, so it has until the end of the run to exit with a failure.
     pub(crate) fn blame(&self, what: impl Display) {
-        let parent = Process::by_pid(self.process.parent.get());
-        let is_judged =
-            parent.is_some_and(|parent| parent.is_linked() && parent.stand_in().is_none());
-        if !is_judged && !host::allows_panics(self.process.host) {
-            self.fail(what);
+        if host::allows_panics(self.process.host) {
+            return;
         }
+        if self.linked_parent().is_none_or(|parent| parent.stand_in().is_some()) {
+            return self.fail(what);
+        }
+        let untold = self.untold.clone();
+        if untold.replace(Some(self.report(what))).is_none() {
+            sim_kernel::before_passing(move || {
+                untold.take().into_iter().for_each(sim_kernel::fail)
+            });
+        }
+    }
+
+    /// Ends the process, whose threads have left.
+    pub(crate) fn exit(&self, status: ExitStatus) {
+        let is_failure = status.signal().map_or(!status.success(), is_fault);
+        self.untold.take().filter(|_| !is_failure).into_iter().for_each(sim_kernel::fail);
+        // A hook may have logged the panic in any form, or elsewhere.
+        let is_host = self.linked_parent().is_some_and(|parent| parent.stand_in().is_some());
+        if is_host && status.code().map(End::Exit) == Some(End::PANIC) {
+            self.blame("exited with code 101, as Rust does after a panic");
+        }
+        self.process.exit(status);
+    }
+
+    fn linked_parent(&self) -> Option<Rc<Process>> {
+        Process::by_pid(self.process.parent.get()).filter(|parent| parent.is_linked())
     }
 
     /// Fails the run. `what` completes a sentence about the program.
     pub(crate) fn fail(&self, what: impl Display) {
-        let (path, host) = (self.loaded.borrow().invocation.path.clone(), self.process.host);
-        sim_kernel::fail(format!("the program {path:?} on host {:?} {what}", host::name(host)));
+        sim_kernel::fail(self.report(what));
+    }
+
+    fn report(&self, what: impl Display) -> String {
+        let (path, host) = (&self.loaded.borrow().invocation.path, self.process.host);
+        format!("the program {path:?} on host {:?} {what}", host::name(host))
     }
 }

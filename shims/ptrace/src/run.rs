@@ -203,11 +203,7 @@ impl Runner {
         program.changed();
         if program.members.borrow().is_empty() {
             roster::remove(&program);
-            program.process.exit(if let Phase::Exiting(status) = program.phase() {
-                status
-            } else {
-                own
-            });
+            program.exit(if let Phase::Exiting(status) = program.phase() { status } else { own });
         }
     }
 }

@@ -17,6 +17,7 @@ const CONTINUED: c_int = 0xffff;
 /// Takes the signals that are due. `cut_short` is the call that one of them has ended, and how.
 pub(crate) fn deliver(traced: &Traced, mut cut_short: Option<(Call, Errno)>) {
     let Traced { thread, program, tracee, .. } = traced;
+    forget_handled_fault(traced);
     loop {
         stay_stopped(traced);
         let is_due = thread.has_signal() && !program.dismisses(thread.tid);
@@ -26,7 +27,8 @@ pub(crate) fn deliver(traced: &Traced, mut cut_short: Option<(Call, Errno)>) {
         let (signal, action) = (info.signal, program.process.action(info.signal));
         let is_own = is_fault(signal) && info.pid == program.process.pid;
         // That is `abort`. A handler for a fault often ends by raising it again.
-        program.has_faulted.update(|has| has || is_own && info.code == libc::SI_TKILL);
+        let is_raised = is_own && info.code == libc::SI_TKILL;
+        program.has_faulted.update(|has| has || is_raised);
         if action.catches() {
             if let Some((call, Errno::RESTART)) = cut_short.take() {
                 match action.has(libc::SA_RESTART) {
@@ -35,6 +37,9 @@ pub(crate) fn deliver(traced: &Traced, mut cut_short: Option<(Call, Errno)>) {
                 }
             }
             enter_handler(traced, action, info);
+            if is_raised {
+                note_fault(traced, signal);
+            }
         } else if action.ignores(signal) {
         } else if Effect::of(signal) == Effect::Stop {
             program.enter(Phase::Stopped);
@@ -56,9 +61,33 @@ pub(crate) fn fault(traced: &Traced, signal: c_int, code: c_int, address: u64) {
     traced.program.has_faulted.set(true);
     if action.catches() && !traced.thread.mask().contains(signal) {
         enter_handler(traced, action, Info::new(signal, code).at(address));
+        note_fault(traced, signal);
     } else {
         traced.program.crash(signal);
     }
+}
+
+/// The thread has just entered the handler of a `signal` that it has brought on itself.
+fn note_fault(Traced { fault, tracee, .. }: &Traced, signal: c_int) {
+    fault.update(|outer| outer.or(Some((signal, tracee.registers().rsp))));
+}
+
+/// A handler may be left by a jump, which shows only in the mask or in the stack pointer.
+fn forget_handled_fault(Traced { fault, thread, tracee, .. }: &Traced) {
+    let is_inside = |&(signal, frame): &(c_int, u64)| {
+        thread.mask().contains(signal) && tracee.registers().rsp <= frame
+    };
+    fault.update(|fault| fault.filter(is_inside));
+}
+
+/// `exit_group`. From the handler of a fault, that is a crash.
+pub(crate) fn exit(traced: &Traced, status: ExitStatus) {
+    forget_handled_fault(traced);
+    if let Some((signal, _)) = traced.fault.get() {
+        let cause = ExitStatus::from_raw(signal);
+        traced.program.blame(format_args!("crashed with {cause}, and exited from its handler"));
+    }
+    traced.program.enter(Phase::Exiting(status));
 }
 
 /// `rt_sigreturn`.

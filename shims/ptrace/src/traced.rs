@@ -1,8 +1,10 @@
 //! One thread of a program, as the simulated thread that stands for it sees it.
 
+use std::cell::Cell;
 use std::io;
 use std::rc::Rc;
 
+use libc::c_int;
 use sim_os::fd::{Errno, Result};
 use sim_os::futex::Futex;
 use sim_os::memory::{Dense, Memory, Plain, Ptr};
@@ -24,6 +26,8 @@ pub(crate) struct Traced {
     pub(crate) clear_tid: u64,
     /// The head of the list of robust locks that it holds, or 0.
     pub(crate) robust_list: u64,
+    /// The signal of a fault or an `abort` whose handler it has entered, and where the frame is.
+    pub(crate) fault: Cell<Option<(c_int, u64)>>,
 }
 
 impl Traced {
@@ -33,7 +37,8 @@ impl Traced {
         let member = Member { thread: thread.clone(), tracee: tracee.clone() };
         program.members.borrow_mut().insert(thread.tid, member);
         let name = name_after(&program.loaded.borrow());
-        Self { program: program.clone(), thread, tracee, name, clear_tid: 0, robust_list: 0 }
+        let (program, fault) = (program.clone(), Cell::new(None));
+        Self { program, thread, tracee, name, clear_tid: 0, robust_list: 0, fault }
     }
 
     pub(crate) fn get<T: Plain>(&self, address: u64) -> Result<T> {

@@ -333,6 +333,16 @@ static void rally(void) {
     for (int round = 0; round < 3; round++) sem_wait(ping), usleep(1000), sem_post(pong);
 }
 
+static void crash_and_exit(void) { handle(SIGSEGV, _exit, 0), crash(); }
+static void abort_and_exit(void) { handle(SIGABRT, _exit, 0), abort(); }
+
+/* Jumps out of a handler with and without restoring the mask, and exits with the signal blocked. */
+static void recover(void) {
+    handle(SIGSEGV, jump, 0);
+    if (!sigsetjmp(escape, 1)) crash();
+    if (!sigsetjmp(escape, 0)) crash();
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, 0, _IONBF, 0);
     amount = argc > 2 ? atol(argv[2]) : 0;
@@ -341,5 +351,6 @@ int main(int argc, char **argv) {
     SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
+    SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover)
     return 2;
 }

@@ -15,7 +15,6 @@ use sim_os::fd::{Errno, Result};
 use sim_os::syscall::{self, Caller, Rule, Stop};
 
 pub(crate) use self::spawning::begin;
-use crate::program::Phase;
 use crate::traced::Traced;
 use crate::tracee::Call;
 
@@ -46,7 +45,7 @@ pub(crate) fn serve(caller: &mut Traced, call: Call) -> Result<Effect> {
         libc::SYS_execveat => spawning::execve(caller, a as c_int, b, c, d),
         libc::SYS_exit => Ok(Effect::Leaves(status)),
         libc::SYS_exit_group => {
-            caller.program.enter(Phase::Exiting(status));
+            crate::signals::exit(caller, status);
             Ok(Effect::Leaves(status))
         }
         libc::SYS_rt_sigreturn => {

@@ -57,6 +57,38 @@ fn a_panic_of_any_length() {
 }
 
 #[test]
+fn a_crash_whose_handler_exits() {
+    for (scene, signal) in [("crash_and_exit", "SIGSEGV"), ("abort_and_exit", "SIGABRT")] {
+        failure_of(shell(&format!("{DYNAMIC} {scene}; sleep 5"))).has("its handler").has(signal);
+    }
+}
+
+#[test]
+fn a_panic_that_only_the_status_shows() {
+    let body = || async {
+        sim::host("db").restart_after(SECOND).exec(&shell("exit 101"));
+        sim::sleep(5 * SECOND).await;
+    };
+    Report(sim::Builder::new().run(body).unwrap_err().to_string()).has("exited with code 101");
+}
+
+#[test]
+fn a_panic_of_a_child_whose_status_does_not_show_it() {
+    let run = |then: &str| {
+        let script = format!("echo \"thread 'a' panicked at a.rs:1:1:\nboom\" >&2; {then}");
+        sim::Builder::new().run(|| async {
+            let _child = tokio::process::Command::from(shell(&script)).spawn().unwrap();
+            sim::sleep(SECOND).await;
+        })
+    };
+    for then in ["exit 0", "kill -KILL $$", "sleep 5"] {
+        Report(run(then).unwrap_err().to_string()).has("\"test\" panicked").has("boom");
+    }
+    run("exit 101").unwrap();
+    run(&format!("exec {DYNAMIC} abort")).unwrap();
+}
+
+#[test]
 fn an_exit_that_nobody_expects() {
     failure_of(shell("trap '' TERM; kill 0; exit 3")).has("exited with code 3");
     failure_of(shell("echo no such option >&2; exit 2"))

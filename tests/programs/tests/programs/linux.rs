@@ -32,6 +32,7 @@ fn children() {
 fn signals() {
     agrees_with_linux("signals");
     agrees_with_linux("handlers");
+    agrees_with_linux("recover");
 }
 
 #[test]
