@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString};
 use std::os::fd::RawFd;
 use std::rc::Rc;
 
+use libc::{E2BIG, ELIBBAD, ENOENT, ENOEXEC};
 use sim_os::fd::{Errno, Result};
 use sim_os::process::PROGRAM_USER as USER;
 use sim_os::{entropy, fs};
@@ -66,7 +67,12 @@ pub(crate) fn load(
             let stack = tracee.registers().rsp;
             Ok((tracee, Loaded { executable: file.path(), invocation, stack }))
         }
-        Err(LaunchError::Exec(error)) => Err(Errno(error.raw_os_error().unwrap_or(libc::EIO))),
+        // These follow from the file or the arguments. Any other is the real machine's.
+        Err(LaunchError::Exec(error))
+            if let Some(code @ (E2BIG | ENOEXEC | ENOENT | ELIBBAD)) = error.raw_os_error() =>
+        {
+            Err(Errno(code))
+        }
         Err(error) => Err(cannot_run(&invocation, error)),
     }
 }
@@ -87,7 +93,7 @@ fn find_elf(mut at: RawFd, invocation: &mut Invocation) -> Result<fs::Executable
                 Err(cannot_run(invocation, "it is not for x86-64"))
             };
         }
-        let words = interpreter(&header).ok_or(Errno(libc::ENOEXEC))?;
+        let words = interpreter(&header).ok_or(Errno(ENOEXEC))?;
         let script = std::mem::replace(&mut path, words[0].clone());
         let own_name = 0..invocation.arguments.len().min(1);
         invocation.arguments.splice(own_name, words.into_iter().chain([script]));

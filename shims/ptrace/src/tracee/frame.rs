@@ -6,7 +6,7 @@ use sim_os::memory::Dense;
 use sim_os::signal::{Action, Info, Set, Stack};
 
 use super::real::{self, address};
-use super::{Call, Registers, Tracee};
+use super::{Registers, Tracee};
 
 /// What a function may use below the stack pointer.
 const RED_ZONE_BYTES: u64 = 128;
@@ -60,11 +60,7 @@ impl Tracee {
         let bytes =
             [&restorer[..], context.as_bytes(), frame.info.as_bytes(), xsave.saved()].concat();
         let rsp = context_at.wrapping_sub(8);
-        self.write(rsp, &bytes).or_else(|_| {
-            // A stack grows only when its own process writes below it.
-            self.inject([Call::new(libc::SYS_getcpu, [rsp])])?;
-            self.write(rsp, &bytes)
-        })?;
+        self.write_to_stack(rsp, &bytes)?;
 
         const DIRECTION_AND_TRAP_FLAGS: u64 = 0x500;
         self.registers.set(Registers {

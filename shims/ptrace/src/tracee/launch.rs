@@ -28,7 +28,7 @@ pub(crate) struct Image<'a> {
 /// Why there is no tracee.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum LaunchError {
-    /// What the program's own `execve` would have answered.
+    /// What the real `execve` has answered.
     #[error(transparent)]
     Exec(io::Error),
     #[error(
@@ -139,7 +139,6 @@ impl Tracee {
         let mut vectors = vec![0; strings * 8];
         self.read(registers.rsp, &mut vectors)?;
         let path = image.path.to_bytes_with_nul();
-        // Linux has made the stack 128 KiB longer than what it put there.
         let start = (registers.rsp - path.len() as u64) & !(ROUND_BYTES - 1);
         let mut path_entry = 0;
         loop {
@@ -164,7 +163,7 @@ impl Tracee {
         vectors[path_entry..][..8].copy_from_slice(&path_at.to_ne_bytes());
         vectors.extend(path);
         registers.rsp = start;
-        self.write(registers.rsp, &vectors)?;
+        self.write_to_stack(registers.rsp, &vectors)?;
         self.registers.set(registers);
         Ok(())
     }

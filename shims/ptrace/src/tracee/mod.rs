@@ -267,6 +267,14 @@ impl Tracee {
         unsafe { self.transfer(libc::SYS_process_vm_writev, bytes.as_ptr(), to, bytes.len()) }
     }
 
+    /// The same, where its stack may have to grow. That happens only when it writes there itself.
+    fn write_to_stack(&self, to: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write(to, bytes).or_else(|_| {
+            self.inject([Call::new(libc::SYS_getcpu, [to])])?;
+            self.write(to, bytes)
+        })
+    }
+
     /// # Safety
     /// `ours` must be good for what `call` does with `length` bytes.
     unsafe fn transfer(

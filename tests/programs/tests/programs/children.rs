@@ -33,6 +33,13 @@ async fn a_child_gets_its_variables_and_its_folder() {
     assert_eq!(output(command(["/usr/bin/env"]).env_clear().env("A", "1")), "A=1\n");
 }
 
+#[sim::test(seeds = 1)]
+async fn a_child_takes_many_arguments_but_none_that_is_too_long() {
+    assert_eq!(output(shell("echo $#").args(vec!["a"; 30_001])), "30000\n");
+    let refused = command(["true", &"a".repeat(200_000)]).status().unwrap_err();
+    assert_eq!(refused.kind(), ErrorKind::ArgumentListTooLong);
+}
+
 /// std forks for each of these, where it would otherwise call `posix_spawn`.
 #[sim::test(seeds = 4)]
 async fn a_child_may_come_of_a_fork() {

@@ -24,6 +24,16 @@ fn a_missing_program() {
 }
 
 #[test]
+fn a_program_that_the_real_machine_refuses() {
+    let scratch = Scratch::new();
+    let busy = scratch.path("busy");
+    std::fs::copy(DYNAMIC, &busy).unwrap();
+    let _writer = std::fs::File::options().write(true).open(&busy).unwrap();
+    let script = command(["sh", "-c", r#""$0" threads; sleep 5"#, busy.to_str().unwrap()]);
+    failure_of(script).has("busy\" cannot run").has("Text file busy");
+}
+
+#[test]
 fn a_crash() {
     let said = |scene| failure_of(command([DYNAMIC, scene]));
     said("crash").has("dynamic\" on host \"db\" crashed").has("SIGSEGV").has("\n    crash");
