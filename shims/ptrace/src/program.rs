@@ -24,6 +24,38 @@ use crate::tracee::Tracee;
 pub(crate) struct Member {
     pub(crate) thread: Rc<Thread>,
     pub(crate) tracee: Rc<Tracee>,
+    /// The head of the list of robust locks that it holds, or 0.
+    pub(crate) robust_list: Rc<Cell<u64>>,
+}
+
+impl Member {
+    /// Marks its robust locks as those of a dead owner. As on Linux, a bad address ends the list.
+    pub(crate) fn orphan_locks(&self, space: &Space) -> Option<()> {
+        const MAX_LOCKS: usize = 2048;
+        const WAITERS: u32 = 1 << 31;
+        const OWNER_DIED: u32 = 1 << 30;
+        let head = Some(self.robust_list.take()).filter(|&head| head != 0)?;
+        let [mut entry, offset, pending] = self.tracee.read_words(head).ok()?;
+        let orphan = |entry: u64| {
+            // The lowest bit says that the lock inherits priority.
+            let (lock, mut word) = ((entry & !1).wrapping_add(offset), [0; 4]);
+            self.tracee.read(lock, &mut word).ok()?;
+            let word = u32::from_ne_bytes(word);
+            if word & !(WAITERS | OWNER_DIED) == self.thread.tid as u32 {
+                self.tracee.write(lock, &(word & WAITERS | OWNER_DIED).to_ne_bytes()).ok()?;
+                space.futex(lock as usize, false).wake(1);
+            }
+            Some(())
+        };
+        for _ in 0..MAX_LOCKS {
+            if entry == head {
+                break;
+            }
+            orphan(entry)?;
+            [entry] = self.tracee.read_words(entry & !1).ok()?;
+        }
+        if pending == 0 { Some(()) } else { orphan(pending) }
+    }
 }
 
 /// What a program is doing as a whole.
@@ -47,6 +79,8 @@ pub(crate) struct Program {
     pub(crate) space: RefCell<Rc<Space>>,
     /// By thread id.
     pub(crate) members: RefCell<BTreeMap<pid_t, Member>>,
+    /// What `execve` has loaded. It waits here, as the stack of a thread that dies is never unwound.
+    pub(crate) successor: Cell<Option<Tracee>>,
     /// Whether it has ever brought a signal on itself, by a fault or by `abort`.
     pub(crate) has_faulted: Cell<bool>,
     /// What it is blamed for, unless its status tells its parent of a failure.
@@ -64,6 +98,7 @@ impl Program {
             loaded: RefCell::default(),
             space: RefCell::default(),
             members: RefCell::default(),
+            successor: Cell::new(None),
             has_faulted: Cell::new(false),
             untold: Rc::default(),
             phase: Cell::new(Phase::Running),
@@ -122,6 +157,7 @@ impl Program {
     /// Gives up all that it holds of the real machine.
     pub(crate) fn release(&self) {
         self.members.take().values().for_each(|member| member.tracee.kill());
+        self.successor.take();
         self.space.take();
     }
 

@@ -29,7 +29,15 @@ impl Owner for Roster {
     const LAYER: Layer = Layer::Programs;
 
     fn process_ended(&self, ProcessId { host, .. }: ProcessId, how: End) {
-        of_host(host).iter().for_each(|program| remove(program));
+        for program in of_host(host) {
+            if how != End::PowerCut {
+                // Shared memory outlasts them.
+                for member in program.members.borrow().values() {
+                    member.orphan_locks(&program.space());
+                }
+            }
+            remove(&program);
+        }
         if how == End::PowerCut {
             machine(host).segments.take();
         }

@@ -3,7 +3,6 @@
 
 use std::io;
 use std::process::ExitStatus;
-use std::rc::Rc;
 use std::time::Duration;
 
 use sim_kernel::thread::{self, Options};
@@ -167,13 +166,13 @@ impl Runner {
 
     fn start_child(&self, child: Traced, waits: bool) -> u64 {
         let (program, tid) = (child.program.clone(), child.thread.tid);
-        let borrowed = program.space();
+        let borrowed = program.space().id;
         start(program.loaded.borrow().name(), move || {
             child.thread.attach();
             Some(child)
         });
         if waits {
-            program.wait_until("a child of `vfork`", || !Rc::ptr_eq(&program.space(), &borrowed));
+            program.wait_until("a child of `vfork`", || program.space().id != borrowed);
         }
         tid as u64
     }

@@ -24,8 +24,8 @@ pub(crate) struct Traced {
     pub(crate) name: [u8; NAME_BYTES],
     /// The futex that is cleared and woken when it leaves, or 0.
     pub(crate) clear_tid: u64,
-    /// The head of the list of robust locks that it holds, or 0.
-    pub(crate) robust_list: u64,
+    /// That of its [`Member`].
+    pub(crate) robust_list: Rc<Cell<u64>>,
     /// The signal of a fault or an `abort` whose handler it has entered, and where the frame is.
     pub(crate) fault: Cell<Option<(c_int, u64)>>,
 }
@@ -33,12 +33,22 @@ pub(crate) struct Traced {
 impl Traced {
     /// Adds a thread to `program`.
     pub(crate) fn join(program: &Rc<Program>, thread: Rc<Thread>, tracee: Tracee) -> Self {
-        let tracee = Rc::new(tracee);
-        let member = Member { thread: thread.clone(), tracee: tracee.clone() };
-        program.members.borrow_mut().insert(thread.tid, member);
-        let name = name_after(&program.loaded.borrow());
-        let (program, fault) = (program.clone(), Cell::new(None));
-        Self { program, thread, tracee, name, clear_tid: 0, robust_list: 0, fault }
+        let traced = Self {
+            program: program.clone(),
+            thread,
+            tracee: Rc::new(tracee),
+            name: name_after(&program.loaded.borrow()),
+            clear_tid: 0,
+            robust_list: Rc::default(),
+            fault: Cell::new(None),
+        };
+        program.members.borrow_mut().insert(traced.thread.tid, traced.member());
+        traced
+    }
+
+    fn member(&self) -> Member {
+        let Self { thread, tracee, robust_list, .. } = self;
+        Member { thread: thread.clone(), tracee: tracee.clone(), robust_list: robust_list.clone() }
     }
 
     pub(crate) fn get<T: Plain>(&self, address: u64) -> Result<T> {
@@ -78,38 +88,11 @@ impl Traced {
 
     /// Tells those who wait for this thread, or for its locks, that it leaves this address space.
     pub(crate) fn let_go(&mut self) {
-        if self.robust_list != 0 {
-            let _ = self.orphan_locks();
-        }
+        self.member().orphan_locks(&self.program.space());
         if self.clear_tid != 0 && self.put(self.clear_tid, &0u32).is_ok() {
             self.futex(self.clear_tid as usize, false).wake(1);
         }
-        (self.robust_list, self.clear_tid) = (0, 0);
-    }
-
-    fn orphan_locks(&self) -> Result<()> {
-        const MAX_LOCKS: usize = 2048;
-        const WAITERS: u32 = 1 << 31;
-        const OWNER_DIED: u32 = 1 << 30;
-        let orphan = |entry: u64, offset: u64| {
-            // The lowest bit says that the lock inherits priority.
-            let lock = (entry & !1).wrapping_add(offset);
-            let word: u32 = self.get(lock)?;
-            if word & !(WAITERS | OWNER_DIED) == self.thread.tid as u32 {
-                self.put(lock, &(word & WAITERS | OWNER_DIED))?;
-                self.futex(lock as usize, false).wake(1);
-            }
-            Ok(())
-        };
-        let [mut entry, offset, pending] = self.get::<[u64; 3]>(self.robust_list)?;
-        for _ in 0..MAX_LOCKS {
-            if entry == self.robust_list {
-                break;
-            }
-            orphan(entry, offset)?;
-            entry = self.get(entry & !1)?;
-        }
-        if pending == 0 { Ok(()) } else { orphan(pending, offset) }
+        self.clear_tid = 0;
     }
 }
 

@@ -343,6 +343,31 @@ static void recover(void) {
     if (!sigsetjmp(escape, 0)) crash();
 }
 
+static void *lend_memory(void *unused) { return vfork() ? unused : sleep_for_ever(0); }
+
+/* At its first boot it takes a robust lock, and stays in `vfork` and `exec`. At the next it shows
+   what is left of that. It is for a simulation only. */
+static void hold(void) {
+    int id = shmget(7, 4096, IPC_CREAT | 0600);
+    struct shmid_ds status;
+    pthread_mutex_t *lock = shmat(id, 0, 0);
+    if (!access("/held", F_OK)) {
+        SHOW((shmctl(id, IPC_STAT, &status), status.shm_nattch));
+        SHOW(pthread_mutex_trylock(lock) == EOWNERDEAD);
+        return;
+    }
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(lock, &kind);
+    pthread_mutex_lock(lock);
+    creat("/held", 0600);
+    pthread_t lender;
+    pthread_create(&lender, 0, lend_memory, 0);
+    usleep(1000), execlp("sleep", "sleep", "100", NULL);
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, 0, _IONBF, 0);
     amount = argc > 2 ? atol(argv[2]) : 0;
@@ -351,6 +376,6 @@ int main(int argc, char **argv) {
     SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
-    SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover)
+    SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold)
     return 2;
 }

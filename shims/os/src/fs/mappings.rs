@@ -226,11 +226,6 @@ impl Mappings {
         Excerpt(parts.map(|(_, mapping)| bytes(mapping)).collect())
     }
 
-    /// `msync`. It blocks.
-    pub fn sync(&self, range: Range<usize>, flags: c_int) -> Result<()> {
-        self.excerpt(range).sync(flags)
-    }
-
     /// The futex at `address`, if others can share that memory.
     pub fn shared_futex(&self, address: usize) -> Option<Futex> {
         /// Keeps the ids of files apart from those of address spaces.
@@ -296,6 +291,7 @@ impl Mappings {
 pub struct Excerpt(Vec<(Node, KnownFailures, Range<u64>)>);
 
 impl Excerpt {
+    /// `msync`. It blocks.
     pub fn sync(self, flags: c_int) -> Result<()> {
         let mut parts = self.0.into_iter().filter(|_| flags & libc::MS_SYNC != 0);
         parts.try_for_each(|(node, failures, bytes)| failures.report(&node, node.sync(bytes)))

@@ -65,7 +65,8 @@ pub(super) fn mprotect(caller: &Traced, call: Call) -> Result<u64> {
 pub(super) fn msync(caller: &Traced, address: u64, length: u64, flags: c_int) -> Result<u64> {
     // This syncs nothing, and checks that the pages are mapped.
     caller.make(Call::new(libc::SYS_msync, [address, length, libc::MS_ASYNC as u64]))?;
-    caller.program.space().files.sync(pages(address, length), flags).map(|()| 0)
+    let excerpt = caller.program.space().files.excerpt(pages(address, length));
+    excerpt.sync(flags).map(|()| 0)
 }
 
 pub(super) fn madvise(caller: &Traced, mut call: Call) -> Result<u64> {

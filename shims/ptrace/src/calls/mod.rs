@@ -77,11 +77,11 @@ fn answer(caller: &mut Traced, call: Call) -> Result<u64> {
             Ok(caller.thread.tid as u64)
         }
         libc::SYS_set_robust_list => {
-            caller.robust_list = a;
+            caller.robust_list.set(a);
             Ok(0)
         }
         libc::SYS_get_robust_list => {
-            caller.put(b, &caller.robust_list).and(caller.put(c, &24u64)).map(|()| 0)
+            caller.put(b, &caller.robust_list.get()).and(caller.put(c, &24u64)).map(|()| 0)
         }
         number => {
             identity::answer(caller, number, [a, b, c, d]).unwrap_or_else(|| ask_os(caller, call))

@@ -102,10 +102,12 @@ pub(super) fn execve(
         load(&roster::tracer()?, at, Invocation { path, arguments, environment })?;
 
     let (program, tid) = (caller.program.clone(), caller.thread.tid);
+    program.successor.set(Some(tracee));
     program.enter(Phase::Replacing(tid));
     let is_alone = || program.members.borrow().len() == 1;
     program.wait_until("other threads to leave", || is_alone() || program.dismisses(tid));
     if !program.dismisses(tid) {
+        let tracee = program.successor.take().expect("the last to call `execve` survives");
         caller.let_go();
         program.release();
         program.enter(Phase::Running);

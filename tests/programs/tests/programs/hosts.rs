@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use sim::Signal;
-use sim_program_tests::{command, output, shell};
+use sim_program_tests::{DYNAMIC, command, output, shell};
 use sim_tests::rerun::Rerun;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -32,6 +32,20 @@ async fn a_program_runs_at_every_boot_and_takes_its_children_along() {
     }
     sim::sleep(SECOND).await;
     assert_eq!(on(&host, || std::fs::read("/boots").unwrap()).await, b"boot\n".repeat(4));
+}
+
+#[test]
+fn a_crash_frees_locks_and_memory_and_leaves_no_real_process() {
+    let body = || async {
+        let host = sim::host("a").start();
+        on(&host, || command([DYNAMIC, "hold"]).spawn().map(drop).unwrap()).await;
+        sim::sleep(SECOND).await;
+        host.restart();
+        on(&host, || output(&mut command([DYNAMIC, "hold"]))).await
+    };
+    let said = sim::Builder::new().run(body).unwrap();
+    assert!(said.contains("shm_nattch) = 1 ") && said.contains("EOWNERDEAD = 1 "), "{said}");
+    assert_eq!(std::fs::read_to_string("/proc/thread-self/children").unwrap(), "");
 }
 
 #[sim::test(seeds = 4)]
