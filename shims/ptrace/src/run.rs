@@ -51,6 +51,7 @@ impl Runner {
         signals::deliver(&self.traced, None);
         while !self.is_dismissed() {
             self.keep_up();
+            calls::follow_files(&self.traced);
             let stop = self.take_turn();
             let Ok(stop) = self.traced.must(stop) else { return };
             cpu::catch_up();

@@ -9,12 +9,14 @@ use std::rc::Rc;
 use libc::pid_t;
 use sim_kernel::{cpu, outside, process};
 use sim_os::fd::{self, Errno, Result};
-use sim_os::fs::{self, Follow};
+use sim_os::fs::{self, Follow, Mappings};
 use sim_os::process::{Process, Thread};
+use sim_os::signal::{self, Action};
 
 use crate::invocation::{Invocation, Spawn, Step};
 use crate::load::{Loaded, load};
 use crate::program::Program;
+use crate::space::Space;
 use crate::traced::Traced;
 use crate::tracee::Tracee;
 use crate::{calls, procfs, roster, run};
@@ -123,13 +125,26 @@ pub fn fork() -> Result<pid_t> {
             return Err(Errno(libc::ENOSYS));
         }
     };
-    program.space.replace(Rc::new(roster::new_space()));
+    program.space.replace(Rc::new(Space { files: Mappings::inherited(), ..roster::new_space() }));
+    let invocation = Invocation { path: c"fork".into(), ..Invocation::default() };
+    program.loaded.replace(Rc::new(Loaded { invocation, ..Loaded::default() }));
+    let (parent, restorer) = (Process::current(), leave_handler as *const () as usize);
+    for number in 1..=signal::LAST {
+        program.process.set_action(number, Action { restorer, ..parent.action(number) });
+    }
     let child = Traced::join(&program, thread, tracee);
     run::start("fork".into(), move || {
         child.thread.attach();
         Some(child)
     });
     Ok(program.process.pid)
+}
+
+/// Where the handlers that a child of `fork` has inherited return to. Linked ones need no such thing.
+// SAFETY: it uses no stack, and the call does not return.
+#[unsafe(naked)]
+unsafe extern "C" fn leave_handler() -> ! {
+    std::arch::naked_asm!("mov eax, {}", "syscall", const libc::SYS_rt_sigreturn)
 }
 
 /// A child of the caller with its standard streams, and its thread, which has yet to be run.

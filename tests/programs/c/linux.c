@@ -368,6 +368,15 @@ static void hold(void) {
     usleep(1000), execlp("sleep", "sleep", "100", NULL);
 }
 
+/* Two processes have mapped the file `data` before anybody opens it to write. */
+static void follow(void) {
+    volatile char *page = mmap(0, 4096, PROT_READ, MAP_SHARED, open("data", O_RDONLY), 0);
+    SHOW(page[0]);
+    if (!fork()) SHOW(write(open("data", O_WRONLY), "b", 1)), _exit(page[0]);
+    SHOW(status_of(-1, 0));
+    SHOW(page[0]);
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, 0, _IONBF, 0);
     amount = argc > 2 ? atol(argv[2]) : 0;
@@ -376,6 +385,6 @@ int main(int argc, char **argv) {
     SCENE(threads) SCENE(children) SCENE(signals) SCENE(memory) SCENE(descriptors) SCENE(luck)
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
-    SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold)
+    SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold) SCENE(follow)
     return 2;
 }

@@ -3,7 +3,7 @@
 //! The pages are those of a real file, which the real kernel maps: a memfd that agrees with a
 //! simulated file, or a real file itself. What is kept here is which file lies at which address.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::ops::Range;
@@ -174,16 +174,27 @@ impl Mapping {
 
 /// The files that are mapped in one address space. It must hear of each call that changes them.
 #[derive(Clone, Default)]
-pub struct Mappings(RefCell<BTreeMap<usize, Mapping>>);
+pub struct Mappings {
+    all: RefCell<BTreeMap<usize, Mapping>>,
+    /// How many changes to files it has followed. That of our own space hears of each at once.
+    followed: Cell<u64>,
+}
 
 impl Mappings {
+    /// Those of the calling linked process, for a child of `fork`.
+    pub fn inherited() -> Self {
+        let (copy, pid) = (crate::with_files(|files| files.mappings.clone()), crate::owner_pid());
+        copy.all.borrow_mut().retain(|_, it| it.owner == pid);
+        copy
+    }
+
     /// After `mmap`.
     pub fn insert(&self, address: usize, mapping: Mapping) {
         self.remove(address..address + mapping.length);
         if mapping.may_write && mapping.protection & PROT_WRITE != 0 {
             mapping.source.node.allow_mapped_writes();
         }
-        self.0.borrow_mut().insert(address, mapping);
+        self.all.borrow_mut().insert(address, mapping);
     }
 
     /// After `munmap`, and after any `mmap` with `MAP_FIXED`.
@@ -238,7 +249,7 @@ impl Mappings {
     /// Whether any file is mapped in `range`.
     pub fn touches(&self, range: Range<usize>) -> bool {
         // An allocator may unmap memory in the middle of a change here.
-        let Ok(all) = self.0.try_borrow() else { return false };
+        let Ok(all) = self.all.try_borrow() else { return false };
         all.range(..range.end)
             .next_back()
             .is_some_and(|(start, it)| start + it.length > range.start)
@@ -246,7 +257,7 @@ impl Mappings {
 
     /// Cuts a linked process off from its files. Its memory stays, for its destructors.
     pub(crate) fn process_ended(&self, pid: pid_t) {
-        let ended: Vec<_> = self.0.borrow_mut().extract_if(.., |_, it| it.owner == pid).collect();
+        let ended: Vec<_> = self.all.borrow_mut().extract_if(.., |_, it| it.owner == pid).collect();
         for (start, mapping) in ended.into_iter().filter(|(_, mapping)| mapping.is_shared) {
             mapping.renew(start, false);
         }
@@ -254,8 +265,9 @@ impl Mappings {
 
     /// Our own mappings of a real file must show the host's version, now that it has one.
     pub(super) fn follow(&self, node: &Node) {
+        self.followed.update(|count| count + 1);
         let is_fit = |it: &Mapping| it.is_shared || it.protection & PROT_WRITE == 0;
-        let all = self.0.borrow();
+        let all = self.all.borrow();
         let own = || all.iter().filter(|(_, it)| it.source.node.id() == node.id() && is_fit(it));
         let Some((_, first)) = own().next().filter(|_| node.original().is_some()) else { return };
         let Ok(backing) = first.source.node.backing() else { return };
@@ -266,14 +278,35 @@ impl Mappings {
         }
     }
 
+    /// The same for a program: what it must map in place of its shared mappings of real files, each
+    /// with the arguments of `mmap`.
+    pub fn replacements(&self) -> Vec<([u64; 6], Mapping)> {
+        let changes = crate::with_files(|files| files.mappings.followed.get());
+        if self.followed.replace(changes) == changes {
+            return Vec::new();
+        }
+        let replace = |(&start, old): (&usize, &Mapping)| {
+            old.source.node.original()?;
+            // Other spaces may share the old source, and have yet to follow.
+            let source =
+                Source::new(&old.source.node).ok().filter(|it| it.fd() != old.real_fd())?;
+            let (length, protection) = (old.length as u64, old.protection as u64);
+            let flags = (libc::MAP_SHARED | libc::MAP_FIXED) as u64;
+            let arguments = [start as u64, length, protection, flags, 0, old.offset];
+            Some((arguments, Mapping { source: Rc::new(source), ..old.clone() }))
+        };
+        let all = self.all.borrow();
+        all.iter().filter(|(_, it)| it.is_shared && !it.may_write).filter_map(replace).collect()
+    }
+
     fn within(&self, range: &Range<usize>) -> Vec<(usize, Mapping)> {
-        let (all, range) = (self.0.borrow(), whole_pages(range));
+        let (all, range) = (self.all.borrow(), whole_pages(range));
         all.range(..range.end).rev().map_while(|(&start, it)| it.part(start, &range)).collect()
     }
 
     fn take(&self, range: Range<usize>) -> Vec<(usize, Mapping)> {
         let (taken, range) = (self.within(&range), whole_pages(&range));
-        let mut all = self.0.borrow_mut();
+        let mut all = self.all.borrow_mut();
         for (from, _) in &taken {
             let start = *all.range(..=from).next_back().expect("it is a part of one").0;
             let whole = all.remove(&start).expect("it has just been found");
@@ -309,7 +342,9 @@ pub fn mapped_at(fd: RawFd) -> Option<usize> {
         (crate::fd::get(fd).ok()?.downcast::<File>()?.node().id(), crate::owner_pid());
     let is_it =
         |it: &Mapping| it.is_shared && (it.source.node.id(), it.offset, it.owner) == (id, 0, owner);
-    crate::with_files(|files| Some(*files.mappings.0.borrow().iter().find(|(_, it)| is_it(it))?.0))
+    crate::with_files(|files| {
+        Some(*files.mappings.all.borrow().iter().find(|(_, it)| is_it(it))?.0)
+    })
 }
 
 /// The futex at `address` in our own address space, if that is in a file which others can map too.

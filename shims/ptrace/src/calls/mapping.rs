@@ -42,6 +42,13 @@ pub(super) fn map(caller: &Traced, mut arguments: [u64; 6], mapping: Mapping) ->
     Ok(address)
 }
 
+/// Has its mappings of real files show the host's versions, if there are any by now.
+pub(crate) fn follow_files(traced: &Traced) {
+    for (arguments, mapping) in traced.program.space().files.replacements() {
+        let _ = traced.must(map(traced, arguments, mapping).map_err(Into::into));
+    }
+}
+
 pub(super) fn munmap(caller: &Traced, address: u64, length: u64) -> Result<u64> {
     caller.make(Call::new(libc::SYS_munmap, [address, length]))?;
     forget(caller, address, length);

@@ -14,6 +14,7 @@ use libc::c_int;
 use sim_os::fd::{Errno, Result};
 use sim_os::syscall::{self, Caller, Rule, Stop};
 
+pub(crate) use self::mapping::follow_files;
 pub(crate) use self::spawning::begin;
 use crate::traced::Traced;
 use crate::tracee::Call;

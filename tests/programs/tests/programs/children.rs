@@ -54,6 +54,22 @@ async fn a_child_may_come_of_a_fork() {
     assert_eq!(missing.unwrap_err().kind(), ErrorKind::NotFound);
 }
 
+#[sim::test(seeds = 2)]
+async fn a_child_of_fork_keeps_handlers_and_shared_memory() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    // SAFETY: the semaphore stays open, and the child only makes calls that a handler may.
+    let fork = || unsafe {
+        libc::signal(libc::SIGUSR1, nothing as *const () as usize);
+        let ready = libc::sem_open(c"/ready".as_ptr(), libc::O_CREAT, 0o600, 0);
+        let (child, mut status) = (libc::fork(), -1);
+        if child == 0 {
+            libc::_exit(libc::raise(libc::SIGUSR1) | libc::usleep(1000) | libc::sem_post(ready));
+        }
+        assert_eq!([libc::sem_wait(ready), libc::wait(&mut status), status], [0, child, 0]);
+    };
+    on(&sim::host("box").start(), fork).await;
+}
+
 #[sim::test]
 async fn what_cannot_start_is_an_error() {
     let error = |command: &mut Command| command.status().unwrap_err().kind();

@@ -41,6 +41,15 @@ fn shared_memory_and_mapped_files() {
 }
 
 #[test]
+fn a_mapping_of_a_real_file_shows_what_the_host_writes() {
+    let scratch = Scratch::new();
+    scratch.write("data", "a");
+    let folder = scratch.path("");
+    let run = || command(["env", "-C", folder.to_str().unwrap(), DYNAMIC, "follow"]);
+    assert_eq!(simulated(0, run()), output(&mut run()));
+}
+
+#[test]
 fn passed_descriptors() {
     agrees_with_linux("descriptors");
 }
