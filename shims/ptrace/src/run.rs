@@ -123,7 +123,9 @@ impl Runner {
         // Measured work shows on the clock only after a stop.
         let readings = if cpu::mode() == sim_kernel::Cpu::Measured { 0 } else { READINGS };
         let (monotonic, wall) = (Clock::Monotonic.at(start), Clock::Wall.at(start));
-        stub.set_clocks(Clocks { monotonic, wall, step, readings });
+        // Rounded down, so that no reading is ahead of a clock that drifts.
+        let drifted = (Clock::Monotonic.at(start + step * READINGS) - monotonic) / READINGS;
+        stub.set_clocks(Clocks { monotonic, wall, step: drifted, readings });
         tracee.limit(MEMORY.map(|resource| self.traced.program.process.soft_limit(resource)))?;
         let stop = sim_kernel::unwatched(|| tracee.resume(sim_kernel::watchdog()))?;
         let readings = readings - stub.readings_left();

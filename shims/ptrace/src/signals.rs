@@ -50,8 +50,11 @@ pub(crate) fn deliver(traced: &Traced, mut cut_short: Option<(Call, Errno)>) {
             program.enter(Phase::Exiting(ExitStatus::from_raw(signal)));
         }
     }
-    // Without a handler, the program never learns of it.
-    cut_short.inspect(|&(call, _)| tracee.repeat(call));
+    match cut_short {
+        // Without a handler, the program never learns of it.
+        Some((call, _)) => tracee.repeat(call),
+        None => thread.forget_deadline(),
+    }
     thread.take_saved_mask().inspect(|&mask| thread.set_mask(mask));
 }
 

@@ -377,6 +377,37 @@ static void follow(void) {
     SHOW(page[0]);
 }
 
+static long nanos(void) {
+    struct timespec now;
+    return clock_gettime(CLOCK_MONOTONIC, &now), now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static void steady(void) {
+    for (long turn = 0, last = 0, now; turn < 5000; turn++, last = now)
+        if ((now = nanos()) < last) exit(1);
+}
+
+/* Shows in tenths of a second how long two waits take, the first with a stop in it. */
+static void stopped(void) {
+    long start = nanos();
+    pid_t child = fork();
+    if (!child) poll(0, 0, 1000), poll(0, 0, 1000), _exit((nanos() - start) / 100000000);
+    usleep(500000), kill(child, SIGSTOP), usleep(200000), kill(child, SIGCONT);
+    SHOW(status_of(child, 0) >> 8);
+}
+
+/* Takes a signal when too little is left of the alternate stack, which has memory below it. */
+static char alternate[2][1 << 16];
+static void use_up(int signal) {
+    volatile char taken[(char *)&signal - alternate[1] - 600];
+    taken[0] = 0, raise(SIGUSR2), total += taken[0];
+}
+static void cramped(void) {
+    prctl(PR_SET_DUMPABLE, 0);
+    sigaltstack(&(stack_t){.ss_sp = alternate[1], .ss_size = sizeof alternate[1]}, 0);
+    handle(SIGUSR1, use_up, SA_ONSTACK), handle(SIGUSR2, count, 0), raise(SIGUSR1);
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, 0, _IONBF, 0);
     amount = argc > 2 ? atol(argv[2]) : 0;
@@ -386,5 +417,6 @@ int main(int argc, char **argv) {
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
     SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold) SCENE(follow)
+    SCENE(steady) SCENE(stopped) SCENE(cramped)
     return 2;
 }

@@ -60,6 +60,10 @@ impl Tracee {
         let bytes =
             [&restorer[..], context.as_bytes(), frame.info.as_bytes(), xsave.saved()].concat();
         let rsp = context_at.wrapping_sub(8);
+        let is_alternate = frame.switch_to.is_some() || frame.stack.holds(registers.rsp);
+        if is_alternate && !frame.stack.holds(rsp) {
+            return Err(io::Error::from_raw_os_error(libc::EFAULT));
+        }
         self.write_to_stack(rsp, &bytes)?;
 
         const DIRECTION_AND_TRAP_FLAGS: u64 = 0x500;

@@ -1,6 +1,7 @@
 //! A program sees what it would on Linux, and nothing that the seed did not choose.
 
 use std::collections::BTreeSet;
+use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use sim::{Builder, Cpu};
@@ -33,6 +34,25 @@ fn signals() {
     agrees_with_linux("signals");
     agrees_with_linux("handlers");
     agrees_with_linux("recover");
+}
+
+#[test]
+fn a_signal_that_overflows_the_alternate_stack_kills() {
+    let end = || command([STATIC, "cramped"]).output().unwrap().status.signal();
+    let simulated = Builder::new().run(|| async { end() }).unwrap();
+    assert_eq!([end(), simulated], [Some(libc::SIGSEGV); 2]);
+}
+
+#[test]
+fn a_timeout_runs_on_through_a_stop() {
+    assert!(simulated(0, command([STATIC, "stopped"])).ends_with("= 20 \n"));
+}
+
+#[sim::test(seeds = 1)]
+async fn a_slow_clock_never_goes_back() {
+    let host = sim::host("box").start();
+    host.set_clock_drift(-0.5);
+    crate::on(&host, || output(&mut command([DYNAMIC, "steady"]))).await;
 }
 
 #[test]

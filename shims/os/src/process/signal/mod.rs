@@ -29,6 +29,7 @@ pub use listener::{Listener, listen};
 pub(crate) use wait::block_on;
 
 use super::{Process, Thread};
+use crate::clock::Deadline;
 use crate::with;
 use queue::Queue;
 
@@ -99,6 +100,8 @@ pub(super) struct OfThread {
     is_interrupted: Cell<bool>,
     /// Whether its wait has a deadline, and no clock has changed since that was worked out.
     has_deadline: Cell<bool>,
+    /// That of a traced thread's interrupted wait, which holds when the call is made again.
+    kept_deadline: Cell<Option<Deadline>>,
     /// While it is in a wait that a signal ends.
     waker: RefCell<Option<Waker>>,
 }

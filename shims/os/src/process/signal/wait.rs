@@ -23,6 +23,8 @@ pub(crate) fn block_on<F: Future>(
 ) -> Result<Option<F::Output>> {
     let (thread, mut future) = (Thread::current(), pin!(future));
     let (signals, is_linked) = (&thread.signals, thread.process.is_linked());
+    let kept = signals.kept_deadline.get().filter(|_| deadline.moment().is_some());
+    let deadline = kept.unwrap_or(deadline);
     loop {
         let moment = deadline.moment();
         signals.has_deadline.set(moment.is_some());
@@ -51,7 +53,10 @@ pub(crate) fn block_on<F: Future>(
             }
             _ if !is_interrupted => {}
             _ if signals.is_interrupted.get() => return Err(Errno::INTR),
-            (_, Restart::Never) if !is_linked => return Err(Errno::INTR),
+            (_, Restart::Never) if !is_linked => {
+                moment.inspect(|_| signals.kept_deadline.set(Some(deadline)));
+                return Err(Errno::INTR);
+            }
             _ if !is_linked => return Err(Errno::RESTART),
             (_, Restart::Never) if restarts.is_some() => return Err(Errno::INTR),
             (_, Restart::IfAsked) if restarts == Some(false) => return Err(Errno::INTR),
@@ -81,6 +86,11 @@ impl Thread {
             self.set_mask(before);
         }
         outcome
+    }
+
+    /// The traced thread's last call is not to be made again, so its next has a timeout of its own.
+    pub fn forget_deadline(&self) {
+        self.signals.kept_deadline.take();
     }
 
     /// Has it look at its deadline again, if it is waiting for one.
