@@ -408,6 +408,12 @@ static void cramped(void) {
     handle(SIGUSR1, use_up, SA_ONSTACK), handle(SIGUSR2, count, 0), raise(SIGUSR1);
 }
 
+__attribute__((target("rdrnd"))) static void dice(void) {
+    unsigned long long real;
+    _rdrand64_step(&real);
+    printf("%016llx\n", real); /* The calls are the same, whatever it is. */
+}
+
 int main(int argc, char **argv) {
     setvbuf(stdout, 0, _IONBF, 0);
     amount = argc > 2 ? atol(argv[2]) : 0;
@@ -417,6 +423,6 @@ int main(int argc, char **argv) {
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
     SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold) SCENE(follow)
-    SCENE(steady) SCENE(stopped) SCENE(cramped)
+    SCENE(steady) SCENE(stopped) SCENE(cramped) SCENE(dice)
     return 2;
 }

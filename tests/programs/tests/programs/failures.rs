@@ -148,6 +148,12 @@ fn a_machine_that_forbids_tracing() {
 }
 
 #[test]
+fn output_that_does_not_repeat() {
+    let report = Rerun::new("failures::runs_a_scene", "dice").env("SIM_CHECK", "1").fails();
+    report.has("differ in line 2 of their output");
+}
+
+#[test]
 fn a_spin() {
     Rerun::new("failures::runs_a_scene", "spin")
         .env("SIM_WATCHDOG", "3s")
