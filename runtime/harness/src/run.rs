@@ -14,8 +14,7 @@ use crate::output::Output;
 use crate::plan::Plan;
 use crate::record::Trace;
 
-/// What Rust programs exit with after a panic.
-pub(crate) const PANIC_STATUS: i32 = 101;
+pub(crate) const PANIC_STATUS: i32 = sim_kernel::End::PANIC_CODE;
 
 pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 

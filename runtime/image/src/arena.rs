@@ -90,9 +90,12 @@ impl<T> Single<T> {
     }
 
     /// The original's static, given any image's.
+    ///
+    /// # Safety
+    /// `item` is a whole static, or a field that such a static always has.
     #[inline(always)]
-    pub fn original(item: &T) -> &T {
-        // SAFETY: only statics lie in a copy, and the original has the same static at this place.
+    pub unsafe fn original(item: &T) -> &T {
+        // SAFETY: the original has the same at this place.
         unsafe { &*(original_address(&raw const *item as usize) as *const T) }
     }
 }
@@ -102,7 +105,8 @@ impl<T> Deref for Single<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        Single::original(&self.0)
+        // SAFETY: a `Single` is made only as a static, or as a field of one.
+        unsafe { Single::original(&self.0) }
     }
 }
 

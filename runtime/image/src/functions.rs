@@ -17,7 +17,7 @@ weak!(sim_jemalloc_free = "_rjem_free": unsafe extern "C" fn(*mut u8));
 /// What the symbols say of the functions.
 pub(crate) struct Functions {
     pub(crate) code: Range<usize>,
-    /// A bit for each byte of `code`, set where a Rust function starts.
+    /// A bit for each byte of `code`, set where a function of Rust or C++ starts.
     rust: Vec<u8>,
     /// The others, with their names.
     pub(crate) foreign: Vec<(usize, &'static [u8])>,

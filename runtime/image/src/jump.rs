@@ -103,6 +103,15 @@ impl Thunk {
     pub(crate) fn blank() -> Thunk {
         thunk(DISTANCE.with(|distance| distance.as_ptr().addr()).wrapping_sub(thread_pointer()))
     }
+
+    /// One for `place` that goes to `detour`, which is near, with its destination in `r11`.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) fn by_way_of(detour: usize, place: usize, target: usize) -> Thunk {
+        let mut thunk = Thunk { target, ..Thunk::blank() };
+        let [a, b, c, d, ..] = detour.wrapping_sub(place + size_of::<Thunk>()).to_le_bytes();
+        thunk.after[AFTER - 5..].copy_from_slice(&[0xe9, a, b, c, d]);
+        thunk
+    }
 }
 
 /// Makes the function at `function` jump to `target`.

@@ -21,6 +21,8 @@
 mod arena;
 mod common;
 mod debugger;
+#[cfg(target_arch = "x86_64")]
+mod detours;
 mod elf;
 mod error;
 mod functions;
@@ -33,6 +35,8 @@ mod weak;
 mod written;
 
 pub use arena::{MAX_COPIES, Single, original_address};
+#[cfg(target_arch = "x86_64")]
+pub use detours::watch_calls;
 pub use elf::find_static;
 pub use error::Error;
 pub use functions::replace_function;

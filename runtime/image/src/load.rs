@@ -90,6 +90,8 @@ pub(crate) unsafe fn data(template: &Template, distance: usize) -> io::Result<()
             (*pointer).0 = (*pointer).0.wrapping_add(distance);
             offset += size_of::<u32>();
         }
+        #[cfg(target_arch = "x86_64")]
+        crate::detours::install(distance);
         template.arena.introduce(distance);
         template.bias_panic_count(distance);
     }

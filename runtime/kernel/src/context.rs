@@ -27,8 +27,8 @@ pub(crate) struct Sim {
     pub(crate) costs: Costs,
     pub(crate) send_cost: Transfer,
     pub(crate) receive_cost: Transfer,
-    /// The user's code tells of its atomics, and counts its work.
-    pub(crate) is_instrumented: bool,
+    /// The user's code tells of its atomics: of all if it is instrumented, and else of some in `measured`.
+    pub(crate) hears_of_atomics: bool,
     pub(crate) locates: bool,
     /// Whether the stopwatch runs, as it does only in the user's code. It never does across a switch
     /// of threads, nor at all where that code is neither measured nor instrumented.

@@ -8,7 +8,7 @@ use std::panic::Location;
 use std::rc::Rc;
 use std::time::Duration;
 
-use futures::channel::oneshot;
+use futures_channel::oneshot;
 
 pub use crate::base::ids::HostId;
 use crate::context::{Sim, sim};

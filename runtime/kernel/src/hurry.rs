@@ -11,7 +11,7 @@ pub(crate) fn release_locks(
     host: Option<HostId>,
     mut is_done: impl FnMut() -> bool,
 ) -> bool {
-    if !sim.is_instrumented || sim.owners.are_lent() {
+    if !sim.hears_of_atomics || sim.owners.are_lent() {
         return false;
     }
     // One that waits for a lock may get it only from one that comes later.

@@ -1,5 +1,6 @@
 //! An instrumented executable's code either counts its work or runs at its natural speed. Runs that
-//! need one take turns with those that need the other.
+//! need one take turns with those that need the other. Any other executable has some of its calls
+//! watched from its first measured run on.
 
 use std::sync::{Condvar, Mutex};
 
@@ -20,6 +21,10 @@ static LEFT: Single<Condvar> = Single::new(Condvar::new());
 pub(crate) fn arrange(config: &Config) -> Option<impl Sized + use<>> {
     const FAILED: &str = "the executable's code cannot be changed";
     let is_muted = config.cpu == Cpu::Measured;
+    #[cfg(target_arch = "x86_64")]
+    if is_muted && !sim_image::is_instrumented() {
+        sim_image::watch_calls(crate::preempt::before_watched_call);
+    }
     if !sim_image::is_instrumented() || !(is_muted || config.cpu == Cpu::Counted) {
         return None;
     }

@@ -20,7 +20,7 @@ extern "C" fn sim_before_atomic(
     kind: Kind,
     bits: u32,
 ) {
-    if let Some(sim) = try_sim().filter(|sim| sim.is_instrumented) {
+    if let Some(sim) = try_sim().filter(|sim| sim.hears_of_atomics) {
         before_atomic(sim, &Atomic { address, operand, ordering, kind, bits });
     }
 }
@@ -28,6 +28,12 @@ extern "C" fn sim_before_atomic(
 /// The same for a lock of libc's that is about to be taken. Works anywhere.
 pub fn before_lock(address: usize) {
     sim_before_atomic(address, 0, Ordering::AcqRel, Kind::Swap, 32);
+}
+
+/// The same for a [watched call](sim_image::watch_calls), which may write, and may take a lock.
+#[cfg(target_arch = "x86_64")]
+pub(crate) extern "C" fn before_watched_call(address: usize) {
+    sim_before_atomic(address, 0, Ordering::AcqRel, Kind::CompareExchange, 64);
 }
 
 #[inline(always)]

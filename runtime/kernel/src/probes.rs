@@ -99,7 +99,8 @@ fn draw(probe: &Probe) -> Option<Box<Switched>> {
 
 /// The harness reads the original's probes.
 fn observe(probe: &'static Probe, holds: bool) {
-    Single::original(probe).observe(holds, reach);
+    // SAFETY: the macros make each probe a static.
+    unsafe { Single::original(probe) }.observe(holds, reach);
 }
 
 /// What the destructors of a dead process find is no state that a real one would have been in.

@@ -3,7 +3,8 @@
 //! Its tasks are dropped, each on the worker that polled it last, so that memory is freed and
 //! channels close. The layers above have been told by then, and ignore what the destructors do. A
 //! poll that waits in a call that can fail, or in `spend`, is first brought to its end, and a thread
-//! that was preempted runs on to release its locks. Any other thread in the middle of a job cannot be unwound through C frames, so it is left as it is.
+//! that was preempted runs on to release its locks. Any other thread in the middle of a job cannot be
+//! unwound through C frames, so it is left as it is.
 
 use crate::base::ThreadKey;
 use crate::context::Sim;

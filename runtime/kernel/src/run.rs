@@ -1,10 +1,9 @@
 //! One run, from set-up to teardown.
 
 use std::cell::{Cell, RefCell};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
-
-use futures::future::LocalBoxFuture;
 
 use crate::base::Variations;
 use crate::context::{Bridge, Sim, try_sim};
@@ -52,7 +51,7 @@ pub fn run<F: Future>(config: Config, body: impl FnOnce() -> F) -> Outcome<F::Ou
 
 /// Makes the first task's future. Were this generic, the kernel's loop would be compiled for each
 /// test, in the user's crate: instrumented, and not optimised.
-pub(crate) type Test<'a, 'b> = &'a mut dyn FnMut() -> LocalBoxFuture<'b, ()>;
+pub(crate) type Test<'a, 'b> = &'a mut dyn FnMut() -> Pin<Box<dyn Future<Output = ()> + 'b>>;
 
 /// Has the test's body end with `check`, which may [fail](crate::fail) the run.
 pub fn before_passing(check: impl FnOnce() + 'static) {
@@ -126,7 +125,8 @@ fn simulate(
         costs,
         send_cost: Transfer::new(costs.send, costs.send_per_kib),
         receive_cost: Transfer::new(costs.receive, costs.receive_per_kib),
-        is_instrumented: sim_image::is_instrumented() && bridge.is_none(),
+        hears_of_atomics: (sim_image::is_instrumented() || config.cpu == crate::Cpu::Measured)
+            && bridge.is_none(),
         locates: config.locates,
         ticking: Cell::new(false),
         allocator_words: RefCell::default(),

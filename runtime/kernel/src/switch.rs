@@ -67,7 +67,7 @@ fn announce(sim: &Sim) {
 fn job(sim: &'static Sim, key: ThreadKey, mut task: Option<TaskKey>) {
     sim.wake_allocator();
     image::construct_once(sim);
-    if sim.is_instrumented {
+    if sim.hears_of_atomics {
         WATCHER.replace(sim.world().watcher());
     }
     loop {

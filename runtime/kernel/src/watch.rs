@@ -62,7 +62,8 @@ pub fn progress() -> Option<Progress> {
         steps,
         now,
         in_step,
-        in_kernel: cell.try_borrow().is_err(),
+        // SAFETY: the reference is not used. Another real thread may be running, so the flag is only read.
+        in_kernel: unsafe { cell.try_borrow_unguarded() }.is_err(),
         is_watched: is_watched.get(),
     })
 }

@@ -8,16 +8,13 @@ use std::process::{ExitCode, Termination};
 use std::rc::Rc;
 use std::{future, thread};
 
-use sim_kernel::{Statics, host, image};
+use sim_kernel::thread::STACK_SIZE;
+use sim_kernel::{End, Statics, host, image};
 
 use crate::{Host, HostBuilder};
 
-/// Linux's default for a main thread.
-const STACK_SIZE: usize = 8 << 20;
 /// With one, no two of a service's tasks could race.
 const CORES: usize = 2;
-/// What Rust's runtime exits with after a panic in `main`.
-const PANIC_CODE: u8 = 101;
 
 impl HostBuilder {
     /// Adds arguments. On the host, `std::env::args` gives its name and then these.
@@ -82,15 +79,15 @@ impl<F: Fn() -> T, T: Termination> Main<F> {
         sim_os::process::pthread::become_main();
         image::adopt(host::current(), main);
         // An exit in the middle of a panic fails the run, unless the host allows panics.
-        let _panicked = scopeguard::guard((), |()| exit(PANIC_CODE));
+        let _panicked = scopeguard::guard((), |()| exit(End::PANIC_CODE));
         let code = main().report();
-        exit((0..=u8::MAX).find(|&number| ExitCode::from(number) == code).unwrap_or(1))
+        exit((0..=u8::MAX).find(|&number| ExitCode::from(number) == code).map_or(1, i32::from))
     }
 }
 
 /// Does what Rust's runtime does after `main`.
-fn exit(code: u8) -> ! {
+fn exit(code: i32) -> ! {
     let _ = io::stdout().flush();
     // SAFETY: it ends the simulated process alone.
-    unsafe { libc::exit(code.into()) }
+    unsafe { libc::exit(code) }
 }

@@ -57,7 +57,7 @@ pub(crate) unsafe fn takes(number: c_long, [a, b, ..]: [usize; 6]) -> bool {
 /// real id, which means nothing in the simulation. There 0 means the caller's.
 #[inline]
 pub(crate) fn translated(number: c_long, mut arguments: [usize; 6]) -> [usize; 6] {
-    if matches!(number, libc::SYS_kill | libc::SYS_tgkill) && exists() && is_open() {
+    if matches!(number, libc::SYS_kill | libc::SYS_tgkill) && is_open() {
         arguments[0] = 0;
     }
     arguments

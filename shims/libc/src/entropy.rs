@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 
 use sim_image::Single;
 use sim_kernel::{FORK_SERVER_VARIABLE, inside};
-use sim_os::entropy;
 
 use crate::bridge;
 use crate::real::{door, refuse};
@@ -30,19 +29,29 @@ door! {
         }
         // SAFETY: the caller gives room for `length` bytes.
         unsafe { getrandom(buffer, length, 0) }.min(0) as c_int
+    } else if (must_repeat() && length <= GETENTROPY_MAX_BYTES) {
+        // SAFETY: the caller gives room for `length` bytes.
+        unsafe { getrandom(buffer, length, 0) }.min(0) as c_int
     }
 
     fn arc4random_buf(buffer: *mut c_void, length: usize) {
+        // SAFETY: the caller gives room for `length` bytes.
+        unsafe { getrandom(buffer, length, 0) };
+    } else if (must_repeat()) {
         // SAFETY: the caller gives room for `length` bytes.
         unsafe { getrandom(buffer, length, 0) };
     }
 
     fn arc4random() -> u32 {
         draw() as u32
+    } else if (must_repeat()) {
+        draw() as u32
     }
 
     fn arc4random_uniform(bound: u32) -> u32 {
-        ((u128::from(draw()) * u128::from(bound)) >> u64::BITS) as u32
+        draw_below(bound)
+    } else if (must_repeat()) {
+        draw_below(bound)
     }
 }
 
@@ -71,6 +80,11 @@ unsafe fn fill_without_seed(buffer: *mut u8, length: usize) -> isize {
 
 fn draw() -> u64 {
     let mut bytes = [0; 8];
-    entropy::fill(&mut bytes);
+    // SAFETY: there is room for them.
+    unsafe { getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
     u64::from_le_bytes(bytes)
+}
+
+fn draw_below(bound: u32) -> u32 {
+    ((u128::from(draw()) * u128::from(bound)) >> u64::BITS) as u32
 }

@@ -32,6 +32,12 @@ door! {
         unsafe { sys!(SYS_ppoll(entries, count, or_null(&mut left), mask, SET_BYTES)) as c_int }
     }
 
+    fn __ppoll_chk(entries: *mut pollfd, count: nfds_t, timeout: Option<&timespec>, mask: *const sigset_t, room: usize) -> c_int
+    where (count as usize <= room / size_of::<pollfd>()) {
+        // SAFETY: the contract is that of `ppoll`.
+        unsafe { ppoll(entries, count, timeout, mask) }
+    }
+
     fn select(count: c_int, read: *mut fd_set, write: *mut fd_set, except: *mut fd_set, timeout: Option<&mut timeval>) -> c_int {
         let mut left = timeout.as_deref().copied().map(finer);
         // SAFETY: the sets are the caller's.

@@ -40,6 +40,21 @@ door! {
         limit.rlim_cur.try_into().unwrap_or(c_int::MAX)
     }
 
+    fn getpriority(_which: c_int, _who: c_int) -> c_int {
+        0
+    }
+
+    fn nice(_increment: c_int) -> c_int {
+        0
+    }
+
+    fn getloadavg(out: *mut f64, room: c_int) -> c_int {
+        let count = room.clamp(0, 3);
+        // SAFETY: the caller gives that much room.
+        unsafe { out.write_bytes(0, count as usize) };
+        count
+    }
+
     fn get_nprocs() -> c_int {
         cores() as c_int
     }

@@ -14,6 +14,7 @@ door! {
     fn exit(code: c_int) -> ! {
         forget_exiting_thread();
         Process::current().run_exit_handlers();
+        crate::fs::stdio::flush_own();
         process::exit(code)
     }
 

@@ -60,7 +60,8 @@ static INSTALL_POLL_HOOK: extern "C" fn() = {
     extern "C" fn install() {
         sim_tokio::context::install_poll_hook();
         sim_tokio::entry::expect_guests();
-        sim_tokio::entry::mark_descendants();
+        // SAFETY: constructors run before `main`.
+        unsafe { sim_tokio::entry::mark_descendants() };
     }
     install
 };

@@ -6,9 +6,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Release};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 
-use futures::task::{ArcWake, AtomicWaker, waker};
+use atomic_waker::AtomicWaker;
 use sim_kernel::{Time, process, thread};
 
 use crate::{context, coop};
@@ -49,9 +49,13 @@ impl Notify {
     }
 }
 
-impl ArcWake for Notify {
-    fn wake_by_ref(this: &Arc<Self>) {
-        this.notify_one();
+impl Wake for Notify {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.notify_one();
     }
 }
 
@@ -71,15 +75,19 @@ pub fn polled_without_budget() {
 
 struct Unpark(std::thread::Thread);
 
-impl ArcWake for Unpark {
-    fn wake_by_ref(this: &Arc<Self>) {
-        this.0.unpark();
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.0.unpark();
     }
 }
 
 /// A waker that ends this thread's `std::thread::park`, simulated or not.
 pub fn unparker() -> Waker {
-    waker(Arc::new(Unpark(std::thread::current())))
+    Waker::from(Arc::new(Unpark(std::thread::current())))
 }
 
 /// Blocks on `future`, giving each poll a full budget. Deadlock reports say it waits for `what`.

@@ -11,7 +11,7 @@ use std::sync::{LazyLock, Mutex};
 use std::task::Waker;
 use std::time::Duration;
 
-use futures::channel::oneshot;
+use futures_channel::oneshot;
 
 use super::{pace, real_time};
 use crate::{clock, outside, thread};
@@ -75,6 +75,7 @@ pub fn wake_watchers(fd: RawFd) {
 pub fn aside<R: Send>(call: impl FnOnce() -> R + Send) -> R {
     let began = clock::now();
     waits(|waits| (waits.calls, waits.is_fresh) = (waits.calls + 1, true));
+    assert!(thread::current().get() != 0, "an event cannot wait for the real system");
     let (returned, has_returned) = oneshot::channel::<()>();
     let job = move || {
         let (_returned, began_really) = (returned, real_time());

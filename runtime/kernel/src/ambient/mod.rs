@@ -187,7 +187,7 @@ impl Bridge for Machine {
                 use std::io::Write;
                 // Not `eprintln!`, which the test that started this thread may be capturing.
                 let _ = writeln!(std::io::stderr(), "{failure}");
-                std::process::exit(101)
+                std::process::exit(crate::End::PANIC_CODE)
             }
         })
     }

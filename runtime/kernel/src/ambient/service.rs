@@ -18,8 +18,11 @@ pub const DESCENDANT_VARIABLE: &str = "__SIM_DESCENDANT";
 static IS_DESCENDANT: Single<OnceLock<bool>> = Single::new(OnceLock::new());
 static KEEPS_REAL_TIME: Single<AtomicBool> = Single::new(AtomicBool::new(false));
 
-/// To be called before `main`.
-pub fn mark_descendants() {
+/// Sets that variable.
+///
+/// # Safety
+/// It is called before `main`, when there is no other thread.
+pub unsafe fn mark_descendants() {
     // A host's copy of the executable starts inside a run.
     if crate::inside() {
         return;
@@ -29,7 +32,7 @@ pub fn mark_descendants() {
         let is_traced = outside(|| unsafe { libc::prctl(PR_IS_TRACED) }) == 0;
         KEEPS_REAL_TIME.store(is_traced, Relaxed);
         let is_marked = std::env::var_os(DESCENDANT_VARIABLE).is_some();
-        // SAFETY: there is no other thread before `main`.
+        // SAFETY: as the caller promises.
         unsafe { std::env::set_var(DESCENDANT_VARIABLE, "1") };
         is_traced || is_marked
     });

@@ -53,8 +53,10 @@ pub enum End {
 }
 
 impl End {
-    /// How a Rust program ends when its `main` panics.
-    pub const PANIC: End = End::Exit(101);
+    /// What a Rust program exits with when its `main` panics.
+    pub const PANIC_CODE: i32 = 101;
+    /// That as an end.
+    pub const PANIC: End = End::Exit(End::PANIC_CODE);
 
     /// What a parent would be told.
     pub fn status(self) -> ExitStatus {

@@ -5,6 +5,7 @@
 pub(crate) mod branch;
 pub(crate) mod digest;
 pub(crate) mod ids;
+mod pace;
 pub(crate) mod queue;
 pub(crate) mod rng;
 pub(crate) mod site;
@@ -16,9 +17,7 @@ pub(crate) use digest::Digest;
 pub(crate) use ids::{
     OfPool, OfTask, OfThread, PoolKey, SimId, TaskId, TaskKey, ThreadId, ThreadKey,
 };
+pub use pace::Pace;
 pub(crate) use queue::Queue;
 pub(crate) use slab::{Key, PACKED_BITS, Slab};
-mod pace;
-
-pub use pace::Pace;
 pub(crate) use time::nanos;

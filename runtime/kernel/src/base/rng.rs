@@ -3,15 +3,15 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use rand_chacha::ChaCha8Rng;
-use rand_chacha::rand_core::{Rng as _, SeedableRng};
+use chacha20::ChaCha8Rng;
+use chacha20::rand_core::{Rng as _, SeedableRng};
 
 use super::branch::Variation;
 use super::time::nanos;
 
 /// One stream of the seed. Each concern has its own, so that an extra draw in one does not
 /// reshuffle the others.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Rng {
     stream: ChaCha8Rng,
     /// That of the run, if the stream is one of a run.

@@ -33,7 +33,7 @@ pub fn costs() -> Costs {
 /// Runs the user's code: the stopwatch runs, whether or not it did before.
 #[inline]
 pub(crate) fn charged<R>(sim: &Sim, f: impl FnOnce() -> R) -> R {
-    let starts = (sim.cpu == Cpu::Measured || sim.is_instrumented) && !sim.ticking.get();
+    let starts = (sim.cpu == Cpu::Measured || sim.hears_of_atomics) && !sim.ticking.get();
     let _stop = starts.then(|| sim.tick_for_now::<true>());
     f()
 }

@@ -199,7 +199,7 @@ pub unsafe fn release(block: *mut u8) {
         let index = class_of_block(block);
         let size = size_of_class(index);
         if size >= RETURNED_FROM {
-            crate::outside(|| libc::madvise(block.cast(), size, libc::MADV_DONTNEED));
+            super::mapping::clear(block, size);
         }
         let class = &mut (*HEAP.0.get()).classes[index];
         block.cast::<*mut u8>().write(class.freed);

@@ -17,3 +17,19 @@ pub(crate) fn reserve(preferred: usize, size: usize) -> *mut u8 {
     );
     start.cast()
 }
+
+/// Makes memory zero, if possible by giving its pages back. Linux refuses those that are locked.
+///
+/// # Safety
+/// It is private and anonymous, and nothing in it is in use.
+pub(super) unsafe fn clear(start: *mut u8, length: usize) {
+    // SAFETY: as the caller promises, and only whole pages are given back.
+    crate::outside(|| unsafe {
+        let page = libc::getauxval(libc::AT_PAGESZ) as usize;
+        if !length.is_multiple_of(page)
+            || libc::madvise(start.cast(), length, libc::MADV_DONTNEED) != 0
+        {
+            start.write_bytes(0, length);
+        }
+    });
+}

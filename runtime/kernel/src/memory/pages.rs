@@ -95,14 +95,7 @@ impl Pages {
         self.in_use -= length;
         self.cursors = self.cursors.map(|cursor| cursor.min(start));
         self.end = self.end.max(start + length);
-        let pages = self.table.with_addr(start).cast::<u8>();
         // SAFETY: as the caller promises.
-        unsafe {
-            if crate::outside(|| libc::getauxval(libc::AT_PAGESZ)) as usize <= PAGE {
-                crate::outside(|| libc::madvise(pages.cast(), length, libc::MADV_DONTNEED));
-            } else {
-                pages.write_bytes(0, length);
-            }
-        }
+        unsafe { super::mapping::clear(self.table.with_addr(start).cast(), length) };
     }
 }

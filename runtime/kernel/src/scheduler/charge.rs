@@ -89,14 +89,14 @@ impl World {
     /// A poll, or a thread's stretch, has stopped: charge it and write it down.
     #[inline(always)]
     pub(crate) fn end_step(&mut self, key: ThreadKey) {
-        let thread = &mut self.threads[key];
         let mut work = self.meter.draw();
         if self.meter.is_metered() {
-            work += self.meter.end_step(&mut thread.tally, &mut self.journal);
+            work = self.add_metered_work(key, work);
         }
+        let thread = &mut self.threads[key];
         thread.steps += 1;
         thread.atomics.end_step();
-        self.spinner.take_if(|(spinner, _)| *spinner == key);
+        self.spinner.take_if(|spinner| *spinner == key);
         let end = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
         let start = std::mem::replace(&mut thread.step_start, end);
         (self.local, self.journal.steps) = (end, self.journal.steps + 1);
@@ -112,6 +112,23 @@ impl World {
         if self.journal.is_observed() || self.meter.has_tape() {
             self.report_step(key, start);
         }
+    }
+
+    /// All that a step which has been `drawn` so much is still to be charged.
+    #[inline(never)]
+    fn add_metered_work(&mut self, key: ThreadKey, drawn: u64) -> u64 {
+        let thread = &mut self.threads[key];
+        let work = drawn + self.meter.end_step(&mut thread.tally, &mut self.journal);
+        let tally = std::mem::take(&mut thread.tally);
+        let Some(scale) = self.meter.scale() else { return work };
+        let (host, free) = (&mut self.hosts[thread.host], tally.free_nanos(scale));
+        let [start, end] = [thread.step_start, self.local.plus_nanos(host.time_for(work))];
+        // The draw stands for a short step's work, so that counts only as far as it is more.
+        let whole = end.nanos_since(start) + host.time_for(free.saturating_sub(drawn));
+        let (share, grain) =
+            (whole / u64::from(host.cores.count), host.time_for(scale.grain_nanos()));
+        let is_overloaded = host.cores.backlog.add([start, end], share, grain);
+        work + if is_overloaded && free > drawn { scale.grain_nanos() } else { 0 }
     }
 
     #[inline(never)]

@@ -56,7 +56,8 @@ pub(crate) struct World {
     /// The running thread is being hurried by another, or by an event, so the world stands still.
     is_nested: bool,
     /// A thread that spins, and how many steps had stopped when it began to.
-    spinner: Option<(ThreadKey, u64)>,
+    spinner: Option<ThreadKey>,
+    steps_before_spin: u64,
 
     hosts: Hosts,
     threads: Threads,
@@ -114,6 +115,7 @@ impl World {
             interrupted: Vec::new(),
             is_nested: false,
             spinner: None,
+            steps_before_spin: 0,
             hosts: Hosts::default(),
             threads: Threads::new(fibers),
             tasks: Tasks::default(),
@@ -223,11 +225,12 @@ impl World {
     /// `world` must be live. It may be borrowed: a number that is being written reads as its old
     /// value or its new one.
     pub(crate) unsafe fn glance(world: *const World) -> (u64, Time, bool) {
-        // SAFETY: the fields are plain numbers, read without a reference.
+        // SAFETY: each field is a single word, read without a reference.
         unsafe {
-            let steps = (&raw const (*world).journal.steps).read_volatile();
-            let steps =
-                (&raw const (*world).spinner).read_volatile().map_or(steps, |spinner| spinner.1);
+            let steps = match (&raw const (*world).spinner).read_volatile() {
+                Some(_) => (&raw const (*world).steps_before_spin).read_volatile(),
+                None => (&raw const (*world).journal.steps).read_volatile(),
+            };
             let running = (&raw const (*world).running).read_volatile();
             (steps, (&raw const (*world).now).read_volatile(), running.is_some())
         }

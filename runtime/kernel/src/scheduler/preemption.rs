@@ -52,8 +52,8 @@ impl World {
 
         let (count, is_telling) = (atomics.count, atomics.is_telling(atomic));
         let turn_ends = atomics.is_spinning() && count % SPINS_IN_A_TURN == 0;
-        if turn_ends {
-            self.spinner.get_or_insert((key, self.journal.steps));
+        if turn_ends && self.spinner.is_none() {
+            (self.spinner, self.steps_before_spin) = (Some(key), self.journal.steps);
         }
         if self.meter.predicts_real_time() {
             let ahead = self.local.nanos_since(self.now);

@@ -7,12 +7,10 @@
 use super::World;
 use crate::Time;
 use crate::base::{PoolKey, TaskKey, ThreadKey};
+use crate::state::cores::TICK_NANOS;
 use crate::state::task::State;
 use crate::state::thread::Driver;
 use crate::state::{Effect, Target};
-
-/// The driver reports together what happens within this time.
-const TICK_NANOS: u64 = 1_000_000;
 
 impl World {
     /// The running poll is about to wake `target`.

@@ -3,6 +3,7 @@
 use super::World;
 use crate::base::{TaskKey, ThreadId, ThreadKey};
 use crate::memory::fiber::{Fiber, Pause, STACK_SIZE};
+use crate::state::thread::EVENT_LOOP;
 use crate::state::thread::{Options, Role, State};
 use crate::state::{Action, Effect, Ready};
 use crate::{HostId, Time};
@@ -29,7 +30,7 @@ impl World {
     /// If it is in the middle of a job, that never goes on.
     pub(super) fn remove_thread(&mut self, key: ThreadKey) {
         self.cancel_alarm(key);
-        self.spinner.take_if(|(spinner, _)| *spinner == key);
+        self.spinner.take_if(|spinner| *spinner == key);
         let host = self.threads[key].host;
         self.threads.retire(key, &mut self.hosts[host].process.threads);
     }
@@ -82,7 +83,7 @@ impl World {
     pub(crate) fn hurry_event_loops(&mut self) -> bool {
         let all = self.hosts.ids().flat_map(|host| &self.hosts[host].process.threads).copied();
         let sleeps = |&key: &ThreadKey| {
-            self.threads[key].alarm.is_some() && self.threads[key].waits_for == "epoll_wait"
+            self.threads[key].alarm.is_some() && self.threads[key].waits_for == EVENT_LOOP
         };
         let loops: Vec<_> = all.filter(sleeps).collect();
         let is_all = loops.len() == self.events.len() && self.busy.len() == 0;

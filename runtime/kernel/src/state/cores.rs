@@ -2,14 +2,15 @@
 
 use smallvec::SmallVec;
 
+use super::tally::Backlog;
 use super::usage::Usage;
 use super::wake::Action;
 use crate::base::{Key, PoolKey, TaskKey, ThreadKey};
 use crate::costs::ColdStart;
 use crate::{HostId, Time};
 
-/// The unit of `epoll_wait`'s timeout.
-const TICK_NANOS: u64 = 1_000_000;
+/// The unit of `epoll_wait`'s timeout, so a driver reports together what happens within it.
+pub(crate) const TICK_NANOS: u64 = 1_000_000;
 
 /// Something that waits for a core.
 #[derive(Clone, Copy)]
@@ -67,6 +68,7 @@ pub(crate) struct Cores {
     pub(crate) speed: Speed,
     pub(crate) paused: bool,
     pub(crate) usage: Usage,
+    pub(crate) backlog: Backlog,
     pub(crate) idleness: Option<Box<Idleness>>,
     pub(crate) ready: SmallVec<[Ready; 1]>,
     /// The host is among those that the scheduler can start something on.
@@ -75,9 +77,9 @@ pub(crate) struct Cores {
 
 impl Cores {
     pub(crate) fn new(count: u32) -> Cores {
-        let (usage, idleness, ready) = Default::default();
+        let (usage, backlog, idleness, ready) = Default::default();
         let (speed, paused, listed) = (Speed::NORMAL, false, false);
-        Cores { count, free: count, speed, paused, usage, idleness, ready, listed }
+        Cores { count, free: count, speed, paused, usage, backlog, idleness, ready, listed }
     }
 
     #[inline]

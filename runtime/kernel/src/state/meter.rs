@@ -98,6 +98,11 @@ impl Meter {
     }
 
     #[inline]
+    pub(crate) fn scale(&self) -> Option<Scale> {
+        if let Source::Counted(scale, _) = self.source { Some(scale) } else { None }
+    }
+
+    #[inline]
     pub(crate) fn predicts_real_time(&self) -> bool {
         matches!(self.source, Source::Measured(_) | Source::Replayed)
     }
@@ -206,7 +211,6 @@ impl Meter {
     #[inline(never)]
     pub(crate) fn end_step(&mut self, tally: &mut Tally, journal: &mut Journal) -> u64 {
         let last = if self.unread { self.take_reading(Some(tally), journal) } else { 0 };
-        *tally = Tally::default();
         let Tape::Reading { reader, .. } = &mut self.tape else { return last };
         iter::from_fn(|| reader.work()).fold(last, u64::saturating_add)
     }

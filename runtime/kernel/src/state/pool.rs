@@ -54,7 +54,8 @@ pub(crate) struct Runtime {
 impl Runtime {
     pub(crate) fn new(workers: Workers, stack_size: Option<usize>, seed: u64) -> Box<Runtime> {
         let (has_lost_driver, blocked, blocked_at, waiting) = Default::default();
-        let can_lose_driver = seed % 2 == 1;
+        // Not tied to the strategy or the races, which go by the lowest four bits.
+        let can_lose_driver = (seed ^ seed >> 4) % 2 == 1;
         Box::new(Runtime {
             workers,
             stack_size,

@@ -1,6 +1,6 @@
 //! What runs on a host, from one start to the next death.
 
-use futures::channel::oneshot;
+use futures_channel::oneshot;
 use sim_image::Image;
 
 use crate::End;

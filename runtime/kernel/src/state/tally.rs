@@ -1,11 +1,22 @@
 //! Rounding counted work, so that a little more of it, such as a log line, rarely changes a run.
 
+use crate::Time;
+
 /// A step with less work than this is charged none. Unoptimised code does some twenty times as much
 /// for the same line.
 const GRAIN_NANOS: u64 = 50_000;
 const UNOPTIMISED_GRAIN_NANOS: u64 = 1_000_000;
 /// The rounding grows with the work, up to this.
 const COARSEST_NANOS: u64 = 1_000_000;
+
+/// How many grains a host may fall behind through short steps, before those are rounded up.
+const CREDIT_GRAINS: u64 = 50;
+
+/// When a host would be done with its work, if none were free.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Backlog {
+    until_nanos: u64,
+}
 
 /// Turns counts into time.
 #[derive(Clone, Copy)]
@@ -28,8 +39,18 @@ impl Scale {
     }
 
     #[inline]
+    fn exact_nanos(self, instructions: u64) -> u64 {
+        instructions.saturating_mul(self.nanos_per_thousand) / 1000
+    }
+
+    #[inline]
+    pub(crate) fn grain_nanos(self) -> u64 {
+        self.grain_nanos
+    }
+
+    #[inline]
     fn nanos(self, instructions: u64) -> u64 {
-        let exact = instructions.saturating_mul(self.nanos_per_thousand) / 1000;
+        let exact = self.exact_nanos(instructions);
         if exact < self.grain_nanos {
             return 0;
         }
@@ -47,6 +68,22 @@ impl Tally {
         let more = scale.nanos(self.instructions).saturating_sub(self.charged_nanos);
         self.charged_nanos += more;
         more
+    }
+
+    /// The work of a step that was too short to be charged.
+    #[inline]
+    pub(crate) fn free_nanos(self, scale: Scale) -> u64 {
+        if self.charged_nanos == 0 { scale.exact_nanos(self.instructions) } else { 0 }
+    }
+}
+
+impl Backlog {
+    /// Adds the `share` of one core in a step from `start` to `end`. Returns whether the host is
+    /// now overloaded, which the rounding must not hide.
+    #[inline]
+    pub(crate) fn add(&mut self, [start, end]: [Time; 2], share: u64, grain_nanos: u64) -> bool {
+        self.until_nanos = self.until_nanos.max(start.as_nanos()).saturating_add(share);
+        self.until_nanos.saturating_sub(end.as_nanos()) > CREDIT_GRAINS * grain_nanos
     }
 }
 

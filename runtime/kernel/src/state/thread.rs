@@ -18,6 +18,9 @@ use crate::base::{Key, OfThread, PoolKey, Slab, TaskKey, ThreadId, ThreadKey};
 use crate::memory::fiber::{Fiber, Fibers};
 use crate::{HostId, Panic, Time};
 
+/// What an event loop says that it waits for. It may be woken early, and then looks again.
+pub const EVENT_LOOP: &str = "epoll_wait";
+
 /// How to make a thread.
 #[derive(Clone, Debug, Default)]
 pub struct Options {

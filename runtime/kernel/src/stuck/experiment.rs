@@ -116,7 +116,7 @@ pub(super) fn conduct(sim: &'static Sim, ours: Vec<Name>) -> Findings {
 impl Findings {
     fn add(&mut self, line: &str) -> Option<()> {
         let name = |text: &str| text.parse().ok().map(Name);
-        match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        match line.splitn(4, '\t').collect::<Vec<_>>()[..] {
             [waiter, holder, module] => {
                 let (waiter, holder, module) = (name(waiter)?, name(holder)?, module.to_owned());
                 self.holds.insert(Hold { waiter, holder, module });
@@ -240,7 +240,7 @@ impl Lab {
         self.settle();
         if let Some(number) = self.foreign.borrow().get(&task) {
             let state = self.waits.take().unwrap_or_default();
-            tell(&format!("{} {number} {} {state}", task.0, self.host.take()));
+            tell(&format!("{}\t{number}\t{}\t{state}", task.0, self.host.take()));
         }
     }
 
@@ -251,7 +251,7 @@ impl Lab {
         while let Some((waiter, wake)) = queue.pop().filter(|_| seen.len() <= MAX_INSPECTED) {
             if seen.insert(waiter) {
                 let module = find_call(&wake, THREAD_ROOT).and_then(|call| call.module);
-                tell(&format!("{} {} {}", waiter.0, holder.0, module.unwrap_or_default()));
+                tell(&format!("{}\t{}\t{}", waiter.0, holder.0, module.unwrap_or_default()));
                 if !holders.contains(&waiter) {
                     queue.extend(self.cancel(waiter));
                 }

@@ -5,8 +5,6 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
-use futures::FutureExt;
-
 use crate::base::{SimId, TaskId, TaskKey};
 use crate::context::{Sim, sim_if, try_sim};
 use crate::cpu;
@@ -129,11 +127,14 @@ impl<T> Future for JoinHandle<T> {
                 if ready!(task.poll_lost(sim, cx)) {
                     None
                 } else {
-                    storage.now_or_never()
+                    match Pin::new(storage).poll(&mut Context::from_waker(Waker::noop())) {
+                        Poll::Ready(output) => Some(output),
+                        Poll::Pending => None,
+                    }
                 }
             }
             // A real thread has no virtual clock to go by.
-            (None, Some(storage)) => match storage.poll_unpin(cx) {
+            (None, Some(storage)) => match Pin::new(storage).poll(cx) {
                 Poll::Ready(output) => Some(output),
                 Poll::Pending if inbox::is_open(task.sim) => return Poll::Pending,
                 Poll::Pending => None,

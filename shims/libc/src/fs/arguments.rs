@@ -1,7 +1,7 @@
 //! The pointers that doors are given.
 //!
-//! These types travel as plain pointers. Only a C caller makes one, and it vouches for what the
-//! pointer refers to during the call, which is why their methods are safe.
+//! These types travel as plain pointers. Whoever makes one vouches for what the pointer
+//! refers to during the call, which is why their methods are safe.
 
 use std::ffi::{CStr, c_char};
 

@@ -4,7 +4,7 @@ mod arguments;
 mod directories;
 mod fts;
 mod shared;
-mod stdio;
+pub(crate) mod stdio;
 mod temporary;
 mod walks;
 mod wrappers;

@@ -33,6 +33,10 @@ door! {
         answer(stream_on(fd, mode))
     }
 
+    fn fflush(stream: *mut FILE) -> c_int where (stream.is_null() && are_paths_served()) {
+        flush_own()
+    }
+
     fn tmpfile() -> *mut FILE where (are_paths_served()) {
         let opened = open(CPath(c"/tmp".as_ptr()), Ok(libc::O_TMPFILE | O_RDWR), 0o600);
         answer(opened.and_then(|fd| stream_on(fd, CPath(c"w+".as_ptr()))))
@@ -106,6 +110,26 @@ struct StreamHead {
 
 unsafe extern "C" {
     fn fopencookie(cookie: usize, mode: *const c_char, callbacks: Callbacks) -> *mut FILE;
+    safe fn _IO_list_lock();
+    safe fn _IO_list_unlock();
+    safe fn _IO_iter_begin() -> *mut FILE;
+    fn _IO_iter_next(stream: *mut FILE) -> *mut FILE;
+    static stdout: *mut FILE;
+}
+
+/// Flushes the calling process's streams. glibc lists those of all hosts together.
+pub(crate) fn flush_own() -> c_int {
+    // SAFETY: a listed stream is open. Only its own process closes it, and that is the caller's.
+    unsafe {
+        _IO_list_lock();
+        let (mut own, mut stream) = (vec![stdout], _IO_iter_begin());
+        while let Some(head) = stream.cast::<StreamHead>().as_ref() {
+            own.extend(fd::is_own(head.fileno).then_some(stream));
+            stream = _IO_iter_next(stream);
+        }
+        _IO_list_unlock();
+        own.into_iter().fold(0, |failed, stream| failed | fflush::real(stream))
+    }
 }
 
 fn flags_of(mode: CPath) -> Result<c_int> {

@@ -78,7 +78,8 @@ unsafe extern "C" fn pthread_key_create(
     destructor: Option<Destructor>,
 ) -> c_int {
     let address = destructor.map_or(0, |function| function as usize);
-    let is_copy = !ptr::eq(&BORROWED, Single::original(&BORROWED));
+    let here = (&raw const BORROWED).addr();
+    let is_copy = sim_image::original_address(here) != here;
     let loan = is_copy.then(|| BORROWED.fetch_add(1, Relaxed)).filter(|&loan| loan < LENT_KEYS);
     // SAFETY: the caller meant to call this very function, and gives room for the key.
     unsafe {

@@ -243,8 +243,6 @@ struct Attributes {
 
 impl Attributes {
     unsafe fn read(attributes: *const pthread_attr_t) -> Self {
-        /// What glibc takes from the usual `ulimit -s`, which must not affect a run.
-        const DEFAULT_STACK_BYTES: usize = 8 << 20;
         unsafe extern "C" {
             fn pthread_attr_getdetachstate(of: *const pthread_attr_t, out: *mut c_int) -> c_int;
         }
@@ -257,7 +255,11 @@ impl Attributes {
             }
         }
         Self {
-            stack_bytes: if stack_bytes == 0 { DEFAULT_STACK_BYTES } else { stack_bytes },
+            stack_bytes: if stack_bytes == 0 {
+                sim_kernel::thread::STACK_SIZE
+            } else {
+                stack_bytes
+            },
             detached: state == libc::PTHREAD_CREATE_DETACHED,
         }
     }

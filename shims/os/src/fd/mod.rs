@@ -15,8 +15,8 @@ pub use kept::{FIRST, close_kept, is_kept, successor};
 pub use poll::{PollEntry, poll};
 pub use readiness::{Readiness, Ready, Wait, WatchKey};
 pub use table::{
-    Table, close, close_on_exec, duplicate, duplicate_onto, get, is_served, is_simulated, open,
-    set_close_on_exec,
+    Table, close, close_on_exec, duplicate, duplicate_onto, get, is_own, is_served, is_simulated,
+    open, set_close_on_exec,
 };
 
 pub(crate) use table::insert;

@@ -31,6 +31,11 @@ pub fn is_served(fd: RawFd) -> bool {
     )
 }
 
+/// Whether the calling process is the one that has `fd` open.
+pub fn is_own(fd: RawFd) -> bool {
+    with_descriptors(|table| table.0.borrow().owned.contains(&(owner_pid(), fd)))
+}
+
 /// Gives the calling process a descriptor for `description`. `flags` holds the access mode, the
 /// status flags and `O_CLOEXEC`.
 pub fn open(description: Rc<dyn Description>, flags: c_int) -> RawFd {

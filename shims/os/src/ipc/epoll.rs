@@ -94,7 +94,12 @@ impl Epoll {
             0 => Err(Errno::AGAIN),
             count => Ok(count),
         };
-        match self.readiness.retry_with("epoll_wait", Ready::IN, (wait, Restart::Never), attempt) {
+        match self.readiness.retry_with(
+            sim_kernel::thread::EVENT_LOOP,
+            Ready::IN,
+            (wait, Restart::Never),
+            attempt,
+        ) {
             Err(Errno::AGAIN | Errno::BADF) => Ok(0),
             outcome => outcome,
         }

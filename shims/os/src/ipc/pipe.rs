@@ -27,6 +27,10 @@ pub fn pipe(flags: c_int) -> [RawFd; 2] {
 #[derive(Default)]
 pub struct Pipe {
     bytes: RefCell<VecDeque<u8>>,
+    /// How much has been written to each page that they lie in. The capacity counts whole pages.
+    pages: RefCell<VecDeque<usize>>,
+    /// How much of the first has been read.
+    offset: Cell<usize>,
     capacity: Cell<usize>,
     ends: RefCell<Vec<End>>,
     /// How often it has been opened for reading, and for writing.
@@ -98,15 +102,15 @@ impl Pipe {
         self.bytes.borrow().len()
     }
 
+    /// What the pages that are free can take.
     fn room(&self) -> usize {
-        self.capacity.get() - self.len()
+        self.capacity.get() - self.pages.borrow().len() * PAGE_BYTES
     }
 
     fn level(&self, end: &End) -> Ready {
         let is_left = !self.has_writer() && self.openings[1].get() > end.writers_before;
         let reading = Ready::IN.when(self.len() > 0) | Ready::HUP.when(is_left);
-        let writing =
-            Ready::OUT.when(self.room() >= libc::PIPE_BUF) | Ready::ERR.when(!self.has_reader());
+        let writing = Ready::OUT.when(self.room() > 0) | Ready::ERR.when(!self.has_reader());
         reading.when(end.reads) | writing.when(end.writes)
     }
 
@@ -124,6 +128,12 @@ impl Pipe {
         let taken = into.put(bytes.as_slices().0) + into.put(bytes.as_slices().1);
         bytes.drain(..taken);
         drop(bytes);
+        self.offset.update(|offset| offset + taken);
+        while let Some(page) =
+            self.pages.borrow_mut().pop_front_if(|page| *page <= self.offset.get())
+        {
+            self.offset.update(|offset| offset - page);
+        }
         self.changed(Ready::NONE);
         Ok(taken)
     }
@@ -133,9 +143,19 @@ impl Pipe {
         if !self.has_reader() {
             return Err(Errno(libc::EPIPE));
         }
-        let count = self.room().min(total - skip);
-        let indivisible = total <= libc::PIPE_BUF;
-        if count == 0 || (indivisible && count < total) {
+        // What a write has beyond whole pages joins the last page, if all of it fits there.
+        let (room, mut pages) = (self.room(), self.pages.borrow_mut());
+        let odd = if skip == 0 { total % PAGE_BYTES } else { 0 };
+        let last = pages.back_mut().filter(|last| **last + odd <= PAGE_BYTES);
+        let joined = last.map_or(0, |last| {
+            *last += odd;
+            odd
+        });
+        let rest = room.min(total - skip - joined);
+        pages.extend((0..rest).step_by(PAGE_BYTES).map(|at| PAGE_BYTES.min(rest - at)));
+        drop(pages);
+        let count = joined + rest;
+        if count == 0 {
             return Err(Errno::AGAIN);
         }
         let bytes = buffers.iter().flat_map(|buffer| buffer.iter());
@@ -149,7 +169,7 @@ impl Pipe {
             return Err(Errno(libc::EPERM));
         }
         let capacity = bytes.max(PAGE_BYTES).next_power_of_two();
-        if capacity < self.len() {
+        if capacity < self.capacity.get() - self.room() {
             return Err(Errno(libc::EBUSY));
         }
         self.capacity.set(capacity);

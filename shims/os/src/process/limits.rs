@@ -21,7 +21,7 @@ const STANDARD_STREAMS: u64 = 3;
 const DESCRIPTORS: Limit = [1024, 512 << 10];
 
 /// The stack of every main thread.
-const STACK_BYTES: u64 = 8 << 20;
+const STACK_BYTES: u64 = sim_kernel::thread::STACK_SIZE as u64;
 
 /// Sets the soft and the hard limit on `resource` with which `host` boots.
 pub fn limit(host: HostId, resource: u32, most: u64) {

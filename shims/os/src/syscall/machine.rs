@@ -54,3 +54,12 @@ pub fn sched_yield(_: Caller<'_>) -> Outcome<()> {
 pub fn ignore(_: Caller<'_>) -> Outcome<()> {
     Ok(())
 }
+
+/// The call counts down from 20.
+pub fn getpriority(_: Caller<'_>) -> Outcome {
+    Ok(20)
+}
+
+pub fn sched_getparam(c: Caller<'_>, out: Ptr<c_int>) -> Outcome<()> {
+    c.write(out, &0)
+}

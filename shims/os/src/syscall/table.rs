@@ -172,7 +172,10 @@ table! {
         SYS_getcpu => machine::getcpu[a, b],
         SYS_getrandom => machine::getrandom[a, b, c],
         SYS_sched_getaffinity => machine::sched_getaffinity[b, c],
-        SYS_sched_setaffinity => machine::ignore[],
+        SYS_sched_setaffinity | SYS_setpriority | SYS_ioprio_get | SYS_ioprio_set
+            | SYS_sched_getscheduler => machine::ignore[],
+        SYS_getpriority => machine::getpriority[],
+        SYS_sched_getparam => machine::sched_getparam[b],
         SYS_sched_yield => machine::sched_yield[],
         SYS_sysinfo => machine::sysinfo[a],
         SYS_uname => machine::uname[a],
@@ -281,8 +284,7 @@ table! {
         SYS_set_tid_address SYS_set_robust_list SYS_get_robust_list SYS_rseq SYS_prctl
         SYS_rt_sigreturn SYS_restart_syscall SYS_personality
         SYS_getuid SYS_geteuid SYS_getresuid SYS_getgid SYS_getegid SYS_getresgid SYS_getgroups
-        SYS_capget SYS_getpriority SYS_setpriority SYS_ioprio_get
-        SYS_ioprio_set SYS_sched_getparam SYS_sched_getscheduler SYS_sched_getattr
+        SYS_capget SYS_sched_getattr
         SYS_sched_get_priority_max SYS_sched_get_priority_min SYS_sched_rr_get_interval
     }
     Absent {

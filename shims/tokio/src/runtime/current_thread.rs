@@ -10,11 +10,9 @@ use std::pin::Pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
-use futures::future::{Either, select};
-use futures::task::{ArcWake, waker};
 use scopeguard::defer;
 use sim_kernel::{Cpu, Pool, clock, cpu, host, thread};
 
@@ -43,17 +41,21 @@ pub(super) struct CurrentThread {
 }
 
 /// The waker of the future that the driver blocks on.
-impl ArcWake for CurrentThread {
-    fn wake_by_ref(this: &Arc<Self>) {
-        this.woken.store(true, Release);
-        this.notify.notify_one();
+impl Wake for CurrentThread {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.woken.store(true, Release);
+        self.notify.notify_one();
     }
 }
 
 impl CurrentThread {
     pub(super) fn new(pool: &Pool, start_paused: bool) -> Arc<Self> {
         let notify = Arc::<Notify>::default();
-        pool.on_each_ready(&waker(Arc::clone(&notify)));
+        pool.on_each_ready(&Waker::from(Arc::clone(&notify)));
         let clock = Clock::new(start_paused, Arc::clone(&notify));
         Arc::new(Self { clock, notify, woken: AtomicBool::new(false), queue: Mutex::new(None) })
     }
@@ -68,12 +70,11 @@ impl CurrentThread {
         mut future: Pin<&mut dyn Future<Output = ()>>,
     ) {
         if !self.become_driver(None) {
-            let takes_over = poll_fn(|cx| {
-                if self.become_driver(Some(cx.waker())) { Poll::Ready(()) } else { Poll::Pending }
+            let has_ended = poll_fn(|cx| match self.become_driver(Some(cx.waker())) {
+                true => Poll::Ready(false),
+                false => future.as_mut().poll(cx).map(|()| true),
             });
-            if let Either::Right(_) =
-                park::block_on(park::BLOCK_ON, select(takes_over, &mut future))
-            {
+            if park::block_on(park::BLOCK_ON, has_ended) {
                 return;
             }
         }
@@ -102,7 +103,7 @@ impl CurrentThread {
     }
 
     fn drive(self: &Arc<Self>, built: &Built, mut future: Pin<&mut dyn Future<Output = ()>>) {
-        let waker = waker(Arc::clone(self));
+        let waker = Waker::from(Arc::clone(self));
         let mut cx = Context::from_waker(&waker);
         self.woken.store(true, Release);
         let mut polls_in_a_row = 0u32;

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::AcqRel;
 use std::sync::{Arc, Mutex};
+use std::task::{Wake, Waker};
 
-use futures::task::{ArcWake, waker};
 use sim_kernel::{Pool, clock, process, thread};
 
 use super::built::{Built, Scheduler};
@@ -29,7 +29,7 @@ pub(super) struct Workers {
 impl Workers {
     pub(super) fn new(pool: &Pool, count: usize) -> Arc<Self> {
         let workers = Arc::new(Self { left: count.into(), ..Self::default() });
-        pool.on_each_ready(&waker(Arc::clone(&workers)));
+        pool.on_each_ready(&Waker::from(Arc::clone(&workers)));
         workers
     }
 
@@ -40,9 +40,13 @@ impl Workers {
 }
 
 /// Called whenever a task becomes ready.
-impl ArcWake for Workers {
-    fn wake_by_ref(this: &Arc<Self>) {
-        this.idle.wake_one();
+impl Wake for Workers {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.idle.wake_one();
     }
 }
 

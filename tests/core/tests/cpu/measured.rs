@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use sim::Cpu;
@@ -96,10 +97,6 @@ fn a_timeout_expires_on_a_result_that_is_still_being_computed() {
 
 #[test]
 fn a_timeout_expires_on_a_message_that_is_still_being_computed() {
-    // Stock tokio's `timeout` cannot know of the stamp; the limits of `measured` say so.
-    if !sim::is_swapped() {
-        return;
-    }
     run(Cpu::Measured, || async {
         let (sender, receiver) = oneshot::channel();
         sim::host("worker").start().spawn(async move {
@@ -108,4 +105,45 @@ fn a_timeout_expires_on_a_message_that_is_still_being_computed() {
         });
         assert!(tokio::time::timeout(10 * MS, receiver).await.is_err());
     });
+}
+
+/// On a host with statics of its own, and on another core of it.
+#[sim::test(cpu = "measured", seeds = 2)]
+async fn a_timeout_expires_on_whatever_another_core_is_still_computing() {
+    async fn expires(result: impl Future) {
+        assert!(tokio::time::timeout(5 * MS, result).await.is_err());
+        tokio::time::sleep(50 * MS).await;
+    }
+    fn after_work(publish: impl FnOnce() + Send + 'static) {
+        tokio::task::spawn_blocking(|| (compute(30 * MS), publish()));
+    }
+    let checks = sim::host("worker").cores(2).start().spawn(async {
+        expires(tokio::spawn(async { compute(30 * MS) })).await;
+        expires(tokio::task::spawn_blocking(|| compute(30 * MS))).await;
+
+        let (sender, mut receiver) = tokio::sync::mpsc::channel(1);
+        after_work(move || sender.try_send(()).unwrap());
+        expires(receiver.recv()).await;
+
+        let (sender, mut receiver) = tokio::sync::watch::channel(0.5);
+        after_work(move || _ = sender.send_replace(1.5));
+        expires(receiver.changed()).await;
+        assert_eq!(*receiver.borrow(), 1.5);
+
+        let notify = Arc::new(tokio::sync::Notify::new());
+        let notifier = notify.clone();
+        after_work(move || notifier.notify_one());
+        expires(notify.notified()).await;
+
+        if cfg!(debug_assertions) || sim::is_swapped() {
+            let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+            after_work(move || sender.send(()).unwrap());
+            expires(receiver.recv()).await;
+
+            let (sender, receiver) = std::sync::mpsc::channel();
+            after_work(move || _ = sender.send(()));
+            assert!(receiver.recv_timeout(5 * MS).is_err());
+        }
+    });
+    checks.await.unwrap();
 }

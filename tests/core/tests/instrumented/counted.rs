@@ -90,3 +90,26 @@ fn runs_in_one_process_agree_whatever_else_goes_on() {
         }
     });
 }
+
+#[sim::test(seeds = 2)]
+async fn polls_too_short_to_be_charged_still_overload_a_host() {
+    fn job(rounds: u64) {
+        (0..rounds).for_each(|round| _ = black_box(round));
+    }
+    // Each task does half of the work that is free.
+    let free = if cfg!(debug_assertions) { ms(1) } else { ms(1) / 20 };
+    let rounds = (free.div_duration_f64(timed(|| job(10_000_000))) * 5_000_000.0) as u64;
+    let time_for = |name, cores, tasks| {
+        sim::host(name).cores(cores).start().spawn(async move {
+            let start = sim::elapsed();
+            let jobs = (0..tasks).map(|_| tokio::spawn(async move { job(rounds) }));
+            tokio::task::JoinSet::from_iter(jobs).join_all().await;
+            (sim::elapsed() - start).div_duration_f64(free / 2 * tasks / cores as u32)
+        })
+    };
+    assert!(time_for("few", 1, 50).await.unwrap() < 0.5);
+    for (name, cores) in [("one", 1), ("two", 2)] {
+        let share = time_for(name, cores, 1000).await.unwrap();
+        assert!((0.7..1.5).contains(&share), "{share}");
+    }
+}

@@ -164,6 +164,19 @@ both! {
         assert_eq!(writer.write(&[0]).unwrap_err().kind(), ErrorKind::BrokenPipe);
     }
 
+    fn a_pipe_holds_whole_pages() {
+        let mut ends = [0; 2];
+        unsafe { libc::pipe2(ends.as_mut_ptr(), libc::O_NONBLOCK | libc::O_CLOEXEC) };
+        let [mut reader, mut writer] = ends.map(own);
+        let mut fill = |size| std::iter::from_fn(|| writer.write(&vec![0; size]).ok()).sum::<usize>();
+        assert_eq!(fill(2049), 16 * 2049);
+        assert_eq!(fill(1000), 2000);
+        reader.read_exact(&mut [0; 2048]).unwrap();
+        assert_eq!(fill(100), 0);
+        reader.read_exact(&mut [0; 1]).unwrap();
+        assert_eq!(fill(4100), 4100);
+    }
+
     fn a_timerfd_counts_its_expiries() {
         let timer = own(unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, 0) });
         let period = libc::timespec { tv_sec: 0, tv_nsec: 1_000_000 };

@@ -343,3 +343,25 @@ fn a_semaphore_with_a_name() {
         (missing, taken, first == again, results, ends, libc::sem_close(first), error(0))
     });
 }
+
+#[sim::test(seeds = 1)]
+async fn a_process_flushes_its_own_streams_and_no_others() {
+    fn write_unflushed() {
+        // SAFETY: the strings are C strings, and the stream stays open.
+        unsafe { libc::fputs(c"kept".as_ptr(), libc::fopen(c"/f".as_ptr(), c"w".as_ptr())) };
+    }
+    let read = |host: &sim::Host| host.spawn(async { fs::read("/f").unwrap() });
+    let [crashes, exits] = ["crashes", "exits"].map(|name| sim::host(name).start());
+    crashes.spawn(async { write_unflushed() }).await.unwrap();
+    let exit = exits.spawn(async {
+        // SAFETY: null stands for every stream.
+        unsafe { libc::fflush(ptr::null_mut()) };
+        write_unflushed();
+        std::process::exit(0)
+    });
+    assert!(exit.await.is_err());
+    crashes.restart();
+    exits.restart();
+    assert_eq!(read(&crashes).await.unwrap(), b"");
+    assert_eq!(read(&exits).await.unwrap(), b"kept");
+}

@@ -20,7 +20,7 @@ pub(crate) use baton::Guest;
 pub(crate) use stack::scatter_stacks;
 
 /// Linux's default for a main thread. Untouched pages cost nothing.
-pub(crate) const STACK_SIZE: usize = 8 << 20;
+pub const STACK_SIZE: usize = 8 << 20;
 /// Added to every stack, since the simulated kernel runs on it too.
 const KERNEL_STACK: usize = 128 << 10;
 
