@@ -69,7 +69,7 @@ fn make(executable: &Executable) -> io::Result<Vec<(usize, usize)>> {
     let target = |entry: usize| unsafe { *(entry as *const usize) };
     let table = executable.section_named(c".got").unwrap_or_default().step_by(size_of::<usize>());
     let entries: Vec<_> =
-        table.filter(|&entry| functions.binary_search(&target(entry)).is_ok()).collect();
+        table.filter(|&entry| functions.binary_search(&Function(target(entry))).is_ok()).collect();
 
     // The first place leads on to `detour`, which may be too far away for the others.
     let bytes = (entries.len() + 1) * size_of::<Thunk>();
@@ -88,8 +88,12 @@ fn make(executable: &Executable) -> io::Result<Vec<(usize, usize)>> {
     }
 }
 
+/// Its address. Were plain numbers sorted here, users would get this crate's sort, which is not counted.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Function(usize);
+
 /// In order.
-fn watched_functions(executable: &Executable) -> Vec<usize> {
+fn watched_functions(executable: &Executable) -> Vec<Function> {
     let (symbols, [a, b, c, d]) = (executable.symbols, WATCHED.map(CStr::as_ptr));
     let (mut found, mut index) = (Vec::new(), 0);
     while index < symbols.len() {
@@ -98,7 +102,7 @@ fn watched_functions(executable: &Executable) -> Vec<usize> {
         // SAFETY: both are C strings.
         let has = |part| unsafe { libc::strstr(executable.name(symbol), part) } as usize != 0;
         if symbol.st_info & 0xf == elf::STT_FUNC && (has(a) || has(b) || has(c) || has(d)) {
-            found.push(executable.bias + symbol.st_value as usize);
+            found.push(Function(executable.bias + symbol.st_value as usize));
         }
     }
     found.sort_unstable();
