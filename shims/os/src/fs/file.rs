@@ -10,6 +10,7 @@ use libc::{EBADF, EFBIG, EINVAL, ENXIO, c_int, mode_t, pid_t};
 
 use super::backing::Backing;
 use super::listing::Listing;
+use super::locks::Claim;
 use super::metadata::{DirectoryEntry, SECTOR_BYTES};
 use super::node::{Allocation, Change, MAX_FILE_BYTES, Node};
 use super::{path, refuse_if};
@@ -29,6 +30,8 @@ pub struct File {
     pub(super) failures: KnownFailures,
     /// Tells its locks from those of other openings.
     pub(super) serial: u64,
+    /// Made when it is first needed.
+    pub(super) claim: RefCell<Option<Rc<Claim>>>,
     /// Whether other real processes may see a lock of it.
     pub(super) has_real_locks: Cell<bool>,
 }
@@ -37,9 +40,9 @@ impl File {
     /// Gives the caller a descriptor for `node`, which is open.
     pub(super) fn open(node: Node, flags: c_int) -> RawFd {
         let serial = with_files(|files| files.locks.new_serial());
-        let (position, listing, has_real_locks) = Default::default();
+        let (position, listing, claim, has_real_locks) = Default::default();
         let failures = KnownFailures::of(&node);
-        let file = Self { node, flags, position, listing, failures, serial, has_real_locks };
+        let file = Self { node, flags, position, listing, failures, serial, claim, has_real_locks };
         if !file.is_path_only() {
             file.node.announce(libc::IN_OPEN);
         }

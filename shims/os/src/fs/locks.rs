@@ -1,12 +1,12 @@
 //! Advisory locks: `flock`, and `fcntl`'s ranges owned by a process or by an open file.
 //!
-//! They all go when their files are closed, which is how they die with their process. A lock on a
-//! real file is settled among the hosts first, and then really taken, for other real processes.
+//! They all go when their files are closed and unmapped, which is how they die with their process. A
+//! lock on a real file is settled among the hosts first, and then really taken, for other real processes.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 
 use libc::{c_int, pid_t};
 
@@ -62,12 +62,27 @@ pub(super) struct Locks {
     serials: Cell<u64>,
 }
 
+/// Keeps the locks of an opening. Its mappings share that, so the locks outlive its descriptors.
+pub(super) struct Claim {
+    locks: Weak<Locks>,
+    file: FileId,
+    serial: u64,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let Some(locks) = self.locks.upgrade() else { return };
+        locks.release(self.file, Owner::Opening(self.serial));
+        locks.release(self.file, Owner::Whole(self.serial));
+    }
+}
+
 impl Locks {
     pub fn new_serial(&self) -> u64 {
         self.serials.replace(self.serials.get() + 1)
     }
 
-    pub fn release(&self, file: FileId, owner: Owner) {
+    fn release(&self, file: FileId, owner: Owner) {
         self.unlock(file, owner, &EVERYTHING);
     }
 
@@ -164,11 +179,17 @@ impl File {
         locks.release(file, owner);
     }
 
-    /// Gives up the locks of this opening. A dead process's mapping may keep a real file open.
+    pub(super) fn claim(&self) -> Rc<Claim> {
+        let (locks, file, serial) = (Rc::downgrade(&locks()), self.node().id(), self.serial);
+        self.claim
+            .borrow_mut()
+            .get_or_insert_with(|| Rc::new(Claim { locks, file, serial }))
+            .clone()
+    }
+
+    /// Gives up its share in the locks of this opening. A dead process's mapping may keep a real file open.
     pub(super) fn release_locks(&self) {
-        let (locks, file) = (locks(), self.node().id());
-        locks.release(file, Owner::Opening(self.serial));
-        locks.release(file, Owner::Whole(self.serial));
+        drop((self.claim(), self.claim.take()));
         if self.has_real_locks.get() {
             let _ = self.flock_really(libc::LOCK_UN);
             let _ = self.lock_really(libc::F_OFD_SETLK, None, &EVERYTHING);

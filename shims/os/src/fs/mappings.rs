@@ -14,6 +14,7 @@ use libc::{EACCES, EINVAL, ENODEV, PROT_WRITE, c_int, pid_t};
 
 use super::backing::{Backing, by_descriptor, c_path, call};
 use super::file::{File, KnownFailures};
+use super::locks::Claim;
 use super::metadata::{FileId, Metadata, PAGE_BYTES};
 use super::node::{Node, Vnode};
 use super::path::{Follow, resolve};
@@ -27,19 +28,21 @@ struct Source {
     node: Node,
     backing: RefCell<Rc<Backing>>,
     failures: KnownFailures,
+    _locks: Option<Rc<Claim>>,
 }
 
 impl Source {
-    fn new(node: &Node) -> Result<Self> {
+    fn new(node: &Node, opening: Option<&File>) -> Result<Self> {
         let backing = RefCell::new(node.backing()?);
         node.retain();
-        Ok(Self { node: node.clone(), backing, failures: KnownFailures::of(node) })
+        let failures = opening.map_or_else(|| KnownFailures::of(node), |it| it.failures.clone());
+        Ok(Self { node: node.clone(), backing, failures, _locks: opening.map(File::claim) })
     }
 
     /// Of a node that is not open.
     fn of(node: &Node) -> Result<Self> {
         let node = node.open(libc::O_RDONLY)?;
-        let source = Self::new(&node);
+        let source = Self::new(&node, None);
         node.release();
         source
     }
@@ -123,9 +126,7 @@ impl Mapping {
         refuse_if(!file.is_readable(), EACCES)?;
         refuse_if(is_shared && !may_write && protection & PROT_WRITE != 0, EACCES)?;
         refuse_if(file.node().is_directory(), ENODEV)?;
-        let mut source = Source::new(file.node())?;
-        source.failures = file.failures.clone();
-        let (source, owner) = (Rc::new(source), crate::owner_pid());
+        let (source, owner) = (Rc::new(Source::new(file.node(), Some(file))?), crate::owner_pid());
         Ok(Self { source, offset, length, protection, is_shared, may_write, owner })
     }
 
@@ -135,7 +136,7 @@ impl Mapping {
         let length =
             length.checked_next_multiple_of(PAGE_BYTES as usize).ok_or(Errno(libc::ENOMEM))?;
         let id = FileId::new(crate::with_files(|files| files.mounts.new_file_system()), 0);
-        let source = Rc::new(Source::new(&Node::new(Anonymous { id, length }))?);
+        let source = Rc::new(Source::new(&Node::new(Anonymous { id, length }), None)?);
         let (protection, owner) = (libc::PROT_READ | PROT_WRITE, crate::owner_pid());
         Ok(Self { source, offset: 0, length, protection, is_shared: true, may_write: true, owner })
     }
@@ -289,7 +290,7 @@ impl Mappings {
             old.source.node.original()?;
             // Other spaces may share the old source, and have yet to follow.
             let source =
-                Source::new(&old.source.node).ok().filter(|it| it.fd() != old.real_fd())?;
+                Source::new(&old.source.node, None).ok().filter(|it| it.fd() != old.real_fd())?;
             let (length, protection) = (old.length as u64, old.protection as u64);
             let flags = (libc::MAP_SHARED | libc::MAP_FIXED) as u64;
             let arguments = [start as u64, length, protection, flags, 0, old.offset];

@@ -9,7 +9,6 @@ use crate::traced::{NAME_BYTES, Traced};
 
 /// Answers `number` if it is such a call.
 pub(super) fn answer(caller: &Traced, number: c_long, arguments: [u64; 4]) -> Option<Result<u64>> {
-    const NO_NICENESS: u64 = 20;
     let [a, b, c, _] = arguments;
     let done = |result: Result<()>| result.map(|()| 0);
     let become_ids = |ids: &[u64]| match ids.iter().all(|&id| matches!(id as u32, USER | u32::MAX))
@@ -33,8 +32,6 @@ pub(super) fn answer(caller: &Traced, number: c_long, arguments: [u64; 4]) -> Op
         libc::SYS_capget => capget(caller, a, b),
 
         // The seed decides who runs, one thread at a time, and memory is never swapped out.
-        libc::SYS_getpriority => Ok(NO_NICENESS),
-        libc::SYS_sched_getparam => done(caller.put(b, &0)),
         libc::SYS_sched_rr_get_interval => done(caller.put(b, &[0u64; 2])),
         libc::SYS_sched_get_priority_max | libc::SYS_sched_get_priority_min => {
             let is_real_time = matches!(a as c_int, libc::SCHED_FIFO | libc::SCHED_RR);
@@ -43,10 +40,6 @@ pub(super) fn answer(caller: &Traced, number: c_long, arguments: [u64; 4]) -> Op
         }
         libc::SYS_membarrier if a == 0 => Ok(0x7f),
         libc::SYS_membarrier
-        | libc::SYS_setpriority
-        | libc::SYS_ioprio_get
-        | libc::SYS_ioprio_set
-        | libc::SYS_sched_getscheduler
         | libc::SYS_personality
         | libc::SYS_mlock
         | libc::SYS_mlock2

@@ -10,7 +10,7 @@ use super::stub::{self, SCRATCH};
 use super::{Call, Stub, TICK, TICK_SIGNAL, Tracee, Tracer};
 
 /// Linux places mappings below a gap of this size, so it is part of every address.
-pub(super) const STACK_LIMIT_BYTES: u64 = 8 << 20;
+pub(super) const STACK_LIMIT_BYTES: u64 = sim_kernel::thread::STACK_SIZE as u64;
 
 /// What Linux gives a new program.
 pub(crate) struct Image<'a> {

@@ -198,3 +198,19 @@ async fn a_mapping_of_a_real_file_follows_the_hosts_changes() {
         assert_eq!(fs::read(path).unwrap()[..3], [1; 3]);
     }
 }
+
+#[test]
+fn a_mapping_keeps_the_lock_of_its_opening() {
+    everywhere(|root| {
+        let file = of_pages(root.join("f"), 1);
+        file.lock().unwrap();
+        let map = Map::new(&file, 0..1, libc::PROT_READ, libc::MAP_SHARED).unwrap();
+        drop(file);
+        let other = File::open(root.join("f")).unwrap();
+        assert!(other.try_lock().is_err());
+        drop(map);
+        other.lock().unwrap();
+        // The run ends with both in place.
+        std::mem::forget(Map::new(&other, 0..1, libc::PROT_READ, libc::MAP_SHARED));
+    });
+}
