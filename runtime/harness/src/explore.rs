@@ -26,7 +26,7 @@ use crate::shrink::{cause, shrink};
 use crate::spec::Spec;
 use crate::{command, report, sometimes};
 
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 
 /// An example comes with so much of the end of its output.
 const MAX_OUTPUT_BYTES: usize = 32 << 10;
@@ -57,8 +57,11 @@ impl Explorer {
 
     /// Answers until the explorer hangs up. A test that is meant to panic has nothing to find.
     pub(crate) fn serve(self, spec: &Spec) {
-        let Some(socket) = self.0.filter(|_| !spec.should_panic) else { return };
-        if let Err(error) = converse(&socket, spec) {
+        let Some(mut socket) = self.0 else { return };
+        if spec.should_panic {
+            // Libtest is about to fail it for not panicking.
+            let _ = socket.write_all(b"\"meant_to_panic\"\n");
+        } else if let Err(error) = converse(&socket, spec) {
             let _ = say(&socket, "error", &error.to_string());
         }
     }
@@ -90,7 +93,8 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     let mut last = None;
     for request in BufReader::new(socket).lines() {
         let request = request?;
-        if let Some(draws) = draws(&request) {
+        if let Some((seed, Branches(branches))) = Branches::parse_with_seed(&request) {
+            let draws = Draws { seed, branches, faults: None };
             let run = jobs.find([draws].into_iter(), |_| true, drop)?;
             say(socket, "ran", &Ran::of(last.insert(run.expect("any run is wanted"))))?;
         } else if let Some(run) = last.take() {
@@ -101,9 +105,12 @@ fn converse(socket: &UnixStream, spec: &Spec) -> Result<(), Error> {
     Ok(())
 }
 
-fn draws(request: &str) -> Option<Draws> {
-    let (seed, branches) = request.split_once(' ').unwrap_or((request, ""));
-    Some(Draws { seed: seed.parse().ok()?, branches: Branches::parse(branches)?.0, faults: None })
+impl Branches {
+    /// Reads a run as the explorer writes it: a seed, and any branches after a space.
+    pub fn parse_with_seed(text: &str) -> Option<(u64, Self)> {
+        let (seed, branches) = text.split_once(' ').unwrap_or((text, ""));
+        Some((seed.parse().ok()?, Self::parse(branches)?))
+    }
 }
 
 #[derive(Serialize)]

@@ -133,8 +133,7 @@ impl Path {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (seed, branches) = text.split_once(' ').unwrap_or((text, ""));
-        Some(Self { seed: seed.parse().ok()?, branches: Branches::parse(branches)? })
+        Branches::parse_with_seed(text).map(|(seed, branches)| Self { seed, branches })
     }
 
     fn up_to(&self, moment: Moment) -> Self {

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::fstat;
 use rustix::io::{FdFlags, fcntl_setfd};
-use rustix::process::{self as unix, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{
+    self as unix, Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, WaitOptions,
+};
 use serde::Deserialize;
 use sim_kernel::{Moment, Time};
 
@@ -19,16 +21,19 @@ use super::guide::Path;
 use super::{TICK, Target};
 use crate::results::{Example, Sometimes};
 
-const PROTOCOL: u32 = 2;
+const PROTOCOL: u32 = 3;
 
 /// How long a test is given to clean up after itself.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// How often to look whether it has ended.
+const GLANCE: Duration = Duration::from_millis(1);
 
 /// A line from the test.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
     Hello(Hello),
+    MeantToPanic,
     Ran(Ran),
     Example(Example),
     Error(String),
@@ -67,7 +72,7 @@ impl Ran {
 
 /// Why a session cannot go on.
 pub enum Halt {
-    /// The test ended without a greeting: it is an ordinary one, ignored, or meant to panic.
+    /// The test is an ordinary one that passed, or is ignored, or meant to panic.
     NotSimulated,
     /// The sweep stopped waiting.
     GaveUp,
@@ -117,9 +122,31 @@ impl Session {
     pub fn greeting(&mut self, give_up: GiveUp) -> Result<Hello, Halt> {
         match self.reply(give_up)? {
             Some(Reply::Hello(hello @ Hello { protocol: PROTOCOL, .. })) => Ok(hello),
+            Some(Reply::MeantToPanic) => Err(Halt::NotSimulated),
             Some(_) => Err(mismatch()),
-            None => Err(Halt::NotSimulated),
+            None => Err(self.await_end(give_up)),
         }
+    }
+
+    /// Only its exit tells an ordinary test from one that died on the way to its simulation.
+    fn await_end(&mut self, give_up: GiveUp) -> Halt {
+        let status = loop {
+            match self.status() {
+                Ok(Some(status)) => break status,
+                Ok(None) if give_up() => return Halt::GaveUp,
+                Ok(None) => thread::sleep(GLANCE),
+                Err(error) => return error.into(),
+            }
+        };
+        let how = match (status.exit_status(), status.terminating_signal()) {
+            (Some(0), _) => return Halt::NotSimulated,
+            (Some(code), _) => format!("exit code {code}"),
+            (None, signal) => format!("signal {}", signal.unwrap_or_default()),
+        };
+        let printed = self.printed();
+        Halt::Broken(format!(
+            "the test failed before any simulation, with {how}. It printed:\n{printed}"
+        ))
     }
 
     pub fn run(&mut self, path: &Path, give_up: GiveUp) -> Result<Ran, Halt> {
@@ -178,9 +205,13 @@ impl Session {
     }
 
     /// It is not reaped yet, so that its number stays its own.
-    fn has_ended(&self) -> bool {
+    fn status(&self) -> io::Result<Option<WaitIdStatus>> {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        !matches!(unix::waitid(WaitId::Pid(self.pid), options), Ok(None))
+        Ok(unix::waitid(WaitId::Pid(self.pid), options)?)
+    }
+
+    fn has_ended(&self) -> bool {
+        !matches!(self.status(), Ok(None))
     }
 }
 
@@ -193,7 +224,7 @@ impl Drop for Session {
         let _ = self.socket.get_ref().shutdown(Shutdown::Both);
         let began = Instant::now();
         while self.is_waiting && !self.has_ended() && began.elapsed() < FAREWELL {
-            thread::sleep(Duration::from_millis(1));
+            thread::sleep(GLANCE);
         }
         let _ = unix::kill_process_group(self.pid, Signal::KILL);
         while unix::waitpgid(self.pid, WaitOptions::empty()).is_ok() {}
