@@ -15,7 +15,8 @@ pub fn run(verb: Verb, words: &[OsString]) -> Result<ExitCode> {
     let mut command = cargo::command();
     command.arg(verb.name());
     if args.has("--help") {
-        command.args(words);
+        // Alone, so that a word which we misread cannot run anything on the real tokio.
+        command.arg("--help");
     } else {
         Swap::prepare(&args)?.apply(&mut command);
     }

@@ -93,7 +93,14 @@ impl CargoArgs {
             words = rest;
             let word = text(word)?;
             let mut found = split(word);
-            found[0].words.push(word.to_owned());
+            match (&mut found[..], word.split_once('m')) {
+                // `except` has to be able to leave it out, and keep the letters before it.
+                ([first, .., last], Some((before, rest))) if last.name == "--manifest-path" => {
+                    first.words.push(before.to_owned());
+                    last.words.push(format!("-m{rest}"));
+                }
+                _ => found[0].words.push(word.to_owned()),
+            }
             if let Some(last) = found.last_mut().filter(|arg| arg.lacks_value())
                 && let [next, rest @ ..] = words
                 && !next.as_encoded_bytes().starts_with(b"-")
@@ -104,7 +111,7 @@ impl CargoArgs {
             }
             args.extend(found);
         }
-        // These two are not passed on as typed, so cargo could not complain of them.
+        // These two are used as paths before cargo can complain of them.
         let ours = |arg: &&Arg| ["--manifest-path", "--target-dir"].contains(&arg.name.as_str());
         match args.iter().filter(ours).find(|arg| arg.value.as_deref().is_none_or(str::is_empty)) {
             Some(arg) => Err(ArgsError::MissingValue(arg.name.clone())),
@@ -171,8 +178,8 @@ fn split_letters(letters: &str) -> Vec<Arg> {
     let mut letters = letters.chars();
     while let Some(letter) = letters.next() {
         let name = long_name(letter).map_or_else(|| format!("-{letter}"), str::to_owned);
-        // `-E` and `-P` are nextest's; what follows them is not more letters.
-        if TAKES_VALUE.contains(&name.as_str()) || matches!(letter, 'E' | 'P') {
+        // A letter that we do not know may take a value, which must not be read as more letters.
+        if !matches!(letter, 'h' | 'q' | 'r' | 'v') {
             let rest = letters.as_str();
             let value = (!rest.is_empty()).then(|| rest.strip_prefix('=').unwrap_or(rest));
             found.push(Arg::new(&name, value));
@@ -188,6 +195,7 @@ fn long_name(letter: char) -> Option<&'static str> {
         'F' => "--features",
         'h' => "--help",
         'j' => "--jobs",
+        'm' => "--manifest-path",
         'p' => "--package",
         'q' => "--quiet",
         'r' => "--release",
@@ -210,6 +218,16 @@ pub(super) mod tests {
             let found = parse(Verb::Test, line).only(&["--release", "--features"]);
             assert_eq!(found, ["--release", "--features", "a"], "{line}");
         }
+    }
+
+    #[test]
+    fn a_value_is_not_read_as_letters() {
+        for line in ["-q -m../shop", "-qm../shop", "-qm ../shop", "-qm=../shop"] {
+            let args = parse(Verb::Test, line);
+            assert_eq!(args.value("--manifest-path"), Some("../shop"), "{line}");
+            assert_eq!(args.except(&["--manifest-path"]), ["-q"], "{line}");
+        }
+        assert!(!parse(Verb::Nextest, "-R../shop").has("--help"));
     }
 
     #[test]
