@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use cargo_metadata::Metadata;
-use cargo_metadata::camino::Utf8Path;
+use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
 use cargo_metadata::semver::Version;
 
 use crate::args::{CargoArgs, Verb};
@@ -78,7 +78,17 @@ impl Cargo {
         command
     }
 
-    /// An older cargo has to be unlocked for that, and would then heed the user's `[unstable]` too.
+    /// Where plain cargo keeps the workspace's lockfile.
+    pub fn lockfile(&self, workspace_root: &Utf8Path) -> Result<Utf8PathBuf> {
+        match self.config.path(&["resolver", "lockfile-path"]).filter(|_| !self.is_older()) {
+            Some(path) => {
+                Utf8PathBuf::from_path_buf(path).map_err(|it| Error::NotUnicode(it.into()))
+            }
+            None => Ok(workspace_root.join("Cargo.lock")),
+        }
+    }
+
+    /// An older cargo has to be unlocked for it, and would then heed the user's `[unstable]` too.
     pub fn can_redirect_lockfile(&self) -> bool {
         let is_unlocked = self.version.pre.contains("nightly")
             || env::var_os("RUSTC_BOOTSTRAP").is_some_and(|value| value == "1");
@@ -130,4 +140,19 @@ fn capture(name: &'static str, command: &mut Command) -> Result<String> {
         return Err(Error::Cargo(name));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lockfile_is_where_that_cargo_looks_for_it() {
+        let option = "--config=resolver.lockfile-path='/locks/Cargo.lock'".into();
+        let args = CargoArgs::parse(Verb::Test, &[option]).unwrap();
+        for (minor, expected) in [(96, "/shop/Cargo.lock"), (97, "/locks/Cargo.lock")] {
+            let cargo = Cargo { version: Version::new(1, minor, 0), ..Cargo::new(&args).unwrap() };
+            assert_eq!(cargo.lockfile("/shop".into()).unwrap(), expected);
+        }
+    }
 }

@@ -93,6 +93,12 @@ impl CargoConfig {
         value.as_str().filter(|name| !name.is_empty()).map(|name| located(name, &root))
     }
 
+    /// The path that `key` names.
+    pub fn path(&self, key: &[&str]) -> Option<PathBuf> {
+        let (value, root) = self.value(key)?;
+        Some(root.join(value.as_str()?))
+    }
+
     /// The words of a string or of a list, and where paths among them start.
     fn words(&self, key: &[&str]) -> Option<(Vec<String>, PathBuf)> {
         let (value, root) = self.value(key)?;

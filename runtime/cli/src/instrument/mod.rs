@@ -11,13 +11,13 @@ mod patch;
 pub mod weights;
 pub mod wrapper;
 
+use std::collections::BTreeSet;
 use std::env;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
-use cargo_metadata::Metadata;
-use cargo_metadata::camino::Utf8Path;
+use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
 
 use crate::cargo_config::CargoConfig;
 use crate::error::{Error, Result};
@@ -30,31 +30,50 @@ pub const TARGET: &str = "x86_64-unknown-linux-gnu";
 const HOOKS: [(&str, &str); 2] =
     [("atomics", include_str!("atomics.s")), ("counters", include_str!("counters.s"))];
 
-/// Makes what an instrumented build needs, under `folder`, which the caller has locked. `script`
-/// is to be cargo's `rustc-wrapper`.
-pub fn prepare(
-    config: &CargoConfig,
-    workspace: &Metadata,
-    folder: &Utf8Path,
-    script: &Utf8Path,
-) -> Result<()> {
-    let rustc = config.program("RUSTC", "rustc").unwrap_or_else(|| "rustc".to_owned());
-    let version = run(Command::new(&rustc).arg("-vV"))?;
-    let id = files::id((version, HOOKS, wrapper::FLAGS, env!("CARGO_PKG_VERSION")));
-    let hooks = folder.join(format!("hooks-{id}"));
-    if !hooks.join(wrapper::ARCHIVE).exists() {
-        build_hooks(&rustc, &hooks)?;
+/// The code that decides what becomes of an executable. When it changes, all are built anew.
+const RECIPE: [&str; 5] = [
+    include_str!("blocks.rs"),
+    include_str!("chains.rs"),
+    include_str!("patch.rs"),
+    include_str!("weights.rs"),
+    include_str!("wrapper.rs"),
+];
+
+/// What is to be cargo's `rustc-wrapper`.
+pub struct Script {
+    /// It is named after its text, since another run may need another.
+    pub path: Utf8PathBuf,
+    text: String,
+    rustc: String,
+    hooks: Utf8PathBuf,
+}
+
+impl Script {
+    /// `own` names the workspace's crates.
+    pub fn new(config: &CargoConfig, own: BTreeSet<String>, folder: &Utf8Path) -> Result<Self> {
+        let rustc = config.program("RUSTC", "rustc").unwrap_or_else(|| "rustc".to_owned());
+        let version = run(Command::new(&rustc).arg("-vV"))?;
+        let id = files::id((version, HOOKS, RECIPE, env!("CARGO_PKG_VERSION")));
+        let hooks = folder.join(format!("hooks-{id}"));
+
+        let this = env::current_exe().map_err(Error::io("find", "cargo-sim"))?;
+        let own = Vec::from_iter(own).join(",");
+        let words = [this.display().to_string(), "wrap-rustc".into(), hooks.to_string(), own];
+        let theirs = config.program("RUSTC_WRAPPER", "rustc-wrapper");
+        let line = shlex::try_join(words.iter().chain(&theirs).map(String::as_str));
+        let text = format!("#!/bin/sh\nexec {} \"$@\"\n", line.expect("paths hold no NUL"));
+        Ok(Self { path: folder.join(format!("rustc-{}", files::id(&text))), text, rustc, hooks })
     }
 
-    let targets = workspace.packages.iter().flat_map(|package| &package.targets);
-    let own: Vec<_> = targets.map(|target| target.name.replace('-', "_")).collect();
-    let this = env::current_exe().map_err(Error::io("find", "cargo-sim"))?;
-    let words = [this.display().to_string(), "wrap-rustc".into(), hooks.into(), own.join(",")];
-    let theirs = config.program("RUSTC_WRAPPER", "rustc-wrapper");
-    let line = shlex::try_join(words.iter().chain(&theirs).map(String::as_str));
-    let line = line.expect("paths hold no NUL");
-    files::write(script, format!("#!/bin/sh\nexec {line} \"$@\"\n"))?;
-    fs::set_permissions(script, Permissions::from_mode(0o755)).map_err(Error::io("write", script))
+    /// Makes it and all that it needs. The caller has locked the folder.
+    pub fn write(&self) -> Result<()> {
+        if !self.hooks.join(wrapper::ARCHIVE).exists() {
+            build_hooks(&self.rustc, &self.hooks)?;
+        }
+        files::write(&self.path, &self.text)?;
+        fs::set_permissions(&self.path, Permissions::from_mode(0o755))
+            .map_err(Error::io("write", &self.path))
+    }
 }
 
 /// Compiling them with the passes also shows whether this compiler has those.

@@ -4,7 +4,7 @@ use cargo_metadata::camino::Utf8Path;
 use cargo_metadata::{Metadata, Package};
 use toml::{Table, Value};
 
-use super::graph::Graph;
+use super::graph::{Graph, names};
 use super::manifest::{Origin, table};
 use super::package::Replacement;
 use super::settings::Settings;
@@ -18,15 +18,27 @@ use crate::error::Result;
 pub struct Project<'a> {
     cargo: &'a Cargo,
     workspace: &'a Metadata,
+    target_dir: &'a Utf8Path,
     manifest: Table,
     names_a_target: bool,
 }
 
 impl<'a> Project<'a> {
-    pub fn new(cargo: &'a Cargo, workspace: &'a Metadata, args: &CargoArgs) -> Self {
+    pub fn new(
+        cargo: &'a Cargo,
+        workspace: &'a Metadata,
+        target_dir: &'a Utf8Path,
+        args: &CargoArgs,
+    ) -> Self {
         let manifest = read_table(workspace.workspace_root.join("Cargo.toml").as_ref());
         let names_a_target = !cargo.config.targets(args).is_empty();
-        Self { cargo, workspace, manifest: manifest.unwrap_or_default(), names_a_target }
+        Self {
+            cargo,
+            workspace,
+            target_dir,
+            manifest: manifest.unwrap_or_default(),
+            names_a_target,
+        }
     }
 
     /// Whether a `[patch]` can bring the replacement in. If not, a `paths` override does, of which
@@ -63,10 +75,12 @@ impl<'a> Project<'a> {
                 build.insert("target".into(), self.cargo.host().into());
             }
         }
-        if settings.share_build_dir {
-            let plain = self.workspace.build_directory.as_ref();
-            let plain = plain.unwrap_or(&self.workspace.target_directory);
-            build.insert("build-dir".into(), plain.as_str().into());
+        let plain = self.workspace.build_directory.as_ref();
+        let plain = plain.unwrap_or(&self.workspace.target_directory);
+        // Unset, it would be the user's own. Cargo takes a brace for the start of a variable.
+        let folder = if settings.share_build_dir { plain } else { self.target_dir };
+        if !folder.as_str().contains(['{', '}']) {
+            build.insert("build-dir".into(), folder.as_str().into());
         }
         build.extend(rustc_wrapper.map(|path| ("rustc-wrapper".into(), path.as_str().into())));
         config.insert("build".into(), build.into());
@@ -103,21 +117,6 @@ impl<'a> Project<'a> {
         let profile: Table = open.map(|(key, value)| (key.to_owned(), value)).collect();
         theirs.iter().all(|(other, _)| *other == spec).then(|| (spec.clone(), profile.into()))
     }
-}
-
-/// Whether a package id specification, such as `libc`, `libc@0.2` or a URL, can mean `package`.
-fn names(spec: &str, package: &Package) -> bool {
-    let (url, fragment) = spec.rsplit_once('#').unwrap_or(("", spec));
-    let (name, version) = match fragment.rsplit_once('/') {
-        Some((_, name)) => (name, ""),
-        None if !url.is_empty() && fragment.starts_with(char::is_numeric) => {
-            (url.rsplit('/').next().unwrap_or(url), fragment)
-        }
-        None => fragment.split_once(['@', ':']).unwrap_or((fragment, "")),
-    };
-    let rest = package.version.to_string().strip_prefix(version).map(str::to_owned);
-    package.name == name
-        && rest.is_some_and(|rest| version.is_empty() || !rest.starts_with(char::is_numeric))
 }
 
 fn patches_of_tokio(table: &Table) -> impl Iterator<Item = (&String, &Value)> {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cargo_metadata::{DependencyKind, Metadata, Node, NodeDep, Package, PackageId, Source};
+use cargo_metadata::{DependencyKind, Metadata, Node, NodeDep, Package, PackageId, Source, Target};
 
+use crate::args::CargoArgs;
 use crate::error::{Error, Result};
 
 pub struct Graph {
@@ -82,20 +83,48 @@ impl Graph {
         found
     }
 
-    /// Refuses to run a program that the swap cannot reach. An unknown package is cargo's to
-    /// complain of.
-    pub fn check_program_uses_tokio(&self, selected: Option<&str>) -> Result<()> {
-        let candidates = match selected {
-            Some(name) => self.named(name).collect(),
+    /// Refuses to run a program that the swap cannot reach. Cargo complains if `args` do not
+    /// choose exactly one.
+    pub fn check_program_uses_tokio(&self, args: &CargoArgs) -> Result<()> {
+        let mut packages = match args.value("--package") {
+            Some(spec) => self.metadata.packages.iter().filter(|it| names(spec, it)).collect(),
             None => self.metadata.workspace_default_packages(),
         };
-        let linked = self.linked_into(candidates.iter().copied());
-        match candidates.first() {
-            Some(package) if linked.iter().all(|linked| linked.name != "tokio") => {
-                Err(Error::NothingToSimulate(package.name.to_string()))
-            }
-            _ => Ok(()),
+        let defaults: Vec<_> = packages.iter().filter_map(|it| it.default_run.as_deref()).collect();
+        let default = defaults.first().copied().filter(|_| defaults.len() == 1);
+        let is_chosen = |target: &Target| match (args.value("--example"), args.value("--bin")) {
+            (Some(name), _) => target.is_example() && target.name == name,
+            (None, name) => target.is_bin() && name.or(default).is_none_or(|it| target.name == it),
+        };
+        packages.retain(|package| package.targets.iter().any(is_chosen));
+        let [package] = packages[..] else { return Ok(()) };
+        let of_examples = self.dependencies(package, DependencyKind::Development);
+        let of_examples = of_examples.filter(|it| args.has("--example") && !is_macro(it));
+        match self.linked_into(of_examples.chain([package])).iter().any(|it| it.name == "tokio") {
+            true => Ok(()),
+            false => Err(Error::NothingToSimulate(package.name.to_string())),
         }
+    }
+
+    /// The workspace's crates, as symbols name them. Those cannot tell a test or a program from a
+    /// dependency of the same name, so such a one is left out.
+    pub fn own_crates(&self) -> BTreeSet<String> {
+        let name = |target: &Target| target.name.replace('-', "_");
+        let is_library = |it: &&Target| {
+            !(it.is_bin()
+                || it.is_test()
+                || it.is_example()
+                || it.is_bench()
+                || it.is_custom_build())
+        };
+        let targets = |is_own| {
+            let is_member = |it: &Package| self.metadata.workspace_members.contains(&it.id);
+            let packages = self.metadata.packages.iter().filter(move |it| is_member(it) == is_own);
+            packages.flat_map(|package| &package.targets)
+        };
+        let mut taken = BTreeSet::from(["alloc", "core", "std"].map(str::to_owned));
+        taken.extend(targets(false).filter(is_library).map(name));
+        targets(true).filter(|it| is_library(it) || !taken.contains(&name(it))).map(name).collect()
     }
 
     fn dependencies(&self, of: &Package, kind: DependencyKind) -> impl Iterator<Item = &Package> {
@@ -104,6 +133,21 @@ impl Graph {
             .filter(move |edge| edge.dep_kinds.iter().any(|used| used.kind == kind))
             .map(|edge| &self.metadata[&edge.pkg])
     }
+}
+
+/// Whether a package id specification, such as `libc`, `libc@0.2` or a URL, can mean `package`.
+pub fn names(spec: &str, package: &Package) -> bool {
+    let (url, fragment) = spec.rsplit_once('#').unwrap_or(("", spec));
+    let (name, version) = match fragment.rsplit_once('/') {
+        Some((_, name)) => (name, ""),
+        None if !url.is_empty() && fragment.starts_with(char::is_numeric) => {
+            (url.rsplit('/').next().unwrap_or(url), fragment)
+        }
+        None => fragment.split_once(['@', ':']).unwrap_or((fragment, "")),
+    };
+    let rest = package.version.to_string().strip_prefix(version).map(str::to_owned);
+    package.name == name
+        && rest.is_some_and(|rest| version.is_empty() || !rest.starts_with(char::is_numeric))
 }
 
 fn is_macro(package: &Package) -> bool {

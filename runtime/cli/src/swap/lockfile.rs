@@ -34,8 +34,8 @@ pub struct Scratch {
 }
 
 impl Lockfiles {
-    pub fn new(workspace_root: &Utf8Path, folder: &Utf8Path) -> Result<Self> {
-        let project = files::read(&workspace_root.join(LOCKFILE))?.unwrap_or_default();
+    pub fn new(project: &Utf8Path, folder: &Utf8Path) -> Result<Self> {
+        let project = files::read(project)?.unwrap_or_default();
         Ok(Self { project, folder: folder.to_owned() })
     }
 

@@ -6,11 +6,13 @@
 //! ```text
 //! target/sim/                           the target folder of every swapped build
 //! target/sim/swap/tokio-<version>-<id>  the generated package
-//! target/sim/swap/project-<id>          the patch, and lockfiles that follow the project's
+//! target/sim/swap/project-<id>          lockfiles that follow the project's
+//! target/sim/swap/config-<id>.toml      the patch, and other settings
+//! target/sim/swap/rustc-<id>            the wrapper that instruments
 //! target/sim/swap/hooks-<id>            what instrumented code is linked with
 //! ```
 //!
-//! The ids keep apart the projects that share a target folder.
+//! The ids keep apart the projects that share a target folder, and runs with other options.
 
 mod config;
 mod generators;
@@ -36,7 +38,11 @@ use crate::args::{CargoArgs, Verb};
 use crate::cargo::{self, Cargo};
 use crate::error::{Error, Result};
 use crate::files::{self, id};
-use crate::{instrument, replay};
+use crate::instrument::{self, Script};
+use crate::replay;
+
+/// Keeps a folder out of backups.
+const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n";
 
 /// They decide which optional dependencies the build has, and so what there is to swap.
 const FEATURE_OPTIONS: &[&str] = &["--features", "--all-features", "--no-default-features"];
@@ -47,9 +53,9 @@ pub struct Swap<'a> {
     pub cargo: Cargo,
     pub workspace: Metadata,
     pub target_dir: Utf8PathBuf,
+    pub lockfiles: Lockfiles,
     config: Utf8PathBuf,
-    lockfiles: Lockfiles,
-    is_instrumented: bool,
+    pub is_instrumented: bool,
 }
 
 impl<'a> Swap<'a> {
@@ -64,14 +70,16 @@ impl<'a> Swap<'a> {
         }
         .join("sim");
         let folder = target_dir.join("swap");
-        let project = id((&workspace.workspace_root, args.only(FEATURE_OPTIONS)));
-        let project = folder.join(format!("project-{project}"));
-        let lockfiles = Lockfiles::new(&workspace.workspace_root, &project)?;
-        let config = project.join("config.toml");
+        let lockfile = cargo.lockfile(&workspace.workspace_root)?;
+        let options = (args.only(FEATURE_OPTIONS), args.only(&["--config"]));
+        let project = id((&workspace.workspace_root, &lockfile, options));
+        let lockfiles = Lockfiles::new(&lockfile, &folder.join(format!("project-{project}")))?;
         let is_instrumented =
             settings.instrument && cargo.triples(args).iter().any(|it| it == instrument::TARGET);
-        let swap = Self { args, cargo, workspace, target_dir, config, lockfiles, is_instrumented };
-        swap.generate(&folder, &project, &settings)?;
+        let config = Utf8PathBuf::new();
+        let mut swap =
+            Self { args, cargo, workspace, target_dir, lockfiles, config, is_instrumented };
+        swap.generate(&folder, &settings)?;
         Ok(swap)
     }
 
@@ -91,30 +99,35 @@ impl<'a> Swap<'a> {
         command.env_remove(sim_kernel::ambient::DESCENDANT_VARIABLE);
     }
 
-    fn generate(&self, folder: &Utf8Path, own: &Utf8Path, settings: &Settings) -> Result<()> {
+    fn generate(&mut self, folder: &Utf8Path, settings: &Settings) -> Result<()> {
         let (stock, resolved) = self.resolve_stock()?;
         let simulator = Simulator::find(&stock)?;
         let tokio = simulator.supported_tokio(&stock)?;
-        // An example links the dev-dependencies, and so the simulator, in any case.
-        if self.args.verb == Verb::Run && !self.args.has("--example") {
-            stock.check_program_uses_tokio(self.args.value("--package"))?;
+        if self.args.verb == Verb::Run {
+            stock.check_program_uses_tokio(self.args)?;
         }
         let replacement =
             tokio.map(|tokio| Replacement::new(folder, &stock, &resolved, tokio, &simulator));
-        let project = Project::new(&self.cargo, &self.workspace, self.args);
-        let script = self.is_instrumented.then(|| own.join("rustc"));
+        let project = Project::new(&self.cargo, &self.workspace, &self.target_dir, self.args);
+        let script = || Script::new(&self.cargo.config, stock.own_crates(), folder);
+        let script = self.is_instrumented.then(script).transpose()?;
         let config = project.render(
             &stock,
             &simulator,
             replacement.as_ref(),
             settings,
-            script.as_deref(),
+            script.as_ref().map(|script| &*script.path),
         )?;
+        self.config = folder.join(format!("config-{}.toml", id(&config)));
 
+        let target = self.target_dir.parent().expect("it ends in `sim`");
+        let is_new = !target.exists();
         let _alone = files::lock(folder)?;
-        if let Some(script) = &script {
-            instrument::prepare(&self.cargo.config, &self.workspace, folder, script)?;
+        if is_new {
+            // Cargo tags only a folder that it has made itself.
+            files::write(&target.join("CACHEDIR.TAG"), CACHE_TAG)?;
         }
+        script.as_ref().map_or(Ok(()), Script::write)?;
         replacement.as_ref().map_or(Ok(()), Replacement::write)?;
         files::write(&self.config, config)?;
         self.lockfiles

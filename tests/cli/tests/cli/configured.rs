@@ -45,6 +45,30 @@ fn overrides_of_the_crates_that_the_simulator_links() {
 }
 
 #[test]
+fn each_run_has_its_own_configuration_and_none_builds_in_the_users_folder() {
+    let mut project = Project::new("apart");
+    project.target = project.root.join("target");
+    project.edit("Cargo.toml", ", share-build-dir = true", "");
+    project.file(".cargo/config.toml", "build.build-dir = 'mine'");
+    project.file("tests/tokio.rs", "").file("tests/orders.rs", "");
+    unit(&project, &[], "apart");
+    unit(&project, &["--config", "build.rustc-wrapper = 'env'"], "apart");
+    assert!(project.read("target/CACHEDIR.TAG").starts_with("Signature: "));
+
+    let written = |prefix: &str| -> Vec<String> {
+        let files = fs::read_dir(project.target.join("sim/swap")).unwrap().flatten();
+        let files = files.filter(|file| file.file_name().to_str().unwrap().starts_with(prefix));
+        files.map(|file| fs::read_to_string(file.path()).unwrap()).collect()
+    };
+    let (configs, scripts) = (written("config-"), written("rustc-"));
+    let build_dir = format!("build-dir = {:?}", project.target.join("sim"));
+    assert!(configs.len() == 2 && configs.iter().all(|it| it.contains(&build_dir)), "{configs:?}");
+    // The test `tokio` must not make that crate the workspace's own.
+    let is_right = |script: &String| script.contains("apart,orders") && !script.contains(",tokio");
+    assert!(scripts.len() == 2 && scripts.iter().all(is_right), "{scripts:?}");
+}
+
+#[test]
 fn explore_goes_through_the_runner_however_it_is_given() {
     let project = Project::new("with-runner");
     let test = r#"#[sim::test] async fn run() { assert_eq!(std::env::var("VIA").unwrap(), "it") }"#;

@@ -52,6 +52,23 @@ fn a_program_that_would_run_for_real() {
 }
 
 #[test]
+fn such_a_program_beside_one_that_has_tokio() {
+    for choice in ["--bin=tool", "-ptool@0.1.0", "--example=sample", "--quiet"] {
+        let project = Project::empty("beside-a-runtime");
+        let members = ROOT.replace("[workspace]", "[workspace]\nmembers = ['service', 'tool']");
+        project
+            .file("Cargo.toml", &members)
+            .file("service/Cargo.toml", &package("service", TOKIO, &simulator()))
+            .file("service/src/lib.rs", "")
+            .file("tool/Cargo.toml", &package("tool", "", ""))
+            .file("tool/src/main.rs", "fn main() {}")
+            .file("tool/examples/sample.rs", "fn main() {}")
+            .lock();
+        refuses(project, &["run", choice], 2, "`tool` does not depend on tokio");
+    }
+}
+
+#[test]
 fn a_misspelt_setting() {
     let project = Project::new("misspelt");
     project.edit("Cargo.toml", "optimize", "optimise");
