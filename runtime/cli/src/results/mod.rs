@@ -29,6 +29,7 @@ pub const MAX_KEPT: usize = 1000;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Results {
     format: u32,
+    /// The shards of a sweep that lacks some come last.
     pub sweeps: Vec<Sweep>,
     /// Sorted by suite and name.
     pub tests: Vec<Test>,
@@ -224,12 +225,7 @@ impl Results {
     pub fn of_parts(parts: Vec<Self>) -> Result<Self, (usize, MergeError)> {
         let (mut all, mut shards) = (Self { merged: true, ..Self::default() }, Vec::<Sweep>::new());
         for (place, part) in parts.into_iter().enumerate() {
-            let lacks = |count| match part.is_merged() {
-                true => part.missing_shards.iter().any(|shard| shard.count() == count),
-                false => count > 1,
-            };
-            let open = part.sweeps.iter().filter(|sweep| lacks(sweep.shard.count()));
-            let open: Vec<_> = open.cloned().collect();
+            let open = part.open_shards();
             all.merge(part).map_err(|error| (place, error))?;
             for new in open {
                 let agrees = shards.iter().try_for_each(|old| new.check_sibling(old));
@@ -240,7 +236,21 @@ impl Results {
         let present: BTreeSet<Shard> = shards.iter().map(|sweep| sweep.shard).collect();
         let expected = present.first().into_iter().flat_map(|shard| shard.siblings());
         all.missing_shards = expected.filter(|shard| !present.contains(shard)).collect();
+        all.sweeps.sort_by_cached_key(|sweep| shards.contains(sweep));
         Ok(all)
+    }
+
+    /// Those that belong to no whole sweep.
+    fn open_shards(&self) -> Vec<Sweep> {
+        let lacks = |count| match self.is_merged() {
+            true => self.missing_shards.iter().any(|shard| shard.count() == count),
+            false => count > 1,
+        };
+        // Whole sweeps may be cut in the same way, and come first.
+        let mut seen = BTreeSet::from_iter(self.missing_shards.iter().copied());
+        let open =
+            self.sweeps.iter().rev().filter(|it| lacks(it.shard.count()) && seen.insert(it.shard));
+        open.cloned().collect()
     }
 
     /// Files of an earlier version do not say.
@@ -384,6 +394,13 @@ mod tests {
         assert!(Results::of_parts(parts).unwrap().is_complete());
         let parts = vec![night(0).unwrap(), shard("1/2", 50, "")];
         assert_eq!(Results::of_parts(parts).unwrap().missing_shards, ["2/2".parse().unwrap()]);
+        for turns in 0..2 {
+            let mut parts = vec![night(0).unwrap(), shard("1/2", 50, "9")];
+            parts.rotate_left(turns);
+            let again = Results::of_parts(vec![Results::of_parts(parts).unwrap()]).unwrap();
+            assert_eq!(again.missing_shards, ["2/2".parse().unwrap()]);
+            assert!(Results::of_parts(vec![again, shard("2/2", 50, "9")]).unwrap().is_complete());
+        }
     }
 
     #[test]
