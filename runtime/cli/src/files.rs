@@ -3,10 +3,11 @@
 //! Cargo rebuilds what has a newer date, so a file that would not change is never written.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::ErrorKind;
-use std::path::PathBuf;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
 
@@ -34,6 +35,38 @@ pub fn write(path: &Utf8Path, contents: impl AsRef<[u8]>) -> Result<()> {
         .and_then(|()| fs::write(&draft, contents))
         .and_then(|()| fs::rename(&draft, path))
         .map_err(Error::io("write", path))
+}
+
+/// Writes a file of the user's. If that fails, it still holds what it did.
+pub fn save(path: &Path, text: &str) -> io::Result<()> {
+    use ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
+    let replace = |path: PathBuf| {
+        let mut draft = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(path.parent().unwrap_or(&path))?;
+        if let Ok(old) = path.metadata() {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(path).map(drop).map_err(io::Error::from)
+    };
+    // A pipe or a device cannot be replaced, nor a file that is mounted or in a closed folder.
+    let is_special = !path.is_file() && path.symlink_metadata().is_ok();
+    if is_special {
+        return fs::write(path, text);
+    }
+    replace(resolve(path)).or_else(|error| match error.kind() {
+        PermissionDenied | ReadOnlyFilesystem | ResourceBusy => fs::write(path, text),
+        _ => Err(error),
+    })
+}
+
+/// The same for every spelling of `path`, which need not exist.
+pub fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let by_parent = || Some(resolve(path.parent()?).join(path.file_name()?));
+    path.canonicalize().ok().or_else(by_parent).unwrap_or(path)
 }
 
 /// Everything under `folder`, which need not exist.
@@ -98,4 +131,23 @@ pub fn id(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     format!("{:012x}", hasher.finish() >> 16)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_saved_file_is_replaced_whole_and_keeps_its_link_and_mode() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, link] = ["file", "link"].map(|name| folder.path().join(name));
+        save(&file, "old").unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o640)).unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        let reader = File::open(&file).unwrap();
+        save(&link, "new").unwrap();
+        assert_eq!(io::read_to_string(reader).unwrap(), "old");
+        assert_eq!(fs::read_to_string(&file).unwrap(), "new");
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    }
 }

@@ -13,7 +13,7 @@ use cargo_metadata::camino::Utf8Path;
 use clap::{CommandFactory, Parser};
 use crc32fast::hash;
 use indicatif::{ProgressBar, ProgressStyle};
-use sim_harness::parse;
+use sim_harness::{parse, profile};
 
 use super::outputs::{Outputs, read};
 use crate::args::CargoArgs;
@@ -73,8 +73,9 @@ struct Options {
 pub fn run(words: &[OsString]) -> Result<ExitCode> {
     let (own, cargos) = separate(words);
     let options = Options::parse_from(own);
-    let mut budget = options.budget()?;
     options.outputs.check(None)?;
+    options.outputs.outdate()?;
+    let mut budget = options.budget()?;
     let args = explore::arguments(&cargos)?;
     let swap = Swap::prepare(&args)?;
     let tests = explore::discover(&swap, &args)?;
@@ -164,8 +165,15 @@ impl Options {
             (name, value.filter(|value| !value.is_empty()))
         };
         let names = BTreeSet::from_iter(tests.iter().map(|it| format!("{} {}", it.suite, it.name)));
-        let members = swap.workspace.workspace_packages().into_iter();
-        let sources = files::fingerprint(members.filter_map(|it| it.manifest_path.parent()))?;
+        let members = swap.workspace.workspace_packages();
+        let folders = || members.iter().filter_map(|it| it.manifest_path.parent());
+        let sources = files::fingerprint(folders())?;
+        let checksum = |text: String| format!("{:08x}", hash(text.as_bytes()));
+        // The costs count, not their path. A test looks for that from here, and from its package.
+        let costs = env::var("SIM_PROFILE").ok().and_then(|path| {
+            let paths = [Utf8Path::new(".")].into_iter().chain(folders()).map(|it| it.join(&path));
+            paths.flat_map(|path| profile::load(path.as_ref())).next()
+        });
         let terms = [
             ("--first-seed", given(self.first_seed)),
             ("--seeds", given(self.seeds.map(NonZeroU64::get))),
@@ -175,10 +183,11 @@ impl Options {
             ("the profile or a feature", Some(format!("{:?}", args.only(&BUILD)))),
             variable("SIM_CPU"),
             variable("SIM_TIME_LIMIT"),
-            (
-                "the choice of tests",
-                Some(format!("{:08x}", hash(String::from_iter(names).as_bytes()))),
-            ),
+            ("SIM_PROFILE", costs.as_ref().map(profile::to_toml).map(checksum)),
+            ("instrumentation", swap.is_instrumented.then(|| "set".to_owned())),
+            ("the target", Some(swap.cargo.triples(args).join(" "))),
+            ("Cargo.lock", files::read(&swap.lockfiles.swapped())?.map(checksum)),
+            ("the choice of tests", Some(checksum(String::from_iter(names)))),
             ("the source code", Some(format!("{sources:08x}"))),
         ];
         let text =

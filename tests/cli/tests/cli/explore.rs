@@ -37,7 +37,13 @@ const TESTS: &str = r#"
     }
 
     #[test]
-    fn ordinary() {}
+    fn ordinary() {
+        match std::env::var("ORDINARY").as_deref() {
+            Ok("panic") => panic!("no fixture"),
+            Ok("abort") => std::process::abort(),
+            _ => {}
+        }
+    }
 
     #[sim::test]
     #[ignore]
@@ -117,6 +123,11 @@ fn merged_shards_find_what_one_sweep_does() {
     sim("merge b/1 b/other").exits(2).says("different sweeps: the choice of tests differs");
     sim("explore --seeds 21 --first-seed 0 --shard 2/2 --json b/guided --guided").exits(1);
     sim("merge b/1 b/guided").exits(2).says("different sweeps: --guided differs");
+    PROJECT.file("b/costs.toml", "send_ns = 1");
+    let mut costed = PROJECT.sim_command();
+    costed.args(["explore", "--seeds=21", "--first-seed=0", "--shard=2/2", "--json=b/costed"]);
+    run(costed.env("SIM_PROFILE", PROJECT.root.join("b/costs.toml"))).exits(1);
+    sim("merge b/1 b/costed").exits(2).says("different sweeps: SIM_PROFILE differs");
     sim("merge b/1 b/1").exits(2).says("would count twice");
     sim("merge b/1 Cargo.toml").exits(2).says("cannot use the results in `Cargo.toml`");
 }
@@ -127,9 +138,21 @@ fn a_sweep_without_failures_tells_by_its_exit_code_what_else_is_amiss() {
     assert_eq!(json("c/2")["sweeps"][0]["first_seed"].as_u64().unwrap() % 3, 0);
     sim("explore --duration 1ms --jobs 1 --first-seed 0").says("ended before it was tried");
     sim("merge c/2").exits(3).says("MISSING shards: 1/3, 3/3");
-    sim("explore sound --seeds 2 --require-sometimes").exits(4);
+    sim("explore sound --seeds 2 --json c/all --require-sometimes").exits(4);
+    sim("explore --test missing --json c/all").exits(101);
+    sim("merge c/all").exits(130);
     let mut bad_setting = PROJECT.sim_command();
     run(bad_setting.args(["explore", "sound"]).env("SIM_CPU", "fast")).exits(3).says("SIM_CPU");
+}
+
+#[test]
+fn a_test_that_dies_before_any_simulation_is_not_taken_for_an_ordinary_one() {
+    for (death, report) in [("panic", "no fixture"), ("abort", "with signal 6")] {
+        let mut command = PROJECT.sim_command();
+        command.args(["explore", "--seeds=1", "--", "sound", "ordinary", "meant_to_panic"]);
+        let sweep = run(command.env("ORDINARY", death)).exits(3).says("ERROR ordinary");
+        sweep.says(report).never_says("ERROR meant_to_panic");
+    }
 }
 
 #[test]
@@ -152,6 +175,7 @@ fn bad_input_is_refused() {
     sim("explore --duration 10").exits(2).says("such as 90s");
     sim("explore --seeds 0").exits(2).says("at least 1");
     sim("explore --json Cargo.toml/out").exits(2).says("cannot write `Cargo.toml/out`");
+    sim("explore --json d/out --junit ./d/out").exits(2).says("cannot both write");
     sim("explore ordinary").exits(2).says("no simulated test");
 }
 
