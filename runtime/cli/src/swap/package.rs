@@ -7,7 +7,8 @@
 
 use cargo_metadata::Package;
 use cargo_metadata::camino::{Utf8Path, Utf8PathBuf};
-use quote::ToTokens;
+use proc_macro2::TokenTree::{self, Group, Ident, Punct};
+use proc_macro2::{Delimiter, LexError, TokenStream};
 
 use super::generators::Generator;
 use super::graph::Graph;
@@ -90,18 +91,38 @@ impl<'a> Replacement<'a> {
 
     /// A crate root that is `simulated` for the target, and unchanged tokio during the build.
     fn plain_or_simulated(&self, simulated: &[u8]) -> Result<Vec<u8>> {
-        let root = syn::parse_file(&String::from_utf8_lossy(simulated)).map_err(|cause| {
+        let root = String::from_utf8_lossy(simulated).parse().map_err(|cause: LexError| {
             let path = self.tokio.manifest_path.with_file_name("src/lib.rs");
             Error::Parse { path, cause: cause.to_string() }
         })?;
-        let attributes = root.attrs.iter().map(|it| format!("{}\n", it.to_token_stream()));
-        let items = root
-            .items
-            .iter()
-            .map(|it| format!("#[cfg(not(build_time))] {}\n", it.to_token_stream()));
+        let items = items(root).into_iter().map(|item| match &item[..] {
+            [Punct(_), Punct(_), Group(_)] => format!("{}\n", TokenStream::from_iter(item)),
+            _ => format!("#[cfg(not(build_time))] {}\n", TokenStream::from_iter(item)),
+        });
         let plain = format!("#[cfg(build_time)] pub use {}::*;\n", PLAIN.replace('-', "_"));
-        Ok(attributes.chain(items).chain([plain]).collect::<String>().into_bytes())
+        Ok(items.chain([plain]).collect::<String>().into_bytes())
     }
+}
+
+/// The inner attributes and the items of a file. A parser would add seconds to the installation.
+fn items(file: TokenStream) -> Vec<Vec<TokenTree>> {
+    let (mut items, mut item, mut tokens) = (Vec::new(), Vec::new(), file.into_iter().peekable());
+    while let Some(token) = tokens.next() {
+        let is_last = match (&item[..], &token, tokens.peek()) {
+            (_, _, None) => true,
+            ([Punct(_), Punct(bang)], ..) => bang.as_char() == '!',
+            (_, Punct(mark), _) => mark.as_char() == ';',
+            (_, Group(group), _) if group.delimiter() != Delimiter::Brace => false,
+            (_, Group(_), Some(Ident(next))) => next != "else" && next != "as",
+            (_, Group(_), Some(Punct(next))) => next.as_char() == '#',
+            _ => false,
+        };
+        item.push(token);
+        if is_last {
+            items.push(std::mem::take(&mut item));
+        }
+    }
+    items
 }
 
 fn overlaid(mut sources: Tree, overlay: Tree) -> Tree {
@@ -136,6 +157,23 @@ mod tests {
 
     fn tree(files: &[(&str, &str)]) -> Tree {
         files.iter().map(|(path, text)| (path.into(), text.as_bytes().to_vec())).collect()
+    }
+
+    #[test]
+    fn a_file_is_cut_into_its_items() {
+        let parts = [
+            "#![allow(unused)]",
+            "//! Of the crate.\n",
+            "/// Of the module.\n#[macro_use] mod a;",
+            "use a::{b, c};",
+            "cfg_rt! { mod d; }",
+            "#[inline] fn e() -> [u8; 1] { [0] }",
+            "const F: u8 = if true { 1 } else { 2 } as u8;",
+            "mod g {}",
+        ];
+        let expected = parts.map(|part| part.parse::<TokenStream>().unwrap().to_string());
+        let found = items(parts.concat().parse().unwrap()).into_iter().map(TokenStream::from_iter);
+        assert_eq!(Vec::from_iter(found.map(|item| item.to_string())), expected);
     }
 
     #[test]

@@ -8,6 +8,7 @@ use std::net::{self, Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use sim_kernel::cpu::thread_time;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -84,9 +85,7 @@ fn bounce(
     load: Load,
     wait: fn(Load),
 ) -> io::Result<Sample> {
-    if let Some(&core) = core_affinity::get_core_ids().unwrap_or_default().get(core) {
-        core_affinity::set_for_current(core);
-    }
+    pin(core);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let _entered = runtime.enter();
     let until = Instant::now() + LENGTH;
@@ -106,6 +105,15 @@ fn bounce(
     let each = cpu / sends.len() as u32;
     let (send, work) = (median(sends), median(works));
     Ok(Sample { send, receive: each.saturating_sub(send + work), work, round_trip: median(trips) })
+}
+
+/// Keeps this thread to the `place`-th of the cores that it may use, if there are so many.
+fn pin(place: usize) {
+    let (allowed, mut only) = (sched_getaffinity(None).unwrap_or_default(), CpuSet::new());
+    if let Some(core) = (0..CpuSet::MAX_CPU).filter(|&core| allowed.is_set(core)).nth(place) {
+        only.set(core);
+        let _ = sched_setaffinity(None, &only);
+    }
 }
 
 impl Side {
