@@ -2,10 +2,10 @@
 
 mod echo;
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{fs, io};
 
 use clap::Args;
 use sim_harness::profile::{self, Costs};
@@ -13,14 +13,16 @@ use sim_kernel::cpu::{ColdStart, thread_time};
 
 use self::echo::{Load, Sample};
 use crate::error::{Error, Result};
+use crate::files;
 use crate::instrument::weights;
 
 /// Each figure is the median of this many samples, so that a burst of noise does not count.
 const SAMPLES: usize = 9;
 const SMALL: usize = 64;
 const LARGE_KIB: u32 = 16;
-/// Enough that neither side goes to sleep, as under load.
-const BUSY: usize = 128;
+/// Enough that a side seldom goes to sleep, as under load. Many more sockets would each cost more,
+/// in cache misses, than a typical service pays.
+const BUSY: usize = 8;
 
 #[derive(Args)]
 pub struct Options {
@@ -36,7 +38,7 @@ pub fn run(Options { output }: Options) -> Result<ExitCode> {
     drop(draft.map_err(Error::io("write", &output))?);
 
     let text = profile::to_toml(&measure().map_err(Error::Calibration)?);
-    fs::write(&output, &text).map_err(Error::io("write", &output))?;
+    files::save(&output, &text).map_err(Error::io("write", &output))?;
     text.lines().filter(|line| line.contains(" = ")).for_each(|line| println!("{line}"));
     eprintln!("Wrote {output:?}. Set SIM_PROFILE to that path, and tests use these costs.");
     Ok(ExitCode::SUCCESS)
