@@ -11,6 +11,12 @@ bugs=${*:2}
 [ -n "$bugs" ] || bugs=$(sed -n 's/^ *("\(.*\)", Bug::.*/\1/p' src/bug.rs)
 kept=${CARGO_TARGET_DIR:-../../target}/sim/kept
 
+# Each search needs an empty store, so the workspace's own is put aside meanwhile.
+mkdir -p "$kept"
+aside=$(mktemp -d "$kept.XXXXXX")
+mv -T "$kept" "$aside"
+trap 'rm -rf "$kept"; mv -T "$aside" "$kept"' EXIT
+
 calculate() { awk "BEGIN { print $1 }"; }
 
 cell() {
