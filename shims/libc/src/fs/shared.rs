@@ -70,6 +70,8 @@ fn open_semaphore(name: CPath, flags: c_int, mode: mode_t, value: c_uint) -> Res
             ))?;
             checked(libc::write(fd, (&raw const first).cast(), BYTES) as c_int)?;
         }
+        // The mapping would keep the lock.
+        checked(libc::flock(fd, libc::LOCK_UN))?;
         if let Some(address) = fs::mapped_at(fd) {
             return Ok(ptr::with_exposed_provenance_mut(address));
         }

@@ -214,3 +214,29 @@ fn a_mapping_keeps_the_lock_of_its_opening() {
         std::mem::forget(Map::new(&other, 0..1, libc::PROT_READ, libc::MAP_SHARED));
     });
 }
+
+#[test]
+fn a_store_to_a_hole_needs_room_on_the_disk() {
+    let store = |is_reserved: bool, room_before: u64, room_after: u64| {
+        sim::Builder::new().run(|| async move {
+            let host = sim::host("db").disk("/data").start();
+            let disk = host.disk("/data");
+            disk.capacity(room_before * PAGE as u64);
+            let stored = host.spawn(async move {
+                let file = File::create_new("/data/f").unwrap();
+                file.set_len(8 * PAGE as u64).unwrap();
+                if is_reserved {
+                    file.write_all_at(&[0; 8 * PAGE], 0).unwrap();
+                }
+                let map = Map::new(&file, 0..8, BOTH, MAP_SHARED).unwrap();
+                (0..8).for_each(|page| map.set(page * PAGE, 1));
+                disk.capacity(room_after * PAGE as u64);
+                (0..8).for_each(|page| map.set(page * PAGE, 2));
+            });
+            stored.await.unwrap();
+        })
+    };
+    assert!(store(false, 4, 100).unwrap_err().to_string().contains("SIGBUS"));
+    store(false, 100, 4).unwrap();
+    store(true, 100, 4).unwrap();
+}

@@ -137,7 +137,9 @@ impl Disk {
 
     /// Changes its speed, size or faults, for the requests to come.
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
-        change(&mut self.control().settings);
+        let state = &mut *self.control();
+        state.absorb_all();
+        change(&mut state.settings);
     }
 
     /// Starts no new request for `duration`.
@@ -147,7 +149,9 @@ impl Disk {
 
     /// The room that files take up.
     pub fn used_bytes(&self) -> u64 {
-        self.control().tree.used_pages() * PAGE_BYTES
+        let state = &mut *self.control();
+        state.absorb_all();
+        state.tree.used_pages() * PAGE_BYTES
     }
 
     /// Flips the lowest bit of the byte at `offset` in the file at `path`, which is relative to
@@ -237,11 +241,13 @@ impl Disk {
     /// `waits`, that takes effect at once, and holds up the requests after it.
     fn sync(&self, only: Option<Ino>, bytes: Range<u64>, waits: bool) -> Result<()> {
         let mut state = self.state();
-        let State { tree, queue, settings, faults, losses, .. } = &mut *state;
-        let inos = only.map_or_else(|| tree.at_risk(), |ino| vec![ino]);
-        let mut begin = |contents: &mut Contents| contents.begin_sync(bytes.clone(), losses);
-        let begin = |ino| Some((ino, tree.edit(ino, &mut begin).ok()?));
-        let flushes: Vec<_> = inos.into_iter().filter_map(begin).collect();
+        let flushes = state.absorbing(|tree, losses| {
+            let inos = only.map_or_else(|| tree.at_risk(), |ino| vec![ino]);
+            let mut begin = |contents: &mut Contents| contents.begin_sync(bytes.clone(), losses);
+            let begin = |ino| Some((ino, tree.edit(ino, &mut begin).ok()?));
+            Vec::from_iter(inos.into_iter().filter_map(begin))
+        });
+        let State { tree, queue, settings, faults, .. } = &mut *state;
         let names = only.is_none_or(|ino| tree.is_directory(ino)).then(|| tree.mark());
         let fails = strikes(settings.sync_errors, faults);
         let end = queue.sync(settings, clock::now());
@@ -283,6 +289,28 @@ impl State {
         let total_pages = self.settings.capacity_bytes / PAGE_BYTES;
         let free_pages = total_pages.saturating_sub(self.tree.used_pages());
         Space { total_pages, free_pages: if self.settings.is_full { 0 } else { free_pages } }
+    }
+
+    /// Runs `look`, which may find stores to mappings. Those have no way to return `ENOSPC`.
+    fn absorbing<R>(&mut self, look: impl FnOnce(&mut Tree, &mut Rng) -> R) -> R {
+        let most = self.tree.used_pages() + self.space().free_pages;
+        let found = look(&mut self.tree, &mut self.losses);
+        if self.tree.used_pages() > most {
+            sim_kernel::fail(format!(
+                "stores to a mapped file needed more room than the disk at {:?} had, so Linux \
+                 would have sent `SIGBUS`; `fallocate` reserves the room",
+                spelling::as_path(&self.tree.mount_point)
+            ));
+        }
+        found
+    }
+
+    fn absorb_all(&mut self) {
+        self.absorbing(|tree, losses| {
+            for ino in tree.at_risk() {
+                let _ = tree.edit(ino, |contents| contents.absorb(0..u64::MAX, losses));
+            }
+        });
     }
 
     /// Queues a request that moves `bytes`.

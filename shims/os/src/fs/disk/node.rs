@@ -291,8 +291,7 @@ impl Vnode for DiskNode {
     }
 
     fn release(&self) {
-        let State { tree, losses, .. } = &mut *self.disk.state();
-        tree.release(self.ino, losses);
+        self.disk.state().absorbing(|tree, losses| tree.release(self.ino, losses));
     }
 
     fn read(&self, into: &mut Sink<'_, '_>, at: u64) -> Result<usize> {
@@ -324,9 +323,11 @@ impl Vnode for DiskNode {
     }
 
     fn find(&self, offset: u64, whence: c_int) -> Result<u64> {
-        let State { tree, losses, .. } = &mut *self.disk.state();
-        tree.edit(self.ino, |contents| contents.absorb(offset..u64::MAX, losses))?;
-        let contents = tree.contents(self.ino)?;
+        let state = &mut *self.disk.state();
+        state.absorbing(|tree, losses| {
+            tree.edit(self.ino, |it| it.absorb(offset..u64::MAX, losses))
+        })?;
+        let contents = state.tree.contents(self.ino)?;
         refuse_if(offset >= contents.size(), ENXIO)?;
         let run = contents.allocated().run_from(offset / PAGE_BYTES);
         let data = run.map(|run| run.start * PAGE_BYTES..run.end * PAGE_BYTES);
