@@ -17,13 +17,21 @@ struct Code {
 static CODE: Single<Mutex<Code>> = Single::new(Mutex::new(Code { is_muted: false, users: 0 }));
 static LEFT: Single<Condvar> = Single::new(Condvar::new());
 
+/// Does what the first measured run would, so that processes forked from this one need not each.
+pub fn prepare_to_measure() {
+    crate::state::stopwatch::leaves_counter();
+    #[cfg(target_arch = "x86_64")]
+    if !sim_image::is_instrumented() {
+        sim_image::watch_calls(crate::preempt::before_watched_call);
+    }
+}
+
 /// Keeps the code as the run needs it, until the result is dropped. To be called outside it.
 pub(crate) fn arrange(config: &Config) -> Option<impl Sized + use<>> {
     const FAILED: &str = "the executable's code cannot be changed";
     let is_muted = config.cpu == Cpu::Measured;
-    #[cfg(target_arch = "x86_64")]
-    if is_muted && !sim_image::is_instrumented() {
-        sim_image::watch_calls(crate::preempt::before_watched_call);
+    if is_muted {
+        prepare_to_measure();
     }
     if !sim_image::is_instrumented() || !(is_muted || config.cpu == Cpu::Counted) {
         return None;

@@ -84,6 +84,7 @@ pub use context::{
 pub use costs::{Costs, Cpu, NotInstrumented};
 pub use current::{inside, outside};
 pub use failure::{Cause, Failure, Panic, Waiter, Whereabouts};
+pub use instrumentation::prepare_to_measure;
 pub use journal::{Observer, Step};
 pub use layer::wake_later;
 pub use memory::heap;

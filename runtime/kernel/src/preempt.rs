@@ -33,7 +33,7 @@ pub fn before_lock(address: usize) {
 /// The same for a [watched call](sim_image::watch_calls), which may write, and may take a lock.
 #[cfg(target_arch = "x86_64")]
 pub(crate) extern "C" fn before_watched_call(address: usize) {
-    sim_before_atomic(address, 0, Ordering::AcqRel, Kind::CompareExchange, 64);
+    sim_before_atomic(address, 0, Ordering::Acquire, Kind::CompareExchange, 64);
 }
 
 #[inline(always)]

@@ -11,10 +11,14 @@ use crate::context::Sim;
 use crate::memory::fiber::Pause;
 use crate::owners::News;
 use crate::switch::switch_to;
-use crate::{End, HostId, image};
+use crate::{End, HostId, hurry, image};
 
 /// Returns whether there was anything to end. The caller's own process leaves its thread removed.
 pub(crate) fn end_process(sim: &'static Sim, id: HostId, how: End) -> bool {
+    // Of such code only the taking of locks is heard, so its threads could not tell when to stop.
+    if !sim_image::is_instrumented() {
+        hurry::release_locks(sim, Some(id), || false);
+    }
     let mut world = sim.world();
     let process = world.hosts().process(id);
     let loses_power = how == End::PowerCut && std::mem::take(&mut world.host_mut(id).powered);

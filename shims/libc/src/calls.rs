@@ -108,7 +108,6 @@ calls! {
     setpriority(which: I, who: U, niceness: I) -> I = SYS_setpriority(which, who, niceness);
     sched_getscheduler(thread: I) -> I = SYS_sched_getscheduler(thread);
     sched_getparam(thread: I, out: P) -> I = SYS_sched_getparam(thread, out);
-    sched_setparam(thread: I, priority: P) -> I = SYS_sched_setparam(thread, priority);
     sched_yield() -> I = SYS_sched_yield();
     sysinfo(out: P) -> I = SYS_sysinfo(out);
     uname(out: P) -> I = SYS_uname(out);

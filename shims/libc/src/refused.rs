@@ -70,9 +70,11 @@ refused! {
     no_child, 0, unless false => { popen }
     unsupported, -1, unless false => {
         execve execv execvp execvpe execl execle execlp fexecve execveat thrd_create thrd_sleep ualarm adjtime reboot
-        gethostbyname_r gethostbyname2_r gethostbyaddr_r ftime res_query res_search res_send mtx_lock mtx_timedlock cnd_wait cnd_timedwait
+        gethostbyname_r gethostbyname2_r gethostbyaddr_r ftime
     }
-    unsupported, -1, unless bridge::is_open() => { shmget semget msgget mq_open }
+    unsupported, -1, unless bridge::is_open() => {
+        shmget semget msgget mq_open res_query res_search res_send cnd_wait cnd_timedwait
+    }
     unsupported, 0, unless false => { gethostbyname gethostbyname2 gethostbyaddr }
 }
 

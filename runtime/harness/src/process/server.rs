@@ -101,8 +101,7 @@ pub(super) fn serve(board: &'static Shared, mut socket: UnixStream) -> io::Resul
         // Only the child keeps the writing end, so its death can be polled for.
         let (death, life) = io::pipe()?;
         if order.conditions.is_measured() {
-            // Found out here, it need not be in each child.
-            sim_kernel::cpu::leaves_counter();
+            sim_kernel::prepare_to_measure();
         }
         let child = match order.resumes {
             Some(slot) => Some(checkpoint::wake(&board.checkpoints[slot])?),

@@ -9,7 +9,7 @@ use crate::context::{Sim, sim, try_sim};
 pub use crate::costs::{ColdStart, Costs, Cpu, UnknownCpu};
 use crate::scheduler::{NEAR_NANOS, World};
 use crate::state::Then;
-pub use crate::state::stopwatch::{leaves_counter, measure_timer_overhead, thread_time};
+pub use crate::state::stopwatch::{measure_timer_overhead, thread_time};
 
 mod profile;
 pub use profile::{HostProfile, Profile, SiteProfile, profile};

@@ -38,7 +38,7 @@ pub(crate) fn counter() -> u64 {
 /// Whether the program reads the processor's counter itself. That must then be trapped, so the
 /// stopwatch leaves it alone, and makes a system call for each reading. Only the first
 /// call searches the executable.
-pub fn leaves_counter() -> bool {
+pub(crate) fn leaves_counter() -> bool {
     cfg_select! {
         target_arch = "x86_64" => {
             /// What LLVM makes of `_rdtsc()`: the instruction, and a shift of its high half.

@@ -82,7 +82,9 @@ impl Backlog {
     /// now overloaded, which the rounding must not hide.
     #[inline]
     pub(crate) fn add(&mut self, [start, end]: [Time; 2], share: u64, grain_nanos: u64) -> bool {
-        self.until_nanos = self.until_nanos.max(start.as_nanos()).saturating_add(share);
+        // A long step has been charged, and others may have run meanwhile.
+        self.until_nanos =
+            self.until_nanos.max(start.as_nanos()).saturating_add(share.min(grain_nanos));
         self.until_nanos.saturating_sub(end.as_nanos()) > CREDIT_GRAINS * grain_nanos
     }
 }
@@ -98,6 +100,14 @@ mod tests {
             [49, 50, 99, 399, 400, 5_010, 1_000_100].map(|it| scale.nanos(it * 1000) / 1000);
         assert_eq!(micros, [0, 75, 75, 375, 450, 5_200, 1_000_500]);
         assert_eq!(Scale::new(1000, false).nanos(999_999), 0);
+    }
+
+    #[test]
+    fn a_long_step_beside_short_ones_leaves_no_backlog() {
+        let (mut backlog, at) = (Backlog::default(), |nanos| Time::ZERO.plus_nanos(nanos));
+        assert!(!backlog.add([at(9_990), at(9_991)], 5, 10));
+        assert!(!backlog.add([at(0), at(10_000)], 10_000, 10));
+        assert_eq!((0..200).position(|_| backlog.add([at(10_000); 2], 5, 10)), Some(99));
     }
 
     #[test]

@@ -114,6 +114,7 @@ unsafe extern "C" {
     safe fn _IO_list_unlock();
     safe fn _IO_iter_begin() -> *mut FILE;
     fn _IO_iter_next(stream: *mut FILE) -> *mut FILE;
+    fn __fpending(stream: *mut FILE) -> usize;
     static stdout: *mut FILE;
 }
 
@@ -128,6 +129,8 @@ pub(crate) fn flush_own() -> c_int {
             stream = _IO_iter_next(stream);
         }
         _IO_list_unlock();
+        // A thread that waits to read holds the lock of its stream.
+        own.retain(|&stream| __fpending(stream) > 0);
         own.into_iter().fold(0, |failed, stream| failed | fflush::real(stream))
     }
 }

@@ -28,7 +28,7 @@ struct Source {
     node: Node,
     backing: RefCell<Rc<Backing>>,
     failures: KnownFailures,
-    _locks: Option<Rc<Claim>>,
+    locks: Option<Rc<Claim>>,
 }
 
 impl Source {
@@ -36,7 +36,7 @@ impl Source {
         let backing = RefCell::new(node.backing()?);
         node.retain();
         let failures = opening.map_or_else(|| KnownFailures::of(node), |it| it.failures.clone());
-        Ok(Self { node: node.clone(), backing, failures, _locks: opening.map(File::claim) })
+        Ok(Self { node: node.clone(), backing, failures, locks: opening.map(File::claim) })
     }
 
     /// Of a node that is not open.
@@ -289,8 +289,9 @@ impl Mappings {
         let replace = |(&start, old): (&usize, &Mapping)| {
             old.source.node.original()?;
             // Other spaces may share the old source, and have yet to follow.
-            let source =
+            let mut source =
                 Source::new(&old.source.node, None).ok().filter(|it| it.fd() != old.real_fd())?;
+            source.locks = old.source.locks.clone();
             let (length, protection) = (old.length as u64, old.protection as u64);
             let flags = (libc::MAP_SHARED | libc::MAP_FIXED) as u64;
             let arguments = [start as u64, length, protection, flags, 0, old.offset];

@@ -147,3 +147,25 @@ async fn a_timeout_expires_on_whatever_another_core_is_still_computing() {
     });
     checks.await.unwrap();
 }
+
+#[sim::test(cpu = "measured", seeds = 8)]
+async fn a_crash_leaves_no_lock_taken_by_threads_that_only_compute() {
+    let locks = Arc::new((std::sync::Mutex::new(0), parking_lot::Mutex::new(0)));
+    let host = sim::host("worker").cores(2).start();
+    for _ in 0..2 {
+        let locks = locks.clone();
+        host.spawn(async move {
+            tokio::spawn(async move {
+                for _ in 0..200 {
+                    *locks.1.lock() += 1;
+                    let mut outer = locks.0.lock().unwrap();
+                    compute(MS / 20);
+                    *outer += *locks.1.lock();
+                }
+            });
+        });
+    }
+    sim::sleep(MS * rand::random_range(2..9)).await;
+    host.crash();
+    assert!(locks.0.try_lock().is_ok() && locks.1.try_lock().is_some());
+}

@@ -230,6 +230,8 @@ fn a_store_to_a_hole_needs_room_on_the_disk() {
                 }
                 let map = Map::new(&file, 0..8, BOTH, MAP_SHARED).unwrap();
                 (0..8).for_each(|page| map.set(page * PAGE, 1));
+                let log = fs::write("/data/log", [0; 95 * PAGE]).unwrap_err();
+                assert_eq!(log.kind(), io::ErrorKind::StorageFull);
                 disk.capacity(room_after * PAGE as u64);
                 (0..8).for_each(|page| map.set(page * PAGE, 2));
             });

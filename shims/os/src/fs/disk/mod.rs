@@ -74,6 +74,8 @@ struct State {
     device: u64,
     /// Whether linked code has taken a lock with `fcntl` since the device got its number.
     has_had_lock: bool,
+    /// Whether a mapping has ever been able to write to it.
+    has_had_stores: bool,
     in_use: bool,
     is_active: bool,
 }
@@ -124,6 +126,7 @@ impl Disk {
             post_mortem: None,
             device: new_device_number(),
             has_had_lock: false,
+            has_had_stores: false,
             in_use: false,
             is_active: kind != Kind::Layer,
         };
@@ -303,6 +306,17 @@ impl State {
             ));
         }
         found
+    }
+
+    /// The free pages, for a call that wants so many. Earlier stores to mappings come first.
+    fn room_for(&mut self, wanted: u64) -> u64 {
+        if self.has_had_stores {
+            let files = self.tree.at_risk().into_iter().flat_map(|ino| self.tree.contents(ino));
+            if wanted + files.map(Contents::mapped_holes).sum::<u64>() > self.space().free_pages {
+                self.absorb_all();
+            }
+        }
+        self.space().free_pages
     }
 
     fn absorb_all(&mut self) {

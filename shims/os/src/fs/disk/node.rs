@@ -83,7 +83,7 @@ impl DiskNode {
         let wanted: u64 = buffers.iter().map(|buffer| buffer.len() as u64).sum();
         refuse_if(at + wanted > MAX_FILE_BYTES, EFBIG)?;
         state.fail_write()?;
-        let free_pages = state.space().free_pages;
+        let free_pages = state.room_for(wanted / PAGE_BYTES + 2);
         let fits = state.tree.contents(self.ino)?.fitting(at..at + wanted, free_pages) as usize;
         refuse_if(fits == 0, ENOSPC)?;
         state.tree.edit(self.ino, |contents| {
@@ -104,7 +104,7 @@ impl DiskNode {
 
     fn allocate(&self, state: &mut State, bytes: &Range<u64>, how: Allocation) -> Result<()> {
         let missing = state.tree.contents(self.ino)?.allocated().missing(covering(bytes));
-        refuse_if(how.reserve && missing > state.space().free_pages, ENOSPC)?;
+        refuse_if(how.reserve && missing > state.room_for(missing), ENOSPC)?;
         state.tree.edit(self.ino, |contents| {
             if how.clear {
                 contents.punch(bytes, &mut state.losses);
@@ -388,7 +388,7 @@ impl Vnode for DiskNode {
 
     fn allow_mapped_writes(&self) {
         let state = &mut *self.disk.state();
-        state.is_active = true;
+        (state.is_active, state.has_had_stores) = (true, true);
         state.tree.adjust(self.ino, |inode| {
             inode.contents_mut().into_iter().for_each(Contents::allow_mapped_writes);
         });

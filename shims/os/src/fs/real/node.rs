@@ -352,10 +352,14 @@ impl Vnode for RealNode {
 
     fn write(&self, buffers: &[IoSlice<'_>], at: Option<u64>) -> Result<Range<u64>> {
         let (file, parts) = (self.file()?, buffers.len() as c_int);
-        let (offset, flags) = at.map_or((0, libc::RWF_APPEND), |at| (at as i64, 0));
+        // SAFETY: the call takes no pointers.
+        let set = |flags: c_int| call(|| unsafe { libc::fcntl(file.fd(), libc::F_SETFL, flags) });
+        // Linux then appends whatever the offset. `pwritev2` would do, but qemu lacks it.
+        let appending = at.is_none().then(|| set(libc::O_APPEND)).transpose()?;
+        let _restore = appending.map(|_| scopeguard::guard(0, |flags| _ = set(flags)));
         // SAFETY: an `IoSlice` is an `iovec`.
         let count = call(|| unsafe {
-            libc::pwritev2(file.fd(), buffers.as_ptr().cast(), parts, offset, flags)
+            libc::pwritev(file.fd(), buffers.as_ptr().cast(), parts, at.unwrap_or(0) as i64)
         })?;
         self.touch();
         let end =
