@@ -2,10 +2,10 @@
 
 mod echo;
 
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
+use std::{fs, io};
 
 use clap::Args;
 use sim_harness::profile::{self, Costs};
@@ -13,16 +13,14 @@ use sim_kernel::cpu::{ColdStart, thread_time};
 
 use self::echo::{Load, Sample};
 use crate::error::{Error, Result};
-use crate::files;
 use crate::instrument::weights;
 
 /// Each figure is the median of this many samples, so that a burst of noise does not count.
 const SAMPLES: usize = 9;
 const SMALL: usize = 64;
 const LARGE_KIB: u32 = 16;
-/// Enough that a side seldom goes to sleep, as under load. Many more sockets would each cost more,
-/// in cache misses, than a typical service pays.
-const BUSY: usize = 8;
+/// Enough that neither side goes to sleep, as under load.
+const BUSY: usize = 128;
 
 #[derive(Args)]
 pub struct Options {
@@ -38,7 +36,7 @@ pub fn run(Options { output }: Options) -> Result<ExitCode> {
     drop(draft.map_err(Error::io("write", &output))?);
 
     let text = profile::to_toml(&measure().map_err(Error::Calibration)?);
-    files::save(&output, &text).map_err(Error::io("write", &output))?;
+    fs::write(&output, &text).map_err(Error::io("write", &output))?;
     text.lines().filter(|line| line.contains(" = ")).for_each(|line| println!("{line}"));
     eprintln!("Wrote {output:?}. Set SIM_PROFILE to that path, and tests use these costs.");
     Ok(ExitCode::SUCCESS)
@@ -53,7 +51,9 @@ fn measure() -> io::Result<Costs> {
     // A reply finds the client after the shortest of the rests, and a request the server after any.
     let [delay, ..] = ColdStart::RESTS;
     let [short, medium, long] = ColdStart::RESTS.map(|pause| Load { pause, delay, ..warm });
-    let [small, large, warm, rested @ ..] = sample_each([small, large, warm, short, medium, long])?;
+    // Cores take a while to recover from the rests, so the first sample of each round does not count.
+    let [_, small, large, warm, rested @ ..] =
+        sample_each([small, small, large, warm, short, medium, long])?;
     let both_ways = rested.map(|cold| cold.round_trip.saturating_sub(warm.round_trip + delay));
     Ok(Costs {
         timer_overhead,
