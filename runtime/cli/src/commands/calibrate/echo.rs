@@ -3,7 +3,7 @@
 //! A simulation runs neither the system's code nor tokio's runtime, so both count as the cost.
 
 use std::hint::black_box;
-use std::io::{self, ErrorKind, IoSlice, Write};
+use std::io::{self, ErrorKind, Write};
 use std::net::{self, Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -19,13 +19,14 @@ use super::median;
 const LENGTH: Duration = Duration::from_millis(80);
 /// A side sends at least this many messages, however long that takes.
 const FEWEST: usize = 5;
-const HEADER: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Load {
     /// Each has one message under way at all times.
     pub connections: usize,
     pub bytes: usize,
+    /// Whether each side has work of its own to do for a message.
+    pub works: bool,
     /// How long the client rests before each message.
     pub pause: Duration,
     /// How long the server stays busy before it answers.
@@ -123,12 +124,12 @@ impl Side {
         let mut began = Instant::now();
         loop {
             receive(&mut stream, &mut buffer, length).await?;
-            let (document, parsing) = timed(parse);
+            let (document, parsing) = timed(|| self.load.works.then(parse));
             let trip = began.elapsed();
             (self.wait)(self.load);
             began = Instant::now();
-            let ((), printing) = timed(|| print(document));
-            send(&mut stream, buffer[..length].split_at(HEADER)).await?;
+            let ((), printing) = timed(|| document.into_iter().for_each(print));
+            stream.write_all(&buffer[..length]).await?;
             let sending = began.elapsed() - printing;
 
             let mut timings = self.timings.lock().unwrap();
@@ -153,7 +154,7 @@ fn spin(length: Duration) {
 }
 
 /// With [`print()`], stands for a service's own code. That shares the caches with the system's,
-/// which makes both slower, above all after a rest.
+/// which makes both slower after a rest. On a warm core, `measured` has that in the code's own time.
 fn parse() -> toml::Table {
     const DOCUMENT: &str = "id = 7\nitem = { name = 'tea', price = 2.5, tags = [true] }";
     black_box(DOCUMENT).parse().expect("it is TOML")
@@ -166,13 +167,6 @@ fn print(document: toml::Table) {
 async fn receive(stream: &mut TcpStream, buffer: &mut [u8], length: usize) -> io::Result<()> {
     let received = stream.read(buffer).await?;
     stream.read_exact(&mut buffer[received..length]).await.map(drop)
-}
-
-/// Protocols send a header and a body in one call.
-async fn send(stream: &mut TcpStream, (header, body): (&[u8], &[u8])) -> io::Result<()> {
-    let sent = stream.write_vectored(&[IoSlice::new(header), IoSlice::new(body)]).await?;
-    stream.write_all(&header[sent.min(header.len())..]).await?;
-    stream.write_all(&body[sent.saturating_sub(header.len())..]).await
 }
 
 fn has_left(error: &io::Error) -> bool {

@@ -45,15 +45,16 @@ pub fn run(Options { output }: Options) -> Result<ExitCode> {
 fn measure() -> io::Result<Costs> {
     let timer_overhead = sim_kernel::cpu::measure_timer_overhead();
     let none = Duration::ZERO;
-    let small = Load { connections: BUSY, bytes: SMALL, pause: none, delay: none };
+    let small = Load { connections: BUSY, bytes: SMALL, works: false, pause: none, delay: none };
     let large = Load { bytes: SMALL + 1024 * LARGE_KIB as usize, ..small };
-    let warm = Load { connections: 1, ..small };
+    let alone = Load { connections: 1, ..small };
+    let warm = Load { works: true, ..alone };
     // A reply finds the client after the shortest of the rests, and a request the server after any.
     let [delay, ..] = ColdStart::RESTS;
     let [short, medium, long] = ColdStart::RESTS.map(|pause| Load { pause, delay, ..warm });
     // Cores take a while to recover from the rests, so the first sample of each round does not count.
-    let [_, small, large, warm, rested @ ..] =
-        sample_each([small, small, large, warm, short, medium, long])?;
+    let [_, small, large, alone, warm, rested @ ..] =
+        sample_each([small, small, large, alone, warm, short, medium, long])?;
     let both_ways = rested.map(|cold| cold.round_trip.saturating_sub(warm.round_trip + delay));
     Ok(Costs {
         timer_overhead,
@@ -63,7 +64,7 @@ fn measure() -> io::Result<Costs> {
         receive: small.receive,
         receive_per_kib: large.receive.saturating_sub(small.receive) / LARGE_KIB,
         // A simulated message leaves as the send begins, so the latency covers that call.
-        loopback_latency: (warm.round_trip / 2).saturating_sub(warm.work + small.receive),
+        loopback_latency: (alone.round_trip / 2).saturating_sub(alone.work + small.receive),
         cold_start: ColdStart(both_ways.map(|both| both.saturating_sub(both_ways[0] / 2))),
         cold_send: rested[0].send.saturating_sub(small.send),
     })
