@@ -96,6 +96,7 @@ fn a_timeout_expires_on_a_result_that_is_still_being_computed() {
 }
 
 #[test]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "writes are not heard of here")]
 fn a_timeout_expires_on_a_message_that_is_still_being_computed() {
     run(Cpu::Measured, || async {
         let (sender, receiver) = oneshot::channel();
@@ -109,6 +110,7 @@ fn a_timeout_expires_on_a_message_that_is_still_being_computed() {
 
 /// On a host with statics of its own, and on another core of it.
 #[sim::test(cpu = "measured", seeds = 2)]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "writes are not heard of here")]
 async fn a_timeout_expires_on_whatever_another_core_is_still_computing() {
     async fn expires(result: impl Future) {
         assert!(tokio::time::timeout(5 * MS, result).await.is_err());
