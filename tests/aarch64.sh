@@ -5,8 +5,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 unset "${!SIM_@}"
-# qemu has a thread and a /proc of its own, which the last four would see. The first takes minutes a test.
-skipped=(shrinking:: program::a_measured_failure program::a_sweep_runs program::its_exit_status about::proc_tells)
+# qemu has a thread and a /proc of its own, which these tests would see.
+skipped=(program::a_measured_failure program::a_sweep_runs program::its_exit_status about::proc_tells)
+# It translates each new process and each boot anew, so these take minutes each.
+skipped+=(shrinking:: thousands_of_hosts statics::a_host_restarts_more statics::too_many_boots)
 [ $# -gt 0 ] || set -- --no-fail-fast --tests -p sim-kernel -p sim-os -p sim-tests -- "${skipped[@]/#/--skip=}"
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc QEMU_LD_PREFIX=/usr/aarch64-linux-gnu
 # Otherwise the threads of qemu move the address at which it loads a program.

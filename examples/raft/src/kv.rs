@@ -41,7 +41,7 @@ pub enum Reply {
 }
 
 /// The values, and each client's latest request.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Store {
     values: BTreeMap<Key, Value>,
     /// The request's number, and its answer.

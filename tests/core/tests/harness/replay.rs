@@ -36,7 +36,8 @@ async fn subject() {
         }
     }
     if scenario == "edited" || scenario == "fixed" {
-        sim::sleep(Duration::from_millis(1)).await;
+        // Longer than any recorded cost, or it would be over before it was polled.
+        sim::sleep(Duration::from_secs(10)).await;
     }
     assert!(scenario.is_empty() || scenario == "fixed", "planted at {:?}", sim::elapsed());
 }
