@@ -7,6 +7,8 @@ cd "$(dirname "$0")/.."
 unset "${!SIM_@}"
 # qemu has a thread and a /proc of its own, which these tests would see.
 skipped=(program::a_measured_failure program::a_sweep_runs program::its_exit_status about::proc_tells)
+# These would only test its own system calls.
+skipped+=(::real)
 # It translates each new process and each boot anew, so these take minutes each.
 skipped+=(shrinking:: thousands_of_hosts statics::a_host_restarts_more statics::too_many_boots)
 [ $# -gt 0 ] || set -- --no-fail-fast --tests -p sim-kernel -p sim-os -p sim-tests -- "${skipped[@]/#/--skip=}"

@@ -117,8 +117,10 @@ async fn recurses() {
 
 #[test]
 fn a_stack_overflows_at_about_its_real_size() {
+    // On aarch64 glibc makes no stack smaller than 128 KiB.
+    let beyond_small = if cfg!(target_arch = "aarch64") { 384 } else { 256 };
     for (place, fits, overflows) in
-        [("worker", 1900, 2400), ("thread", 56, 256), ("main", 7900, 8500)]
+        [("worker", 1900, 2400), ("thread", 56, beyond_small), ("main", 7900, 8500)]
     {
         Rerun::new("workers::recurses", &format!("{place} {fits}")).passes();
         Rerun::new("workers::recurses", &format!("{place} {overflows}"))
