@@ -5,7 +5,7 @@
 //! answers must be kept for there to be none are to blame.
 
 use super::Model;
-use super::search::{Span, Undecided, first_impossible, outcomes};
+use super::search::{Span, Undecided, first_impossible, is_plainly_possible, outcomes};
 
 /// A few seconds of an unoptimised build, and more for a long history. It is no time, so that a
 /// verdict is the same on every machine.
@@ -27,10 +27,13 @@ pub(super) struct Blame {
 }
 
 pub(super) fn find<M: Model>(initial: &M, calls: &[Span<M>]) -> Result<Option<Blame>, Undecided> {
+    let start = [(initial.clone(), vec![])];
+    if is_plainly_possible(&start, calls, &mut (EFFORT_PER_CALL * calls.len() as u64)) {
+        return Ok(None);
+    }
     // Even where there is no choice, each call of unknown outcome is tried before each of the others.
     let unknown = calls.iter().filter(|call| call.answer.is_none()).count();
     let effort = EFFORT + (EFFORT_PER_CALL + unknown as u64) * (calls.len() - unknown) as u64;
-    let start = [(initial.clone(), vec![])];
     let Some(end) = first_impossible(&start, calls, &mut { effort })? else { return Ok(None) };
     let ended = |index: usize| calls[index].answer.map(|(_, at)| at).filter(|&at| at <= end);
     let mut given: Vec<_> = (0..calls.len()).filter(|&index| ended(index).is_some()).collect();
@@ -106,13 +109,17 @@ mod tests {
     /// The op, the beginning, and perhaps the answer and the end.
     type Call = (Option<u64>, usize, Option<(u64, usize)>);
 
-    fn blame(calls: &[Call]) -> Option<Vec<usize>> {
+    fn spans(calls: &[Call]) -> Vec<Span<'_, Register>> {
         let spans = calls.iter().map(|(op, began, answer)| Span {
             op,
             began: *began,
             answer: answer.as_ref().map(|(answer, ended)| (answer, *ended)),
         });
-        find(&Register(0), &spans.collect::<Vec<_>>()).unwrap().map(|blame| blame.calls)
+        spans.collect()
+    }
+
+    fn blame(calls: &[Call]) -> Option<Vec<usize>> {
+        find(&Register(0), &spans(calls)).unwrap().map(|blame| blame.calls)
     }
 
     /// Tries every order.
@@ -167,5 +174,18 @@ mod tests {
         assert_eq!(blame(&calls), None);
         calls.push((None, 20_000, Some((1_499, 20_001))));
         assert_eq!(blame(&calls).unwrap().len(), 3);
+    }
+
+    #[test]
+    fn a_possible_history_costs_in_proportion_to_its_calls() {
+        // One write in fifty times out, and half of those take effect.
+        let round = |n: u64| {
+            let (at, read) = (10 * n as usize, if n % 100 == 7 { n - 1 } else { n });
+            let write = (Some(n), at, (n % 50 != 7).then_some((n, at + 3)));
+            [write, (None, at + 4, Some((read, at + 5)))]
+        };
+        let calls: Vec<Call> = (1..=10_000).flat_map(round).collect();
+        let mut effort = 5 * calls.len() as u64;
+        assert!(is_plainly_possible(&[(Register(0), vec![])], &spans(&calls), &mut effort));
     }
 }

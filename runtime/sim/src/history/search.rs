@@ -34,13 +34,37 @@ struct Place<M> {
 /// A state, and the calls of unknown outcome that led to it, by their sorted beginnings.
 pub(super) type Outcome<M> = (M, Vec<usize>);
 
+/// When calls of unknown outcome are tried.
+#[derive(Clone, Copy)]
+enum Unknowns {
+    /// Once every order with fewer has failed. That drops the most orders.
+    Last,
+    /// Where the order in hand gets stuck. That is quick if there is any order to be found.
+    WhenStuck,
+}
+
+enum Step<M> {
+    Visit(Place<M>, Vec<usize>),
+    /// Go on from there with each call of unknown outcome.
+    Guess(Place<M>, Vec<usize>),
+}
+
+/// Whether an order is found within `effort`. If not, there may still be one.
+pub(super) fn is_plainly_possible<M: Model>(
+    starts: &[Outcome<M>],
+    calls: &[Span<M>],
+    effort: &mut u64,
+) -> bool {
+    search(starts, calls, Unknowns::WhenStuck, effort, &mut |_| ControlFlow::Break(())) == Ok(None)
+}
+
 /// The end of the earliest call that no order from any of `starts` gets past, if there is one.
 pub(super) fn first_impossible<M: Model>(
     starts: &[Outcome<M>],
     calls: &[Span<M>],
     effort: &mut u64,
 ) -> Result<Option<usize>, Undecided> {
-    search(starts, calls, effort, &mut |_| ControlFlow::Break(()))
+    search(starts, calls, Unknowns::Last, effort, &mut |_| ControlFlow::Break(()))
 }
 
 /// All that can come of `calls`.
@@ -50,7 +74,7 @@ pub(super) fn outcomes<M: Model>(
     effort: &mut u64,
 ) -> Result<Vec<Outcome<M>>, Undecided> {
     let mut all = Vec::new();
-    search(starts, calls, effort, &mut |outcome| {
+    search(starts, calls, Unknowns::Last, effort, &mut |outcome| {
         all.push(outcome);
         ControlFlow::Continue(())
     })?;
@@ -61,6 +85,7 @@ pub(super) fn outcomes<M: Model>(
 fn search<M: Model>(
     starts: &[Outcome<M>],
     calls: &[Span<M>],
+    unknowns: Unknowns,
     effort: &mut u64,
     found: &mut dyn FnMut(Outcome<M>) -> ControlFlow<()>,
 ) -> Result<Option<usize>, Undecided> {
@@ -76,14 +101,32 @@ fn search<M: Model>(
         open[first..=index].iter_mut().for_each(|list| list.push(index));
     }
 
-    let start = |(state, used): Outcome<M>| (Place { next: 0, ahead: Vec::new(), state }, used);
+    let start =
+        |(state, used): Outcome<M>| Step::Visit(Place { next: 0, ahead: Vec::new(), state }, used);
     let mut waiting: VecDeque<_> = starts.iter().cloned().map(start).collect();
     let mut seen = HashMap::<_, Vec<Vec<usize>>, BuildHasherDefault<DefaultHasher>>::default();
     let mut furthest = 0;
-    while let Some((place, used)) = waiting.pop_front() {
+    while let Some(step) = waiting.pop_front() {
+        let (place, used) = match step {
+            Step::Visit(place, used) => (place, used),
+            Step::Guess(place, used) => {
+                spend(effort, unknown.len())?;
+                // The latest is the likeliest, and comes out first.
+                for call in unknown.iter().filter(|call| call.began < ends[place.next]) {
+                    let Err(slot) = used.binary_search(&call.began) else { continue };
+                    let mut next = place.clone();
+                    next.state.apply(call.op);
+                    let used = [&used[..slot], &[call.began], &used[slot..]].concat();
+                    if !seen.get(&next).is_some_and(|earlier| needs_fewer(earlier, &used)) {
+                        waiting.push_front(Step::Visit(next, used));
+                    }
+                }
+                continue;
+            }
+        };
         let earlier = seen.entry(place.clone()).or_default();
         spend(effort, earlier.len())?;
-        if earlier.iter().any(|it| it.iter().all(|index| used.binary_search(index).is_ok())) {
+        if needs_fewer(earlier, &used) {
             continue;
         }
         earlier.push(used.clone());
@@ -94,29 +137,27 @@ fn search<M: Model>(
             continue;
         };
         furthest = furthest.max(deadline);
-        spend(effort, open[place.next].len() + unknown.len())?;
+        spend(effort, open[place.next].len())?;
+        if !unknown.is_empty() {
+            let guess = Step::Guess(place.clone(), used.clone());
+            match unknowns {
+                Unknowns::Last => waiting.push_back(guess),
+                Unknowns::WhenStuck => waiting.push_front(guess),
+            }
+        }
         for &index in open[place.next].iter().filter(|index| !place.ahead.contains(index)) {
             let ((call, (answer, _)), mut state) = (answered[index], place.state.clone());
             if state.apply(call.op) == *answer {
-                waiting.push_front((place.after(index, state), used.clone()));
-            }
-        }
-        for call in unknown.iter().filter(|call| call.began < deadline) {
-            let index = call.began;
-            let Err(slot) = used.binary_search(&index) else { continue };
-            let mut state = place.state.clone();
-            state.apply(call.op);
-            let next = Place { next: place.next, ahead: place.ahead.clone(), state };
-            let is_known = |sets: &Vec<Vec<usize>>| {
-                let has = |other: &usize| *other == index || used.binary_search(other).is_ok();
-                sets.iter().any(|set| set.iter().all(has))
-            };
-            if !seen.get(&next).is_some_and(is_known) {
-                waiting.push_back((next, [&used[..slot], &[index], &used[slot..]].concat()));
+                waiting.push_front(Step::Visit(place.after(index, state), used.clone()));
             }
         }
     }
     Ok(Some(furthest))
+}
+
+/// Whether one of the `earlier` orders has used no call that this one has not.
+fn needs_fewer(earlier: &[Vec<usize>], used: &[usize]) -> bool {
+    earlier.iter().any(|it| it.iter().all(|index| used.binary_search(index).is_ok()))
 }
 
 fn spend(effort: &mut u64, amount: usize) -> Result<(), Undecided> {
