@@ -270,7 +270,7 @@ impl Mappings {
         let is_fit = |it: &Mapping| it.is_shared || it.protection & PROT_WRITE == 0;
         let all = self.all.borrow();
         let own = || all.iter().filter(|(_, it)| it.source.node.id() == node.id() && is_fit(it));
-        let Some((_, first)) = own().next().filter(|_| node.original().is_some()) else { return };
+        let Some((_, first)) = node.original().and_then(|_| own().next()) else { return };
         let Ok(backing) = first.source.node.backing() else { return };
         let stale: Vec<_> = own().filter(|(_, it)| it.real_fd() != backing.fd()).collect();
         for (&start, mapping) in stale {

@@ -16,6 +16,7 @@ mod page;
 mod tree;
 
 use std::cell::{RefCell, RefMut};
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -74,8 +75,8 @@ struct State {
     device: u64,
     /// Whether linked code has taken a lock with `fcntl` since the device got its number.
     has_had_lock: bool,
-    /// Whether a mapping has ever been able to write to it.
-    has_had_stores: bool,
+    /// The files that a mapping can write to, and perhaps some that it could.
+    stored_to: BTreeSet<Ino>,
     in_use: bool,
     is_active: bool,
 }
@@ -126,7 +127,7 @@ impl Disk {
             post_mortem: None,
             device: new_device_number(),
             has_had_lock: false,
-            has_had_stores: false,
+            stored_to: BTreeSet::new(),
             in_use: false,
             is_active: kind != Kind::Layer,
         };
@@ -310,8 +311,9 @@ impl State {
 
     /// The free pages, for a call that wants so many. Earlier stores to mappings come first.
     fn room_for(&mut self, wanted: u64) -> u64 {
-        if self.has_had_stores {
-            let files = self.tree.at_risk().into_iter().flat_map(|ino| self.tree.contents(ino));
+        self.stored_to.retain(|&ino| self.tree.contents(ino).is_ok_and(Contents::takes_stores));
+        if !self.stored_to.is_empty() {
+            let files = self.stored_to.iter().flat_map(|&ino| self.tree.contents(ino));
             if wanted + files.map(Contents::mapped_holes).sum::<u64>() > self.space().free_pages {
                 self.absorb_all();
             }

@@ -388,7 +388,8 @@ impl Vnode for DiskNode {
 
     fn allow_mapped_writes(&self) {
         let state = &mut *self.disk.state();
-        (state.is_active, state.has_had_stores) = (true, true);
+        state.is_active = true;
+        state.stored_to.insert(self.ino);
         state.tree.adjust(self.ino, |inode| {
             inode.contents_mut().into_iter().for_each(Contents::allow_mapped_writes);
         });

@@ -35,10 +35,13 @@ impl Contents {
         self.window.iter_mut().for_each(|window| window.is_writable = true);
     }
 
+    pub fn takes_stores(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| window.is_writable)
+    }
+
     /// How many pages stores may have taken, or may yet take.
     pub fn mapped_holes(&self) -> u64 {
-        let is_writable = self.window.as_ref().is_some_and(|window| window.is_writable);
-        if is_writable { self.allocated.missing(0..self.size.div_ceil(PAGE_BYTES)) } else { 0 }
+        self.allocated.missing(0..self.size.div_ceil(PAGE_BYTES))
     }
 
     pub fn close_window(&mut self, rng: &mut Rng) {
