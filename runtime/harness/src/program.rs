@@ -12,7 +12,7 @@ use crate::output::{Output, Transcript, warn};
 use crate::plan::Plan;
 use crate::process::child::{self, Isolation};
 use crate::process::{ForkServer, Forked, leave};
-use crate::run::{PANIC_STATUS, Run};
+use crate::run::Run;
 use crate::settings::VARIABLES;
 use crate::spec::Spec;
 use crate::{command, report, sometimes};
@@ -36,7 +36,7 @@ pub fn main<F: Future>(spec: Spec, body: impl FnOnce() -> F) -> F::Output {
     }
     try_main(&spec, body).unwrap_or_else(|error| {
         eprintln!("sim: {error}");
-        process::exit(PANIC_STATUS)
+        process::exit(sim_kernel::End::PANIC_CODE)
     })
 }
 

@@ -14,8 +14,6 @@ use crate::output::Output;
 use crate::plan::Plan;
 use crate::record::Trace;
 
-pub(crate) const PANIC_STATUS: i32 = sim_kernel::End::PANIC_CODE;
-
 pub(crate) const RETURNED_ERROR: &str = "the test returned an error";
 
 pub(crate) struct Run {
@@ -84,7 +82,7 @@ impl Run {
             failure,
             panicked: board.panicked.load(Relaxed),
             gist: String::from_utf8_lossy(board.gist.bytes()).into_owned(),
-            status: status.code().filter(|&code| code != 0).unwrap_or(PANIC_STATUS),
+            status: status.code().filter(|&code| code != 0).unwrap_or(sim_kernel::End::PANIC_CODE),
             tape: None,
         }
     }

@@ -6,6 +6,7 @@
 use std::arch::naked_asm;
 use std::ffi::CStr;
 use std::io;
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
@@ -43,9 +44,9 @@ pub fn watch_calls(listener: Listener) {
     static INSTALLED: Single<OnceLock<()>> = Single::new(OnceLock::new());
     INSTALLED.get_or_init(|| {
         let executable = Executable::open().expect(FAILED);
-        let entries = make(&executable).expect(FAILED);
-        DETOURS.get_or_init(|| Detours { listener, entries });
         let table = executable.section_named(c".got").unwrap_or_default();
+        let entries = make(&executable, table.clone()).expect(FAILED);
+        DETOURS.get_or_init(|| Detours { listener, entries });
         // SAFETY: more access harms nobody, and the table is writable then.
         unsafe {
             protect(table, PROT_READ | PROT_WRITE).expect(FAILED);
@@ -63,11 +64,11 @@ pub(crate) unsafe fn install(distance: usize) {
     }
 }
 
-fn make(executable: &Executable) -> io::Result<Vec<(usize, usize)>> {
+fn make(executable: &Executable, table: Range<usize>) -> io::Result<Vec<(usize, usize)>> {
     let functions = watched_functions(executable);
     // SAFETY: the table is mapped, and holds words.
     let target = |entry: usize| unsafe { *(entry as *const usize) };
-    let table = executable.section_named(c".got").unwrap_or_default().step_by(size_of::<usize>());
+    let table = table.step_by(size_of::<usize>());
     let entries: Vec<_> =
         table.filter(|&entry| functions.binary_search(&Function(target(entry))).is_ok()).collect();
 

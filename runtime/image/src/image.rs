@@ -70,6 +70,8 @@ impl Image {
         Image::ORIGINAL.run(|| unsafe { Image::load_in_original(placement) })
     }
 
+    /// # Safety
+    /// As for [`Image::load`].
     unsafe fn load_in_original(placement: u64) -> Result<Image, Error> {
         // SAFETY: as the caller promises.
         unsafe { prepare() };
@@ -104,7 +106,7 @@ impl Image {
     }
 
     /// The place in this image that matches `address`, which is in any image.
-    #[inline]
+    #[inline(always)]
     fn address(self, address: usize) -> usize {
         original_address(address).wrapping_add(self.distance)
     }
@@ -140,7 +142,7 @@ impl Image {
     }
 
     /// The calling thread's.
-    #[inline]
+    #[inline(always)]
     pub fn current() -> Image {
         Image { distance: DISTANCE.get() }
     }

@@ -80,9 +80,9 @@ pub(crate) unsafe fn data(template: &Template, distance: usize) -> io::Result<()
         map(start..start + template.data.len(), access, MAP_FIXED | libc::MAP_ANONYMOUS, -1, 0)?;
         map(start..start + template.initial.len(), access, MAP_FIXED, file, 0)?;
         // Only a saving: one call costs less than a fault for each page.
-        let calls = pages(template.calls.clone());
-        let first = calls.start.wrapping_add(distance) as *mut c_void;
-        libc::madvise(first, calls.len(), libc::MADV_POPULATE_WRITE);
+        for run in &template.with_pointers {
+            libc::madvise((start + run.start) as *mut c_void, run.len(), libc::MADV_POPULATE_WRITE);
+        }
         let offsets = template.pointers.as_ptr_range();
         let (mut offset, end) = (offsets.start as usize, offsets.end as usize);
         while offset < end {

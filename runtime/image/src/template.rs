@@ -27,8 +27,6 @@ pub(crate) struct Template {
     pub(crate) arena: Arena,
     pub(crate) statics: Vec<Static>,
     pub(crate) code: Range<usize>,
-    /// The table through which direct calls go.
-    pub(crate) calls: Range<usize>,
     /// The pages of the writable segments.
     pub(crate) data: Range<usize>,
     /// What they begin with before any constructor has run. Zeroes follow.
@@ -37,6 +35,8 @@ pub(crate) struct Template {
     pub(crate) initial_file: File,
     /// The offsets in `data` of the pointers that each copy must have to itself.
     pub(crate) pointers: Vec<u32>,
+    /// The runs of pages that have any, as offsets too.
+    pub(crate) with_pointers: Vec<Range<usize>>,
     /// Functions that always run in the original.
     pub(crate) redirected: Vec<usize>,
     pub(crate) constructors: Vec<usize>,
@@ -81,7 +81,6 @@ impl Template {
 
         let functions = Functions::of(&executable);
         let mut template = Template {
-            calls: executable.section_named(c".got").unwrap_or_default(),
             executable,
             arena,
             statics,
@@ -90,6 +89,7 @@ impl Template {
             initial,
             initial_file: memory_file()?,
             pointers: Vec::new(),
+            with_pointers: Vec::new(),
             redirected: Vec::new(),
             constructors: Vec::new(),
             handed_over,
@@ -104,6 +104,7 @@ impl Template {
             functions.ignore_sizes_when_freeing()?;
         }
         template.share_literals();
+        template.list_pages();
         template.initial_file.write_all(&template.initial)?;
         // This shows that copies of the process may share the file.
         // SAFETY: the call takes no pointers.
@@ -265,6 +266,21 @@ impl Template {
         }
         self.pointers = pointers;
         Ok(())
+    }
+
+    /// Linkers list nearly all pointers in order.
+    fn list_pages(&mut self) {
+        let mut last = 0..0;
+        for &offset in &self.pointers {
+            let offset = offset as usize;
+            if last.start <= offset && offset < last.end {
+                continue;
+            }
+            let page = pages(offset..offset + 1);
+            let run = self.with_pointers.pop_if(|run| run.end == page.start);
+            last = run.map_or(page.start, |run| run.start)..page.end;
+            self.with_pointers.push(last.clone());
+        }
     }
 
     /// Leaves the pointers from one nameless constant to another as they are in the original. Only

@@ -52,7 +52,7 @@ pub fn note_panic(payload: &(dyn Any + Send)) {
 
 /// Returns whether the panic should be printed. Those of the dead are not.
 fn record(info: &PanicHookInfo<'_>) -> bool {
-    let Some(mut world) = try_sim().and_then(|sim| sim.world.try_borrow_mut().ok()) else {
+    let Some(mut world) = try_sim().and_then(|sim| sim.world.try_borrow()) else {
         return true;
     };
     if world.is_dead() {

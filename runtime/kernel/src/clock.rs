@@ -14,7 +14,7 @@ const READ_NANOS: u64 = 25;
 const SPINNING: u32 = 2048;
 
 /// The local clock: when the running poll started, plus its cost so far. Free of charge.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn now() -> Time {
     sim().local()

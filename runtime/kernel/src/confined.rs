@@ -24,7 +24,7 @@ impl<T> Confined<T> {
     }
 
     /// The value, if the caller is in its run. Works anywhere.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self) -> Option<&T> {
         sim_if(self.sim).map(|_| &*self.value)
     }

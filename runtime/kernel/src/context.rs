@@ -1,11 +1,12 @@
 //! The simulation that the calling thread is part of.
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 
 use crate::base::{SimId, Variations};
 use crate::costs::Transfer;
+use crate::exclusive::{Borrow, Exclusive};
 use crate::memory::fiber::{self, Fibers};
 use crate::owners::Owners;
 use crate::scheduler::World;
@@ -45,7 +46,7 @@ pub(crate) struct Sim {
     pub(crate) switch_hook: std::cell::OnceCell<Box<dyn Fn(HostId)>>,
     pub(crate) fibers: &'static Fibers,
     pub(crate) owners: Owners,
-    pub(crate) world: RefCell<World>,
+    pub(crate) world: Exclusive<World>,
 }
 
 /// What opens a run to the real machine. It is all that the kernel knows of `ambient`.
@@ -58,9 +59,9 @@ pub(crate) trait Bridge {
 
 impl Sim {
     /// Never hold this across a suspension, a foreign waker or anything else of the user's.
-    #[inline]
-    pub(crate) fn world(&self) -> RefMut<'_, World> {
-        self.world.borrow_mut()
+    #[inline(always)]
+    pub(crate) fn world(&self) -> Borrow<'_, World> {
+        self.world.borrow()
     }
 
     /// Has a global allocator set itself up for the calling thread while the kernel is not
@@ -157,19 +158,19 @@ impl Sim {
 }
 
 /// The reference is good until the run ends.
-#[inline]
+#[inline(always)]
 pub(crate) fn try_sim() -> Option<&'static Sim> {
-    // SAFETY: as promised to `current::enter`.
-    unsafe { current::get().cast::<Sim>().as_ref() }
+    // SAFETY: as promised to `current::enter`, and null is `None`.
+    unsafe { std::mem::transmute::<*const (), Option<&Sim>>(current::get()) }
 }
 
 /// The current simulation, if it is the one named.
-#[inline]
+#[inline(always)]
 pub(crate) fn sim_if(id: SimId) -> Option<&'static Sim> {
     try_sim().filter(|sim| sim.id == id)
 }
 
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub(crate) fn sim() -> &'static Sim {
     match try_sim() {
@@ -198,9 +199,9 @@ pub fn require(call: &str) {
 
 /// Whether the caller is [`inside`], and not the allocator in the middle of the kernel's own work.
 /// Some allocators read the clock and take locks. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn is_callable() -> bool {
-    try_sim().is_some_and(|sim| sim.world.try_borrow_mut().is_ok())
+    matches!(try_sim(), Some(sim) if !sim.world.is_borrowed())
 }
 
 /// Set in the environment of a process that exists only to fork isolated runs. They inherit its
@@ -229,7 +230,7 @@ pub fn digest() -> u64 {
 }
 
 /// Mixes `value` into the digest.
-#[inline]
+#[inline(always)]
 pub fn fold(value: u64) {
     sim().world().journal.digest.fold(value);
 }
@@ -253,7 +254,7 @@ impl Rng {
 
 /// What a generator other than [`Rng`] is to give in place of `bits`, so that it follows the run's
 /// [branches](crate::Branch) too. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn vary(bits: u64) -> u64 {
-    try_sim().map_or(bits, |sim| sim.variations.others.vary(bits))
+    if let Some(sim) = try_sim() { sim.variations.others.vary(bits) } else { bits }
 }

@@ -152,7 +152,7 @@ impl Transfer {
         Transfer { fixed: nanos(fixed), per_kib: nanos(per_kib) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(self, bytes: usize) -> u64 {
         self.fixed.saturating_add(self.per_kib.saturating_mul(bytes as u64) / 1024)
     }

@@ -13,13 +13,13 @@ use crate::{Time, clock, cpu};
 pub struct EventId(Key<Action>);
 
 /// Fires `event` after `delay`.
-#[inline]
+#[inline(always)]
 pub fn schedule(delay: Duration, event: impl Event) -> EventId {
     schedule_at(clock::now() + delay, event)
 }
 
 /// Fires `event` at `time`, or at the caller's local clock if that is later.
-#[inline]
+#[inline(always)]
 pub fn schedule_at(time: Time, event: impl Event) -> EventId {
     cpu::uncharged(|| schedule_boxed(time, Box::new(event)))
 }

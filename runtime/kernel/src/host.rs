@@ -28,7 +28,7 @@ pub fn add(name: &str, cores: usize) -> Result<HostId, NameTaken> {
 }
 
 /// The host that the caller runs on.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn current() -> HostId {
     sim().world().current_host()
@@ -45,7 +45,7 @@ pub fn name(host: HostId) -> String {
 }
 
 /// How many hosts there are, the hidden one included.
-#[inline]
+#[inline(always)]
 pub fn count() -> usize {
     sim().world().hosts().len()
 }
@@ -56,13 +56,13 @@ pub fn cores(host: HostId) -> usize {
 }
 
 /// Whether a process runs on the host.
-#[inline]
+#[inline(always)]
 pub fn is_up(host: HostId) -> bool {
     sim().world().hosts()[host].process.alive
 }
 
 /// False from a power cut until the next start.
-#[inline]
+#[inline(always)]
 pub fn is_powered(host: HostId) -> bool {
     sim().world().hosts()[host].powered
 }

@@ -17,7 +17,7 @@ pub struct JoinError {
 }
 
 impl JoinError {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cancelled(id: TaskId) -> JoinError {
         JoinError { id, panic: None }
     }

@@ -183,7 +183,7 @@ impl Journal {
     }
 
     /// Whether the end of a step is of any interest.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_observed(&self) -> bool {
         self.wants_steps || self.may_branch
     }

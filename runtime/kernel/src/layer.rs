@@ -33,9 +33,9 @@ pub fn wake_later(waker: Waker) {
             }
             world.wake(target);
             if !world.to_wake.is_empty() {
-                sim.owners.to_wake.borrow_mut().append(&mut world.to_wake);
+                sim.owners.to_wake.borrow().append(&mut world.to_wake);
             }
         }
-        Err(waker) => sim.owners.to_wake.borrow_mut().push_back(waker),
+        Err(waker) => sim.owners.to_wake.borrow().push_back(waker),
     }
 }

@@ -15,7 +15,6 @@ compile_error!(
 
 // The core, and memory.
 mod base;
-mod count;
 mod current;
 mod memory;
 mod prefetch;
@@ -24,6 +23,7 @@ mod prefetch;
 mod backtrace;
 mod config;
 mod costs;
+mod exclusive;
 mod failure;
 mod join_error;
 mod journal;
@@ -62,6 +62,7 @@ pub mod trace;
 mod traps;
 mod waker;
 mod watch;
+mod words;
 
 // A whole run, and the one that is open to the real machine.
 pub mod ambient;

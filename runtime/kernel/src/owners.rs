@@ -1,11 +1,12 @@
 //! The slots in which the layers above the kernel keep their state.
 
-use std::any::Any;
+use std::any::TypeId;
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::task::Waker;
 
+use crate::exclusive::Exclusive;
 use crate::{End, HostId, ProcessId};
 
 thread_local! {
@@ -67,7 +68,7 @@ pub(crate) enum News<'a> {
     Failed { notes: &'a mut Vec<String> },
 }
 
-trait Listener: Any {
+trait Listener {
     fn hear(&self, news: &mut News<'_>);
 }
 
@@ -83,33 +84,55 @@ impl<O: Owner> Listener for O {
 }
 
 #[derive(Default)]
+struct Slot {
+    owner: RefCell<Option<Rc<dyn Listener>>>,
+    /// Its type and address, so that a loan needs no count and no call.
+    known: Cell<Option<(TypeId, *const ())>>,
+}
+
+#[derive(Default)]
 pub(crate) struct Owners {
-    slots: [RefCell<Option<Rc<dyn Listener>>>; Layer::Probes as usize + 1],
+    slots: [Slot; Layer::Probes as usize + 1],
     /// How many loans are under way.
     depth: Cell<u32>,
-    pub(crate) to_wake: RefCell<VecDeque<Waker>>,
+    pub(crate) to_wake: Exclusive<VecDeque<Waker>>,
+}
+
+/// Puts the depth back.
+struct Loan<'a>(&'a Cell<u32>, u32);
+
+impl Drop for Loan<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.replace(self.1);
+    }
 }
 
 impl Owners {
     #[inline(always)]
     pub(crate) fn lend<O: Owner, R>(&self, f: impl FnOnce(&O) -> R) -> R {
-        let known = self.slots[O::LAYER as usize].borrow().clone();
-        let owner: &dyn Any = &*known.unwrap_or_else(|| self.make::<O>());
-        self.while_lent(|| f(owner.downcast_ref().expect("a layer has one owner")))
+        let owner = match self.slots[O::LAYER as usize].known.get() {
+            Some((kind, owner)) if kind == const { TypeId::of::<O>() } => owner as *const O,
+            _ => self.make(),
+        };
+        // SAFETY: it is an `O`, which its slot keeps until `clear`, and no loan lasts into that.
+        self.while_lent(|| f(unsafe { &*owner }))
     }
 
     #[cold]
-    fn make<O: Owner>(&self) -> Rc<dyn Listener> {
-        let made = Rc::new(O::default());
-        self.slots[O::LAYER as usize].replace(Some(made.clone()));
-        made
+    fn make<O: Owner>(&self) -> *const O {
+        let (made, slot) = (Rc::new(O::default()), &self.slots[O::LAYER as usize]);
+        let address = Rc::as_ptr(&made);
+        assert!(slot.known.get().is_none(), "a layer has one owner");
+        slot.known.set(Some((TypeId::of::<O>(), address.cast())));
+        slot.owner.replace(Some(made));
+        address
     }
 
     #[inline(always)]
     fn while_lent<R>(&self, f: impl FnOnce() -> R) -> R {
         let result = {
-            let depth = self.depth.replace(self.depth.get() + 1);
-            scopeguard::defer!(self.depth.set(depth));
+            let _loan = Loan(&self.depth, self.depth.replace(self.depth.get() + 1));
             f()
         };
         if !self.to_wake.borrow().is_empty() {
@@ -121,27 +144,28 @@ impl Owners {
     #[inline(never)]
     fn wake_unless_lent(&self) {
         while !self.are_lent() {
-            let Some(waker) = self.to_wake.borrow_mut().pop_front() else { break };
+            let Some(waker) = self.to_wake.borrow().pop_front() else { break };
             let _restore = scopeguard::guard(IS_WAKING.replace(true), |was| IS_WAKING.set(was));
             waker.wake();
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn are_lent(&self) -> bool {
         self.depth.get() > 0
     }
 
     pub(crate) fn tell(&self, mut news: News<'_>) {
-        for owner in self.slots.iter().filter_map(|slot| slot.borrow().clone()) {
+        for owner in self.slots.iter().filter_map(|slot| slot.owner.borrow().clone()) {
             self.while_lent(|| owner.hear(&mut news));
         }
     }
 
     /// Dropping one may use another, and so make it anew.
     pub(crate) fn clear(&self) {
-        while let Some(last) = self.slots.iter().rev().find_map(RefCell::take) {
-            drop(last);
+        assert!(!self.are_lent());
+        while let Some(last) = self.slots.iter().rev().find(|slot| slot.known.take().is_some()) {
+            drop(last.owner.take());
         }
     }
 }

@@ -172,7 +172,7 @@ impl<T> Output<T> {
         self.result.take().expect("the task has ended")
     }
 
-    #[inline]
+    #[inline(always)]
     fn sim_if_panicked(&self) -> Option<&Sim> {
         self.result.as_ref()?.as_ref().err().filter(|error| error.is_panic()).and(sim_if(self.sim))
     }

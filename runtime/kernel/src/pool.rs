@@ -69,13 +69,13 @@ impl Pool {
         Pool { sim: sim.id, key }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn key(&self) -> Option<PoolKey> {
         sim_if(self.sim).and(self.key)
     }
 
     /// `None` if the pool is gone, or the caller is not in its simulation.
-    #[inline]
+    #[inline(always)]
     fn with_state<R>(&self, f: impl FnOnce(&mut pool::Pool) -> R) -> Option<R> {
         sim_if(self.sim)?.world().pool_mut(self.key?).map(f)
     }

@@ -38,7 +38,7 @@ pub(crate) extern "C" fn before_watched_call(address: usize) {
 
 #[inline(always)]
 fn before_atomic(sim: &Sim, atomic: &Atomic) {
-    let Ok(mut world) = sim.world.try_borrow_mut() else {
+    let Some(mut world) = sim.world.try_borrow() else {
         if let Ok(mut words) = sim.allocator_words.try_borrow_mut()
             && !words.contains(&atomic.address)
             && words.len() < words.inline_size()

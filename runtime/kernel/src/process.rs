@@ -39,7 +39,7 @@ impl Life {
 
 /// The process that owns what the caller makes. That is the hidden host's in an event and
 /// within [`shared`].
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn current() -> ProcessId {
     sim().world().current_process()
@@ -58,7 +58,7 @@ pub fn has_main(host: HostId) -> bool {
 }
 
 /// Whether `process` still runs.
-#[inline]
+#[inline(always)]
 pub fn is_alive(process: ProcessId) -> bool {
     sim().world().hosts().is_alive(process)
 }

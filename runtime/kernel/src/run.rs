@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::base::Variations;
 use crate::context::{Bridge, Sim, try_sim};
 use crate::costs::Transfer;
+use crate::exclusive::Exclusive;
 use crate::memory::fiber::{self, Fibers};
 use crate::owners::News;
 use crate::scheduler::{self, Place, Turn, World};
@@ -140,7 +141,7 @@ fn simulate(
         switch_hook: Default::default(),
         fibers,
         owners: Default::default(),
-        world: RefCell::new(World::new(config, variations, fibers, wakers, inbox.clone())),
+        world: Exclusive::new(World::new(config, variations, fibers, wakers, inbox.clone())),
     };
     // SAFETY: only this run's fibers and events get the reference, and none outlasts this call.
     let sim: &'static Sim = unsafe { &*std::ptr::from_ref(&sim) };

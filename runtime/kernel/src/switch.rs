@@ -4,13 +4,13 @@ use sim_image::Image;
 
 use crate::base::{TaskKey, ThreadKey};
 use crate::context::Sim;
-use crate::count::WATCHER;
 use crate::memory::exit_hooks::run_exit_hooks;
 use crate::memory::fiber::Pause;
+use crate::words::WATCHER;
 use crate::{cpu, current, image, poll};
 
 /// Lets a thread run until its job is done or it suspends.
-#[inline]
+#[inline(always)]
 pub(crate) fn switch_to(sim: &'static Sim, key: ThreadKey) -> Pause {
     switch_with(sim, key, move |task| job(sim, key, task))
 }

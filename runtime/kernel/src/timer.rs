@@ -22,27 +22,27 @@ pub struct Timer {
 
 impl Timer {
     /// A timer for `deadline`. Works anywhere.
-    #[inline]
+    #[inline(always)]
     pub fn at(deadline: Time) -> Timer {
         Timer { deadline, queued: None, wakes: None, is_exact: true }
     }
 
     /// A timer of a loop that waits in `epoll_wait`. In `measured`, it rings up to a millisecond
     /// late on a host that is idle.
-    #[inline]
+    #[inline(always)]
     pub fn of_event_loop(deadline: Time) -> Timer {
         Timer { deadline, queued: None, wakes: None, is_exact: false }
     }
 
     /// A timer for `delay` from now.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn after(delay: Duration) -> Timer {
         Timer::at(clock::now() + delay)
     }
 
     /// When the timer is due.
-    #[inline]
+    #[inline(always)]
     pub fn deadline(&self) -> Time {
         self.deadline
     }

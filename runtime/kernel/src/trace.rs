@@ -9,9 +9,9 @@ use crate::cpu;
 pub use crate::journal::{Hosts, Mark, Visitor};
 
 /// Whether anybody takes marks. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn is_on() -> bool {
-    try_sim().is_some_and(|sim| sim.world.try_borrow().is_ok_and(|world| world.journal.traced))
+    try_sim().is_some_and(|sim| sim.world.try_borrow().is_some_and(|world| world.journal.traced))
 }
 
 /// Tells the observer, if it takes marks. Works anywhere.

@@ -39,7 +39,7 @@ pub(crate) struct Verdict {
 }
 
 impl Verdict {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_reached(&self) -> bool {
         self.reached
     }

@@ -62,8 +62,7 @@ pub fn progress() -> Option<Progress> {
         steps,
         now,
         in_step,
-        // SAFETY: the reference is not used. Another real thread may be running, so the flag is only read.
-        in_kernel: unsafe { cell.try_borrow_unguarded() }.is_err(),
+        in_kernel: cell.is_borrowed(),
         is_watched: is_watched.get(),
     })
 }
@@ -71,6 +70,6 @@ pub fn progress() -> Option<Progress> {
 /// Where the run is, or `None` if there is none or the kernel is in the middle of its own work.
 /// It allocates, on libc's heap.
 pub fn whereabouts() -> Option<Whereabouts> {
-    let world = watched()?.world.try_borrow().ok()?;
+    let world = watched()?.world.try_borrow()?;
     Some(outside(|| world.whereabouts()))
 }

@@ -109,7 +109,7 @@ fn newest_form(number: c_long) -> c_long {
 }
 
 /// Whether the caller is a thread of the ambient simulation, and so can block in it.
-#[inline]
+#[inline(always)]
 pub(crate) fn can_wait() -> bool {
     exists() && is_callable() && thread::current().get() != 0
 }

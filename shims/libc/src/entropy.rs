@@ -23,35 +23,25 @@ door! {
         unsafe { fill_without_seed(buffer.cast(), length) }
     }
 
-    fn getentropy(buffer: *mut c_void, length: usize) -> c_int {
+    fn getentropy(buffer: *mut c_void, length: usize) -> c_int as well if (must_repeat()) {
         if length > GETENTROPY_MAX_BYTES {
             return refuse(libc::EIO);
         }
         // SAFETY: the caller gives room for `length` bytes.
         unsafe { getrandom(buffer, length, 0) }.min(0) as c_int
-    } else if (must_repeat() && length <= GETENTROPY_MAX_BYTES) {
-        // SAFETY: the caller gives room for `length` bytes.
-        unsafe { getrandom(buffer, length, 0) }.min(0) as c_int
     }
 
-    fn arc4random_buf(buffer: *mut c_void, length: usize) {
-        // SAFETY: the caller gives room for `length` bytes.
-        unsafe { getrandom(buffer, length, 0) };
-    } else if (must_repeat()) {
+    fn arc4random_buf(buffer: *mut c_void, length: usize) as well if (must_repeat()) {
         // SAFETY: the caller gives room for `length` bytes.
         unsafe { getrandom(buffer, length, 0) };
     }
 
-    fn arc4random() -> u32 {
-        draw() as u32
-    } else if (must_repeat()) {
+    fn arc4random() -> u32 as well if (must_repeat()) {
         draw() as u32
     }
 
-    fn arc4random_uniform(bound: u32) -> u32 {
-        draw_below(bound)
-    } else if (must_repeat()) {
-        draw_below(bound)
+    fn arc4random_uniform(bound: u32) -> u32 as well if (must_repeat()) {
+        ((u128::from(draw()) * u128::from(bound)) >> u64::BITS) as u32
     }
 }
 
@@ -67,6 +57,9 @@ fn must_repeat() -> bool {
 }
 
 /// Allocates nothing.
+///
+/// # Safety
+/// `buffer` has room for `length` bytes.
 unsafe fn fill_without_seed(buffer: *mut u8, length: usize) -> isize {
     thread_local!(static DRAWN: Cell<u64> = const { Cell::new(0) });
     for index in 0..length {
@@ -83,8 +76,4 @@ fn draw() -> u64 {
     // SAFETY: there is room for them.
     unsafe { getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };
     u64::from_le_bytes(bytes)
-}
-
-fn draw_below(bound: u32) -> u32 {
-    ((u128::from(draw()) * u128::from(bound)) >> u64::BITS) as u32
 }

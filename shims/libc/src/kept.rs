@@ -14,7 +14,7 @@ use crate::real::{errno, real_syscall, set_errno};
 #[inline]
 pub(crate) unsafe fn retry(number: c_long, mut arguments: [usize; 6]) -> isize {
     let stale = arguments[0] as c_int;
-    if !takes_a_file(number) || !fd::is_simulated(stale) || errno() != libc::EBADF {
+    if !fd::is_simulated(stale) || errno() != libc::EBADF || !takes_a_file(number) {
         return -1;
     }
     let result = match (number, fd::successor(stale)) {

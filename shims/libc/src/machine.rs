@@ -40,8 +40,9 @@ door! {
         limit.rlim_cur.try_into().unwrap_or(c_int::MAX)
     }
 
-    fn getpriority(_which: c_int, _who: c_int) -> c_int {
-        0
+    fn getpriority(which: c_int, who: c_int) -> c_int {
+        // SAFETY: it takes no pointers. Linux counts down from 20, so that no answer is negative.
+        20 - unsafe { sys!(SYS_getpriority(which, who)) } as c_int
     }
 
     fn nice(_increment: c_int) -> c_int {

@@ -52,7 +52,7 @@ macro_rules! define_weakly {
 
 define_weakly!(malloc calloc memalign aligned_alloc posix_memalign free malloc_usable_size realloc);
 
-#[inline]
+#[inline(always)]
 fn or_out_of_memory(block: *mut u8, size: usize) -> *mut c_void {
     if block.is_null() { refuse(libc::ENOMEM) } else { counted(block.cast(), size) }
 }

@@ -28,19 +28,21 @@ use sim_image::{Image, Single};
 /// The body runs inside a simulation, if the optional `where` condition holds, and is not charged
 /// as the user's CPU time. Otherwise the call goes to glibc,
 /// which `clearenv::real()` also reaches.
-/// An `else if (condition) { .. }` after the body answers some of those calls instead.
+/// With `as well if (condition)` the body also answers some of those calls, and so does an
+/// `else if (condition) { .. }` after it.
 macro_rules! door {
     ($(
         $(#[$attribute:meta])*
         fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?
-        $(where ($condition:expr))? $body:block $(else if ($otherwise:expr) $stand_in:block)?
+        $(where ($condition:expr))? $(as well if ($also:expr))?
+        $body:block $(else if ($otherwise:expr) $stand_in:block)?
     )*) => {$(
         $crate::real::real! { fn $name($($arg: $type),*) $(-> $result)?; }
 
         $(#[$attribute])*
         #[unsafe(no_mangle)]
         pub(crate) unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
-            if sim_kernel::is_callable() $(&& $condition)? {
+            if sim_kernel::is_callable() $(&& $condition)? $(|| $also)? {
                 sim_kernel::cpu::uncharged(|| $body)
             } $(else if $otherwise $stand_in)? else {
                 // SAFETY: the caller meant to call this very function.
@@ -72,6 +74,8 @@ macro_rules! real {
             #[allow(unused_imports)]
             use super::*;
 
+            /// # Safety
+            /// The arguments are what the function requires.
             #[allow(clippy::too_many_arguments)]
             pub(crate) unsafe fn real($($arg: $type),*) $(-> $result)? {
                 type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;

@@ -93,6 +93,8 @@ pub(crate) fn queued(number: c_int, value: u64) -> Info {
     Info::new(number, libc::SI_QUEUE).sent_by(pid, uid).with_value(value)
 }
 
+/// # Safety
+/// `handler` is a disposition, or a function that can handle the signal.
 unsafe fn install(number: c_int, handler: sighandler_t, flags: c_int) -> sighandler_t {
     let mut action: libc::sigaction =
         Action { handler, flags: (flags as u32).into(), ..Action::default() }.into();

@@ -71,8 +71,8 @@ pub(crate) unsafe fn attempt(number: c_long, arguments: [usize; 6]) -> Outcome {
 /// The six arguments of a call, from as many as it has.
 macro_rules! words {
     ($($word:expr),*) => {{
-        let given: &[usize] = &[$($word as usize),*];
-        std::array::from_fn::<usize, 6, _>(|at| given.get(at).copied().unwrap_or(0))
+        let [a, b, c, d, e, f, ..] = [$($word as usize,)* 0, 0, 0, 0, 0, 0];
+        [a, b, c, d, e, f]
     }};
 }
 pub(crate) use words;

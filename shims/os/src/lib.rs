@@ -144,6 +144,11 @@ fn current_pid() -> pid_t {
     with(|os| os.processes.current().pid)
 }
 
+/// Whether a signal would end a wait of the calling thread's.
+fn has_signal() -> bool {
+    process::Thread::current().has_signal()
+}
+
 /// Blocks the calling thread, until `future` is ready, `deadline` comes or a signal ends the wait.
 fn block_on<F: Future>(
     what: &'static str,

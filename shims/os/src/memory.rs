@@ -146,6 +146,7 @@ impl<T, U> From<*mut U> for Ptr<T> {
 
 impl<T> Ptr<T> {
     /// The `T` at `address`.
+    #[inline(always)]
     pub const fn at(address: usize) -> Self {
         Self(address, PhantomData)
     }
@@ -254,7 +255,9 @@ impl<'m, 's> Sink<'m, 's> {
         spans: &'s [Span],
         read: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        spans.iter().try_for_each(|span| span.start().map(drop))?;
+        for span in spans {
+            span.start()?;
+        }
         let (&first, others) =
             spans.split_first().unwrap_or((&Span { address: 0, length: 0 }, &[]));
         let mut sink = Self { memory, first, others, at: (0, 0), room: 0, has_faulted: false };
@@ -268,7 +271,7 @@ impl<'m, 's> Sink<'m, 's> {
     }
 
     /// How many more bytes fit.
-    #[inline]
+    #[inline(always)]
     pub fn room(&self) -> usize {
         self.room
     }
@@ -307,7 +310,8 @@ impl<'m, 's> Sink<'m, 's> {
     /// Makes all the room free again.
     pub fn rewind(&mut self) {
         self.at = (0, 0);
-        self.room = self.spans().fold(0, |sum, span| sum.saturating_add(span.length));
+        self.room =
+            self.others.iter().fold(self.first.length, |sum, it| sum.saturating_add(it.length));
     }
 }
 

@@ -1,12 +1,12 @@
 # What counts the work of an executable's threads.
 
-# A thread's count, and where it notes the blocks that it reaches. The simulator has the same lines.
+# A thread's count, where it notes the blocks that it reaches, and its run. The kernel has these lines too.
 .section .tbss.sim_thread, "awT", @nobits
 .weak sim_thread
 .hidden sim_thread
 .type sim_thread, @tls_object
 .balign 8
-sim_thread: .zero 16
+sim_thread: .zero 24
 
 # Blocks call these from anywhere, so they change nothing but the flags. The weights are those of
 # `weights::stub`.

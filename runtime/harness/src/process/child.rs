@@ -16,7 +16,6 @@ use crate::board::{Order, Shared, Steps, Verdict};
 use crate::check;
 use crate::faults::BoardGate;
 use crate::record::Recorder;
-use crate::run::PANIC_STATUS;
 use crate::spec::Spec;
 
 /// The kind of process that a run takes place in.
@@ -241,7 +240,7 @@ pub(crate) fn report_and_leave(board: &Shared) -> ! {
         leave(0)
     }
     eprintln!("\nsim: seed {seed} failed (digest {digest:016x}): {}", board.reason());
-    leave(PANIC_STATUS)
+    leave(End::PANIC_CODE)
 }
 
 /// Ends a child, after writing out what `exit` would have.

@@ -104,20 +104,20 @@ pub fn has_begun() -> bool {
 }
 
 /// Whether the caller is in the ambient simulation. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn is_current() -> bool {
-    try_sim().is_some_and(|sim| sim.bridge.is_some())
+    matches!(try_sim(), Some(Sim { bridge: Some(_), .. }))
 }
 
 /// Whether the caller is in the ambient simulation, and that opens the machine's descriptors in
 /// place of simulated ones. It does unless the machine has no loopback interface. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn is_on_machine() -> bool {
     is_current() && AMBIENT.get().is_some_and(|ambient| ambient.has_loopback)
 }
 
 /// Where the clocks started, if the caller is in the ambient simulation. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn origin() -> Option<Origin> {
     if is_current() { AMBIENT.get().map(|ambient| ambient.origin) } else { None }
 }

@@ -18,13 +18,13 @@ impl HostId {
     pub const TEST: HostId = HostId(1);
 
     /// The number.
-    #[inline]
+    #[inline(always)]
     pub const fn index(self) -> usize {
         self.0 as usize
     }
 
     /// The host with this number, which should be below [`count`](crate::host::count).
-    #[inline]
+    #[inline(always)]
     pub const fn from_index(index: usize) -> HostId {
         HostId(index as u32)
     }
@@ -92,7 +92,7 @@ pub struct TaskId(pub(crate) NonZeroU64);
 
 impl TaskId {
     /// The number.
-    #[inline]
+    #[inline(always)]
     pub fn get(self) -> u64 {
         self.0.get()
     }

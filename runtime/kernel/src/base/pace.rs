@@ -20,7 +20,7 @@ impl Pace {
     }
 
     /// What the clock shows at `moment`.
-    #[inline]
+    #[inline(always)]
     pub fn reading_at(self, moment: Time) -> Time {
         if self.is_true() { moment } else { scale(moment, self.since, (self.rate(), BILLION), 0) }
     }
@@ -34,7 +34,7 @@ impl Pace {
         scale(reading, (self.since.1, self.since.0), (BILLION, self.rate()), self.rate() - 1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_true(self) -> bool {
         self.drift == 0 && self.since.0 == self.since.1
     }

@@ -59,7 +59,7 @@ impl Rng {
     }
 
     /// An index into `len` choices. A single choice takes no draw.
-    #[inline]
+    #[inline(always)]
     pub fn pick(&mut self, len: usize) -> usize {
         if len <= 1 { 0 } else { self.below(len as u64) as usize }
     }

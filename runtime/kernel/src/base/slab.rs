@@ -34,10 +34,19 @@ impl<T> Key<T> {
 }
 
 struct Slot<T> {
-    generation: NonZeroU32,
+    /// Never 0.
+    generation: u32,
     /// While it is vacant: the slot to fill after it.
     next_vacant: u32,
     value: Option<T>,
+}
+
+impl<T> Slot<T> {
+    #[inline(always)]
+    fn key<K>(&self, index: u32) -> Key<K> {
+        let generation = NonZeroU32::new(self.generation).unwrap_or(NonZeroU32::MIN);
+        Key { index, generation, of: PhantomData }
+    }
 }
 
 /// Values by [`Key`]. Indexing with a stale key panics.
@@ -70,8 +79,7 @@ impl<T, K> Slab<T, K> {
             Some(slot) => slot,
             None => self.add_slot(),
         };
-        let (key, next) =
-            (Key { index, generation: slot.generation, of: PhantomData }, slot.next_vacant);
+        let (key, next) = (slot.key(index), slot.next_vacant);
         // There is nothing to drop, which the compiler cannot know.
         std::mem::forget(slot.value.replace(make(key)));
         (self.vacant, self.len) = (next, self.len + 1);
@@ -85,7 +93,7 @@ impl<T, K> Slab<T, K> {
             "a simulation holds at most {HALF_MASK} tasks, timers or sockets"
         );
         let next_vacant = self.len + 1;
-        self.slots.push_mut(Slot { generation: NonZeroU32::MIN, next_vacant, value: None })
+        self.slots.push_mut(Slot { generation: 1, next_vacant, value: None })
     }
 
     /// Takes the value out, unless the key is stale.
@@ -93,7 +101,7 @@ impl<T, K> Slab<T, K> {
     pub fn remove(&mut self, key: Key<K>) -> Option<T> {
         self.get(key)?;
         let slot = &mut self.slots[key.index as usize];
-        slot.generation = slot.generation.checked_add(1).unwrap_or(NonZeroU32::MIN);
+        slot.generation = slot.generation.checked_add(1).unwrap_or(1);
         slot.next_vacant = std::mem::replace(&mut self.vacant, key.index);
         self.len -= 1;
         slot.value.take()
@@ -102,15 +110,24 @@ impl<T, K> Slab<T, K> {
     /// The value, unless the key is stale.
     #[inline(always)]
     pub fn get(&self, key: Key<K>) -> Option<&T> {
-        let slot = self.slots.get(key.index as usize)?;
-        if slot.generation == key.generation { slot.value.as_ref() } else { None }
+        // Without optimisation `get`, `?` and `as_ref` would be calls, and most of a look-up.
+        let (slots, index) = (self.slots.as_slice(), key.index as usize);
+        if index >= slots.len() {
+            return None;
+        }
+        let Slot { generation, value: Some(value), .. } = &slots[index] else { return None };
+        if *generation == key.generation.get() { Some(value) } else { None }
     }
 
     /// The same, to change.
     #[inline(always)]
     pub fn get_mut(&mut self, key: Key<K>) -> Option<&mut T> {
-        let slot = self.slots.get_mut(key.index as usize)?;
-        if slot.generation == key.generation { slot.value.as_mut() } else { None }
+        let (slots, index) = (self.slots.as_mut_slice(), key.index as usize);
+        if index >= slots.len() {
+            return None;
+        }
+        let Slot { generation, value: Some(value), .. } = &mut slots[index] else { return None };
+        if *generation == key.generation.get() { Some(value) } else { None }
     }
 
     /// The live key that `packed` was made from. One in 16 million stale keys is mistaken
@@ -119,7 +136,7 @@ impl<T, K> Slab<T, K> {
     pub(crate) fn unpack(&self, packed: u64) -> Option<Key<K>> {
         let index = packed as u32 & HALF_MASK;
         let slot = self.slots.get(index as usize)?;
-        let key = Key { index, generation: slot.generation, of: PhantomData };
+        let key = slot.key(index);
         (key.pack() == packed && slot.value.is_some()).then_some(key)
     }
 
@@ -142,14 +159,16 @@ impl<T, K> Index<Key<K>> for Slab<T, K> {
 
     #[inline(always)]
     fn index(&self, key: Key<K>) -> &T {
-        self.get(key).expect("stale key")
+        let Some(value) = self.get(key) else { panic!("stale key") };
+        value
     }
 }
 
 impl<T, K> IndexMut<Key<K>> for Slab<T, K> {
     #[inline(always)]
     fn index_mut(&mut self, key: Key<K>) -> &mut T {
-        self.get_mut(key).expect("stale key")
+        let Some(value) = self.get_mut(key) else { panic!("stale key") };
+        value
     }
 }
 

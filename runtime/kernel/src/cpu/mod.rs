@@ -1,12 +1,12 @@
 //! What running costs, and how that moves the clock.
 
-use std::cell::RefMut;
 use std::time::Duration;
 
 use crate::Time;
 use crate::base::nanos;
 use crate::context::{Sim, sim, try_sim};
 pub use crate::costs::{ColdStart, Costs, Cpu, UnknownCpu};
+use crate::exclusive::Borrow;
 use crate::scheduler::{NEAR_NANOS, World};
 use crate::state::Then;
 pub use crate::state::stopwatch::{measure_timer_overhead, thread_time};
@@ -19,13 +19,13 @@ pub use profile::{HostProfile, Profile, SiteProfile, profile};
 pub struct Dead;
 
 /// Where this run's costs come from.
-#[inline]
+#[inline(always)]
 pub fn mode() -> Cpu {
     sim().cpu
 }
 
 /// This run's modelled costs.
-#[inline]
+#[inline(always)]
 pub fn costs() -> Costs {
     sim().costs
 }
@@ -41,7 +41,7 @@ pub(crate) fn charged<R>(sim: &Sim, f: impl FnOnce() -> R) -> R {
 /// Runs the simulator's own code: the stopwatch does not run. Works anywhere.
 #[inline(always)]
 pub fn uncharged<R>(f: impl FnOnce() -> R) -> R {
-    let _restart = try_sim().and_then(Sim::pause_stopwatch);
+    let _restart = if let Some(sim) = try_sim() { sim.pause_stopwatch() } else { None };
     f()
 }
 
@@ -61,7 +61,7 @@ impl Sim {
     #[inline(never)]
     fn set_ticking(&self, ticking: bool) {
         // The world is borrowed only if the kernel itself is panicking.
-        if let Ok(mut world) = self.world.try_borrow_mut() {
+        if let Some(mut world) = self.world.try_borrow() {
             self.ticking.set(ticking);
             world.run_stopwatch(ticking);
         }
@@ -105,7 +105,7 @@ pub fn spend(work: Duration) {
 }
 
 /// Charges modelled work of the operating system. Never suspends, and is free in `free`.
-#[inline]
+#[inline(always)]
 pub fn charge(work: Duration) {
     sim().world().charge_modelled(nanos(work));
 }
@@ -143,7 +143,7 @@ pub fn is_nearly_caught_up() -> bool {
 
 /// Waits, keeping the core, until the world has reached the local clock. Whatever affects or
 /// observes the world calls this first. It never returns if the process dies meanwhile.
-#[inline]
+#[inline(always)]
 pub fn catch_up() {
     sim().catch_up(Then::Resume);
 }
@@ -177,7 +177,7 @@ impl Sim {
     }
 
     #[inline(always)]
-    fn catch_up(&self, then: Then) -> RefMut<'_, World> {
+    fn catch_up(&self, then: Then) -> Borrow<'_, World> {
         let mut world = self.world();
         if !world.meter().is_unread() && (world.local() == world.now() || world.skip_to_local()) {
             return world;

@@ -83,7 +83,7 @@ fn class_of(size: usize) -> usize {
     8 + (power - 7) * 4 + ((last >> (power - 2)) & 3)
 }
 
-#[inline]
+#[inline(always)]
 fn size_of_class(class: usize) -> usize {
     if class < 8 { (class + 1) * 16 } else { (5 + class % 4) << (class / 4 + 3) }
 }
@@ -107,7 +107,7 @@ pub unsafe fn activate() {
     BASE.store(base.addr(), Relaxed);
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn is_mapped() -> bool {
     BASE.load(Relaxed) != UNMAPPED
 }
@@ -128,13 +128,13 @@ pub(crate) fn claim(seed: u64) -> Option<impl Sized> {
 }
 
 /// Whether the calling thread should allocate from this heap. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn is_active() -> bool {
     current::get().addr() == USER.load(Relaxed)
 }
 
 /// Whether `pointer` came from this heap. Works anywhere.
-#[inline]
+#[inline(always)]
 pub fn owns(pointer: *const u8) -> bool {
     pointer.addr().wrapping_sub(BASE.load(Relaxed)) < SPAN
 }

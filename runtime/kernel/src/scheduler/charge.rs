@@ -4,11 +4,12 @@ use super::World;
 use crate::base::ThreadKey;
 use crate::state::Sites;
 use crate::state::coverage::Coverage;
+use crate::state::tally::Backlog;
 use crate::state::thread::{Held, State, Then};
 use crate::{Step, Time};
 
 impl World {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run_stopwatch(&mut self, runs: bool) {
         if runs { self.meter.start() } else { self.meter.pause() }
     }
@@ -63,7 +64,8 @@ impl World {
     /// Charges a cost that is not measured. Returns whether it counted.
     #[inline]
     pub(crate) fn charge_modelled(&mut self, work: u64) -> bool {
-        let Some(thread) = self.running.map(|key| &self.threads[key]) else { return false };
+        let Some(key) = self.running else { return false };
+        let thread = &self.threads[key];
         let counts = !self.meter.is_free() && !thread.untimed;
         if counts {
             self.local = self.local.plus_nanos(self.hosts[thread.host].time_for(work));
@@ -125,9 +127,11 @@ impl World {
         let [start, end] = [thread.step_start, self.local.plus_nanos(host.time_for(work))];
         // The draw stands for a short step's work, so that counts only as far as it is more.
         let whole = end.nanos_since(start) + host.time_for(free.saturating_sub(drawn));
-        let (share, grain) =
-            (whole / u64::from(host.cores.count), host.time_for(scale.grain_nanos()));
-        let is_overloaded = host.cores.backlog.add([start, end], share, grain);
+        let grain = host.time_for(scale.grain_nanos());
+        let add = |backlog: &mut Backlog, share| backlog.add([start, end], share, grain);
+        let task = thread.task.and_then(|task| self.tasks.get_mut(task));
+        let is_overloaded = add(&mut host.cores.backlog, whole / u64::from(host.cores.count))
+            | task.is_some_and(|task| add(&mut task.backlog, whole));
         work + if is_overloaded && free > drawn { scale.grain_nanos() } else { 0 }
     }
 

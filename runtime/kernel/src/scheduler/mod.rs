@@ -144,7 +144,7 @@ impl World {
     reader!(tasks -> &Tasks);
     reader!(meter -> &Meter);
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn host_mut(&mut self, id: HostId) -> &mut Host {
         &mut self.hosts[id]
     }
@@ -154,18 +154,18 @@ impl World {
         self.tasks.get_mut(key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pool_mut(&mut self, key: PoolKey) -> Option<&mut Pool> {
         self.pools.get_mut(key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn running_thread(&mut self) -> Option<&mut Thread> {
-        Some(&mut self.threads[self.running?])
+        if let Some(key) = self.running { Some(&mut self.threads[key]) } else { None }
     }
 
     /// When the next thing happens by itself, or [`Time::MAX`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_due(&self) -> Time {
         self.events.next_due().min(self.busy.next_due())
     }
@@ -190,13 +190,13 @@ impl World {
     }
 
     /// Where the caller runs.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn current_host(&self) -> HostId {
-        self.running.map_or(HostId::SHARED, |key| self.threads[key].host)
+        if let Some(key) = self.running { self.threads[key].host } else { HostId::SHARED }
     }
 
     /// Whether the caller's process has died.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_dead(&self) -> bool {
         !self.hosts[self.current_host()].process.alive
     }
@@ -204,16 +204,17 @@ impl World {
     /// Whose is what the caller makes.
     #[inline]
     pub(crate) fn current_owner(&self) -> HostId {
-        let thread = self.running.map(|key| &self.threads[key]).filter(|thread| !thread.sharing);
-        thread.map_or(HostId::SHARED, |thread| thread.host)
+        let Some(key) = self.running else { return HostId::SHARED };
+        let thread = &self.threads[key];
+        if thread.sharing { HostId::SHARED } else { thread.host }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn current_process(&self) -> ProcessId {
         self.hosts.process(self.current_owner())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn mark(&mut self, mark: &Mark<'_>) {
         self.journal.mark(self.local, mark);
     }

@@ -1,10 +1,10 @@
 //! The kernel's loop, and the five steps of every poll: wake, start, run, stop, catch up.
 
-use std::cell::RefCell;
 use std::task::Waker;
 
 use super::World;
 use crate::base::ThreadKey;
+use crate::exclusive::Exclusive;
 use crate::memory::fiber::Pause;
 use crate::state::thread::{State, Then};
 use crate::state::{Action, Event};
@@ -45,12 +45,12 @@ impl World {
 
 /// Runs until there is a verdict. `take` takes the turns that run no thread.
 pub(crate) fn run(
-    cell: &RefCell<World>,
+    cell: &Exclusive<World>,
     switch_to: impl Fn(ThreadKey) -> Pause,
     take: impl Fn(Turn),
 ) {
     loop {
-        let mut world = cell.borrow_mut();
+        let mut world = cell.borrow();
         let mut turn = world.handed_back.take().unwrap_or_else(|| world.next_turn());
         if let Turn::Run(thread) = &mut turn
             && world.may_have_to_wait(*thread)
@@ -62,7 +62,7 @@ pub(crate) fn run(
             Turn::Run(thread) => {
                 // 3. Run. The meter adds what it costs to the local clock.
                 let pause = switch_to(thread);
-                let mut world = cell.borrow_mut();
+                let mut world = cell.borrow();
                 if world.handed_back.is_none() {
                     world.handed_back = world.stop(thread, pause);
                 }

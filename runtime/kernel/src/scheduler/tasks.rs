@@ -75,6 +75,7 @@ impl World {
             finished: false,
             ready_at: Time::ZERO,
             wake_ahead: Time::ZERO,
+            backlog: Default::default(),
             storage: None,
             joiner: None,
         });

@@ -87,7 +87,7 @@ impl World {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_mail(&self) -> bool {
         self.inbox.as_ref().is_some_and(|inbox| !inbox.is_empty())
     }

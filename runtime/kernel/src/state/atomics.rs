@@ -50,7 +50,7 @@ pub(crate) struct Atomic {
 }
 
 impl Atomic {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn writes(&self) -> bool {
         self.kind != Kind::Load
     }
@@ -103,17 +103,17 @@ pub(crate) struct Atomics {
 }
 
 impl Atomics {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn end_step(&mut self) {
         (self.count, self.loads_in_a_row, self.haste) = (0, 0, Haste::None);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_spinning(&self) -> bool {
         self.loads_in_a_row >= SPINNING_LOADS || self.seems_endless()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn seems_endless(&self) -> bool {
         self.count >= ENDLESS
     }
@@ -134,13 +134,13 @@ impl Atomics {
         !self.locks.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lock_count(&self) -> usize {
         self.locks.len()
     }
 
     /// A poll has ended, so any lock that it took and still holds is its task's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn forget_locks_after(&mut self, count: usize) {
         self.locks.truncate(count);
     }

@@ -38,7 +38,7 @@ impl Speed {
         Speed::NORMAL.0 as f64 / self.0 as f64
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn time_for(self, work: u64) -> u64 {
         if self == Speed::NORMAL { work } else { Speed::NORMAL.convert(work, self) }
     }
@@ -82,14 +82,14 @@ impl Cores {
         Cores { count, free: count, speed, paused, usage, backlog, idleness, ready, listed }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn can_start(&self) -> bool {
-        !self.ready.is_empty() && self.free > 0 && !self.paused
+        self.free > 0 && !self.paused && !self.ready.is_empty()
     }
 
     #[inline(always)]
     pub(crate) fn list_if_startable(&mut self, id: HostId, startable: &mut Vec<HostId>) {
-        if self.can_start() && !self.listed {
+        if !self.listed && self.can_start() {
             self.listed = true;
             startable.push(id);
         }

@@ -92,7 +92,7 @@ impl Hosts {
     }
 
     /// The process that runs on `host`, or ran there last.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn process(&self, host: HostId) -> ProcessId {
         ProcessId { host, incarnation: self[host].process.incarnation }
     }
@@ -107,15 +107,15 @@ impl Hosts {
 impl Index<HostId> for Hosts {
     type Output = Host;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, id: HostId) -> &Host {
-        &self.all[id.index()]
+        &self.all.as_slice()[id.index()]
     }
 }
 
 impl IndexMut<HostId> for Hosts {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: HostId) -> &mut Host {
-        &mut self.all[id.index()]
+        &mut self.all.as_mut_slice()[id.index()]
     }
 }

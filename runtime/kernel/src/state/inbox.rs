@@ -54,7 +54,7 @@ impl Inbox {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_empty(&self) -> bool {
         self.messages.is_empty()
     }

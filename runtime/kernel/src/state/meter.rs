@@ -7,8 +7,8 @@ use super::tally::{Scale, Tally};
 use super::tape::{Entry, Reader};
 use crate::base::{Variation, nanos};
 use crate::costs::ColdStart;
-use crate::count::WORK;
 use crate::journal::Journal;
+use crate::words::WORK;
 use crate::{Config, Cpu, Rng};
 
 const SEEDED_MIN_NANOS: u64 = 1_000;
@@ -82,32 +82,32 @@ impl Meter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_tape(&self) -> bool {
         !matches!(self.tape, Tape::Off)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_metered(&self) -> bool {
         !matches!(self.source, Source::None)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_counted(&self) -> bool {
         matches!(self.source, Source::Counted(..))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scale(&self) -> Option<Scale> {
         if let Source::Counted(scale, _) = self.source { Some(scale) } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn predicts_real_time(&self) -> bool {
         matches!(self.source, Source::Measured(_) | Source::Replayed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_unread(&self) -> bool {
         self.unread
     }
@@ -137,7 +137,7 @@ impl Meter {
         (self.source, self.draws, self.tape) = (Source::None, None, Tape::Off);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_free(&self) -> bool {
         self.draws.is_none() && !self.is_metered()
     }

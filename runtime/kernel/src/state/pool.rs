@@ -67,7 +67,7 @@ impl Runtime {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_undriven(&self) -> bool {
         self.has_lost_driver || self.blocked.len() >= self.workers.count
     }

@@ -134,7 +134,7 @@ impl Stopwatch {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn nanos_between(&self, earlier: u64, later: u64) -> u64 {
         ((u128::from(later.saturating_sub(earlier)) * u128::from(self.tick_length)) >> 32) as u64
     }
@@ -163,7 +163,7 @@ impl Stopwatch {
     }
 
     /// The stretch in progress has had this much that is not the user's work.
-    #[inline]
+    #[inline(always)]
     pub(super) fn discount(&mut self, nanos: u64) {
         self.discount_nanos += nanos;
     }
@@ -185,7 +185,7 @@ impl Stopwatch {
     }
 
     /// All that was measured since the last call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_nanos(&mut self) -> u64 {
         std::mem::take(&mut self.total_nanos)
     }

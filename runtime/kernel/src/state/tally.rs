@@ -9,10 +9,10 @@ const UNOPTIMISED_GRAIN_NANOS: u64 = 1_000_000;
 /// The rounding grows with the work, up to this.
 const COARSEST_NANOS: u64 = 1_000_000;
 
-/// How many grains a host may fall behind through short steps, before those are rounded up.
+/// How many grains a host or a task may fall behind through short steps, before those are rounded up.
 const CREDIT_GRAINS: u64 = 50;
 
-/// When a host would be done with its work, if none were free.
+/// When a host or a task would be done with its work, if none were free.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Backlog {
     until_nanos: u64,
@@ -38,12 +38,12 @@ impl Scale {
         Scale { nanos_per_thousand, grain_nanos }
     }
 
-    #[inline]
+    #[inline(always)]
     fn exact_nanos(self, instructions: u64) -> u64 {
         instructions.saturating_mul(self.nanos_per_thousand) / 1000
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn grain_nanos(self) -> u64 {
         self.grain_nanos
     }
@@ -71,15 +71,15 @@ impl Tally {
     }
 
     /// The work of a step that was too short to be charged.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn free_nanos(self, scale: Scale) -> u64 {
         if self.charged_nanos == 0 { scale.exact_nanos(self.instructions) } else { 0 }
     }
 }
 
 impl Backlog {
-    /// Adds the `share` of one core in a step from `start` to `end`. Returns whether the host is
-    /// now overloaded, which the rounding must not hide.
+    /// Adds the `share` of one core in a step from `start` to `end`. Returns whether that makes for
+    /// an overload, which the rounding must not hide.
     #[inline]
     pub(crate) fn add(&mut self, [start, end]: [Time; 2], share: u64, grain_nanos: u64) -> bool {
         // A long step has been charged, and others may have run meanwhile.

@@ -16,7 +16,7 @@ pub(super) enum Entry {
 }
 
 impl Entry {
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_of_step(digest: u64) -> Entry {
         Entry::EndOfStep(digest % CHECKS)
     }

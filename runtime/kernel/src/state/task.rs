@@ -15,6 +15,7 @@ use std::task::{Context, Poll, Waker};
 use async_task::Runnable;
 
 use super::sites::SiteIndex;
+use super::tally::Backlog;
 use crate::base::{OfTask, PoolKey, Slab, TaskId, ThreadKey};
 use crate::join_error::JoinError;
 use crate::prefetch::fetch;
@@ -70,6 +71,8 @@ pub(crate) struct Task {
     pub(crate) ready_at: Time,
     /// The latest time for which a wake has been stamped.
     pub(crate) wake_ahead: Time,
+    /// Its polls come one after another, however many cores are free.
+    pub(crate) backlog: Backlog,
     /// `None` while the task is being polled, and once it has finished.
     pub(crate) storage: Option<Storage>,
     pub(crate) joiner: Option<Waker>,

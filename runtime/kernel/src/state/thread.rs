@@ -47,7 +47,7 @@ pub(crate) enum Then {
 }
 
 impl Then {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ends_step(self) -> bool {
         matches!(self, Then::Block | Then::Finish)
     }

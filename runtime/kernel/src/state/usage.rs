@@ -20,7 +20,7 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    #[inline]
+    #[inline(always)]
     fn shift(&self) -> u32 {
         MIN_SHIFT + self.merges
     }

@@ -16,17 +16,17 @@ const IS_THREAD: u64 = 1 << PACKED_BITS;
 const SIM_SHIFT: u32 = PACKED_BITS + 1;
 
 impl Target {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn task(sim: SimId, key: TaskKey) -> Target {
         Target(sim.0 << SIM_SHIFT | key.pack())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn thread(sim: SimId, key: ThreadKey) -> Target {
         Target(sim.0 << SIM_SHIFT | IS_THREAD | key.pack())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_in(self, sim: SimId) -> bool {
         (self.0 ^ sim.0 << SIM_SHIFT) >> SIM_SHIFT == 0
     }

@@ -98,6 +98,8 @@ struct Probe {
 /// Its clones are the task's own wakers.
 static PROBE: RawWakerVTable = RawWakerVTable::new(note_wait, |_| {}, |_| {}, |_| {});
 
+/// # Safety
+/// `probe` is the data of a waker with this vtable.
 unsafe fn note_wait(probe: *const ()) -> RawWaker {
     // SAFETY: the only waker with this vtable is lent to one poll, which the probe outlives.
     let Probe { target, waits } = unsafe { &*probe.cast() };

@@ -24,7 +24,7 @@ pub struct AbortHandle {
 
 impl AbortHandle {
     /// The task.
-    #[inline]
+    #[inline(always)]
     pub fn id(&self) -> TaskId {
         self.id
     }
@@ -69,7 +69,7 @@ impl<T> JoinHandle<T> {
     }
 
     /// The task.
-    #[inline]
+    #[inline(always)]
     pub fn id(&self) -> TaskId {
         self.task.id
     }
@@ -80,7 +80,7 @@ impl<T> JoinHandle<T> {
     }
 
     /// A handle that can only abort.
-    #[inline]
+    #[inline(always)]
     pub fn abort_handle(&self) -> AbortHandle {
         self.task.clone()
     }

@@ -11,7 +11,7 @@ use crate::state::{Effect, Options, Rules, Storage};
 use crate::{HostId, Pool, Site, cpu};
 
 /// Spawns `future` on the caller's host, [`pinned`](Spawn::pinned).
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn spawn<F: Future + 'static>(future: F) -> JoinHandle<F::Output> {
     Spawn::new().pinned().spawn(future)
@@ -33,7 +33,7 @@ impl Spawn {
     }
 
     /// Where reports say that it was spawned.
-    #[inline]
+    #[inline(always)]
     pub fn site(self, site: Site) -> Spawn {
         Spawn(NewTask { site, ..self.0 })
     }
@@ -44,7 +44,7 @@ impl Spawn {
     }
 
     /// Spawn in `pool`. If that has shut down, the task is cancelled at once.
-    #[inline]
+    #[inline(always)]
     pub fn pool(self, pool: &Pool) -> Spawn {
         self.place(Place::Pool(pool.key()))
     }
@@ -54,7 +54,7 @@ impl Spawn {
         self.place(Place::Host(host))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn place(self, place: Place) -> Spawn {
         Spawn(NewTask { place, ..self.0 })
     }

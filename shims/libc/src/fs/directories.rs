@@ -125,6 +125,8 @@ impl Stream {
         Box::into_raw(Box::new(self)).map_addr(|address| address | 1).cast()
     }
 
+    /// # Safety
+    /// `handle` is open, and nothing else uses it for `'a`.
     unsafe fn of<'a>(handle: *mut DIR) -> Option<&'a mut Self> {
         // SAFETY: only `into_handle` makes odd addresses.
         (handle.addr() & 1 == 1).then(|| unsafe { &mut *handle.map_addr(|at| at & !1).cast() })
@@ -141,6 +143,8 @@ impl Stream {
         Ok(&raw mut self.current)
     }
 
+    /// # Safety
+    /// `entry` has room for one with the longest name.
     unsafe fn next_into(&mut self, entry: *mut Dirent, out: Out<*mut Dirent>) -> c_int {
         let found = self.next().map(|next| {
             // SAFETY: the caller gives room for an entry with the longest name.
@@ -160,6 +164,8 @@ impl Stream {
         }
     }
 
+    /// # Safety
+    /// The functions are what `scandir` requires.
     unsafe fn scan(&mut self, out: Scanned, filter: Filter, compare: Compare) -> Result<c_int> {
         let mut kept = Vec::new();
         // SAFETY: the functions take entries, and each block from `malloc` has room for its data.
@@ -179,6 +185,8 @@ impl Stream {
     }
 }
 
+/// # Safety
+/// `path` is a C string.
 unsafe fn open_stream(at: c_int, path: CPath) -> *mut DIR {
     // SAFETY: the caller gives a path.
     let fd =
@@ -193,6 +201,8 @@ unsafe fn open_stream(at: c_int, path: CPath) -> *mut DIR {
     })
 }
 
+/// # Safety
+/// `stream` is one of glibc's, and open.
 unsafe fn list_real(stream: *mut DIR) -> Result<Vec<DirectoryEntry>> {
     let mut listing = Vec::new();
     // SAFETY: the stream is open. A record may be shorter than the type, so no reference is made.
@@ -225,6 +235,9 @@ fn to_dirent(entry: &DirectoryEntry) -> Dirent {
 }
 
 /// Copies an entry without its padding, for which callers need not leave room.
+///
+/// # Safety
+/// `out` has room for the entry up to the end of its name.
 unsafe fn copy_record(entry: &Dirent, out: *mut Dirent) -> *mut Dirent {
     let length = offset_of!(Dirent, d_name) + entry.d_name.len();
     // SAFETY: the caller gives that much room.

@@ -63,6 +63,9 @@ fn open(path: CPath, flags: Result<c_int>, permissions: libc::mode_t) -> Result<
 }
 
 /// Puts another file behind the stream's descriptor.
+///
+/// # Safety
+/// `stream` is open.
 unsafe fn reopen(path: CPath, mode: CPath, stream: *mut FILE) -> Result<()> {
     // SAFETY: the caller gives an open stream, which begins with that head.
     unsafe {

@@ -45,6 +45,9 @@ aliases! {
 
 /// Fills in the `XXXXXX` before the suffix of `template` from the seed, until `create` finds the
 /// name free.
+///
+/// # Safety
+/// `template` is a C string that may be changed.
 unsafe fn with_unused_name(
     template: *mut c_char,
     suffix: c_int,

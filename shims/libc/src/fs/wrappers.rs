@@ -132,6 +132,8 @@ aliases! {
     fn utime(path: CPath, times: Option<&utimbuf>) -> c_int = utimes(path, times.map(whole_seconds).as_ref());
 }
 
+/// # Safety
+/// `path` is a C string, or null.
 unsafe fn touch(at: c_int, path: CPath, times: Times<'_>, flags: c_int) -> c_int {
     let times = times.map(|times| times.map(finer));
     let times = times.as_ref().map_or(ptr::null(), ptr::from_ref);

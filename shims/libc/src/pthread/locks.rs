@@ -120,6 +120,9 @@ impl Semaphore {
 }
 
 /// Repeats `attempt` while it finds the lock busy, until `clock` shows `at` if that is not null.
+///
+/// # Safety
+/// `at` is null or points to a `timespec`.
 pub(super) unsafe fn acquire(
     what: &'static str,
     lock: Futex,

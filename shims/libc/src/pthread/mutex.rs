@@ -100,6 +100,8 @@ struct Mutex {
 const _: () = assert!(size_of::<Mutex>() <= size_of::<pthread_mutex_t>());
 
 impl Mutex {
+    /// # Safety
+    /// `mutex` is initialised, and lasts for `'a`.
     unsafe fn at<'a>(mutex: *mut pthread_mutex_t) -> &'a Self {
         // SAFETY: the caller gives a mutex. Only its owner writes to its cells.
         unsafe { &*mutex.cast() }
@@ -142,6 +144,9 @@ impl Mutex {
     }
 
     /// Takes a pointer, since another thread may free the mutex the moment it is unlocked.
+    ///
+    /// # Safety
+    /// `mutex` is initialised, and lasts until it is unlocked.
     unsafe fn unlock(mutex: *const Self) -> c_int {
         // SAFETY: the mutex is locked, so it is still there.
         let this = unsafe { &*mutex };

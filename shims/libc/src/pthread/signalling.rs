@@ -77,6 +77,9 @@ unsafe extern "C" fn pthread_cond_broadcast(condition: *mut Condition) -> c_int 
 
 /// Where a condition keeps its clock varies with the version of glibc. It is the one bit that
 /// tells a fresh monotonic condition from the default, which is all zeroes.
+///
+/// # Safety
+/// `condition` is initialised.
 unsafe fn clock_of(condition: *const Condition) -> clockid_t {
     type Bytes = [u8; size_of::<Condition>()];
     // SAFETY: the attributes are initialised before use, and a condition is plain bytes.
@@ -101,6 +104,8 @@ struct Barrier {
     departed: c_uint,
 }
 
+/// # Safety
+/// `barrier` is initialised.
 unsafe fn arrive(barrier: *mut Barrier) -> c_int {
     // SAFETY: the caller gives a barrier. The borrow ends before any other thread runs.
     let Barrier { arrived, released, parties, departed, .. } = unsafe { &mut *barrier };

@@ -242,6 +242,8 @@ struct Attributes {
 }
 
 impl Attributes {
+    /// # Safety
+    /// `attributes` is null or initialised.
     unsafe fn read(attributes: *const pthread_attr_t) -> Self {
         unsafe extern "C" {
             fn pthread_attr_getdetachstate(of: *const pthread_attr_t, out: *mut c_int) -> c_int;
@@ -265,6 +267,8 @@ impl Attributes {
     }
 }
 
+/// # Safety
+/// `start` may be called with `argument` on another thread.
 unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) -> Result<pthread_t> {
     // Counted across simulations, so that an id left over from one means nothing in the next.
     static NEXT_ID: Single<AtomicU64> = Single::new(AtomicU64::new(FIRST_ID));
@@ -291,6 +295,8 @@ unsafe fn create(attributes: Attributes, start: Start, argument: *mut c_void) ->
     Ok(id)
 }
 
+/// # Safety
+/// `out` is null or has room for the result.
 unsafe fn join(id: pthread_t, deadline: Deadline, out: *mut *mut c_void) -> Result<()> {
     if is_own(id) {
         return Err(Errno(libc::EDEADLK));

@@ -102,11 +102,15 @@ fn end(value: usize, is_dropped: bool) -> &'static Vtable {
     original
 }
 
+/// # Safety
+/// `value` is a payload that is being followed.
 unsafe fn type_id(value: *const ()) -> TypeId {
     // SAFETY: that is the vtable of `value`.
     unsafe { (end(value.addr(), false).type_id)(value) }
 }
 
+/// # Safety
+/// `value` is a payload that is being followed, and is not used again.
 unsafe fn dropped(value: *mut ()) {
     let original = end(value.addr(), true);
     edit(|watched| watched.trails.remove(&value.addr()));

@@ -37,6 +37,9 @@ unsafe extern "C" {
 type Visit = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
 
 /// Calls the start routine of a thread that `parent` created.
+///
+/// # Safety
+/// The routine may be called with the argument.
 #[inline(never)]
 pub(crate) unsafe fn start(
     parent: pthread_t,
@@ -66,6 +69,9 @@ pub(super) unsafe fn raised(exception: *mut usize, payload: &Payload) {
 }
 
 /// How many frames below `base` would catch `exception`, but for [`start`] and the start routine.
+///
+/// # Safety
+/// `exception` is one that the calling thread is raising.
 unsafe fn count_handlers(exception: *mut usize, base: usize) -> usize {
     struct Search(*mut usize, usize, Vec<bool>);
     unsafe extern "C" fn visit(frame: *mut c_void, state: *mut c_void) -> c_int {

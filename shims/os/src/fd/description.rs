@@ -96,7 +96,7 @@ impl Status {
     }
 
     /// Whether `O_NONBLOCK` is set.
-    #[inline]
+    #[inline(always)]
     pub fn nonblocking(self) -> bool {
         self.contains(Self::NONBLOCK)
     }
@@ -137,13 +137,13 @@ impl OpenFile {
     }
 
     /// The socket, pipe or file.
-    #[inline]
+    #[inline(always)]
     pub fn description(&self) -> &dyn Description {
         &*self.description
     }
 
     /// See [`Description::readiness`].
-    #[inline]
+    #[inline(always)]
     pub fn readiness(&self) -> Option<&Readiness> {
         self.readiness.as_deref()
     }
@@ -154,7 +154,7 @@ impl OpenFile {
     }
 
     /// The access mode and status flags.
-    #[inline]
+    #[inline(always)]
     pub fn status(&self) -> Status {
         self.status.get()
     }
@@ -168,7 +168,7 @@ impl OpenFile {
     }
 
     /// Whether every descriptor for it has been closed, by its process or by that process's end.
-    #[inline]
+    #[inline(always)]
     pub fn is_closed(&self) -> bool {
         self.descriptors.get() == 0
     }

@@ -6,6 +6,7 @@
 
 mod description;
 mod kept;
+mod lines;
 mod poll;
 mod readiness;
 mod table;

@@ -3,7 +3,7 @@
 //! The model keeps the level up to date and announces edges. `poll` reads the level; edge-triggered
 //! epoll and tokio compare edge counts.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::future::poll_fn;
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -11,6 +11,7 @@ use std::time::Duration;
 use sim_kernel::{Time, clock, wake_later};
 use smallvec::SmallVec;
 
+use super::lines::{Lines, Party};
 use super::{Errno, Restart, Result};
 
 bitflags::bitflags! {
@@ -42,13 +43,14 @@ impl Ready {
     const READING: Self = Self::IN.union(Self::PRI).union(Self::RDHUP);
 
     /// The set if `condition` holds, else nothing.
+    #[inline(always)]
     pub fn when(self, condition: bool) -> Self {
         if condition { self } else { Self::NONE }
     }
 
     /// The events that someone with this `interest` is told of.
     pub fn reported_to(self, interest: Self) -> Self {
-        self & (interest | Self::ALWAYS)
+        self.intersection(interest.union(Self::ALWAYS))
     }
 }
 
@@ -132,6 +134,7 @@ pub struct Readiness {
     write_edges: Cell<u32>,
     fault_edges: Cell<u32>,
     watchers: RefCell<Watchers>,
+    lines: OnceCell<Box<RefCell<Lines>>>,
 }
 
 impl Readiness {
@@ -141,6 +144,7 @@ impl Readiness {
     }
 
     /// What holds now. [`Ready::NVAL`] once the description is closed.
+    #[inline(always)]
     pub fn level(&self) -> Ready {
         self.level.get()
     }
@@ -166,7 +170,7 @@ impl Readiness {
     #[inline]
     pub fn set_and_wake(&self, level: Ready, renewed: Ready, wake: impl Fn(Waker)) {
         let before = self.level.replace(level);
-        let edges = (level - before) | (level & renewed);
+        let edges = level.difference(before.difference(renewed));
         if !edges.is_empty() {
             self.announce(edges, wake);
         }
@@ -227,7 +231,21 @@ impl Readiness {
         rules: (Wait, Restart),
         mut attempt: impl FnMut() -> Result<T>,
     ) -> Result<T> {
-        self.repeat(what, interest, rules, || attempt().map(Some))
+        let block = |seen, rules| self.block_until_edge(what, interest, seen, rules);
+        self.repeat(interest, rules, block, || attempt().map(Some))
+    }
+
+    /// Like [`retry`](Self::retry), for input that any caller would take. They are served in order.
+    pub fn retry_in_turn<T>(
+        &self,
+        what: &'static str,
+        wait: Wait,
+        mut attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let block = |seen, rules| self.block_until_turn(what, seen, rules);
+        let outcome = self.repeat(Ready::IN, (wait, wait.restart()), block, || attempt().map(Some));
+        self.pass_turn();
+        outcome
     }
 
     /// Like [`retry`](Self::retry), for a call that moves its bytes in parts. `part` says whether
@@ -239,14 +257,15 @@ impl Readiness {
         wait: Wait,
         mut part: impl FnMut() -> Result<bool>,
     ) -> Result<()> {
-        self.repeat(what, interest, (wait, wait.restart()), || Ok(part()?.then_some(())))
+        let block = |seen, rules| self.block_until_edge(what, interest, seen, rules);
+        self.repeat(interest, (wait, wait.restart()), block, || Ok(part()?.then_some(())))
     }
 
     fn repeat<T>(
         &self,
-        what: &'static str,
         interest: Ready,
         (wait, mut restart): (Wait, Restart),
+        mut block: impl FnMut(u32, (Wait, Restart)) -> Result<()>,
         mut attempt: impl FnMut() -> Result<Option<T>>,
     ) -> Result<T> {
         let outcome = loop {
@@ -261,7 +280,7 @@ impl Readiness {
                 Err(Errno::AGAIN) if wait != Wait::Never => {}
                 Err(errno) => break Err(errno),
             }
-            match self.block_until_edge(what, interest, seen, (wait, restart)) {
+            match block(seen, (wait, restart)) {
                 Err(errno) => break Err(errno),
                 Ok(()) if self.level().intersects(Ready::NVAL) => break Err(Errno::BADF),
                 Ok(()) => {}
@@ -286,6 +305,7 @@ impl Readiness {
     /// Whether a thread of the process `pid` is blocked in a call on it.
     pub(super) fn blocks(&self, pid: libc::pid_t) -> bool {
         self.watchers.borrow().iter().any(|it| it.purpose == Purpose::BlockedCall(pid))
+            || self.lines.get().is_some_and(|lines| lines.borrow().has(pid))
     }
 
     /// Gives `EAGAIN` if the time ran out first.
@@ -309,6 +329,42 @@ impl Readiness {
         came?.ok_or(Errno::AGAIN)
     }
 
+    fn block_until_turn(
+        &self,
+        what: &'static str,
+        seen: u32,
+        (wait, restart): (Wait, Restart),
+    ) -> Result<()> {
+        let party = Party { process: crate::current_pid(), owner: crate::owner_pid() };
+        let (lines, mut ticket) = (self.lines.get_or_init(Box::default), None);
+        let turn = poll_fn(|context| {
+            let has_come = ticket.map_or_else(
+                || self.edges(Ready::IN) != seen,
+                |ticket| !lines.borrow().is_asleep(ticket),
+            );
+            // Its handler may take any time, and must keep nobody waiting.
+            if crate::has_signal() {
+                ticket.take().inspect(|&ticket| lines.borrow_mut().leave(ticket));
+                self.pass_turn();
+            } else if !has_come && ticket.is_none() {
+                ticket = Some(lines.borrow_mut().join(party, context.waker().clone()));
+            }
+            if has_come { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let came = crate::block_on(what, wait.deadline(), restart, turn);
+        ticket.inspect(|&ticket| lines.borrow_mut().leave(ticket));
+        came?.ok_or(Errno::AGAIN)
+    }
+
+    /// Wakes the next in line, if there is anything left for it.
+    fn pass_turn(&self) {
+        if let Some(lines) = self.lines.get()
+            && !self.level().reported_to(Ready::READING).is_empty()
+        {
+            crate::with(|_| lines.borrow_mut().next_of_idle().for_each(wake_later));
+        }
+    }
+
     /// Tells every watcher that the description has been closed, and lets go of them.
     pub(super) fn retire(&self) {
         self.set(Ready::NVAL, Ready::NONE);
@@ -329,16 +385,23 @@ impl Readiness {
     #[inline(never)]
     fn announce(&self, edges: Ready, wake: impl Fn(Waker)) {
         let count = |counter: &Cell<u32>, kind| {
-            counter.set(counter.get().wrapping_add(edges.intersects(kind).into()));
+            if edges.intersects(kind) {
+                counter.set(counter.get().wrapping_add(1));
+            }
         };
         count(&self.read_edges, Ready::READING);
         count(&self.write_edges, Ready::OUT);
         count(&self.fault_edges, Ready::ALWAYS);
 
+        if let Some(lines) = self.lines.get()
+            && edges.intersects(Ready::READING.union(Ready::ALWAYS))
+        {
+            lines.borrow_mut().next().for_each(&wake);
+        }
         let mut watchers = self.watchers.borrow_mut();
         let mut at = 0;
         while let Some(watcher) = watchers.get(at) {
-            if edges.reported_to(watcher.interest).is_empty() {
+            if !edges.intersects(watcher.interest.union(Ready::ALWAYS)) {
                 at += 1;
             } else if watcher.purpose != Purpose::NextEdge {
                 wake(watcher.waker.clone());

@@ -20,6 +20,7 @@ use super::{Closing, Description, Errno, OpenFile, Readiness, Result, Status};
 use crate::{owner_pid, with_descriptors};
 
 /// Whether `fd` is in the range of linked processes' descriptors. It need not be open.
+#[inline(always)]
 pub fn is_simulated(fd: RawFd) -> bool {
     fd >= FIRST
 }
@@ -43,7 +44,7 @@ pub fn open(description: Rc<dyn Description>, flags: c_int) -> RawFd {
 }
 
 /// The file that `fd` refers to. Call [`OpenFile::enter`] before doing I/O on it.
-#[inline]
+#[inline(always)]
 pub fn get(fd: RawFd) -> Result<Rc<OpenFile>> {
     with_descriptors(|table| table.get(fd))
 }
@@ -128,7 +129,7 @@ impl Table {
     }
 
     /// The file that `fd` refers to.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, fd: RawFd) -> Result<Rc<OpenFile>> {
         Ok(self.0.borrow_mut().entry(fd)?.file.clone())
     }
@@ -245,15 +246,15 @@ impl Entries {
         if self.is_far(fd) {
             return self.far.get_mut(&fd);
         }
-        self.slots.get_mut(usize::try_from(fd.checked_sub(self.first)?).ok()?)
+        if fd < self.first { None } else { self.slots.get_mut((fd - self.first) as usize) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_far(&self, fd: RawFd) -> bool {
         self.first < FIRST && is_simulated(fd)
     }
 
-    #[inline]
+    #[inline(always)]
     fn entry(&mut self, fd: RawFd) -> Result<&mut Entry> {
         self.slot(fd).and_then(Option::as_mut).ok_or(Errno::BADF)
     }

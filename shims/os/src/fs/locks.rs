@@ -126,6 +126,7 @@ impl File {
         locks.release(file, owner);
         self.flock_really(libc::LOCK_UN)?;
         let Some(kind) = kind else { return Ok(()) };
+        self.claim();
         locks.lock(file, Lock { owner, bytes: EVERYTHING, kind }, wait)?;
         let operation = if kind == LockKind::Shared { libc::LOCK_SH } else { libc::LOCK_EX };
         let really =
@@ -163,6 +164,7 @@ impl File {
         if crate::is_linked() {
             self.node().note_lock();
         }
+        self.claim();
         locks.lock(file, Lock { owner, bytes: bytes.clone(), kind }, wait)?;
         self.lock_really(command, Some(kind), &bytes)
             .inspect_err(|_| locks.unlock(file, owner, &bytes))
@@ -179,6 +181,7 @@ impl File {
         locks.release(file, owner);
     }
 
+    /// That of this opening, which is made when it is first needed.
     pub(super) fn claim(&self) -> Rc<Claim> {
         let (locks, file, serial) = (Rc::downgrade(&locks()), self.node().id(), self.serial);
         self.claim
@@ -189,7 +192,7 @@ impl File {
 
     /// Gives up its share in the locks of this opening. A dead process's mapping may keep a real file open.
     pub(super) fn release_locks(&self) {
-        drop((self.claim(), self.claim.take()));
+        self.claim.take();
         if self.has_real_locks.get() {
             let _ = self.flock_really(libc::LOCK_UN);
             let _ = self.lock_really(libc::F_OFD_SETLK, None, &EVERYTHING);

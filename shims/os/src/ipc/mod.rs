@@ -14,7 +14,9 @@ use crate::fd::{Errno, Readiness, Ready, Result};
 use crate::memory::Sink;
 
 fn announce(readiness: &Readiness, level: Ready, renewed: Ready) {
-    crate::with(|_| readiness.set(level, renewed));
+    if level != readiness.level() || !renewed.is_empty() {
+        crate::with(|_| readiness.set(level, renewed));
+    }
 }
 
 /// Reads a descriptor that yields one 64-bit count at a time.

@@ -198,7 +198,7 @@ impl Description for PipeEnd {
 
     fn read(&self, into: &mut Sink<'_, '_>, status: Status) -> Result<usize> {
         let take = || self.pipe.take(into);
-        self.readiness.retry("a read of a pipe", Ready::IN, status.wait(), take)
+        self.readiness.retry_in_turn("a read of a pipe", status.wait(), take)
     }
 
     fn write(&self, buffers: &[IoSlice<'_>], status: Status) -> Result<usize> {

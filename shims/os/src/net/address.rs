@@ -96,7 +96,7 @@ impl Interface {
     pub const ALL: [Self; 2] = [Self::Loopback, Self::Ethernet];
 
     /// The one by which packets for `ip` leave and arrive.
-    #[inline]
+    #[inline(always)]
     pub fn towards(ip: IpAddr) -> Self {
         if ip.is_loopback() { Self::Loopback } else { Self::Ethernet }
     }
@@ -130,12 +130,12 @@ pub struct Scope {
 }
 
 impl Scope {
-    #[inline]
+    #[inline(always)]
     pub fn covers(self, ip: IpAddr) -> bool {
         self.has(ip) && self.uses(Interface::towards(ip))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn uses(self, interface: Interface) -> bool {
         self.device.is_none_or(|own| own == interface)
     }

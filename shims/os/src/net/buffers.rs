@@ -69,8 +69,12 @@ impl<'a> Source<'a> {
         let mut hash = self.len as u64;
         self.take(SAMPLED).for_each(|piece| {
             let (words, rest) = piece.as_chunks();
-            hash = words.iter().copied().map(u64::from_le_bytes).fold(hash, mix);
-            hash = rest.iter().copied().map(u64::from).fold(hash, mix);
+            for &word in words {
+                hash = mix(hash, u64::from_le_bytes(word));
+            }
+            for &byte in rest {
+                hash = mix(hash, byte.into());
+            }
         });
         sim_kernel::fold(hash);
     }

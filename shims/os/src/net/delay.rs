@@ -32,7 +32,7 @@ impl From<Delay> for Duration {
 impl Add for Delay {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
@@ -41,7 +41,7 @@ impl Add for Delay {
 impl Mul<u64> for Delay {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn mul(self, factor: u64) -> Self {
         Self(self.0.saturating_mul(factor))
     }
@@ -50,7 +50,7 @@ impl Mul<u64> for Delay {
 impl Add<Delay> for Time {
     type Output = Self;
 
-    #[inline]
+    #[inline(always)]
     fn add(self, delay: Delay) -> Self {
         Self::from_nanos(self.as_nanos().saturating_add(delay.0))
     }

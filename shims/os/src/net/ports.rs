@@ -55,7 +55,7 @@ impl<T> Ports<T> {
     }
 
     /// The socket on `port`, if it has the host's only claim.
-    #[inline]
+    #[inline(always)]
     pub fn alone_on(&self, port: u16) -> Option<Key<T>> {
         self.lone.filter(|(claim, _)| claim.port == port).map(|(_, socket)| socket)
     }

@@ -135,6 +135,9 @@ impl Common {
 
     /// The events that follow from errors and shutdowns.
     pub fn level(&self) -> Ready {
+        if let Self { error: None, shut_read: false, .. } = self {
+            return Ready::NONE;
+        }
         Ready::ERR.when(self.error.is_some())
             | (Ready::IN | Ready::RDHUP).when(self.shut_read)
             | Ready::HUP.when(self.shut_read && self.shut_write)

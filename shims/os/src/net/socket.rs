@@ -119,7 +119,7 @@ impl Socket {
             Err(Errno::AGAIN) if self.would_wait_in_vain(wait) => Err(Errno::INVAL),
             outcome => outcome,
         };
-        let (handle, peer) = self.readiness.retry("accept", Ready::IN, wait, attempt)?;
+        let (handle, peer) = self.readiness.retry_in_turn("accept", wait, attempt)?;
         Ok((Self::describe(handle, flags), peer))
     }
 
@@ -180,7 +180,10 @@ impl Socket {
             self.receive_all(sink, flags.peek, wait)
         } else {
             let attempt = || self.receive_once(sink, flags.peek, wait);
-            self.readiness.retry("receive", Ready::IN, wait, attempt)
+            match self.kind {
+                Kind::Stream => self.readiness.retry("receive", Ready::IN, wait, attempt),
+                _ => self.readiness.retry_in_turn("receive", wait, attempt),
+            }
         };
         if let Ok(received) = &outcome {
             cpu::charge_receive(received.copied);

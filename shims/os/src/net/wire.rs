@@ -104,7 +104,7 @@ impl Path {
     }
 
     /// What one packet holds beside its IP header, in the family of `ip`.
-    #[inline]
+    #[inline(always)]
     pub fn room(&self, ip: IpAddr) -> usize {
         usize::from(self.link.mtu) - if ip.is_ipv4() { 20 } else { 40 }
     }
@@ -115,7 +115,7 @@ impl Path {
     }
 
     /// How long a packet sent now travels.
-    #[inline]
+    #[inline(always)]
     pub fn delay(&self, dice: &mut Dice) -> Delay {
         self.link.latency + dice.up_to(self.link.jitter)
     }
@@ -292,7 +292,7 @@ impl Wire {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_immediate(&self) -> bool {
         !self.immediate.is_empty()
     }

@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::io::{self, IoSlice};
 use std::os::fd::RawFd;
 use std::rc::Rc;
+use std::slice;
 
 use libc::c_int;
 use smallvec::SmallVec;
@@ -46,6 +47,25 @@ pub struct Word {
     pub(super) position: usize,
 }
 
+impl Word {
+    #[inline]
+    pub(super) fn all(&[a, b, c, d, e, f]: &[usize; 6]) -> [Self; 6] {
+        [
+            Self::at(0, a),
+            Self::at(1, b),
+            Self::at(2, c),
+            Self::at(3, d),
+            Self::at(4, e),
+            Self::at(5, f),
+        ]
+    }
+
+    #[inline(always)]
+    fn at(position: usize, value: usize) -> Self {
+        Self { value, position }
+    }
+}
+
 /// What a handler can return.
 pub(super) trait Answer {
     fn word(self) -> usize;
@@ -60,6 +80,7 @@ impl Answer for () {
 macro_rules! integers {
     ($($type:ty),*) => {$(
         impl From<Word> for $type {
+            #[inline(always)]
             fn from(word: Word) -> Self {
                 word.value as Self
             }
@@ -76,6 +97,7 @@ macro_rules! integers {
 integers!(i32, u32, i64, u64, usize);
 
 impl<T> From<Word> for Ptr<T> {
+    #[inline(always)]
     fn from(word: Word) -> Self {
         Self::at(word.value)
     }
@@ -171,8 +193,9 @@ impl<'m> Caller<'m> {
     }
 
     pub(super) fn write_all<T: Dense>(self, first: Ptr<T>, items: &[T]) -> Outcome<()> {
-        let bytes: SmallVec<[u8; 64]> = items.iter().flat_map(T::as_bytes).copied().collect();
-        self.write_bytes(first.field(0), &bytes)
+        // SAFETY: every byte of a dense type is initialised.
+        let bytes = unsafe { slice::from_raw_parts(items.as_ptr().cast(), size_of_val(items)) };
+        self.write_bytes(first.field(0), bytes)
     }
 
     /// Has `read` fill `spans`.

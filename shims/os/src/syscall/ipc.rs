@@ -75,17 +75,19 @@ pub fn epoll_wait(
         Wait::Never => thread::yield_now(),
         _ => cpu::catch_up(),
     }
-    let mut bytes = SmallVec::<[u8; 256]>::new();
+    let mut events = SmallVec::<[_; 16]>::new();
     // The structure is packed on x86-64, and has a gap elsewhere.
-    let report = |epoll_event { events, u64: token }| {
-        bytes.extend_from_slice(&events.to_ne_bytes());
-        bytes.extend_from_slice(&[0; size_of::<epoll_event>() - 12]);
-        bytes.extend_from_slice(&token.to_ne_bytes());
+    let report = |epoll_event { events: bits, u64: token }| {
+        let mut event = [0; size_of::<epoll_event>() / 4];
+        event[0] = bits;
+        event[event.len() - 2] = token as u32;
+        event[event.len() - 1] = (token >> 32) as u32;
+        events.push(event);
     };
     let count = with_mask(c, mask, || {
         Ok(if process::is_dead() { 0 } else { epoll.wait(room, wait, report)? })
     })?;
-    c.write_bytes(out, &bytes).map(|()| count)
+    c.write_all(out.field(0), &events).map(|()| count)
 }
 
 pub fn eventfd2(_: Caller<'_>, count: u32, flags: c_int) -> Outcome<RawFd> {

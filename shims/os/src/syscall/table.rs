@@ -32,7 +32,7 @@ pub enum Refusal {
 }
 
 /// The rule for `number`. One that is obsolete, or newer than the table, is absent.
-#[inline]
+#[inline(always)]
 pub fn rule(number: c_long) -> Rule {
     look_up(number).map_or(Rule::Refused(Refusal::Absent), |(_, rule)| rule)
 }
@@ -100,9 +100,8 @@ macro_rules! table {
             Some(match number {
                 $($(libc::$emulated)|+ => {
                     let handler = |caller: Caller<'_>, values: &[usize; 6]| {
-                        let $words =
-                            std::array::from_fn(|position| Word { value: values[position], position });
-                        $handler(caller $(, $argument.into())*).map(Answer::word)
+                        let $words = Word::all(values);
+                        $handler(caller $(, From::from($argument))*).map(Answer::word)
                     };
                     let name = match number {
                         $(libc::$emulated => stringify!($emulated),)+

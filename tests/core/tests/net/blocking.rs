@@ -4,6 +4,9 @@ use std::io::{ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsRawFd;
+use std::os::unix::thread::JoinHandleExt;
+use std::sync::Arc;
+use std::thread;
 
 use sim::{Host, net};
 use socket2::SockRef;
@@ -83,4 +86,96 @@ async fn a_shutdown_wakes_another_thread() {
     sim::sleep(seconds(1)).await;
     stream.shutdown(Shutdown::Both).unwrap();
     assert_eq!(reader.join().unwrap(), 0);
+}
+
+/// Starts `count` threads, a millisecond apart, that each make `call`.
+fn queue_up<T: Send + 'static>(
+    count: usize,
+    call: impl Fn(usize) -> T + Send + Sync + 'static,
+) -> impl Iterator<Item = T> {
+    let call = Arc::new(call);
+    let start = |number| {
+        let call = call.clone();
+        let thread = thread::spawn(move || call(number));
+        thread::sleep(millis(1));
+        thread
+    };
+    Vec::from_iter((0..count).map(start)).into_iter().map(|thread| thread.join().unwrap())
+}
+
+#[sim::test(seeds = 4)]
+async fn threads_that_wait_for_the_same_input_get_it_in_order() {
+    let listener = TcpListener::bind("127.0.0.1:80").unwrap();
+    let peers = queue_up(5, move |_| listener.accept().unwrap().1);
+    let clients = [(); 5].map(|()| TcpStream::connect("127.0.0.1:80").unwrap());
+    let mut peers = Vec::from_iter(peers);
+    let mut clients = clients.map(|client| client.local_addr().unwrap());
+    peers.sort();
+    clients.sort();
+    assert_eq!(peers, clients);
+
+    let socket = UdpSocket::bind("127.0.0.1:9").unwrap();
+    let sender = socket.try_clone().unwrap();
+    let lengths = queue_up(5, move |_| socket.recv(&mut [0; 8]).unwrap());
+    for length in 1..=5 {
+        sender.send_to(&[0; 8][..length], "127.0.0.1:9").unwrap();
+        thread::sleep(millis(1));
+    }
+    assert!(lengths.eq(1..=5));
+}
+
+#[sim::test(seeds = 4)]
+async fn what_one_waiter_leaves_goes_to_the_next() {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let counts = queue_up(5, move |_| (&reader).read(&mut [0]).unwrap());
+    writer.write_all(b"abc").unwrap();
+    thread::sleep(millis(1));
+    drop(writer);
+    assert_eq!(Vec::from_iter(counts), [1, 1, 1, 0, 0]);
+
+    // The first has given up by the time that anything comes.
+    let socket = UdpSocket::bind("127.0.0.1:9").unwrap();
+    let sender = socket.try_clone().unwrap();
+    let results = queue_up(2, move |number| {
+        socket.set_read_timeout((number == 0).then(|| millis(5))).unwrap();
+        socket.recv(&mut [0]).is_ok()
+    });
+    thread::sleep(millis(10));
+    sender.send_to(b"a", "127.0.0.1:9").unwrap();
+    assert_eq!(Vec::from_iter(results), [false, true]);
+}
+
+#[sim::test(seeds = 2)]
+async fn a_waiter_that_has_crashed_keeps_no_other_waiting() {
+    let listener = Arc::new(TcpListener::bind("127.0.0.1:80").unwrap());
+    let (theirs, host) = (listener.clone(), sim::host("other").start());
+    drop(host.spawn(async move { sim::shared(|| theirs.accept().map(drop)) }));
+    sim::sleep(millis(1)).await;
+    host.crash();
+    let mut accepted = queue_up(1, move |_| sim::shared(|| listener.accept().is_ok()));
+    let _client = TcpStream::connect("127.0.0.1:80").unwrap();
+    assert_eq!(accepted.next(), Some(true));
+}
+
+#[sim::test(seeds = 2)]
+async fn a_waiter_in_a_signal_handler_keeps_no_other_waiting() {
+    extern "C" fn dawdle(_: libc::c_int) {
+        thread::sleep(seconds(10));
+    }
+    let socket = Arc::new(UdpSocket::bind("127.0.0.1:9").unwrap());
+    let [first, second] = [socket.clone(), socket.clone()].map(|socket| {
+        let thread = thread::spawn(move || socket.recv(&mut [0]).map(|_| sim::elapsed()).unwrap());
+        thread::sleep(millis(1));
+        thread
+    });
+    // SAFETY: the handler only sleeps, and the thread has not been joined.
+    unsafe {
+        libc::signal(libc::SIGUSR1, dawdle as *const () as libc::sighandler_t);
+        libc::pthread_kill(first.as_pthread_t(), libc::SIGUSR1);
+    }
+    thread::sleep(millis(1));
+    socket.send_to(b"a", "127.0.0.1:9").unwrap();
+    assert!(second.join().unwrap() < seconds(1));
+    socket.send_to(b"b", "127.0.0.1:9").unwrap();
+    assert!(first.join().unwrap() > seconds(10));
 }

@@ -59,7 +59,7 @@ impl<T> Queue<T> {
 
     /// When the earliest item is due, or [`Time::MAX`] if there is none. While there are any, it
     /// may be the earlier time of one that was cancelled.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next_due(&self) -> Time {
         self.next_due
     }
@@ -83,18 +83,18 @@ impl<T> Queue<T> {
     }
 
     /// Whether there are more items than are kept in order.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_large(&self) -> bool {
         !self.later.is_empty()
     }
 
     /// The item that has `ahead` others before it, if that is known yet.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peek(&self, ahead: usize) -> Option<&T> {
         self.items.get(self.sorted.get(ahead)?.key)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get_mut(&mut self, key: Key<T>) -> Option<&mut T> {
         self.items.get_mut(key)
     }

@@ -37,7 +37,7 @@ impl<T> Wheel<T> {
         self.base
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.used_levels == 0
     }

@@ -80,30 +80,21 @@ impl Glibc {
 }
 
 fn segments() -> Vec<Segment> {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, out: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object that is mapped, and `out` is the vector below.
-        // Objects with static thread-locals are never unloaded; the caller drops the others.
-        unsafe {
-            let info = &*info;
-            let headers = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
-                return 0;
-            };
-            let (start, size) = (info.dlpi_tls_data.addr(), header.p_memsz as usize);
-            if !(start..start + size).contains(&libc::__errno_location().addr()) {
-                let image = (info.dlpi_addr + header.p_vaddr) as *const u8;
-                (*out.cast::<Vec<Segment>>()).push(Segment {
-                    below_block: current().addr().wrapping_sub(start),
-                    image: std::slice::from_raw_parts(image, header.p_filesz as usize),
-                    size,
-                });
-            }
-        }
-        0
-    }
+    // SAFETY: it only returns an address.
+    let errno = unsafe { libc::__errno_location() }.addr();
     let mut found = Vec::new();
-    // SAFETY: `visit` gets the type that it expects.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    sim_image::for_each_object(|object| {
+        let Some(header) = object.headers.iter().find(|it| it.p_type == libc::PT_TLS) else {
+            return;
+        };
+        let (start, size) = (object.thread_locals, header.p_memsz as usize);
+        if !(start..start + size).contains(&errno) {
+            let image = (object.bias + header.p_vaddr as usize) as *const u8;
+            // SAFETY: objects with static thread-locals are never unloaded. The caller drops the others.
+            let image = unsafe { std::slice::from_raw_parts(image, header.p_filesz as usize) };
+            found.push(Segment { below_block: current().addr().wrapping_sub(start), image, size });
+        }
+    });
     found
 }
 

@@ -196,7 +196,7 @@ pub fn send(net: &mut Net, id: TcpId, data: Source<'_>, expects_more: bool) -> R
     })
 }
 
-#[inline]
+#[inline(always)]
 pub fn receive(net: &mut Net, id: TcpId, into: &mut Sink<'_, '_>, peek: bool) -> Result<usize> {
     update(net, id, |socket, wire| socket.read(into, peek, wire))
 }

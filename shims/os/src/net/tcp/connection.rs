@@ -50,12 +50,12 @@ impl Connection {
     }
 
     /// Whether there is plainly no [`deadline`](Self::deadline), as on most healthy connections.
-    #[inline]
+    #[inline(always)]
     pub fn is_calm(&self, options: &Options) -> bool {
         !self.awaits_acks() && !self.sender.is_timed() && !options.is_on(options::KEEP_ALIVE)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn awaits_acks(&self) -> bool {
         self.sender.awaits_acks() || self.probes > 0
     }

@@ -72,7 +72,7 @@ impl DelayedAck {
     }
 
     /// Whether the acknowledgement leaves as soon as the program has read everything.
-    #[inline]
+    #[inline(always)]
     pub fn follows_read(&self) -> bool {
         self.owed.is_some_and(|owed| owed.is_urgent || !self.is_interactive)
     }

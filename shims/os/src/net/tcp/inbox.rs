@@ -78,7 +78,7 @@ impl Inbox {
         self.fin = Some(length);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn readable(&self) -> usize {
         (self.data_before(self.received) - self.read) as usize
     }

@@ -22,7 +22,7 @@ pub struct Losses {
 }
 
 impl Losses {
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.unnoticed.is_empty() && self.noticed.is_empty()
     }
@@ -61,7 +61,7 @@ impl Losses {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn next(&self) -> Option<Range<u64>> {
         self.noticed.front().cloned()
     }

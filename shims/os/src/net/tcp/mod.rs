@@ -185,7 +185,7 @@ fn hand_ack(net: &mut Net) {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn earlier(one: Option<Time>, other: Option<Time>) -> Option<Time> {
     one.zip(other).map(|(one, other)| one.min(other)).or(one).or(other)
 }
@@ -247,7 +247,7 @@ impl Tcp {
             }
             State::Closed | State::TimeWait { .. } => Ready::OUT | Ready::HUP,
         };
-        self.common.level() | state | Ready::IN.when(self.readable() > 0)
+        self.common.level().union(state).union(Ready::IN.when(self.readable() > 0))
     }
 
     /// Ends the connection here, telling the peer nothing.

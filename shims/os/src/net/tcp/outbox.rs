@@ -103,29 +103,29 @@ impl Outbox {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end(&self) -> u64 {
         self.written + u64::from(self.is_finished)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn buffered(&self) -> u64 {
         self.written.saturating_sub(self.acknowledged)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn unsent(&self) -> u64 {
         self.written.saturating_sub(self.sent)
     }
 
     /// Like Linux, calls itself writable only once a third of the buffer is free.
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&self) -> bool {
         3 * self.buffered() <= 2 * self.capacity && 2 * self.unsent() < self.most_unsent
     }
 
     /// Whether the peer has acknowledged everything, the FIN too if there is one.
-    #[inline]
+    #[inline(always)]
     pub fn is_idle(&self) -> bool {
         self.acknowledged == self.end()
     }

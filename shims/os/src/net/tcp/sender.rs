@@ -82,12 +82,12 @@ impl Sender {
         self.has_user_timeout = options.chosen(options::USER_TIMEOUT).is_some_and(|ms| ms > 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn in_flight(&self) -> u64 {
         self.packets - self.settled
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_sent_all(&self) -> bool {
         self.outbox.sent == self.outbox.end() && self.losses.next().is_none()
     }
@@ -329,7 +329,7 @@ impl Sender {
         self.timer.may_probe_tail() && !self.is_window_closed && !self.congestion.is_recovering()
     }
 
-    #[inline]
+    #[inline(always)]
     fn sendable_end(&self) -> u64 {
         self.outbox.sendable_end(self.segment_size)
     }
@@ -341,7 +341,7 @@ impl Sender {
         packets.max(self.may_exceed_window.into()) * self.segment_size
     }
 
-    #[inline]
+    #[inline(always)]
     fn congestion_end(&self) -> u64 {
         self.outbox.sent + self.allowance()
     }

@@ -36,7 +36,7 @@ impl RoundTrip {
         self.smoothed = Delay(self.smoothed.0 - self.smoothed.0 / 8 + trip.0 / 8);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn timeout(&self) -> Delay {
         (self.smoothed + (self.variation * 4).max(SHORTEST_TIMEOUT)).min(LONGEST_TIMEOUT)
     }
@@ -86,7 +86,7 @@ pub struct Timer {
 }
 
 impl Timer {
-    #[inline]
+    #[inline(always)]
     pub fn start(at: Time) -> Self {
         Self { since: at, tries: 0, has_probed_tail: false, first_timeout: None, answered: at }
     }

@@ -36,7 +36,7 @@ impl Default for Window {
 }
 
 impl Window {
-    #[inline]
+    #[inline(always)]
     pub fn size(&self) -> u64 {
         self.size
     }

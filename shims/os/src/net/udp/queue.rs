@@ -77,7 +77,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    #[inline]
+    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

@@ -237,7 +237,7 @@ impl Thread {
     }
 
     /// What is pending for it or for its process, blocked or not.
-    #[inline]
+    #[inline(always)]
     pub fn pending(&self) -> Set {
         self.signals.pending.set() | self.process.signals.pending.set()
     }
@@ -258,7 +258,7 @@ impl Thread {
     }
 
     /// Whether any is [`due`](Self::due).
-    #[inline]
+    #[inline(always)]
     pub fn has_signal(&self) -> bool {
         self.due() != Set::EMPTY
     }

@@ -26,6 +26,9 @@ impl Queue {
     /// The oldest of the lowest signal in `allowed`.
     pub fn take(&self, allowed: Set) -> Option<Info> {
         let mut queue = self.0.borrow_mut();
+        if queue.is_empty() {
+            return None;
+        }
         let candidates = queue.iter().enumerate().filter(|(_, info)| allowed.contains(info.signal));
         let (at, _) =
             candidates.min_by_key(|(_, info)| (info.signal != libc::SIGKILL, info.signal))?;
@@ -36,7 +39,7 @@ impl Queue {
         self.0.borrow_mut().retain(|info| !signals.contains(info.signal));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&self) -> Set {
         self.0.borrow().iter().fold(Set::EMPTY, |set, info| set | Set::of(info.signal))
     }
