@@ -97,9 +97,14 @@ impl Plan {
             .filter(|(place, _)| table.contains(place))
             .map(|(place, relocation)| (place, relocation.addend() as u64))
             .collect();
+        // So does any call into these.
+        let plts = [".plt", ".plt.got", ".plt.sec", ".iplt"].map(|name| span(elf, name));
         unmarked.insert(0, "");
         for (marker, callee) in blocks.calls {
             let address = match callee {
+                Callee::At(address) if plts.iter().flatten().any(|it| it.contains(&address)) => {
+                    Some(0)
+                }
                 Callee::At(address) => Some(address),
                 Callee::Through(word) => words.get(&word).copied(),
             };

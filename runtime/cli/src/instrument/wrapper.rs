@@ -27,6 +27,10 @@ pub(super) const FLAGS: [&str; 9] = [
     "-Cno-redzone",
 ];
 
+/// With full RELRO rustc calls through a table, which is slower, and which each boot has to copy.
+/// The linker is still to bind everything at the start.
+const DIRECT_CALLS: [&str; 2] = ["-Crelro-level=partial", "-Clink-arg=-Wl,-z,now"];
+
 const SIMULATOR: [&str; 9] = [
     "async-sim",
     "sim-harness",
@@ -106,7 +110,7 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
         return Err(hand_over(&mut rustc));
     };
     let level = arguments.codegen("opt-level").unwrap_or("0");
-    rustc.arg("-Clinker-plugin-lto=no");
+    rustc.arg("-Clinker-plugin-lto=no").args(DIRECT_CALLS);
     if SIMULATOR.contains(&&*package) {
         if !matches!(level, "2" | "3") {
             // Other crates would take its copies of std's atomics in place of their own.

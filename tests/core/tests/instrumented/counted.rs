@@ -92,7 +92,7 @@ fn runs_in_one_process_agree_whatever_else_goes_on() {
 }
 
 #[sim::test(seeds = 2)]
-async fn polls_too_short_to_be_charged_still_overload_a_host() {
+async fn polls_too_short_to_be_charged_still_overload_a_host_or_a_task() {
     fn job(rounds: u64) {
         (0..rounds).for_each(|round| _ = black_box(round));
     }
@@ -112,4 +112,25 @@ async fn polls_too_short_to_be_charged_still_overload_a_host() {
         let share = time_for(name, cores, 1000).await.unwrap();
         assert!((0.7..1.5).contains(&share), "{share}");
     }
+    // Free cores are of no use to a single task.
+    let alone = sim::host("many").cores(16).start().spawn(async move {
+        let start = sim::elapsed();
+        for _ in 0..1000 {
+            job(rounds);
+            tokio::task::yield_now().await;
+        }
+        (sim::elapsed() - start).div_duration_f64(free / 2 * 1000)
+    });
+    let share = alone.await.unwrap();
+    assert!((0.7..1.5).contains(&share), "{share}");
+}
+
+#[sim::test(seeds = 1)]
+async fn a_call_into_a_shared_library_has_a_cost() {
+    let time_of = |function: fn(f64) -> f64| {
+        timed(|| (0..2_000_000).for_each(|_| _ = black_box(function(black_box(0.5)))))
+    };
+    // The first calls libm, and the second is an instruction.
+    let each = (time_of(f64::sin).saturating_sub(time_of(f64::abs))) / 2_000_000;
+    assert!(each >= Duration::from_nanos(5), "{each:?}");
 }
