@@ -45,6 +45,16 @@ door! {
     }
 }
 
+// C++'s `std::random_device`, for which libstdc++ prefers `rdseed`. It is weak, since a static
+// libstdc++ has its own.
+#[cfg(target_arch = "x86_64")]
+std::arch::global_asm!(
+    ".weak _ZNSt13random_device9_M_getvalEv",
+    ".type _ZNSt13random_device9_M_getvalEv, @function",
+    "_ZNSt13random_device9_M_getvalEv: jmp {}",
+    sym draw,
+);
+
 /// Whether bytes that no simulation can supply must still be the same every time: they are for an
 /// allocator that the kernel has called, or for the state that each seed's process inherits.
 fn must_repeat() -> bool {
@@ -71,7 +81,7 @@ unsafe fn fill_without_seed(buffer: *mut u8, length: usize) -> isize {
     length as isize
 }
 
-fn draw() -> u64 {
+extern "C" fn draw() -> u64 {
     let mut bytes = [0; 8];
     // SAFETY: there is room for them.
     unsafe { getrandom(bytes.as_mut_ptr().cast(), bytes.len(), 0) };

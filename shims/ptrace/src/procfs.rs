@@ -19,9 +19,22 @@ const RESIDENT_KIB: u64 = RESIDENT_PAGES * PAGE_BYTES / 1024;
 
 const OF_THE_MACHINE: [&str; 9] =
     ["cpuinfo", "filesystems", "loadavg", "meminfo", "mounts", "self", "stat", "sys", "uptime"];
-const OF_A_PROCESS: [&str; 13] = [
-    "cmdline", "comm", "cwd", "environ", "exe", "fd", "maps", "mounts", "root", "stat", "statm",
-    "status", "task",
+const OF_A_PROCESS: [&str; 15] = [
+    "cgroup",
+    "cmdline",
+    "comm",
+    "cwd",
+    "environ",
+    "exe",
+    "fd",
+    "maps",
+    "mountinfo",
+    "mounts",
+    "root",
+    "stat",
+    "statm",
+    "status",
+    "task",
 ];
 
 /// Files of one line. The folders above them exist too.
@@ -108,13 +121,16 @@ fn of_process(program: &Program, names: &[&str]) -> Option<MadeUp> {
         ["environ"] => list(&loaded.invocation.environment),
         ["comm"] => file(format!("{name}\n")),
         ["mounts"] => setting("/proc/mounts"),
+        ["mountinfo"] => file("1 0 8:1 / / rw,relatime - ext4 /dev/root rw\n"),
+        ["cgroup"] => file("0::/\n"),
         ["maps"] => file(maps(program)?),
         ["statm"] => file(format!("{0} {0} 0 0 0 {0} 0\n", RESIDENT_PAGES)),
         ["stat"] => {
             let (group, session) = (process.family.group.get(), process.family.session.get());
+            let used = about::ticks(process.cpu.used());
             let started = about::ticks(Clock::Monotonic.at(program.began));
             file(format!(
-                "{pid} ({name}) {} {parent} {group} {session} 0 -1 0 0 0 0 0 0 0 0 0 20 0 {} 0 {started} {} {} {} 0 0 {}{}\n",
+                "{pid} ({name}) {} {parent} {group} {session} 0 -1 0 0 0 0 0 {used} 0 0 0 20 0 {} 0 {started} {} {} {} 0 0 {}{}\n",
                 &state[..1],
                 threads.len(),
                 RESIDENT_KIB << 10,

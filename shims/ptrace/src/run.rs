@@ -27,6 +27,8 @@ const PREEMPTION_ODDS: u64 = 32;
 const COUNTS_PER_NANO: u64 = 3;
 /// Tracing costs less than this a turn.
 const MOST_OVERHEAD: Duration = Duration::from_micros(50);
+/// A thread that spins looks again after an eighth of the time so far, but no later than this.
+const LONGEST_SPIN: Duration = Duration::from_millis(4);
 
 /// Starts a simulated thread, on which `prepare` makes the thread of a program to run.
 pub(crate) fn start(name: String, prepare: impl FnOnce() -> Option<Traced> + 'static) {
@@ -39,12 +41,14 @@ struct Runner {
     luck: Rng,
     /// The least that a turn has taken, which is what tracing costs.
     overhead: Duration,
+    /// For how long it has spun without a call.
+    spun: Duration,
 }
 
 impl Runner {
     fn new(traced: Traced) -> Self {
         let luck = Rng::stream("preemption", thread::current().get());
-        Self { traced, luck, overhead: MOST_OVERHEAD }
+        Self { traced, luck, overhead: MOST_OVERHEAD, spun: Duration::ZERO }
     }
 
     fn run(mut self) {
@@ -52,9 +56,11 @@ impl Runner {
         while !self.is_dismissed() {
             self.keep_up();
             calls::follow_files(&self.traced);
-            let stop = self.take_turn();
+            let (start, stop) = (clock::now(), self.take_turn());
             let Ok(stop) = self.traced.must(stop) else { return };
+            let used = clock::now() - start;
             cpu::catch_up();
+            self.traced.thread.add_cpu_time(used);
             if self.is_dismissed() {
                 break;
             }
@@ -78,11 +84,18 @@ impl Runner {
                         .tracee
                         .answer_counter(instruction, nanos.wrapping_mul(COUNTS_PER_NANO));
                 }
+                Stop::Spin if self.spun < sim_kernel::watchdog() => thread::yield_now(),
                 Stop::Spin => {
                     return self.traced.program.fail(format_args!(
-                        "ran for {:?} of real CPU time without a system call. Threads change, and \
-                     signals arrive, only at calls, so a loop that waits for either without one \
-                     never ends. If it only computes, allow more with SIM_WATCHDOG",
+                        "has spun for {:?} in a loop that nobody ends. Allow more with SIM_WATCHDOG",
+                        sim_kernel::watchdog(),
+                    ));
+                }
+                Stop::Overrun => {
+                    return self.traced.program.fail(format_args!(
+                        "ran for {:?} of real CPU time without a system call. Other threads and \
+                         signals wait for one, unless it is in a loop that changes nothing. If it \
+                         only computes, allow more with SIM_WATCHDOG",
                         sim_kernel::watchdog(),
                     ));
                 }
@@ -132,10 +145,14 @@ impl Runner {
         if readings > 0 {
             shown.set(start + step * readings);
         }
-        cpu::charge_program(CALL_COST + READING_COST * readings, || {
+        let spin = matches!(stop, Stop::Spin).then(|| LONGEST_SPIN.min(self.spun / 8));
+        let work = CALL_COST + READING_COST * readings + spin.unwrap_or_default();
+        self.spun = spin.map_or(Duration::ZERO, |_| self.spun + work);
+        cpu::charge_program(work, || {
             let used = tracee.take_cpu_time().unwrap_or_default();
             self.overhead = self.overhead.min(used);
-            used - self.overhead + CALL_COST / 4
+            // Most of a spin's real time went by before it was noticed.
+            if spin.is_some() { work } else { used - self.overhead + CALL_COST / 4 }
         });
         Ok(stop)
     }

@@ -8,7 +8,7 @@ use sim_os::fd::Errno;
 use sim_os::signal::{Action, Effect, Info, Set, Stack, is_fault};
 
 use crate::program::Phase;
-use crate::traced::Traced;
+use crate::traced::{Fault, Traced};
 use crate::tracee::{Call, Frame};
 
 /// The wait status of a process that has been continued.
@@ -71,14 +71,17 @@ pub(crate) fn fault(traced: &Traced, signal: c_int, code: c_int, address: u64) {
 }
 
 /// The thread has just entered the handler of a `signal` that it has brought on itself.
-fn note_fault(Traced { fault, tracee, .. }: &Traced, signal: c_int) {
-    fault.update(|outer| outer.or(Some((signal, tracee.registers().rsp))));
+fn note_fault(Traced { fault, thread, tracee, .. }: &Traced, signal: c_int) {
+    let frame = tracee.registers().rsp;
+    let words = tracee.read_words(frame).ok().filter(|_| !thread.mask().contains(signal));
+    fault.update(|outer| outer.or(Some(Fault { signal, frame, words })));
 }
 
-/// A handler may be left by a jump, which shows only in the mask or in the stack pointer.
+/// A handler may be left by a jump, which shows only in the mask or on the stack.
 fn forget_handled_fault(Traced { fault, thread, tracee, .. }: &Traced) {
-    let is_inside = |&(signal, frame): &(c_int, u64)| {
-        thread.mask().contains(signal) && tracee.registers().rsp <= frame
+    let is_inside = |&Fault { signal, frame, words }: &Fault| {
+        let is_intact = |words| tracee.read_words(frame).is_ok_and(|now| now == words);
+        tracee.registers().rsp <= frame && words.map_or(thread.mask().contains(signal), is_intact)
     };
     fault.update(|fault| fault.filter(is_inside));
 }
@@ -86,7 +89,7 @@ fn forget_handled_fault(Traced { fault, thread, tracee, .. }: &Traced) {
 /// `exit_group`. From the handler of a fault, that is a crash.
 pub(crate) fn exit(traced: &Traced, status: ExitStatus) {
     forget_handled_fault(traced);
-    if let Some((signal, _)) = traced.fault.get() {
+    if let Some(Fault { signal, .. }) = traced.fault.get() {
         let cause = ExitStatus::from_raw(signal);
         traced.program.blame(format_args!("crashed with {cause}, and exited from its handler"));
     }

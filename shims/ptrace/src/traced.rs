@@ -26,8 +26,17 @@ pub(crate) struct Traced {
     pub(crate) clear_tid: u64,
     /// That of its [`Member`].
     pub(crate) robust_list: Rc<Cell<u64>>,
-    /// The signal of a fault or an `abort` whose handler it has entered, and where the frame is.
-    pub(crate) fault: Cell<Option<(c_int, u64)>>,
+    pub(crate) fault: Cell<Option<Fault>>,
+}
+
+/// A fault or an `abort` whose handler a thread has entered.
+#[derive(Clone, Copy)]
+pub(crate) struct Fault {
+    pub(crate) signal: c_int,
+    /// Where the handler's frame is.
+    pub(crate) frame: u64,
+    /// How that begins, if the handler runs with the signal unblocked.
+    pub(crate) words: Option<[u64; 5]>,
 }
 
 impl Traced {

@@ -277,6 +277,9 @@ static void compute(void) {
 static void spin(void) {
     for (;;) {}
 }
+static void count_for_ever(void) {
+    for (volatile long turn = 0;; turn++) {}
+}
 static void crash(void) { *(volatile int *)8 = 1; }
 __attribute__((noinline)) static void deep(void) {
     volatile char frame[10 << 20];
@@ -298,6 +301,56 @@ static void handlers(void) {
     SHOW(pause());
     SHOW(descend(200));
     SHOW(caught);
+}
+
+static volatile int stage;
+static void *follow_stages(void *unused) {
+    while (stage != 1) _mm_pause();
+    usleep(1000), stage = 2;
+    usleep(1000), pthread_mutex_lock(&mutex), stage = 3, pthread_mutex_unlock(&mutex);
+    return unused;
+}
+
+/* Waits with no call for a thread, under a lock that it needs, for a signal and for a process. */
+static void spins(void) {
+    pthread_t other;
+    pthread_create(&other, 0, follow_stages, 0);
+    for (usleep(1000), stage = 1; stage < 2;) {}
+    pthread_mutex_lock(&mutex);
+    while (stage != 3) pthread_mutex_unlock(&mutex), pthread_mutex_lock(&mutex);
+    handle(SIGALRM, count, 0);
+    for (ring_in(5); !caught;) {}
+    volatile int *word = shared(4096);
+    if (!fork()) usleep(1000), *word = 7, _exit(0);
+    while (!*word) {}
+    SHOW(stage + caught + *word);
+}
+
+static long millis_on(clockid_t clock) {
+    struct timespec now;
+    return clock_gettime(clock, &now), now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+static void *work_for(void *millis) {
+    while (millis_on(CLOCK_THREAD_CPUTIME_ID) < (long)millis) {}
+    return 0;
+}
+
+/* Neither sleep nor another thread's work moves a thread's CPU time. */
+static void cpu_timers(void) {
+    timer_t timer;
+    pthread_t other;
+    handle(SIGALRM, count, 0), handle(SIGPROF, count, 0);
+    SHOW(timer_create(CLOCK_THREAD_CPUTIME_ID, 0, &timer));
+    SHOW(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 30000000}, 0));
+    SHOW((usleep(50000), caught));
+    pthread_create(&other, 0, work_for, (void *)40), pthread_join(other, 0);
+    SHOW(caught);
+    SHOW(millis_on(CLOCK_PROCESS_CPUTIME_ID) - millis_on(CLOCK_THREAD_CPUTIME_ID) >= 39);
+    while (caught < 1) getppid();
+    SHOW(millis_on(CLOCK_THREAD_CPUTIME_ID) >= 30);
+    SHOW(setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_usec = 10000}, 0));
+    while (caught < 2) getppid();
+    SHOW(timer_create(99, 0, &timer));
 }
 
 /* Makes as many calls as the second argument says, each of which writes to its memory. */
@@ -334,10 +387,13 @@ static void rally(void) {
 }
 
 static void crash_and_exit(void) { handle(SIGSEGV, _exit, 0), crash(); }
+static void crash_unblocked(void) { handle(SIGSEGV, _exit, SA_NODEFER), crash(); }
 static void abort_and_exit(void) { handle(SIGABRT, _exit, 0), abort(); }
 
 /* Jumps out of a handler with and without restoring the mask, and exits with the signal blocked. */
 static void recover(void) {
+    handle(SIGSEGV, jump, SA_NODEFER);
+    if (!sigsetjmp(escape, 0)) crash();
     handle(SIGSEGV, jump, 0);
     if (!sigsetjmp(escape, 1)) crash();
     if (!sigsetjmp(escape, 0)) crash();
@@ -423,6 +479,7 @@ int main(int argc, char **argv) {
     SCENE(watch_the_clock) SCENE(poll_in_vain) SCENE(compute) SCENE(spin) SCENE(crash) SCENE(abort)
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
     SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold) SCENE(follow)
-    SCENE(steady) SCENE(stopped) SCENE(cramped) SCENE(dice)
+    SCENE(steady) SCENE(stopped) SCENE(cramped) SCENE(dice) SCENE(spins) SCENE(count_for_ever)
+    SCENE(cpu_timers) SCENE(crash_unblocked)
     return 2;
 }

@@ -8,7 +8,7 @@ mod timer;
 pub use epoll::{Epoll, Interest};
 pub use eventfd::EventFd;
 pub use pipe::{Pipe, PipeEnd, pipe};
-pub use timer::{Timer, TimerFd};
+pub use timer::{Base, Timer, TimerFd};
 
 use crate::fd::{Errno, Readiness, Ready, Result};
 use crate::memory::Sink;

@@ -11,8 +11,17 @@ use super::{announce, read_count};
 use crate::clock::Clock;
 use crate::fd::{Closing, Description, Errno, Readiness, Ready, Result, Status};
 use crate::memory::Sink;
+use crate::process::CpuClock;
 
-/// When a timer expires next, and how often after that, by its host's monotonic clock.
+/// The time that a timer counts.
+pub enum Base {
+    /// That which passes on a host. Absolute deadlines refer to this clock.
+    Host(HostId, Clock),
+    /// CPU time.
+    Cpu(Rc<CpuClock>),
+}
+
+/// When a timer expires next, and how often after that, by its host's monotonic clock or in CPU time.
 #[derive(Clone, Copy, Debug, Default)]
 struct Setting {
     /// `None` if it is disarmed.
@@ -40,8 +49,7 @@ impl Setting {
 /// A timer. It spends one event each time that its expiries are taken, however many there are.
 pub struct Timer {
     this: Weak<Self>,
-    host: HostId,
-    clock: Clock,
+    base: Base,
     /// As of when its expiries were last taken.
     setting: Cell<Setting>,
     alarm: Cell<Option<EventId>>,
@@ -49,10 +57,15 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// A disarmed timer. `clock` is the one that absolute deadlines refer to.
-    pub fn new(host: HostId, clock: Clock, expired: impl Fn(&Self) + 'static) -> Rc<Self> {
+    /// A disarmed timer.
+    pub fn new(base: Base, expired: impl Fn(&Self) + 'static) -> Rc<Self> {
         let (setting, alarm, expired) = (Cell::default(), Cell::default(), Box::new(expired));
-        Rc::new_cyclic(|this| Self { this: this.clone(), host, clock, setting, alarm, expired })
+        Rc::new_cyclic(|this| {
+            if let Base::Cpu(clock) = &base {
+                clock.drive(this.clone());
+            }
+            Self { this: this.clone(), base, setting, alarm, expired }
+        })
     }
 
     /// The time until it next expires, which is zero if it is disarmed, and its interval.
@@ -63,9 +76,10 @@ impl Timer {
 
     /// Arms it, or with a `first` of zero disarms it, and forgets the expiries so far.
     pub fn set(&self, first: Duration, is_absolute: bool, interval: Duration) {
-        let next = match is_absolute {
-            true => clock::pace_of(self.host).reading_at(self.clock.when(first)),
-            false => self.now() + first,
+        let next = match self.base {
+            _ if !is_absolute => self.now() + first,
+            Base::Host(host, clock) => clock::pace_of(host).reading_at(clock.when(first)),
+            Base::Cpu(_) => Time::ZERO + first,
         };
         self.arm(Setting { next: (!first.is_zero()).then_some(next), interval });
     }
@@ -79,12 +93,22 @@ impl Timer {
         count
     }
 
+    pub(crate) fn expire_if_due(&self) {
+        if self.setting.get().next.is_some_and(|next| next <= self.now()) {
+            (self.expired)(self);
+        }
+    }
+
     fn now(&self) -> Time {
-        clock::pace_of(self.host).reading_at(clock::now())
+        match &self.base {
+            Base::Host(host, _) => clock::pace_of(*host).reading_at(clock::now()),
+            Base::Cpu(clock) => Time::ZERO + clock.used(),
+        }
     }
 
     fn arm(&self, setting: Setting) {
         self.setting.set(setting);
+        let Base::Host(host, _) = self.base else { return };
         let this = self.this.clone();
         let expire = move || {
             let Some(timer) = this.upgrade() else { return };
@@ -95,8 +119,7 @@ impl Timer {
                 _ => (timer.expired)(&timer),
             }
         };
-        let due =
-            setting.next.map(|next| clock::pace_of(self.host).moment_of(next).max(clock::now()));
+        let due = setting.next.map(|next| clock::pace_of(host).moment_of(next).max(clock::now()));
         if let Some(earlier) = self.alarm.replace(due.map(|due| event::schedule_at(due, expire))) {
             event::cancel(earlier);
         }
@@ -115,7 +138,10 @@ impl TimerFd {
         let readiness = Rc::<Readiness>::default();
         let told = readiness.clone();
         let expired = move |_: &Timer| announce(&told, Ready::IN, Ready::IN);
-        Self { timer: Timer::new(sim_kernel::host::current(), clock, expired), readiness }
+        Self {
+            timer: Timer::new(Base::Host(sim_kernel::host::current(), clock), expired),
+            readiness,
+        }
     }
 
     /// The timer. Whoever sets it has to [`clear`](Self::clear) this.

@@ -53,6 +53,7 @@ pub const NOT_SENT_LOW_WATER: Name = (IPPROTO_TCP, libc::TCP_NOTSENT_LOWAT);
 pub const DEFER_ACCEPT: Name = (IPPROTO_TCP, libc::TCP_DEFER_ACCEPT);
 pub const MTU_DISCOVERY: Name = (IPPROTO_IP, libc::IP_MTU_DISCOVER);
 pub const MTU_DISCOVERY_V6: Name = (IPPROTO_IPV6, libc::IPV6_MTU_DISCOVER);
+pub const MTU_V6: Name = (IPPROTO_IPV6, libc::IPV6_MTU);
 pub const DONT_FRAGMENT_V6: Name = (IPPROTO_IPV6, libc::IPV6_DONTFRAG);
 pub const V6_ONLY: Name = (IPPROTO_IPV6, libc::IPV6_V6ONLY);
 pub const TOS: Name = (IPPROTO_IP, libc::IP_TOS);
@@ -147,6 +148,7 @@ fn ipv6_rule(name: c_int) -> Option<Rule> {
         IPV6_TCLASS => Rule::Resettable(0, 0..=255),
         IPV6_UNICAST_HOPS => Rule::Resettable(DEFAULT_HOPS.into(), 0..=255),
         IPV6_MULTICAST_HOPS => Rule::Resettable(1, 0..=255),
+        IPV6_MTU => Rule::Number(0, 1280..=c_int::MAX),
         IPV6_MULTICAST_IF => Rule::Number(0, 0..=2),
         IPV6_MTU_DISCOVER => Rule::Number(IPV6_PMTUDISC_WANT, 0..=5),
         _ => return None,

@@ -5,6 +5,7 @@
 //! by a simulated thread of the host.
 
 pub mod about;
+mod cpu_time;
 pub mod env;
 pub mod family;
 pub mod heap;
@@ -21,6 +22,7 @@ use libc::pid_t;
 use sim_kernel::thread::ThreadId;
 use sim_kernel::{End, HostId, Rng, Time};
 
+pub use cpu_time::CpuClock;
 pub use limits::{Limit, exhaust_descriptors, limit};
 pub use thread::Thread;
 
@@ -47,6 +49,8 @@ pub struct Process {
     pub fs: RefCell<fs::Context>,
     /// Its children, its group and its session.
     pub family: family::Family,
+    /// Stands still if it is linked.
+    pub cpu: Rc<CpuClock>,
     started: Time,
     /// What `atexit` was given.
     exit_handlers: RefCell<Vec<Box<dyn FnOnce()>>>,
@@ -150,6 +154,7 @@ impl Process {
             fs: RefCell::default(),
             family: family::Family::of_leader(pid),
             started: sim_kernel::clock::now(),
+            cpu: Rc::default(),
             exit_handlers: RefCell::default(),
             environment: env::Environment::default(),
             limits: limits::Limits::default(),

@@ -15,6 +15,7 @@ pub struct Thread {
     pub tid: pid_t,
     /// Whose it is.
     pub process: Rc<Process>,
+    pub(super) cpu: Rc<super::CpuClock>,
     pub(super) signals: signal::OfThread,
     /// What glibc's `pthread_self` gives on it.
     pub(super) block: Cell<libc::pthread_t>,
@@ -106,6 +107,7 @@ impl Thread {
         Self {
             tid,
             process,
+            cpu: Rc::default(),
             signals: signal::OfThread::default(),
             block: Cell::new(0),
             simulated: Cell::new(None),

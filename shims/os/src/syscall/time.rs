@@ -8,21 +8,19 @@ use sim_kernel::host;
 
 use super::caller::{Caller, Outcome};
 use crate::clock::{Clock, Deadline, from_timespec, to_timespec, to_timeval};
-use crate::errno::{Errno, Restart};
+use crate::errno::{Errno, Restart, Result};
 use crate::memory::{Plain, Ptr};
+use crate::process::CpuClock;
 use crate::process::about::ticks;
 
 pub fn clock_gettime(c: Caller<'_>, id: clockid_t, out: Ptr<timespec>) -> Outcome<()> {
-    match Clock::of(id) {
-        Some(clock) => c.write(out, &to_timespec(read(clock))),
-        None if counts_cpu_time(id) => c.write(out, &to_timespec(cpu_time())),
-        None => Err(Errno::INVAL.into()),
-    }
+    let reading = Clock::of(id).map_or_else(|| cpu_time(id), |clock| Ok(read(clock)))?;
+    c.write(out, &to_timespec(reading))
 }
 
 pub fn clock_getres(c: Caller<'_>, id: clockid_t, out: Ptr<timespec>) -> Outcome<()> {
-    if Clock::of(id).is_none() && !counts_cpu_time(id) {
-        return Err(Errno::INVAL.into());
+    if Clock::of(id).is_none() {
+        CpuClock::of(id)?;
     }
     c.write_optional(out, &to_timespec(Duration::from_nanos(1)))
 }
@@ -39,14 +37,17 @@ pub fn time(c: Caller<'_>, out: Ptr<u64>) -> Outcome<u64> {
 
 pub fn getrusage(c: Caller<'_>, who: c_int, out: Ptr<rusage>) -> Outcome<()> {
     let mut usage = rusage::zeroed();
-    if who != libc::RUSAGE_CHILDREN {
-        usage.ru_utime = to_timeval(cpu_time());
-    }
+    usage.ru_utime = to_timeval(match who {
+        libc::RUSAGE_CHILDREN => Duration::ZERO,
+        libc::RUSAGE_THREAD => cpu_time(libc::CLOCK_THREAD_CPUTIME_ID)?,
+        _ => cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)?,
+    });
     c.write(out, &usage)
 }
 
 pub fn times(c: Caller<'_>, out: Ptr<[u64; 4]>) -> Outcome<u64> {
-    c.write_optional(out, &[ticks(cpu_time()), 0, 0, 0]).map(|()| ticks(read(Clock::Monotonic)))
+    let used = ticks(cpu_time(libc::CLOCK_PROCESS_CPUTIME_ID)?);
+    c.write_optional(out, &[used, 0, 0, 0]).map(|()| ticks(read(Clock::Monotonic)))
 }
 
 pub fn clock_nanosleep(
@@ -73,14 +74,8 @@ fn read(clock: Clock) -> Duration {
     clock.at(sim_kernel::clock::read())
 }
 
-fn counts_cpu_time(id: clockid_t) -> bool {
-    // Those of other processes and threads are negative. With both low bits, one is a device's.
-    matches!(id, libc::CLOCK_PROCESS_CPUTIME_ID | libc::CLOCK_THREAD_CPUTIME_ID)
-        || id < 0 && id & 3 != 3
-}
-
 /// A loop that spins on CPU time ends too, because this is charged as a reading of the clock.
-fn cpu_time() -> Duration {
+fn cpu_time(id: clockid_t) -> Result<Duration> {
     sim_kernel::clock::read();
-    host::cpu_time(host::current())
+    Ok(CpuClock::of(id)?.map_or_else(|| host::cpu_time(host::current()), |clock| clock.used()))
 }

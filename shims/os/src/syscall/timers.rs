@@ -7,9 +7,9 @@ use libc::{c_int, clockid_t, itimerspec, timeval};
 use super::caller::{Caller, Outcome, unsupported};
 use crate::clock::{Clock, finer, from_timespec, to_timespec, to_timeval};
 use crate::errno::{Errno, Result};
-use crate::ipc::Timer;
+use crate::ipc::{Base, Timer};
 use crate::memory::Ptr;
-use crate::process::Process;
+use crate::process::{CpuClock, Process};
 use crate::signal::{self, timers::Notice};
 
 /// A `struct itimerval`: the interval, then the time left.
@@ -17,7 +17,7 @@ type Coarse = [timeval; 2];
 
 #[cfg(target_arch = "x86_64")]
 pub fn alarm(_: Caller<'_>, seconds: u32) -> Outcome<u64> {
-    let timer = Process::current().alarm();
+    let timer = Process::current().interval_timer(libc::ITIMER_REAL)?;
     let (left, _) = timer.left();
     timer.set(Duration::from_secs(seconds.into()), false, Duration::ZERO);
     Ok((left + Duration::from_millis(500)).as_secs().max((!left.is_zero()).into()))
@@ -32,27 +32,26 @@ pub fn setitimer(c: Caller<'_>, which: c_int, new: Ptr<Coarse>, old: Ptr<Coarse>
     let new = c
         .read_optional(new)?
         .map(|[interval, first]| Result::Ok((length(first)?, length(interval)?)));
-    match (which, new.transpose()?) {
-        (libc::ITIMER_REAL, new) => {
-            let timer = Process::current().alarm();
-            let (left, interval) = timer.left();
-            new.inspect(|&(first, interval)| timer.set(first, false, interval));
-            c.write_optional(old, &[interval, left].map(to_timeval))
-        }
-        (libc::ITIMER_VIRTUAL | libc::ITIMER_PROF, None | Some((Duration::ZERO, _))) => {
-            c.write_optional(old, &[to_timeval(Duration::ZERO); 2])
-        }
-        (libc::ITIMER_VIRTUAL | libc::ITIMER_PROF, _) => {
-            Err(unsupported("setitimer on CPU time").into())
-        }
-        _ => Err(Errno::INVAL.into()),
+    let (new, process) = (new.transpose()?, Process::current());
+    let timer = process.interval_timer(which)?;
+    let is_armed = new.is_some_and(|(first, _)| !first.is_zero());
+    if is_armed && which != libc::ITIMER_REAL && process.is_linked() {
+        return Err(unsupported("setitimer on CPU time").into());
     }
+    let (left, interval) = timer.left();
+    new.inspect(|&(first, interval)| timer.set(first, false, interval));
+    c.write_optional(old, &[interval, left].map(to_timeval))
 }
 
 /// A `struct sigevent` begins with its value, its signal, its kind and its thread.
 pub fn timer_create(c: Caller<'_>, id: clockid_t, event: Ptr<u64>, out: Ptr<c_int>) -> Outcome<()> {
-    let clock = Clock::of(id).ok_or_else(|| unsupported("timer_create on CPU time"))?;
     let process = Process::current();
+    let base = match Clock::of(id) {
+        Some(clock) => Base::Host(process.host, clock),
+        None => {
+            Base::Cpu(CpuClock::of(id)?.ok_or_else(|| unsupported("timer_create on CPU time"))?)
+        }
+    };
     let mut notice = Notice { signal: libc::SIGALRM, value: None, thread: None };
     if let Some(value) = c.read_optional(event)? {
         let [signal, kind, tid]: [c_int; 3] = c.read(event.field(size_of::<u64>()))?;
@@ -66,7 +65,7 @@ pub fn timer_create(c: Caller<'_>, id: clockid_t, event: Ptr<u64>, out: Ptr<c_in
             _ => return Err(Errno::INVAL.into()),
         }
     }
-    c.write(out, &process.add_timer(clock, notice))
+    c.write(out, &process.add_timer(base, notice))
 }
 
 pub fn timer_settime(

@@ -128,13 +128,13 @@ fn in_order(registers: &mut Registers) -> [&mut u64; SAVED_REGISTERS] {
 }
 
 /// The floating-point and vector registers.
-struct Xsave {
+pub(super) struct Xsave {
     bytes: [u8; 16 << 10],
     length: usize,
 }
 
 impl Xsave {
-    fn of(tracee: &Tracee) -> io::Result<Self> {
+    pub(super) fn of(tracee: &Tracee) -> io::Result<Self> {
         let mut bytes = [0; 16 << 10];
         let mut vector = [address(&raw mut bytes), bytes.len() as u64];
         let request = libc::PTRACE_GETREGSET.into();
@@ -144,7 +144,7 @@ impl Xsave {
         Ok(Self { bytes, length: vector[1] as usize })
     }
 
-    fn saved(&mut self) -> &mut [u8] {
+    pub(super) fn saved(&mut self) -> &mut [u8] {
         &mut self.bytes[..XSAVE_BYTES]
     }
 }

@@ -147,6 +147,7 @@ impl Tracee {
                 libc::AT_SYSINFO_EHDR => stub::BASE,
                 libc::AT_UID | libc::AT_EUID | libc::AT_GID | libc::AT_EGID => image.user.into(),
                 libc::AT_SECURE => 0,
+                libc::AT_ENTRY => self.tame_executable(image.file, value).map(|()| value)?,
                 libc::AT_RANDOM => self.write(value, &image.random).map(|()| value)?,
                 libc::AT_EXECFN => {
                     path_entry = vectors.len() + 8;

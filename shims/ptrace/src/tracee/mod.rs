@@ -8,7 +8,9 @@ mod affinity;
 mod filter;
 mod frame;
 mod launch;
+mod random_device;
 mod real;
+mod spin;
 mod stub;
 mod vdso;
 
@@ -32,9 +34,12 @@ use self::stub::{SCRATCH, Stub};
 pub(crate) type Registers = libc::user_regs_struct;
 
 /// A tracee stops whenever it has used this much CPU time.
-const TICK_MICROS: u64 = 100_000;
+const TICK_MICROS: u64 = 4_000;
 const TICK: [u64; 4] = [0, TICK_MICROS, 0, TICK_MICROS];
 const TICK_SIGNAL: c_int = libc::SIGVTALRM;
+/// How many instructions a search for a spin may step through for each tick so far, and at most.
+const STEPS_A_TICK: usize = 16;
+const LONGEST_LAP: usize = 8192;
 
 /// The resources that the real kernel limits for us.
 pub(crate) const MEMORY: [u32; 3] = [libc::RLIMIT_DATA, libc::RLIMIT_AS, libc::RLIMIT_STACK];
@@ -63,8 +68,10 @@ pub(crate) enum Stop {
     Fault { signal: c_int, code: c_int, address: u64 },
     /// It reads the processor's counter. [`Tracee::answer_counter`] lets it go on.
     Counter(Instruction),
-    /// It has used up the CPU time that it was given.
+    /// It goes round a loop that changes nothing, until another does.
     Spin,
+    /// It has used up the CPU time that it was given.
+    Overrun,
 }
 
 /// The instructions that read the processor's counter, by their lengths.
@@ -97,6 +104,8 @@ pub(crate) struct Tracee {
     used: Cell<Duration>,
     /// What Linux has of its registers, if that is known. Each run begins with a store, which takes this.
     fetched: Cell<Option<Registers>>,
+    /// The length of the loop in which it has stopped, if it has.
+    lap: Cell<Option<usize>>,
     /// Its soft limits on [`MEMORY`].
     limits: Cell<[u64; 3]>,
     /// Weak, as the stack of a dead simulated thread keeps its tracee for good.
@@ -113,6 +122,7 @@ impl Tracee {
             core: None.into(),
             used: Cell::default(),
             fetched: None.into(),
+            lap: None.into(),
             limits: [libc::RLIM_INFINITY, libc::RLIM_INFINITY, launch::STACK_LIMIT_BYTES].into(),
             tracer: Rc::downgrade(tracer),
         }
@@ -134,8 +144,14 @@ impl Tracee {
     }
 
     /// Lets it run until it needs the tracer, for no more real CPU time than about `patience`.
-    pub(crate) fn resume(&self, mut patience: Duration) -> io::Result<Stop> {
+    pub(crate) fn resume(&self, patience: Duration) -> io::Result<Stop> {
         self.store_registers(self.registers())?;
+        if let Some(lap) = self.lap.take()
+            && self.spins(lap)?
+        {
+            return Ok(Stop::Spin);
+        }
+        let (mut ticks, mut since) = (0usize, None);
         loop {
             let status = self.run()?;
             let now = self.fetch_registers()?;
@@ -148,10 +164,18 @@ impl Tracee {
             let info: libc::siginfo_t = unsafe { self.fetch(libc::PTRACE_GETSIGINFO) }?;
             let (signal, code) = (info.si_signo, info.si_code);
             if signal == TICK_SIGNAL {
-                let Some(left) = patience.checked_sub(Duration::from_micros(TICK_MICROS)) else {
+                let used = self.cpu_time()?;
+                if used - *since.get_or_insert(used) >= patience {
+                    return Ok(Stop::Overrun);
+                }
+                // The first may come at once.
+                ticks += 1;
+                if ticks > 1
+                    && ticks.is_power_of_two()
+                    && self.spins(LONGEST_LAP.min(ticks * STEPS_A_TICK))?
+                {
                     return Ok(Stop::Spin);
-                };
-                patience = left;
+                }
                 continue;
             }
             if (signal, code) == (libc::SIGSEGV, libc::SI_KERNEL)
@@ -166,6 +190,16 @@ impl Tracee {
                 return Ok(Stop::Fault { signal, code, address });
             }
         }
+    }
+
+    /// Whether it is in a loop of at most `steps`. What finding out costs is not its own CPU time.
+    fn spins(&self, steps: usize) -> io::Result<bool> {
+        let before = self.cpu_time()?;
+        // How often this runs depends on real time, so it must stay off the simulation's heap.
+        self.lap.set(sim_kernel::outside(|| self.find_lap(steps))?);
+        self.fetched.take();
+        self.used.set(self.used.get() + (self.cpu_time()? - before));
+        Ok(self.lap.get().is_some())
     }
 
     /// Sets what the call at which it has stopped returns: a value, or an error number.
@@ -227,7 +261,15 @@ impl Tracee {
             Call::new(libc::SYS_mmap, arguments),
             Call::new(libc::SYS_close, [0]),
         ])?;
-        if opened < 0 { Err(io::Error::from_raw_os_error(-opened as i32)) } else { Ok(mapped) }
+        if opened < 0 {
+            return Err(io::Error::from_raw_os_error(-opened as i32));
+        }
+        let [_, length, protection, flags, _, offset] = arguments;
+        let is_code = protection & libc::PROT_EXEC as u64 != 0;
+        if mapped >= 0 && is_code && flags & libc::MAP_SHARED as u64 == 0 {
+            self.tame_code(fd, [mapped as u64, length, offset])?;
+        }
+        Ok(mapped)
     }
 
     /// Makes another like it, with a copy of its memory or with the same.
@@ -315,12 +357,15 @@ impl Tracee {
 
     /// How much real CPU time it has used since this was last called.
     pub(crate) fn take_cpu_time(&self) -> io::Result<Duration> {
+        self.cpu_time().map(|total| total.saturating_sub(self.used.replace(total)))
+    }
+
+    fn cpu_time(&self) -> io::Result<Duration> {
         const CPUCLOCK_SCHED: u64 = 2;
         let (clock, mut time) = (!self.pid()? << 3 | CPUCLOCK_SCHED, [0u64; 2]);
         // SAFETY: the call fills a `timespec`.
         unsafe { real::call(libc::SYS_clock_gettime, [clock, address(&raw mut time)]) }?;
-        let total = Duration::new(time[0], time[1] as u32);
-        Ok(total.saturating_sub(self.used.replace(total)))
+        Ok(Duration::new(time[0], time[1] as u32))
     }
 
     /// What the real `/proc` says of its mappings.

@@ -96,3 +96,14 @@ async fn a_host_has_its_own_name_cores_and_pid() {
     assert_eq!((&*name, cores, online), (c"db", 67, 67));
     assert_ne!(pid, std::process::id());
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_random_device_of_cpp_follows_the_seed() {
+    unsafe extern "C" {
+        #[link_name = "_ZNSt13random_device9_M_getvalEv"]
+        safe fn draw(device: usize) -> u32;
+    }
+    let run = |seed| sim::Builder::new().seed(seed).run(|| async { draw(0) }).unwrap();
+    assert!(run(1) == run(1) && run(1) != run(2));
+}

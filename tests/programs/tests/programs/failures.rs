@@ -68,7 +68,11 @@ fn a_panic_of_any_length() {
 
 #[test]
 fn a_crash_whose_handler_exits() {
-    for (scene, signal) in [("crash_and_exit", "SIGSEGV"), ("abort_and_exit", "SIGABRT")] {
+    for (scene, signal) in [
+        ("crash_and_exit", "SIGSEGV"),
+        ("crash_unblocked", "SIGSEGV"),
+        ("abort_and_exit", "SIGABRT"),
+    ] {
         failure_of(shell(&format!("{DYNAMIC} {scene}; sleep 5"))).has("its handler").has(signal);
     }
 }
@@ -154,12 +158,17 @@ fn output_that_does_not_repeat() {
 }
 
 #[test]
-fn a_spin() {
-    Rerun::new("failures::runs_a_scene", "spin")
-        .env("SIM_WATCHDOG", "3s")
-        .fails()
-        .has("on host \"db\" ran for 3s of real CPU time without a system call")
-        .has("\n    spin");
+fn a_loop_that_never_ends() {
+    for (scene, cause) in [
+        ("spin", "has spun for 3s in a loop that nobody ends"),
+        ("count_for_ever", "ran for 3s of real CPU time without a system call"),
+    ] {
+        Rerun::new("failures::runs_a_scene", scene)
+            .env("SIM_WATCHDOG", "3s")
+            .fails()
+            .has(&format!("on host \"db\" {cause}"))
+            .has(&format!("\n    {scene}"));
+    }
 }
 
 #[test]

@@ -90,6 +90,21 @@ fn git_and_a_compiler() {
 }
 
 #[test]
+fn a_random_device_of_cpp() {
+    let source = "#include <cstdio>\n#include <random>\n\
+        int main() { std::random_device draw; printf(\"%u %u\", draw(), draw()); }";
+    if !lacks("/usr/bin/g++", "g++") {
+        let scratch = Scratch::new();
+        let (source, program) = (scratch.write("a.cc", source), scratch.path("a"));
+        for flag in ["-pie", "-static"] {
+            output(command(["g++", flag, "-o"]).args([&program, &source]));
+            let run = |seed| simulated(seed, std::process::Command::new(&program));
+            assert!(run(1) == run(1) && run(1) != run(2), "{flag}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "slow"]
 fn java() {
     let script = r#"

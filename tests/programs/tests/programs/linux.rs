@@ -37,6 +37,26 @@ fn signals() {
 }
 
 #[test]
+fn timers_on_cpu_time() {
+    let scene = || command([STATIC, "cpu_timers"]);
+    assert_eq!(simulated(0, scene()), output(&mut scene()));
+}
+
+#[test]
+fn a_loop_that_waits_without_a_call_ends_and_replays() {
+    let real = output(&mut command([DYNAMIC, "spins"]));
+    for (seed, cores) in [(0, 1), (1, 2), (2, 2)] {
+        let body = || async move {
+            let host = sim::host("box").cores(cores).start();
+            (crate::on(&host, || output(&mut command([DYNAMIC, "spins"]))).await, sim::elapsed())
+        };
+        let [first, second] = [(); 2].map(|()| Builder::new().seed(seed).run(body).unwrap());
+        assert_eq!(first.0, real);
+        assert_eq!(first, second);
+    }
+}
+
+#[test]
 fn a_signal_that_overflows_the_alternate_stack_kills() {
     let end = || command([STATIC, "cramped"]).output().unwrap().status.signal();
     let simulated = Builder::new().run(|| async { end() }).unwrap();

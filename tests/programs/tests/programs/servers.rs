@@ -37,3 +37,26 @@ fn memcached_lets_a_value_expire() {
         tr -d '\r' <&3; kill $!; wait $!"#;
     prints("/usr/bin/memcached", "memcached", script, "STORED\nVALUE a 0 1\nx\nEND\nEND\n");
 }
+
+#[test]
+fn haproxy_forwards_to_php() {
+    let script = r#"
+        echo '<?php echo 6 * 7, "\n";' > index.php
+        printf 'listen a\n bind :80\n server b 127.0.0.1:8000\n' > conf
+        php -q -S 127.0.0.1:8000 2>log & $0 -f conf 2>log & sleep 1
+        exec 3<>/dev/tcp/box/80; printf 'GET / HTTP/1.0\r\n\r\n' >&3; tail -1 <&3; kill %1 %2"#;
+    if !lacks("/usr/bin/php", "php-cli") {
+        prints("/usr/sbin/haproxy", "haproxy", script, "42\n");
+    }
+}
+
+#[test]
+fn mariadb_keeps_a_row_when_it_is_killed() {
+    let script = r#"
+        mariadb-install-db --no-defaults --datadir=$PWD --auth-root-authentication-method=normal >log
+        serve() { $0 --no-defaults --datadir=$PWD --socket=socket 2>log & sleep 3; }
+        run() { mariadb --no-defaults -N -uroot -h127.0.0.1 test -e "$1"; }
+        serve; run 'create table t (i int); insert into t values (7)'; kill -9 $!
+        serve; run 'select i from t; select uuid()'; kill $!; wait $!"#;
+    prints("/usr/sbin/mariadbd", "mariadb-server", script, "7\n");
+}

@@ -86,9 +86,13 @@ impl Protocol for UdpId {
         let first = data.len().min(size);
         if first > ALWAYS_FITS
             && (segment_size.is_some() || forbids_fragments(&socket.common, route.source))
-            && delivery::fragments(&path(net, *self, &route), route.source, first) > 1
         {
-            return Err(Errno(libc::EMSGSIZE));
+            let own = socket.common.options.chosen(options::MTU_V6).filter(|_| source.is_ipv6());
+            let mut path = path(net, *self, &route);
+            path.link.mtu = own.map_or(path.link.mtu, |own| own.min(path.link.mtu.into()) as u16);
+            if delivery::fragments(&path, route.source, first) > 1 {
+                return Err(Errno(libc::EMSGSIZE));
+            }
         }
         let mut start = 0;
         loop {
@@ -176,7 +180,7 @@ impl Protocol for UdpId {
     }
 
     fn state_option(&self, net: &mut Net, name: Name) -> Option<Value> {
-        if !matches!(name, (IPPROTO_IP, libc::IP_MTU) | (IPPROTO_IPV6, libc::IPV6_MTU)) {
+        if !matches!(name, (IPPROTO_IP, libc::IP_MTU) | options::MTU_V6) {
             return None;
         }
         let route = route(net, *self, net.udp[*self].remote?).ok()?;

@@ -9,21 +9,19 @@ use libc::{c_int, pid_t};
 use super::Info;
 use crate::clock::Clock;
 use crate::errno::{Errno, Result};
-use crate::ipc::Timer;
+use crate::ipc::{Base, Timer};
 use crate::process::Process;
-
-/// Where `ITIMER_REAL` is kept among the others.
-const ALARM: c_int = -1;
 
 #[derive(Default)]
 pub(super) struct Timers {
+    /// Those of `setitimer` are under the inverse of their numbers.
     all: RefCell<BTreeMap<c_int, Rc<Timer>>>,
     next_id: Cell<c_int>,
 }
 
 impl Timers {
     pub(super) fn exec(&self) {
-        self.all.borrow_mut().retain(|&id, _| id == ALARM);
+        self.all.borrow_mut().retain(|&id, _| id < 0);
     }
 
     pub(super) fn process_ended(&self) {
@@ -42,21 +40,25 @@ pub(crate) struct Notice {
 }
 
 impl Process {
-    /// The timer of `alarm` and `setitimer`.
-    pub(crate) fn alarm(&self) -> Rc<Timer> {
-        let make = || {
-            self.timer_sending(Clock::Monotonic, Info::new(libc::SIGALRM, libc::SI_KERNEL), None)
+    /// A timer of `setitimer`. `alarm` shares `ITIMER_REAL`.
+    pub(crate) fn interval_timer(&self, which: c_int) -> Result<Rc<Timer>> {
+        let (base, signal) = match which {
+            libc::ITIMER_REAL => (Base::Host(self.host, Clock::Monotonic), libc::SIGALRM),
+            libc::ITIMER_VIRTUAL => (Base::Cpu(self.cpu.clone()), libc::SIGVTALRM),
+            libc::ITIMER_PROF => (Base::Cpu(self.cpu.clone()), libc::SIGPROF),
+            _ => return Err(Errno::INVAL),
         };
-        self.signals.timers.all.borrow_mut().entry(ALARM).or_insert_with(make).clone()
+        let make = || self.timer_sending(base, Info::new(signal, libc::SI_KERNEL), None);
+        Ok(self.signals.timers.all.borrow_mut().entry(!which).or_insert_with(make).clone())
     }
 
     /// `timer_create`.
-    pub(crate) fn add_timer(&self, clock: Clock, notice: Notice) -> c_int {
+    pub(crate) fn add_timer(&self, base: Base, notice: Notice) -> c_int {
         let timers = &self.signals.timers;
         let id = timers.next_id.replace(timers.next_id.get() + 1);
         let info = Info::new(notice.signal, libc::SI_TIMER).sent_by(id, 0);
         let info = info.with_value(notice.value.unwrap_or(id as u64));
-        timers.all.borrow_mut().insert(id, self.timer_sending(clock, info, notice.thread));
+        timers.all.borrow_mut().insert(id, self.timer_sending(base, info, notice.thread));
         id
     }
 
@@ -69,9 +71,9 @@ impl Process {
         self.timer(id).map(|_| _ = self.signals.timers.all.borrow_mut().remove(&id))
     }
 
-    fn timer_sending(&self, clock: Clock, info: Info, thread: Option<pid_t>) -> Rc<Timer> {
+    fn timer_sending(&self, base: Base, info: Info, thread: Option<pid_t>) -> Rc<Timer> {
         let pid = self.pid;
-        Timer::new(self.host, clock, move |timer| {
+        Timer::new(base, move |timer| {
             timer.take_expiries();
             match (Self::by_pid(pid).filter(|_| info.signal != 0), thread) {
                 (Some(process), None) => process.send(info),
