@@ -69,11 +69,11 @@ refused! {
     no_child, -1, unless false => { daemon clone }
     no_child, 0, unless false => { popen }
     unsupported, -1, unless false => {
-        execve execv execvp execvpe execl execle execlp fexecve execveat thrd_create thrd_sleep ualarm adjtime reboot
+        execve execv execvp execvpe execl execle execlp fexecve execveat ualarm adjtime reboot
         gethostbyname_r gethostbyname2_r gethostbyaddr_r ftime
     }
     unsupported, -1, unless bridge::is_open() => {
-        shmget semget msgget mq_open res_query res_search res_send cnd_wait cnd_timedwait
+        shmget semget msgget mq_open res_query res_search res_send
     }
     unsupported, 0, unless false => { gethostbyname gethostbyname2 gethostbyaddr }
 }

@@ -28,7 +28,9 @@ const COUNTS_PER_NANO: u64 = 3;
 /// Tracing costs less than this a turn.
 const MOST_OVERHEAD: Duration = Duration::from_micros(50);
 /// A thread that spins looks again after an eighth of the time so far, but no later than this.
-const LONGEST_SPIN: Duration = Duration::from_millis(4);
+const SPIN_SLICE: Duration = Duration::from_millis(4);
+/// A spin of this length is taken to be endless.
+const LONGEST_SPIN: Duration = Duration::from_secs(5);
 
 /// Starts a simulated thread, on which `prepare` makes the thread of a program to run.
 pub(crate) fn start(name: String, prepare: impl FnOnce() -> Option<Traced> + 'static) {
@@ -43,12 +45,14 @@ struct Runner {
     overhead: Duration,
     /// For how long it has spun without a call.
     spun: Duration,
+    /// A signal's handler has interrupted that, whose calls do not count.
+    is_in_handler: bool,
 }
 
 impl Runner {
     fn new(traced: Traced) -> Self {
         let luck = Rng::stream("preemption", thread::current().get());
-        Self { traced, luck, overhead: MOST_OVERHEAD, spun: Duration::ZERO }
+        Self { traced, luck, overhead: MOST_OVERHEAD, spun: Duration::ZERO, is_in_handler: false }
     }
 
     fn run(mut self) {
@@ -84,12 +88,11 @@ impl Runner {
                         .tracee
                         .answer_counter(instruction, nanos.wrapping_mul(COUNTS_PER_NANO));
                 }
-                Stop::Spin if self.spun < sim_kernel::watchdog() => thread::yield_now(),
-                Stop::Spin => {
-                    return self.traced.program.fail(format_args!(
-                        "has spun for {:?} in a loop that nobody ends. Allow more with SIM_WATCHDOG",
-                        sim_kernel::watchdog(),
-                    ));
+                Stop::Spin { .. } if self.spun < LONGEST_SPIN => thread::yield_now(),
+                Stop::Spin { .. } => {
+                    let why =
+                        format_args!("has spun for {LONGEST_SPIN:?} in a loop that nobody ends");
+                    return self.traced.program.fail(why);
                 }
                 Stop::Overrun => {
                     return self.traced.program.fail(format_args!(
@@ -103,7 +106,10 @@ impl Runner {
             if self.luck.below(PREEMPTION_ODDS) == 0 {
                 thread::yield_now();
             }
+            let place = self.traced.tracee.registers().rip;
             signals::deliver(&self.traced, cut_short);
+            self.is_in_handler |=
+                !self.spun.is_zero() && self.traced.tracee.registers().rip != place;
         }
         self.leave(ExitStatus::default());
     }
@@ -145,14 +151,23 @@ impl Runner {
         if readings > 0 {
             shown.set(start + step * readings);
         }
-        let spin = matches!(stop, Stop::Spin).then(|| LONGEST_SPIN.min(self.spun / 8));
-        let work = CALL_COST + READING_COST * readings + spin.unwrap_or_default();
-        self.spun = spin.map_or(Duration::ZERO, |_| self.spun + work);
+        let mut work = CALL_COST + READING_COST * readings;
+        match stop {
+            Stop::Spin { .. } => {
+                work += SPIN_SLICE.min(self.spun / 8);
+                (self.spun, self.is_in_handler) = (self.spun + work, false);
+            }
+            Stop::Call(Call { number: libc::SYS_rt_sigreturn, .. }) => self.is_in_handler = false,
+            _ if self.is_in_handler => {}
+            _ => self.spun = Duration::ZERO,
+        }
         cpu::charge_program(work, || {
             let used = tracee.take_cpu_time().unwrap_or_default();
             self.overhead = self.overhead.min(used);
-            // Most of a spin's real time went by before it was noticed.
-            if spin.is_some() { work } else { used - self.overhead + CALL_COST / 4 }
+            match stop {
+                Stop::Spin { share_before } => used.mul_f64(share_before) + work,
+                _ => used - self.overhead + CALL_COST / 4,
+            }
         });
         Ok(stop)
     }

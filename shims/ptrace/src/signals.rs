@@ -74,14 +74,17 @@ pub(crate) fn fault(traced: &Traced, signal: c_int, code: c_int, address: u64) {
 fn note_fault(Traced { fault, thread, tracee, .. }: &Traced, signal: c_int) {
     let frame = tracee.registers().rsp;
     let words = tracee.read_words(frame).ok().filter(|_| !thread.mask().contains(signal));
-    fault.update(|outer| outer.or(Some(Fault { signal, frame, words })));
+    let stack = Some(thread.stack()).filter(|stack| stack.holds(frame));
+    let floor = stack.map_or(0, |stack| stack.base as u64);
+    fault.update(|outer| outer.or(Some(Fault { signal, floor, frame, words })));
 }
 
 /// A handler may be left by a jump, which shows only in the mask or on the stack.
 fn forget_handled_fault(Traced { fault, thread, tracee, .. }: &Traced) {
-    let is_inside = |&Fault { signal, frame, words }: &Fault| {
+    let is_inside = |&Fault { signal, floor, frame, words }: &Fault| {
         let is_intact = |words| tracee.read_words(frame).is_ok_and(|now| now == words);
-        tracee.registers().rsp <= frame && words.map_or(thread.mask().contains(signal), is_intact)
+        (floor..=frame).contains(&tracee.registers().rsp)
+            && words.map_or(thread.mask().contains(signal), is_intact)
     };
     fault.update(|fault| fault.filter(is_inside));
 }
@@ -97,7 +100,8 @@ pub(crate) fn exit(traced: &Traced, status: ExitStatus) {
 }
 
 /// `rt_sigreturn`.
-pub(crate) fn come_back(Traced { thread, program, tracee, .. }: &Traced) {
+pub(crate) fn come_back(Traced { thread, program, tracee, fault, .. }: &Traced) {
+    fault.update(|fault| fault.filter(|fault| tracee.registers().rsp < fault.frame));
     let Ok((mask, stack)) = tracee.leave_handler() else { return program.crash(libc::SIGSEGV) };
     thread.set_mask(mask);
     if stack.flags & Stack::AUTO_DISARM != 0 {

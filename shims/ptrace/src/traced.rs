@@ -33,6 +33,8 @@ pub(crate) struct Traced {
 #[derive(Clone, Copy)]
 pub(crate) struct Fault {
     pub(crate) signal: c_int,
+    /// The bottom of the stack for signals, if the handler runs on that.
+    pub(crate) floor: u64,
     /// Where the handler's frame is.
     pub(crate) frame: u64,
     /// How that begins, if the handler runs with the signal unblocked.

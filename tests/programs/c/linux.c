@@ -277,6 +277,15 @@ static void compute(void) {
 static void spin(void) {
     for (;;) {}
 }
+static void spin_with_signals(void) {
+    handle(SIGALRM, count, 0);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_sec = 1, .it_interval.tv_sec = 1}, 0);
+    spin();
+}
+static void compute_and_spin(void) {
+    handle(SIGALRM, count, 0);
+    for (ring_in(1), compute(); !caught;) {}
+}
 static void count_for_ever(void) {
     for (volatile long turn = 0;; turn++) {}
 }
@@ -392,6 +401,11 @@ static void abort_and_exit(void) { handle(SIGABRT, _exit, 0), abort(); }
 
 /* Jumps out of a handler with and without restoring the mask, and exits with the signal blocked. */
 static void recover(void) {
+    char above[1 << 16];
+    sigaltstack(&(stack_t){.ss_sp = above, .ss_size = sizeof above}, 0);
+    handle(SIGSEGV, jump, SA_NODEFER | SA_ONSTACK);
+    if (!sigsetjmp(escape, 0)) crash();
+    if (amount) exit(0);
     handle(SIGSEGV, jump, SA_NODEFER);
     if (!sigsetjmp(escape, 0)) crash();
     handle(SIGSEGV, jump, 0);
@@ -480,6 +494,6 @@ int main(int argc, char **argv) {
     SCENE(queue) SCENE(hoard) SCENE(calls) SCENE(bare_calls) SCENE(rally) SCENE(handlers) SCENE(deep)
     SCENE(crash_and_exit) SCENE(abort_and_exit) SCENE(recover) SCENE(hold) SCENE(follow)
     SCENE(steady) SCENE(stopped) SCENE(cramped) SCENE(dice) SCENE(spins) SCENE(count_for_ever)
-    SCENE(cpu_timers) SCENE(crash_unblocked)
+    SCENE(cpu_timers) SCENE(crash_unblocked) SCENE(spin_with_signals) SCENE(compute_and_spin)
     return 2;
 }

@@ -1,5 +1,6 @@
 //! POSIX threads. These functions return their error number, and leave `errno` alone.
 
+mod c11;
 mod locals;
 mod locks;
 mod mutex;

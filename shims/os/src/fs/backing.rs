@@ -103,7 +103,8 @@ impl Backing {
             && (data as u64) < bytes.end
         {
             offset = data as u64 / PAGE_BYTES * PAGE_BYTES;
-            chunk.resize((bytes.end - offset).min(CHUNK_BYTES) as usize, 0);
+            // A mere look at a hole fills it, so the heap must not show where the holes are.
+            sim_kernel::outside(|| chunk.resize((bytes.end - offset).min(CHUNK_BYTES) as usize, 0));
             self.read(offset, &mut chunk);
             for page in chunk.chunks(PAGE_BYTES as usize) {
                 visit(offset / PAGE_BYTES, page);

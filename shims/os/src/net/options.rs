@@ -190,6 +190,7 @@ impl Options {
     pub fn set(&mut self, name: Name, value: Value, family: Family, kind: Kind) -> Result<()> {
         let value = match (rule(name, family, kind)?, value) {
             (Rule::Flag(_), Value::Int(on)) => Value::Int((on != 0).into()),
+            (_, none @ Value::Int(0)) if name == MTU_V6 => none,
             (Rule::Resettable(default, _), Value::Int(-1)) => Value::Int(default),
             (Rule::Number(_, range) | Rule::Resettable(_, range), Value::Int(number))
                 if range.contains(&number) =>

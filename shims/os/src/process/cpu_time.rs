@@ -54,8 +54,11 @@ impl CpuClock {
     }
 
     fn advance(&self, time: Duration) {
-        self.used.update(|used| used + time);
-        self.timers.borrow().iter().filter_map(Weak::upgrade).for_each(|it| it.expire_if_due());
+        let before = self.used.replace(self.used.get() + time);
+        // Linux looks only at each tick, so a short interval leaves time for more than its handler.
+        if before.as_millis() != self.used().as_millis() {
+            self.timers.borrow().iter().filter_map(Weak::upgrade).for_each(|it| it.expire_if_due());
+        }
     }
 }
 

@@ -68,8 +68,9 @@ pub(crate) enum Stop {
     Fault { signal: c_int, code: c_int, address: u64 },
     /// It reads the processor's counter. [`Tracee::answer_counter`] lets it go on.
     Counter(Instruction),
-    /// It goes round a loop that changes nothing, until another does.
-    Spin,
+    /// It goes round a loop that changes nothing, until another does. It came there after about
+    /// this share of the CPU time that it has used.
+    Spin { share_before: f64 },
     /// It has used up the CPU time that it was given.
     Overrun,
 }
@@ -147,11 +148,11 @@ impl Tracee {
     pub(crate) fn resume(&self, patience: Duration) -> io::Result<Stop> {
         self.store_registers(self.registers())?;
         if let Some(lap) = self.lap.take()
-            && self.spins(lap)?
+            && let Some(spin) = self.spin(lap, &[])?
         {
-            return Ok(Stop::Spin);
+            return Ok(spin);
         }
-        let (mut ticks, mut since) = (0usize, None);
+        let (mut ticks, mut since) = (Vec::new(), None);
         loop {
             let status = self.run()?;
             let now = self.fetch_registers()?;
@@ -168,13 +169,14 @@ impl Tracee {
                 if used - *since.get_or_insert(used) >= patience {
                     return Ok(Stop::Overrun);
                 }
+                sim_kernel::outside(|| ticks.push(now));
                 // The first may come at once.
-                ticks += 1;
-                if ticks > 1
-                    && ticks.is_power_of_two()
-                    && self.spins(LONGEST_LAP.min(ticks * STEPS_A_TICK))?
+                if ticks.len() > 1
+                    && ticks.len().is_power_of_two()
+                    && let Some(spin) =
+                        self.spin(LONGEST_LAP.min(ticks.len() * STEPS_A_TICK), &ticks)?
                 {
-                    return Ok(Stop::Spin);
+                    return Ok(spin);
                 }
                 continue;
             }
@@ -190,16 +192,6 @@ impl Tracee {
                 return Ok(Stop::Fault { signal, code, address });
             }
         }
-    }
-
-    /// Whether it is in a loop of at most `steps`. What finding out costs is not its own CPU time.
-    fn spins(&self, steps: usize) -> io::Result<bool> {
-        let before = self.cpu_time()?;
-        // How often this runs depends on real time, so it must stay off the simulation's heap.
-        self.lap.set(sim_kernel::outside(|| self.find_lap(steps))?);
-        self.fetched.take();
-        self.used.set(self.used.get() + (self.cpu_time()? - before));
-        Ok(self.lap.get().is_some())
     }
 
     /// Sets what the call at which it has stopped returns: a value, or an error number.

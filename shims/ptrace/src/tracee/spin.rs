@@ -10,7 +10,7 @@ use std::io;
 use sim_os::fs::PAGE_BYTES;
 
 use super::frame::Xsave;
-use super::{Registers, Tracee};
+use super::{Registers, Stop, Tracee};
 
 /// Room for any instruction.
 type Code = [u8; 32];
@@ -21,8 +21,23 @@ type Point = [u64; 19];
 type Pages = BTreeMap<u64, Option<Vec<u8>>>;
 
 impl Tracee {
-    /// Steps through at most about `most` instructions in search of a lap, and gives its length.
-    pub(super) fn find_lap(&self, most: usize) -> io::Result<Option<usize>> {
+    /// The spin of at most `steps` that it is in. `ticks` are where it has been seen in this turn.
+    pub(super) fn spin(&self, steps: usize, ticks: &[Registers]) -> io::Result<Option<Stop>> {
+        let before = self.cpu_time()?;
+        // How often this runs depends on real time, so it must stay off the simulation's heap.
+        let lap = sim_kernel::outside(|| self.find_lap(steps))?;
+        self.lap.set(lap.as_ref().map(Vec::len));
+        self.fetched.take();
+        // The search is not its own work.
+        self.used.set(self.used.get() + (self.cpu_time()? - before));
+        Ok(lap.map(|lap| {
+            let earlier = ticks.partition_point(|tick| lap.binary_search(&point(tick)).is_err());
+            Stop::Spin { share_before: earlier as f64 / ticks.len().max(1) as f64 }
+        }))
+    }
+
+    /// Steps through at most about `most` instructions in search of a lap. Gives its points, sorted.
+    fn find_lap(&self, most: usize) -> io::Result<Option<Vec<Point>>> {
         let (mut lap, mut pages) = (vec![point(&self.registers())], Pages::new());
         let mut vectors = Xsave::of(self)?;
         loop {
@@ -47,7 +62,7 @@ impl Tracee {
         for _ in lap.iter().take_while(|it| **it != least[0]) {
             self.step(&mut pages)?;
         }
-        Ok(Some(lap.len()))
+        Ok(Some(sorted))
     }
 
     /// Runs one instruction, unless that is one to leave to an ordinary run.

@@ -13,6 +13,7 @@ use libc::*;
 use crate::{MS, errno};
 
 /// A C object that threads share.
+#[repr(transparent)]
 struct C<T>(UnsafeCell<T>);
 
 unsafe impl<T> Sync for C<T> {}
@@ -300,4 +301,39 @@ async fn pthread_exit_ends_the_thread_with_a_result() {
         assert_eq!(pthread_join(id, &mut result), 0);
     }
     assert_eq!(result.addr(), 42);
+}
+
+#[sim::test(seeds = 8, time_limit = "2h")]
+async fn c11_threads_wait_for_each_other() {
+    const TIMED_OUT: c_int = 4;
+    #[repr(C)]
+    struct Pair(C<pthread_mutex_t>, C<pthread_cond_t>);
+    unsafe extern "C" {
+        fn thrd_create(
+            out: *mut pthread_t,
+            start: extern "C" fn(&Pair) -> c_int,
+            it: &Pair,
+        ) -> c_int;
+        fn thrd_join(id: pthread_t, out: *mut c_int) -> c_int;
+        fn thrd_sleep(length: *const timespec, left: *mut timespec) -> c_int;
+        fn mtx_lock(mutex: *mut pthread_mutex_t) -> c_int;
+        fn mtx_timedlock(mutex: *mut pthread_mutex_t, at: *const timespec) -> c_int;
+        fn mtx_unlock(mutex: *mut pthread_mutex_t) -> c_int;
+        fn cnd_wait(condition: *mut pthread_cond_t, mutex: *mut pthread_mutex_t) -> c_int;
+        fn cnd_signal(condition: *mut pthread_cond_t) -> c_int;
+    }
+    extern "C" fn answer(Pair(mutex, condition): &Pair) -> c_int {
+        unsafe {
+            let first = mtx_timedlock(mutex.get(), &in_2ms(CLOCK_REALTIME));
+            -first + mtx_lock(mutex.get()) + cnd_signal(condition.get()) + mtx_unlock(mutex.get())
+        }
+    }
+    let (pair, start, mut id, mut result) = (Pair(C::new(), C::new()), Instant::now(), 0, 0);
+    unsafe {
+        assert_eq!([mtx_lock(pair.0.get()), thrd_create(&mut id, answer, &pair)], [0; 2]);
+        assert_eq!(thrd_sleep(&timespec { tv_sec: 3600, tv_nsec: 0 }, null_mut()), 0);
+        assert_eq!([cnd_wait(pair.1.get(), pair.0.get()), mtx_unlock(pair.0.get())], [0; 2]);
+        assert_eq!((thrd_join(id, &mut result), result), (0, -TIMED_OUT));
+    }
+    assert_eq!(start.elapsed().as_secs(), 3600);
 }

@@ -160,7 +160,8 @@ fn output_that_does_not_repeat() {
 #[test]
 fn a_loop_that_never_ends() {
     for (scene, cause) in [
-        ("spin", "has spun for 3s in a loop that nobody ends"),
+        ("spin", "has spun for 5s in a loop that nobody ends"),
+        ("spin_with_signals", "has spun for 5s"),
         ("count_for_ever", "ran for 3s of real CPU time without a system call"),
     ] {
         Rerun::new("failures::runs_a_scene", scene)

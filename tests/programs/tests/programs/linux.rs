@@ -34,6 +34,7 @@ fn signals() {
     agrees_with_linux("signals");
     agrees_with_linux("handlers");
     agrees_with_linux("recover");
+    assert_eq!(simulated(0, command([STATIC, "recover", "1"])), "recover\n");
 }
 
 #[test]
@@ -201,4 +202,5 @@ fn only_measured_charges_for_computing() {
         [Cpu::Seeded, Cpu::Measured].map(|cpu| time_of(cpu, &[STATIC, "compute"]));
     // No processor counts to a hundred million in memory within 10 ms.
     assert!(seeded < SECOND / 1000 && measured > SECOND / 100, "{seeded:?}, {measured:?}");
+    assert!(time_of(Cpu::Measured, &[STATIC, "compute_and_spin"]) > SECOND / 200);
 }

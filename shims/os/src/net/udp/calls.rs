@@ -87,7 +87,11 @@ impl Protocol for UdpId {
         if first > ALWAYS_FITS
             && (segment_size.is_some() || forbids_fragments(&socket.common, route.source))
         {
-            let own = socket.common.options.chosen(options::MTU_V6).filter(|_| source.is_ipv6());
+            let own = socket
+                .common
+                .options
+                .chosen(options::MTU_V6)
+                .filter(|&own| own > 0 && source.is_ipv6());
             let mut path = path(net, *self, &route);
             path.link.mtu = own.map_or(path.link.mtu, |own| own.min(path.link.mtu.into()) as u16);
             if delivery::fragments(&path, route.source, first) > 1 {

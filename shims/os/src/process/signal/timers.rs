@@ -10,7 +10,7 @@ use super::Info;
 use crate::clock::Clock;
 use crate::errno::{Errno, Result};
 use crate::ipc::{Base, Timer};
-use crate::process::Process;
+use crate::process::{Process, Thread};
 
 #[derive(Default)]
 pub(super) struct Timers {
@@ -72,9 +72,13 @@ impl Process {
     }
 
     fn timer_sending(&self, base: Base, info: Info, thread: Option<pid_t>) -> Rc<Timer> {
-        let pid = self.pid;
+        let (pid, counts_cpu_time) = (self.pid, matches!(base, Base::Cpu(_)));
         Timer::new(base, move |timer| {
             timer.take_expiries();
+            // As on Linux, the thread that has used the time is asked first.
+            let user = counts_cpu_time.then(Thread::current);
+            let user = user.filter(|it| it.process.pid == pid && !it.mask().contains(info.signal));
+            let thread = thread.or(user.map(|it| it.tid));
             match (Self::by_pid(pid).filter(|_| info.signal != 0), thread) {
                 (Some(process), None) => process.send(info),
                 (Some(process), Some(tid)) => _ = process.thread(tid).inspect(|it| it.send(info)),
