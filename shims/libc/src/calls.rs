@@ -60,6 +60,7 @@ calls! {
     epoll_ctl(set: I, operation: I, fd: I, event: P) -> I = SYS_epoll_ctl(set, operation, fd, event);
     epoll_wait(set: I, out: P, n: I, millis: I) -> I = SYS_epoll_pwait(set, out, n, millis);
     epoll_pwait(set: I, out: P, n: I, millis: I, mask: P) -> I = SYS_epoll_pwait(set, out, n, millis, mask, 8);
+    epoll_pwait2(set: I, out: P, n: I, limit: P, mask: P) -> I = SYS_epoll_pwait2(set, out, n, limit, mask, 8);
     eventfd(count: U, flags: I) -> I = SYS_eventfd2(count, flags);
     pipe(ends: P) -> I = SYS_pipe2(ends, 0);
     pipe2(ends: P, flags: I) -> I = SYS_pipe2(ends, flags);
@@ -86,6 +87,7 @@ calls! {
     setpgid(pid: I, group: I) -> I = SYS_setpgid(pid, group);
     wait(status: P) -> I = SYS_wait4(-1_i32, status);
     waitpid(child: I, status: P, options: I) -> I = SYS_wait4(child, status, options);
+    wait3(status: P, options: I, usage: P) -> I = SYS_wait4(-1_i32, status, options, usage);
     wait4(child: I, status: P, options: I, usage: P) -> I = SYS_wait4(child, status, options, usage);
     waitid(kind: U, id: U, out: P, options: I) -> I = SYS_waitid(kind, id, out, options);
     getrlimit | getrlimit64(which: U, out: P) -> I = SYS_prlimit64(0, which, 0, out);

@@ -66,6 +66,18 @@ macro_rules! aliases {
 }
 pub(crate) use aliases;
 
+/// Defines functions that always go on to doors, outside a simulation too.
+macro_rules! forwards {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)? = $call:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
+            // SAFETY: the two calls ask the same of their arguments.
+            unsafe { $call }
+        }
+    )*};
+}
+pub(crate) use forwards;
+
 /// Declares `name::real(..)`, glibc's own `name`, for a door that is written by hand.
 macro_rules! real {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $(-> $result:ty)?;)*) => {$(

@@ -11,12 +11,29 @@ use sim_os::memory::Plain;
 use sim_os::syscall::{Stop, are_paths_served};
 
 use super::arguments::{CPath, Out, string_out};
-use crate::real::{aliases, answer, door, errno, refuse};
+use crate::real::{aliases, answer, door, errno, forwards, refuse};
 use crate::syscall::{attempt, sys, words};
 
 type StatVfs = libc::statvfs;
 /// The times of access and of modification, or null for the present.
 type Times<'a> = Option<&'a [timeval; 2]>;
+type Stat = *mut libc::stat;
+
+// What a library calls if it was built for a glibc before 2.33, as those for download often are.
+forwards! {
+    fn __xstat(_version: c_int, path: CPath, out: Stat) -> c_int = libc::stat(path.0, out);
+    fn __lxstat(_version: c_int, path: CPath, out: Stat) -> c_int = libc::lstat(path.0, out);
+    fn __fxstat(_version: c_int, fd: c_int, out: Stat) -> c_int = libc::fstat(fd, out);
+    fn __fxstatat(_version: c_int, at: c_int, path: CPath, out: Stat, flags: c_int) -> c_int =
+        libc::fstatat(at, path.0, out, flags);
+    fn __xstat64(_version: c_int, path: CPath, out: Stat) -> c_int = libc::stat(path.0, out);
+    fn __lxstat64(_version: c_int, path: CPath, out: Stat) -> c_int = libc::lstat(path.0, out);
+    fn __fxstat64(_version: c_int, fd: c_int, out: Stat) -> c_int = libc::fstat(fd, out);
+    fn __fxstatat64(_version: c_int, at: c_int, path: CPath, out: Stat, flags: c_int) -> c_int =
+        libc::fstatat(at, path.0, out, flags);
+    fn __xmknod(_version: c_int, path: CPath, mode: mode_t, device: &libc::dev_t) -> c_int =
+        libc::mknod(path.0, mode, *device);
+}
 
 door! {
     fn remove(path: CPath) -> c_int {

@@ -6,20 +6,12 @@ use std::ptr::{null, null_mut, without_provenance_mut};
 use libc::{pthread_cond_t, pthread_key_t, pthread_mutex_t, pthread_once_t, pthread_t, timespec};
 
 use super::threads::{self, Start};
+use crate::real::{forwards, store};
 
 type Destructor = Option<unsafe extern "C" fn(*mut c_void)>;
 
-macro_rules! as_posix {
-    ($(fn $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)? = $call:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
-            // SAFETY: in glibc both standards have the same types, and ask the same of them.
-            unsafe { $call }
-        }
-    )*};
-}
-
-as_posix! {
+// In glibc both standards have the same types.
+forwards! {
     // The routine returns an `int`, in the register that POSIX's returns a pointer in.
     fn thrd_create(out: *mut pthread_t, start: Start, argument: *mut c_void) -> c_int =
         status(threads::pthread_create(out, null(), start, argument));
@@ -29,7 +21,7 @@ as_posix! {
     fn thrd_join(id: pthread_t, out: *mut c_int) -> c_int = {
         let mut result = null_mut();
         let code = libc::pthread_join(id, &mut result);
-        crate::real::store(out, result.addr() as c_int);
+        store(out, result.addr() as c_int);
         status(code)
     };
     fn thrd_sleep(length: *const timespec, left: *mut timespec) -> c_int =

@@ -365,3 +365,18 @@ async fn a_process_flushes_its_own_streams_and_no_others() {
     assert_eq!(read(&crashes).await.unwrap(), b"");
     assert_eq!(read(&exits).await.unwrap(), b"kept");
 }
+
+#[sim::test(seeds = 1)]
+async fn a_library_built_for_an_old_glibc_sees_the_hosts_files() {
+    unsafe extern "C" {
+        fn __xstat(version: i32, path: *const libc::c_char, out: &mut libc::stat) -> i32;
+    }
+    let size = sim::host("db").start().spawn(async {
+        std::fs::write("/own", "abc").unwrap();
+        // SAFETY: it is all numbers.
+        let mut status = unsafe { std::mem::zeroed() };
+        // SAFETY: the path is a C string.
+        (unsafe { __xstat(1, c"/own".as_ptr(), &mut status) }, status.st_size)
+    });
+    assert_eq!(size.await.unwrap(), (0, 3));
+}
