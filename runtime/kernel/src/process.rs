@@ -2,7 +2,7 @@
 
 use crate::base::SimId;
 use crate::context::sim;
-use crate::state::inbox;
+use crate::state::{Then, inbox};
 use crate::{End, HostId, ProcessId, host};
 
 /// A process together with its run, for what is kept in statics and so outlasts both.
@@ -67,6 +67,21 @@ pub fn is_alive(process: ProcessId) -> bool {
 #[inline(always)]
 pub fn is_dead() -> bool {
     sim().world().is_dead()
+}
+
+/// The caller, whose process [is dead](is_dead), makes a system call. Those return at once, so an
+/// event loop would go round for ever. After many, this does not return.
+#[cold]
+pub fn count_call_of_the_dead() {
+    const MOST_CALLS: u32 = 4096;
+    let sim = sim();
+    let is_spent = sim.world().running_thread().is_some_and(|thread| {
+        thread.atomics.calls_while_dead += 1;
+        thread.atomics.calls_while_dead > MOST_CALLS
+    });
+    if is_spent {
+        sim.suspend(Then::Block);
+    }
 }
 
 /// Ends the caller's process. On the `test` host that ends the run.

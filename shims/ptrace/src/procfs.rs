@@ -17,8 +17,6 @@ use crate::roster;
 
 const RESIDENT_KIB: u64 = RESIDENT_PAGES * PAGE_BYTES / 1024;
 
-const OF_THE_MACHINE: [&str; 9] =
-    ["cpuinfo", "filesystems", "loadavg", "meminfo", "mounts", "self", "stat", "sys", "uptime"];
 const OF_A_PROCESS: [&str; 15] = [
     "cgroup",
     "cmdline",
@@ -69,14 +67,8 @@ pub(crate) fn supply(path: &[u8]) -> Option<MadeUp> {
         ["etc", "group"] => file(format!("root:x:0:\nsim:x:{USER}:\nnogroup:x:65534:\n")),
         ["etc", "nsswitch.conf"] => file("passwd: files\ngroup: files\nhosts: files dns\n"),
         ["dev", "tty" | "console" | "ptmx" | "log"] => MadeUp::Missing,
-        ["etc" | "dev", ..] | ["proc", "self"] => return None,
+        ["etc" | "dev", ..] | ["proc"] | ["proc", "self"] => return None,
 
-        ["proc"] => {
-            let pids = roster::of_host(host::current())
-                .into_iter()
-                .map(|program| program.process.pid.to_string());
-            directory(OF_THE_MACHINE.map(String::from).into_iter().chain(pids))
-        }
         ["proc", pid, ref rest @ ..] if let Ok(pid) = pid.parse() => {
             match roster::find(pid).filter(|program| program.process.host == host::current()) {
                 Some(program) => of_process(&program, rest)?,

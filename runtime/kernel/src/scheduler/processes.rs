@@ -71,6 +71,7 @@ impl World {
         self.read_meter();
         let thread = &mut self.threads[key];
         thread.atomics.end_step();
+        thread.atomics.calls_while_dead = 0;
         let (task, role) = (thread.task.take(), thread.role);
         let exited = task.is_none_or(|task| role == Role::Own && self.tasks[task].finished);
         if pause == Pause::Suspended || exited {

@@ -95,6 +95,8 @@ pub(crate) struct Atomics {
     /// In its present step.
     pub(crate) count: u64,
     pub(crate) haste: Haste,
+    /// The system calls that it has made since its process died.
+    pub(crate) calls_while_dead: u32,
     loads_in_a_row: u64,
     /// The addresses of its latest loads.
     loaded: [usize; 4],

@@ -17,7 +17,7 @@ use crate::memory::Sink;
 use crate::{current_pid, fd, is_linked, with_descriptors, with_files};
 
 /// Ids above this are the simulation's.
-const LAST_REAL_PID: u32 = 1 << 22;
+pub(crate) const LAST_REAL_PID: u32 = 1 << 22;
 
 /// What a [`Supplier`] puts at a path. It cannot be changed.
 #[derive(Clone)]
@@ -35,7 +35,7 @@ pub enum MadeUp {
 }
 
 /// Is asked, by the calling thread, about each canonical path below `/proc`, `/sys`, `/etc` and
-/// `/dev` that is looked up. It must not block.
+/// `/dev` that is looked up, and about `/proc/.` for what that lists. It must not block.
 pub type Supplier = fn(&[u8]) -> Option<MadeUp>;
 
 /// Has `supplier` asked for the rest of the run, before those that came earlier.

@@ -41,6 +41,7 @@ pub use file::File;
 pub use inotify::Inotify;
 pub use listing::Listing;
 pub use locks::LockKind;
+pub(crate) use made_up::LAST_REAL_PID;
 pub use made_up::{MadeUp, Supplier, supply};
 pub use mappings::{Executable, Mapping, Mappings, executable, library, mapped_at, shared_futex};
 pub use metadata::*;

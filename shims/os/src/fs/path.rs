@@ -121,7 +121,8 @@ pub(super) fn list(directory: &Node) -> Result<Vec<DirectoryEntry>> {
             file_type: node.file_type(),
         })
     };
-    let children = directory.names()?.into_iter().filter_map(child);
+    let listed = (place.path == b"/proc").then(|| made_up::at(b"/proc/.")).flatten().transpose()?;
+    let children = listed.as_ref().unwrap_or(directory).names()?.into_iter().filter_map(child);
     Ok(dots.into_iter().chain(children).filter_map(line).collect())
 }
 

@@ -1,10 +1,12 @@
 //! The descriptors that a process uses to talk to itself: what an event loop is built from.
 
+mod cpu_clock;
 mod epoll;
 mod eventfd;
 mod pipe;
 mod timer;
 
+pub use cpu_clock::CpuClock;
 pub use epoll::{Epoll, Interest};
 pub use eventfd::EventFd;
 pub use pipe::{Pipe, PipeEnd, pipe};

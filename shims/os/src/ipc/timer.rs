@@ -7,11 +7,10 @@ use std::time::Duration;
 use sim_kernel::event::{self, EventId};
 use sim_kernel::{HostId, Time, clock};
 
-use super::{announce, read_count};
+use super::{CpuClock, announce, read_count};
 use crate::clock::Clock;
 use crate::fd::{Closing, Description, Errno, Readiness, Ready, Result, Status};
 use crate::memory::Sink;
-use crate::process::CpuClock;
 
 /// The time that a timer counts.
 pub enum Base {

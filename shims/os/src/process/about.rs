@@ -11,13 +11,27 @@ use sim_kernel::{HostId, Rng, ambient, host, image};
 
 use super::{Process, Thread, env};
 use crate::clock::{self, Clock};
-use crate::fs::{MadeUp, PAGE_BYTES};
+use crate::fs::{LAST_REAL_PID, MadeUp, PAGE_BYTES};
 
 /// Every host has this much, and half of it is free.
 pub(crate) const MEMORY_BYTES: u64 = 16 << 30;
 /// Hosts share one heap, so what each uses of it is not known.
 pub const RESIDENT_PAGES: u64 = 16 << 10;
 const MAPPED_PAGES: u64 = 256 << 10;
+
+/// What changes on the real machine from one run to the next, or holds a container's limits.
+const RESTLESS: &str = "/proc/buddyinfo /proc/interrupts /proc/locks /proc/net /proc/pressure /proc/schedstat \
+    /proc/slabinfo /proc/softirqs /proc/swaps /proc/sys/fs/file-nr /proc/sys/fs/inode-nr /proc/vmstat /proc/zoneinfo \
+    /sys/block /sys/class/block /sys/class/hwmon /sys/class/net /sys/class/power_supply /sys/class/thermal \
+    /sys/devices/system/cpu/cpufreq /sys/fs/cgroup";
+
+/// Whether `path` is among those, or tells of a real process.
+fn is_restless(path: &str) -> bool {
+    let is_within =
+        |top| path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let pid = path.strip_prefix("/proc/").and_then(|rest| rest.split('/').next()?.parse().ok());
+    RESTLESS.split(' ').any(is_within) || pid.is_some_and(|pid: u32| pid <= LAST_REAL_PID)
+}
 
 /// What stands at the canonical `path`.
 pub fn supply(path: &[u8]) -> Option<MadeUp> {
@@ -80,8 +94,18 @@ fn of_machine(path: &str) -> Option<MadeUp> {
         "/sys/devices/system/cpu/online" | "/sys/devices/system/cpu/possible" | "/sys/devices/system/cpu/present" => {
             if cores > 1 { format!("0-{}", cores - 1) } else { "0".to_owned() }
         }
-        // The limits of the real container are not the host's.
-        _ if path.starts_with("/sys/fs/cgroup/") => return Some(MadeUp::Missing),
+        "/proc/." => {
+            let names = "cpuinfo diskstats filesystems loadavg meminfo mounts net self stat sys uptime";
+            let pids = crate::with(|os| os.processes.of_host(host)).into_iter().map(|it| it.pid.to_string());
+            return Some(directory(names.split(' ').map(String::from).chain(pids)));
+        }
+        "/proc/net" => return Some(directory(["dev"])),
+        "/proc/net/dev" => {
+            let rows = ["lo", "eth0"].map(|name| format!("{name:>6}:{}", " 0".repeat(16)));
+            lines(["Inter-| Receive | Transmit", " face |"].map(String::from).into_iter().chain(rows))
+        }
+        "/proc/diskstats" => return Some(MadeUp::File(Vec::new())),
+        _ if is_restless(path) => return Some(MadeUp::Missing),
         // This tells aws-lc that it runs in a virtual machine, where it takes entropy from the
         // system. Otherwise it times the processor at every boot. It keeps the file mapped.
         "/dev/sysgenid" if sim_kernel::is_isolated() => return Some(MadeUp::File(vec![0; 4])),
@@ -145,6 +169,16 @@ fn of_process(process: &Process, tid: pid_t, name: &str) -> Option<MadeUp> {
             lines(names.split(' ').map(|name| format!("{name}: 0")))
         }
         "limits" => limits(process),
+        "smaps" | "smaps_rollup" => {
+            let [size, resident] =
+                [MAPPED_PAGES, RESIDENT_PAGES].map(|pages| pages * PAGE_BYTES / 1024);
+            format!(
+                "00400000-40400000 rw-p 00000000 00:00 0 [heap]\nSize: {size} kB\nRss: {resident} kB\nPss: {resident} kB"
+            )
+        }
+        "schedstat" => format!("{} 0 0", host::cpu_time(host).as_nanos()),
+        "net" => return Some(MadeUp::Link(b"../net".into())),
+        "sched" | "oom_score" => return Some(MadeUp::Missing),
         _ => return None,
     };
     Some(MadeUp::File((text + "\n").into()))

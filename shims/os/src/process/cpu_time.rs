@@ -1,21 +1,13 @@
 //! The CPU time of a traced thread or process. Linked code has only its host's.
 
-use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
+use std::rc::Rc;
 use std::time::Duration;
 
 use libc::clockid_t;
 
 use super::{Process, Thread};
 use crate::errno::{Errno, Result};
-use crate::ipc::Timer;
-
-/// How much CPU time has been used.
-#[derive(Default)]
-pub struct CpuClock {
-    used: Cell<Duration>,
-    timers: RefCell<Vec<Weak<Timer>>>,
-}
+use crate::ipc::CpuClock;
 
 impl CpuClock {
     /// The clock that `id` names for the caller, or `None` if that is linked.
@@ -39,26 +31,6 @@ impl CpuClock {
             }
         };
         clock.ok_or(Errno::INVAL).map(Some)
-    }
-
-    /// What it shows.
-    pub fn used(&self) -> Duration {
-        self.used.get()
-    }
-
-    /// From now on it drives `timer`.
-    pub(crate) fn drive(&self, timer: Weak<Timer>) {
-        let mut timers = self.timers.borrow_mut();
-        timers.retain(|timer| timer.strong_count() > 0);
-        timers.push(timer);
-    }
-
-    fn advance(&self, time: Duration) {
-        let before = self.used.replace(self.used.get() + time);
-        // Linux looks only at each tick, so a short interval leaves time for more than its handler.
-        if before.as_millis() != self.used().as_millis() {
-            self.timers.borrow().iter().filter_map(Weak::upgrade).for_each(|it| it.expire_if_due());
-        }
     }
 }
 

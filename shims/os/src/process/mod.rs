@@ -22,11 +22,11 @@ use libc::pid_t;
 use sim_kernel::thread::ThreadId;
 use sim_kernel::{End, HostId, Rng, Time};
 
-pub use cpu_time::CpuClock;
 pub use limits::{Limit, exhaust_descriptors, limit};
 pub use thread::Thread;
 
 use crate::host::Hosts;
+use crate::ipc::CpuClock;
 use crate::{fd, fs, with};
 
 /// The parent of every main process.

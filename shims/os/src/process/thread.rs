@@ -15,7 +15,7 @@ pub struct Thread {
     pub tid: pid_t,
     /// Whose it is.
     pub process: Rc<Process>,
-    pub(super) cpu: Rc<super::CpuClock>,
+    pub(super) cpu: Rc<crate::ipc::CpuClock>,
     pub(super) signals: signal::OfThread,
     /// What glibc's `pthread_self` gives on it.
     pub(super) block: Cell<libc::pthread_t>,

@@ -35,6 +35,12 @@ use crate::errno::Errno;
 pub fn serve(caller: Caller<'_>, number: c_long, arguments: [usize; 6]) -> Outcome {
     match rule(number) {
         Rule::Emulated(handler) => cpu::uncharged(|| {
+            // A destructor may have any number of sockets to let go of.
+            if sim_kernel::process::is_dead()
+                && !matches!(number, libc::SYS_close | libc::SYS_epoll_ctl)
+            {
+                sim_kernel::process::count_call_of_the_dead();
+            }
             let _uncounted = crate::process::heap::uncounted();
             if let count @ 1.. = table::descriptors_made(caller, number, &arguments) {
                 crate::with(|os| os.processes.owner()).check_descriptors(count)?;

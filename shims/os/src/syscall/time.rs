@@ -9,8 +9,8 @@ use sim_kernel::host;
 use super::caller::{Caller, Outcome};
 use crate::clock::{Clock, Deadline, from_timespec, to_timespec, to_timeval};
 use crate::errno::{Errno, Restart, Result};
+use crate::ipc::CpuClock;
 use crate::memory::{Plain, Ptr};
-use crate::process::CpuClock;
 use crate::process::about::ticks;
 
 pub fn clock_gettime(c: Caller<'_>, id: clockid_t, out: Ptr<timespec>) -> Outcome<()> {

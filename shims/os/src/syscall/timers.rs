@@ -7,9 +7,9 @@ use libc::{c_int, clockid_t, itimerspec, timeval};
 use super::caller::{Caller, Outcome, unsupported};
 use crate::clock::{Clock, finer, from_timespec, to_timespec, to_timeval};
 use crate::errno::{Errno, Result};
-use crate::ipc::{Base, Timer};
+use crate::ipc::{Base, CpuClock, Timer};
 use crate::memory::Ptr;
-use crate::process::{CpuClock, Process};
+use crate::process::Process;
 use crate::signal::{self, timers::Notice};
 
 /// A `struct itimerval`: the interval, then the time left.

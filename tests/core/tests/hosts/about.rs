@@ -28,6 +28,13 @@ async fn proc_tells_of_the_host_and_not_of_the_real_machine() {
 
         assert_eq!(read_to_string("/proc/cpuinfo").unwrap().matches("processor").count(), 3);
         assert!(read_to_string("/proc/meminfo").unwrap().starts_with("MemTotal: 16777216 kB"));
+        let names = read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name());
+        let pids: Vec<u32> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+        assert_eq!(pids, [pid]);
+        for real in ["/proc/1/stat", "/proc/net/tcp", "/proc/vmstat", "/sys/class/net/lo/mtu"] {
+            assert!(!std::fs::exists(real).unwrap(), "{real}");
+        }
+        assert!(own("smaps").contains("Rss: 65536 kB") && own("net/dev").contains("eth0: 0 0"));
         assert_eq!(read_to_string("/etc/hostname").unwrap(), "db\n");
         read_to_string("/etc/machine-id").unwrap()
     });

@@ -120,3 +120,22 @@ async fn a_thread_does_not_die_with_a_lock_of_tokios() {
     host.crash();
     assert!(captured.of_tokio.try_lock().is_ok());
 }
+
+#[sim::test(seeds = 4)]
+async fn an_event_loop_that_was_interrupted_stops_at_a_crash() {
+    let host = sim::host("a").cores(2).boot(|| {
+        thread::spawn(|| {
+            work(20);
+            COUNT.fetch_add(1, SeqCst);
+            loop {
+                // SAFETY: there is room for one event.
+                unsafe { libc::epoll_wait(-1, &mut std::mem::zeroed(), 1, -1) };
+            }
+        });
+        std::future::pending::<()>()
+    });
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    sim::sleep(ms(1)).await;
+    host.crash();
+    assert!(!host.is_up());
+}

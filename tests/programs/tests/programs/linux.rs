@@ -38,6 +38,14 @@ fn signals() {
 }
 
 #[test]
+fn proc_lists_the_hosts_programs() {
+    assert_eq!(
+        simulated(0, shell("sleep 9 & sleep 1; cat /proc/[0-9]*/comm; kill $!")),
+        "sh\nsleep\n"
+    );
+}
+
+#[test]
 fn timers_on_cpu_time() {
     let scene = || command([STATIC, "cpu_timers"]);
     assert_eq!(simulated(0, scene()), output(&mut scene()));
