@@ -1,6 +1,6 @@
 //! A host's process: its end.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -39,6 +39,17 @@ door! {
     }
 
     fn abort() -> ! where (process::can_end_alone()) {
+        process::end(End::Signal(libc::SIGABRT))
+    }
+
+    // glibc's would abort the real process. The dead see their calls fail, and may well assert.
+    fn __assert_fail(claim: *const c_char, file: *const c_char, line: c_uint, _function: *const c_char) -> !
+    where (process::can_end_alone()) {
+        if !process::is_dead() {
+            // SAFETY: the caller gives C strings.
+            let [claim, file] = [claim, file].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
+            eprintln!("{file}:{line}: Assertion `{claim}' failed.");
+        }
         process::end(End::Signal(libc::SIGABRT))
     }
 }

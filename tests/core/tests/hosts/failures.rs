@@ -259,3 +259,19 @@ fn a_failing_end_counts_even_if_the_body_ends_first() {
         assert!(failure.contains(report), "{failure}");
     }
 }
+
+#[sim::test(seeds = 1)]
+async fn an_assertion_of_c_ends_only_its_host() {
+    unsafe extern "C" {
+        fn __assert_fail(
+            claim: *const libc::c_char,
+            file: *const libc::c_char,
+            line: u32,
+            function: usize,
+        ) -> !;
+    }
+    // SAFETY: both are C strings, and the function's name may be null.
+    let fail = || async { unsafe { __assert_fail(c"1 > 2".as_ptr(), c"a.c".as_ptr(), 1, 0) } };
+    let status = sim::host("db").boot(fail).exited().await;
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGABRT));
+}
