@@ -2,6 +2,7 @@
 
 use crate::base::SimId;
 use crate::context::sim;
+use crate::state::atomics::Haste;
 use crate::state::{Then, inbox};
 use crate::{End, HostId, ProcessId, host};
 
@@ -73,12 +74,15 @@ pub fn is_dead() -> bool {
 /// event loop would go round for ever. After many, this does not return.
 #[cold]
 pub fn count_call_of_the_dead() {
-    const MOST_CALLS: u32 = 4096;
+    const FOR_A_THREAD: u32 = 1 << 12;
+    const FOR_DESTRUCTORS: u32 = 1 << 22;
     let sim = sim();
-    let is_spent = sim.world().running_thread().is_some_and(|thread| {
-        thread.atomics.calls_while_dead += 1;
-        thread.atomics.calls_while_dead > MOST_CALLS
-    });
+    let mut world = sim.world();
+    let Some(thread) = world.running_thread() else { return };
+    thread.atomics.calls_while_dead += 1;
+    let most = if thread.atomics.haste == Haste::None { FOR_DESTRUCTORS } else { FOR_A_THREAD };
+    let is_spent = thread.atomics.calls_while_dead > most;
+    drop(world);
     if is_spent {
         sim.suspend(Then::Block);
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sim_image::Image;
-use sim_kernel::{End, process};
+use sim_kernel::{End, host, process};
 use sim_os::process::Process;
 
 use crate::real::door;
@@ -45,10 +45,10 @@ door! {
     // glibc's would abort the real process. The dead see their calls fail, and may well assert.
     fn __assert_fail(claim: *const c_char, file: *const c_char, line: c_uint, _function: *const c_char) -> !
     where (process::can_end_alone()) {
-        if !process::is_dead() {
+        if !process::is_dead() && !host::allows_panics(host::current()) {
             // SAFETY: the caller gives C strings.
             let [claim, file] = [claim, file].map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy());
-            eprintln!("{file}:{line}: Assertion `{claim}' failed.");
+            sim_kernel::fail(format!("the assertion `{claim}` failed at {file}:{line}"));
         }
         process::end(End::Signal(libc::SIGABRT))
     }

@@ -74,6 +74,7 @@ refused! {
     }
     unsupported, -1, unless bridge::is_open() => {
         shmget semget msgget mq_open res_query res_search res_send res_nquery res_nsearch res_nsend
+        res_querydomain res_nquerydomain
         getaddrinfo_a aio_read aio_read64 aio_write aio_write64 aio_fsync aio_fsync64 lio_listio lio_listio64
     }
     unsupported, 0, unless false => { gethostbyname gethostbyname2 gethostbyaddr }

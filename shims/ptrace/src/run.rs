@@ -45,14 +45,14 @@ struct Runner {
     overhead: Duration,
     /// For how long it has spun without a call.
     spun: Duration,
-    /// A signal's handler has interrupted that, whose calls do not count.
-    is_in_handler: bool,
+    /// The frame of a signal's handler that has interrupted that, and whose calls do not count.
+    handler: Option<u64>,
 }
 
 impl Runner {
     fn new(traced: Traced) -> Self {
         let luck = Rng::stream("preemption", thread::current().get());
-        Self { traced, luck, overhead: MOST_OVERHEAD, spun: Duration::ZERO, is_in_handler: false }
+        Self { traced, luck, overhead: MOST_OVERHEAD, spun: Duration::ZERO, handler: None }
     }
 
     fn run(mut self) {
@@ -108,8 +108,9 @@ impl Runner {
             }
             let place = self.traced.tracee.registers().rip;
             signals::deliver(&self.traced, cut_short);
-            self.is_in_handler |=
-                !self.spun.is_zero() && self.traced.tracee.registers().rip != place;
+            let now = self.traced.tracee.registers();
+            self.handler =
+                self.handler.or((!self.spun.is_zero() && now.rip != place).then_some(now.rsp));
         }
         self.leave(ExitStatus::default());
     }
@@ -155,11 +156,11 @@ impl Runner {
         match stop {
             Stop::Spin { .. } => {
                 work += SPIN_SLICE.min(self.spun / 8);
-                (self.spun, self.is_in_handler) = (self.spun + work, false);
+                (self.spun, self.handler) = (self.spun + work, None);
             }
-            Stop::Call(Call { number: libc::SYS_rt_sigreturn, .. }) => self.is_in_handler = false,
-            _ if self.is_in_handler => {}
-            _ => self.spun = Duration::ZERO,
+            Stop::Call(Call { number: libc::SYS_rt_sigreturn, .. }) => self.handler = None,
+            _ if self.handler.is_some_and(|frame| tracee.registers().rsp <= frame) => {}
+            _ => (self.spun, self.handler) = (Duration::ZERO, None),
         }
         cpu::charge_program(work, || {
             let used = tracee.take_cpu_time().unwrap_or_default();

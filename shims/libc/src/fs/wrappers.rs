@@ -33,6 +33,8 @@ forwards! {
         libc::fstatat(at, path.0, out, flags);
     fn __xmknod(_version: c_int, path: CPath, mode: mode_t, device: &libc::dev_t) -> c_int =
         libc::mknod(path.0, mode, *device);
+    fn __xmknodat(_version: c_int, at: c_int, path: CPath, mode: mode_t, device: &libc::dev_t) -> c_int =
+        libc::mknodat(at, path.0, mode, *device);
 }
 
 door! {

@@ -6,12 +6,38 @@ use std::ptr::{null, null_mut, without_provenance_mut};
 use libc::{pthread_cond_t, pthread_key_t, pthread_mutex_t, pthread_once_t, pthread_t, timespec};
 
 use super::threads::{self, Start};
-use crate::real::{forwards, store};
+use crate::real::{real, store};
 
 type Destructor = Option<unsafe extern "C" fn(*mut c_void)>;
 
-// In glibc both standards have the same types.
-forwards! {
+/// Defines weak doors, since some libraries bring their own functions of these names.
+macro_rules! as_posix {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty)? = $call:expr;)*) => {$(
+        real! { fn $name($($arg: $type),*) $(-> $result)?; }
+
+        unsafe extern "C" fn $name($($arg: $type),*) $(-> $result)? {
+            // SAFETY: in glibc both standards have the same types, and ask the same of them.
+            unsafe { if sim_kernel::inside() { $call } else { $name::real($($arg),*) } }
+        }
+
+        std::arch::global_asm!(
+            concat!(".weak ", stringify!($name), "; .type ", stringify!($name), ", %function"),
+            ".balign 4",
+            concat!(stringify!($name), ":"),
+            #[cfg(target_arch = "x86_64")]
+            "jmp {}",
+            #[cfg(target_arch = "aarch64")]
+            "b {}",
+            sym $name,
+        );
+    )*};
+}
+
+/// The linker keeps an object for a name like this, and with it the weak ones.
+#[unsafe(no_mangle)]
+extern "C" fn sim_has_c11_threads() {}
+
+as_posix! {
     // The routine returns an `int`, in the register that POSIX's returns a pointer in.
     fn thrd_create(out: *mut pthread_t, start: Start, argument: *mut c_void) -> c_int =
         status(threads::pthread_create(out, null(), start, argument));

@@ -23,7 +23,8 @@ const MAPPED_PAGES: u64 = 256 << 10;
 const RESTLESS: &str = "/proc/buddyinfo /proc/interrupts /proc/locks /proc/net /proc/pressure /proc/schedstat \
     /proc/slabinfo /proc/softirqs /proc/swaps /proc/sys/fs/file-nr /proc/sys/fs/inode-nr /proc/vmstat /proc/zoneinfo \
     /sys/block /sys/class/block /sys/class/hwmon /sys/class/net /sys/class/power_supply /sys/class/thermal \
-    /sys/devices/system/cpu/cpufreq /sys/fs/cgroup";
+    /sys/devices/system/cpu/cpufreq /sys/devices/system/node /sys/devices/virtual/block \
+    /sys/devices/virtual/net /sys/fs/cgroup /proc/sys/fs/dentry-state /proc/sys/fs/inode-state";
 
 /// Whether `path` is among those, or tells of a real process.
 fn is_restless(path: &str) -> bool {

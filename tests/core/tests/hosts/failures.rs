@@ -260,8 +260,8 @@ fn a_failing_end_counts_even_if_the_body_ends_first() {
     }
 }
 
-#[sim::test(seeds = 1)]
-async fn an_assertion_of_c_ends_only_its_host() {
+#[test]
+fn an_assertion_of_c_counts_as_a_panic() {
     unsafe extern "C" {
         fn __assert_fail(
             claim: *const libc::c_char,
@@ -272,6 +272,11 @@ async fn an_assertion_of_c_ends_only_its_host() {
     }
     // SAFETY: both are C strings, and the function's name may be null.
     let fail = || async { unsafe { __assert_fail(c"1 > 2".as_ptr(), c"a.c".as_ptr(), 1, 0) } };
-    let status = sim::host("db").boot(fail).exited().await;
+    let run = |host: fn() -> sim::HostBuilder| {
+        sim::Builder::new().run(|| async move { host().boot(fail).exited().await })
+    };
+    let failure = run(|| sim::host("db").restart_after(Duration::from_secs(1))).unwrap_err();
+    assert!(failure.to_string().contains("the assertion `1 > 2` failed at a.c:1"), "{failure}");
+    let status = run(|| sim::host("db").allow_panics()).unwrap();
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGABRT));
 }
