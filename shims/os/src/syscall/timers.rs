@@ -1,7 +1,5 @@
 //! The timers that send signals.
 
-use std::time::Duration;
-
 use libc::{c_int, clockid_t, itimerspec, timeval};
 
 use super::caller::{Caller, Outcome, unsupported};
@@ -17,6 +15,7 @@ type Coarse = [timeval; 2];
 
 #[cfg(target_arch = "x86_64")]
 pub fn alarm(_: Caller<'_>, seconds: u32) -> Outcome<u64> {
+    use std::time::Duration;
     let timer = Process::current().interval_timer(libc::ITIMER_REAL)?;
     let (left, _) = timer.left();
     timer.set(Duration::from_secs(seconds.into()), false, Duration::ZERO);
