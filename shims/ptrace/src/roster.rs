@@ -104,7 +104,7 @@ pub(crate) fn find(pid: pid_t) -> Option<Rc<Program>> {
     with(|roster: &Roster| roster.programs.borrow().get(&pid).cloned())
 }
 
-pub(crate) fn of_host(host: HostId) -> Vec<Rc<Program>> {
+fn of_host(host: HostId) -> Vec<Rc<Program>> {
     let is_there = |program: &&Rc<Program>| program.process.host == host;
     with(|roster: &Roster| roster.programs.borrow().values().filter(is_there).cloned().collect())
 }

@@ -38,7 +38,7 @@ impl Coverage {
         Some(Coverage { watcher, reached, reported: 0 })
     }
 
-    /// For [`count::WATCHER`](crate::words::WATCHER).
+    /// For [`WATCHER`](crate::words::WATCHER).
     pub(crate) fn address(&self) -> u64 {
         self.watcher.as_ptr().expose_provenance() as u64
     }

@@ -50,6 +50,7 @@ pub use mounts::{MountError, disks_of, mount, mounted, share, sync_all};
 pub use node::{Allocation, Change, Node, Rename};
 pub use open::{memfd, open};
 pub use path::{Context, Follow, bind_socket, find_socket, resolve, set_umask, working_directory};
+pub(crate) use spelling::is_within;
 
 use crate::errno::{Errno, Result};
 

@@ -268,7 +268,7 @@ impl Socket {
                     error.map_or(0, c_int::from)
                 }
                 (SOL_SOCKET, libc::SO_ACCEPTCONN) => 0,
-                (libc::IPPROTO_IPV6, libc::IPV6_MTU) => return Err(Errno(libc::ENOTCONN)),
+                options::MTU_V6 => return Err(Errno(libc::ENOTCONN)),
                 (SOL_SOCKET, libc::SO_DOMAIN) => match self.family {
                     Family::V4 => libc::AF_INET,
                     Family::V6 => libc::AF_INET6,

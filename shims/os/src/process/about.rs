@@ -11,7 +11,7 @@ use sim_kernel::{HostId, Rng, ambient, host, image};
 
 use super::{Process, Thread, env};
 use crate::clock::{self, Clock};
-use crate::fs::{LAST_REAL_PID, MadeUp, PAGE_BYTES};
+use crate::fs::{LAST_REAL_PID, MadeUp, PAGE_BYTES, is_within};
 
 /// Every host has this much, and half of it is free.
 pub(crate) const MEMORY_BYTES: u64 = 16 << 30;
@@ -28,10 +28,9 @@ const RESTLESS: &str = "/proc/buddyinfo /proc/interrupts /proc/locks /proc/net /
 
 /// Whether `path` is among those, or tells of a real process.
 fn is_restless(path: &str) -> bool {
-    let is_within =
-        |top| path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     let pid = path.strip_prefix("/proc/").and_then(|rest| rest.split('/').next()?.parse().ok());
-    RESTLESS.split(' ').any(is_within) || pid.is_some_and(|pid: u32| pid <= LAST_REAL_PID)
+    RESTLESS.split(' ').any(|top| is_within(path.as_bytes(), top.as_bytes()))
+        || pid.is_some_and(|pid: u32| pid <= LAST_REAL_PID)
 }
 
 /// What stands at the canonical `path`.
